@@ -1,0 +1,1 @@
+"""Numbers in, estimates out: no I/O and no evalkit types. Import the module you need."""
