@@ -1,0 +1,36 @@
+"""Keeps users' and models' text inert in a terminal and in a CI log."""
+
+import re
+from collections.abc import Sequence
+
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def one_line(text: str, width: int | None = None) -> str:
+    """Spell out control characters, line breaks included, and cut the text to `width` characters."""
+    shown = _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
+    return shown if width is None or len(shown) <= width else shown[: width - 1] + "…"
+
+
+def inert(text: str) -> str:
+    """Make lines safe to print: no escape code, and nothing that a CI runner takes for a command.
+
+    GitHub obeys `::` after leading white space, and it and Azure obey `##[` or `##vso[` anywhere.
+    """
+    lines = (re.sub(r"^(\s*)::", r"\1\\::", one_line(line)) for line in text.split("\n"))
+    return re.sub(r"(##\w*)\[", r"\1\\[", "\n".join(lines))
+
+
+def count(number: int, noun: str, plural: str | None = None) -> str:
+    """`1 case`, `1,200 cases`."""
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def percent(rate: float | None) -> str:
+    return "no rate" if rate is None else f"{rate:.1%}"
+
+
+def listing(names: Sequence[str], most: int = 8) -> str:
+    """The first few names, and how many more there are."""
+    shown = ", ".join(one_line(name, 80) for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"

@@ -1,0 +1,45 @@
+"""What a suite is made of."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+
+def digest(value: object) -> str:
+    """A short hash of a JSON value, the same in any key order. Histories hold these: never change it."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:10]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Tool:
+    """A function that the model may call; `parameters` is a JSON Schema."""
+
+    name: str
+    description: str = ""
+    parameters: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Case:
+    """One question for the agent, and the answer that passes. An imported case may have only an id."""
+
+    id: str
+    input: str | list[dict[str, Any]] = ""
+    """Text, or a list of chat messages."""
+    expect: dict[str, Any] | None = None
+    """As the suite wrote it; the graders give it meaning."""
+    kind: str = ""
+    suite: tuple[str, ...] = ()
+    critical: bool = False
+    tools: tuple[Tool, ...] | None = None
+    """Replaces the suite's tools for this case."""
+
+    @property
+    def fingerprint(self) -> str:
+        """With the id, the case's identity in history, so that an edited case starts afresh."""
+        return digest([self.input, self.expect])
+
+    def matches(self, name: str) -> bool:
+        """Whether `--filter NAME` selects this case."""
+        return name == self.kind or name in self.suite
