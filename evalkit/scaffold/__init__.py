@@ -1,0 +1,1 @@
+"""The files that `evalkit init` hands out: a starter project, and a GitHub workflow."""
