@@ -18,6 +18,10 @@ _LINES_ABOVE_HEADER = 50
 _LONGEST_HEADER = 100_000
 
 
+class NoHeaderError(FileError):
+    """No line names all the required columns."""
+
+
 def read_rows(
     path: Path, *, required: Sequence[str], limit: int, aliases: Mapping[str, str] | None = None
 ) -> Iterator[tuple[int, Row]]:
@@ -85,9 +89,9 @@ def _find_header(
                 near_misses.append((missing, named, number))
     wanted = f"Give it a header row with the columns {', '.join(required)}."
     if not near_misses:
-        raise FileError(path, f"is empty. {wanted}")
+        raise NoHeaderError(path, f"is empty. {wanted}")
     missing, named, number = min(near_misses, key=lambda miss: (len(miss[0]), -len(miss[1])))
-    raise FileError(path, f"has no '{missing[0]}' column among {listing(named)}. {wanted}", number)
+    raise NoHeaderError(path, f"has no '{missing[0]}' column among {listing(named)}. {wanted}", number)
 
 
 def _records(text: str, path: Path, delimiter: str, header_line: int) -> Iterator[tuple[int, list[str]]]:
