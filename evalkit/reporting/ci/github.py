@@ -1,0 +1,74 @@
+"""What a job can tell GitHub Actions. Anywhere else, none of it does anything."""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from evalkit.plaintext import count, inert, one_line
+from evalkit.records import Verdict
+from evalkit.records.verdicts import deciding
+from evalkit.reporting.summaries.run import run_title
+from evalkit.reporting.summaries.verdict import put_in_words
+
+log = logging.getLogger(__name__)
+
+SUMMARY_BYTES = 1024 * 1024
+"""GitHub drops the whole summary of a step that writes more."""
+MESSAGE_BYTES = 4096
+"""The runner cuts a longer annotation."""
+
+
+def is_running() -> bool:
+    return os.environ.get("GITHUB_ACTIONS") == "true"
+
+
+def add_to_summary(page: str) -> None:
+    _append("GITHUB_STEP_SUMMARY", f"{page}\n")
+
+
+def set_output(name: str, value: bool) -> None:
+    """Hand a fact to the job's later steps."""
+    _append("GITHUB_OUTPUT", f"{name}={str(value).lower()}\n")
+
+
+def annotate_verdicts(verdicts: Sequence[Verdict]) -> None:
+    """One annotation, for the verdict that decides the exit code: GitHub shows only ten a step."""
+    if not verdicts:
+        return
+    verdict = deciding(verdicts)
+    words = put_in_words(verdict)
+    # The cure stands before the causes, which are what a long message loses.
+    lines = [*words.next_steps, *words.causes, f"{run_title(verdict.run)}."]
+    if len(verdicts) > 1:
+        lines.append(f"The job's summary has the {count(len(verdicts) - 1, 'other run')}.")
+    annotate("notice" if verdict.verdict == "pass" else "error", words.headline, lines)
+
+
+def annotate(level: Literal["notice", "error"], title: str, lines: Sequence[str]) -> None:
+    """The runner reads commands from standard error too, which leaves standard output to `--json`."""
+    if not is_running():
+        return
+    message = inert("\n".join(map(one_line, [title, *lines])))
+    if len(message.encode()) > MESSAGE_BYTES:
+        ending = "…\nThe rest is in the job's summary."
+        message = message.encode()[: MESSAGE_BYTES - len(ending.encode())].decode(errors="ignore") + ending
+    escaped = message.replace("%", "%25").replace("\n", "%0A")
+    print(f"::{level} title=evalkit::{escaped}", file=sys.stderr, flush=True)
+
+
+def _append(variable: str, text: str) -> None:
+    """A file of the runner's that cannot be written must not cost a verdict."""
+    if not is_running() or not (path := os.environ.get(variable)):
+        return
+    data = text.encode()
+    try:
+        with Path(path).open("ab") as file:
+            if file.tell() + len(data) > SUMMARY_BYTES:
+                log.warning("this step's summary is full, so this result is left out of it.")
+            else:
+                file.write(data)
+    except OSError as error:
+        log.warning("%s cannot be written (%s), and is left as it is.", variable, error.strerror)

@@ -1,0 +1,106 @@
+"""JUnit XML for a test dashboard: a suite for each run, holding its verdict and then its cases.
+
+The dashboard is red only when the gate is. A case that missed but that the verdict does not blame is
+skipped, with its counts: it neither passed nor failed the gate.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from evalkit.plaintext import count, one_line
+from evalkit.records import CaseResult, Verdict
+from evalkit.records.verdicts import deciding
+from evalkit.reporting.ci.cases import blamed, marks, worst_first
+from evalkit.reporting.summaries.run import rate_with_counts, run_title
+from evalkit.reporting.summaries.verdict import put_in_words
+from evalkit.reporting.summaries.verdict.phrases import now_and_before
+
+CASES_BYTES = 20_000_000
+"""GitLab reads a file of up to 30 MB."""
+
+
+def junit_xml(verdicts: Sequence[Verdict]) -> str:
+    suites, room = {}, CASES_BYTES
+    for verdict in [deciding(verdicts), *reversed(verdicts)]:  # in the order of their claim on the room
+        if id(verdict) not in suites:
+            cases, room = _cases_that_fit(verdict, room)
+            suites[id(verdict)] = _suite(verdict, cases, several=len(verdicts) > 1)
+    root = Element("testsuites", name="evalkit")
+    root.extend(suites[id(verdict)] for verdict in verdicts)
+    _count_results(root)
+    indent(root)
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, "unicode")}\n'
+
+
+def _suite(verdict: Verdict, cases: list[Element], *, several: bool) -> Element:
+    run = verdict.run
+    # Dashboards follow a test by its names, so those hold the run's only where it takes that to differ.
+    name = one_line(run.suite_name or "evalkit", 80)
+    name += f" {one_line(run.model, 80)} {one_line(run.name, 80)}" if several else ""
+    suite = Element("testsuite", name=name, timestamp=run.time.isoformat(timespec="seconds"))
+    suite.extend([_verdict_test(verdict, left_out=len(verdict.cases) - len(cases)), *cases])
+    for test in suite:
+        test.set("classname", f"{name}.{test.get('classname')}")
+    _count_results(suite)
+    return suite
+
+
+def _verdict_test(verdict: Verdict, *, left_out: int) -> Element:
+    words = put_in_words(verdict)
+    lines = [words.headline, *words.causes, *words.next_steps]
+    lines.append(f"{run_title(verdict.run)}: {rate_with_counts(verdict.run)}")
+    if left_out:
+        lines.append(f"Left out for size: {count(left_out, 'case')}. `--csv FILE` writes them all.")
+    test = Element("testcase", classname="gate", name="verdict")
+    if verdict.verdict == "pass":
+        body = SubElement(test, "system-out")
+    else:
+        tag = "failure" if verdict.verdict == "fail" else "error"
+        body = SubElement(test, tag, message=one_line(words.headline), type=",".join(verdict.reasons))
+    # GitLab and Jenkins take `[[ATTACHMENT|path]]` in a test's output for a file to show.
+    body.text = "\n".join(map(one_line, lines)).replace("[[ATTACHMENT", "[ [ATTACHMENT")
+    return test
+
+
+def _cases_that_fit(verdict: Verdict, room: int) -> tuple[list[Element], int]:
+    """The cases' tests, worst first, and the bytes that they leave."""
+    if room <= 0:
+        return [], room
+    at_fault = blamed(verdict)
+    reasons: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for trial in verdict.run.trials:
+        if trial.outcome != "pass":
+            reasons[trial.case][trial.reason or trial.outcome] += 1
+    tests = []
+    for result in worst_first(verdict):
+        test = _case_test(result, reasons[result.case], at_fault=result.case in at_fault)
+        room -= len(tostring(test, "utf-8"))
+        if room < 0:
+            break
+        tests.append(test)
+    return tests, room
+
+
+def _case_test(result: CaseResult, reasons: Counter[str], *, at_fault: bool) -> Element:
+    test = Element(
+        "testcase", classname=one_line(result.kind, 80) or "cases", name=one_line(result.case, 500)
+    )
+    if at_fault or not result.meets_pass_share:
+        why = ", ".join(f"{one_line(reason, 80)} ({times})" for reason, times in reasons.most_common(3))
+        said = "; ".join(filter(None, [now_and_before(result), why, ", ".join(marks(result))]))
+        if at_fault:
+            SubElement(test, "failure", message=said).text = said
+        else:
+            SubElement(test, "skipped", message=f"Not held against this run: {said}")
+    return test
+
+
+def _count_results(parent: Element) -> None:
+    for name, tag in {
+        "tests": "testcase",
+        "failures": "failure",
+        "errors": "error",
+        "skipped": "skipped",
+    }.items():
+        parent.set(name, str(len(list(parent.iter(tag)))))
