@@ -1,0 +1,87 @@
+"""Keeps a run's trials, in its file and in memory, and settles those that only the others can explain."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+from evalkit.errors import SetupError
+from evalkit.plaintext import one_line
+from evalkit.providers.faults import REJECTED
+from evalkit.records import Run, Trial
+from evalkit.runner.attempts import TIMED_OUT, Drawn
+from evalkit.store.run_file import RunWriter
+
+_HUNG_AFTER = 3
+"""Trials, all timed out, that show a case to hang."""
+_REJECTED_IN_A_ROW = 10
+
+
+class Ledger:
+    def __init__(self, run: Run, writer: RunWriter) -> None:
+        self._run, self._writer = run, writer
+        self._trials: dict[str, dict[int, Trial]] = {case.id: {} for case in run.cases}
+        for trial in run.trials:
+            self._trials[trial.case][trial.index] = trial
+        self._answered = run.passes + run.fails > 0
+        self._held: list[Trial] = []
+        self._held_cases: set[str] = set()
+
+    def run(self, *, finished: bool = False) -> Run:
+        trials = tuple(drawn[index] for drawn in self._trials.values() for index in sorted(drawn))
+        return replace(self._run, trials=trials, finished=finished)
+
+    def add(self, drawn: Drawn) -> None:
+        """A rejected request is held back until an answer shows that the set-up is not at fault.
+
+        Were it saved as a failure, no resume would draw it again.
+        """
+        trial = drawn.trial
+        if drawn.rejected:
+            self._held.append(trial)
+            self._held_cases.add(trial.case)
+            if len(self._held_cases) == len(self._trials) and len(self._held) >= _REJECTED_IN_A_ROW:
+                raise self._all_rejected()
+            return
+        if trial.outcome != "error":
+            self._answered = True
+            self._release()
+        self.save(trial)
+
+    def save(self, trial: Trial) -> None:
+        self._writer.add(trial)
+        self._trials[trial.case][trial.index] = trial
+
+    def close_round(self, max_error_share: float) -> None:
+        if not self._answered and len(self._held_cases) == len(self._trials):
+            particular = len(self._trials) == 1 and self._held[0].reason != REJECTED
+            if not particular:
+                raise self._all_rejected()
+        self._release()
+        self._fail_hung_cases(max_error_share)
+
+    def _release(self) -> None:
+        for trial in self._held:
+            self.save(trial)
+        self._held.clear()
+        self._held_cases.clear()
+
+    def _all_rejected(self) -> SetupError:
+        return SetupError(
+            "The requests of every case were rejected, so the set-up is at fault. Check `model`, `params` "
+            f"and the tools; --dry-run shows a request. {one_line(self._held[-1].detail or '', 600)}"
+        )
+
+    def _fail_hung_cases(self, max_error_share: float) -> None:
+        """An agent that loops on a few cases must not pass as a small outage.
+
+        The other cases count as answering while their errors alone would leave the run conclusive.
+        """
+        by_hanging: defaultdict[bool, list[Trial]] = defaultdict(list)
+        for drawn in self._trials.values():
+            hangs = len(drawn) >= _HUNG_AFTER and all(trial.reason == TIMED_OUT for trial in drawn.values())
+            by_hanging[hangs] += drawn.values()
+        others = by_hanging[False]
+        errors = sum(trial.outcome == "error" for trial in others)
+        if errors < len(others) and errors / len(others) <= max_error_share:
+            for trial in by_hanging[True]:
+                if trial.outcome == "error":
+                    self.save(replace(trial, outcome="fail"))

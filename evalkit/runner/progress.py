@@ -1,0 +1,95 @@
+"""Shows how a run is going, on standard error: a bar on a terminal, a few plain lines anywhere else."""
+
+import logging
+import math
+import sys
+import time
+from collections import Counter
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Self
+
+from evalkit.plaintext import inert, one_line
+from evalkit.records import Outcome
+
+if TYPE_CHECKING:
+    import rich.progress
+
+log = logging.getLogger(__name__)
+
+_LINES = 10
+_QUIET_SECONDS = 2.0
+"""The least time between two plain lines, so that a quick run prints none."""
+_QUIET_BETWEEN_WAITS = 10.0
+
+
+class Progress(ExitStack):
+    def __init__(self, *, shown: bool) -> None:
+        super().__init__()
+        self._shown = shown
+        self._bar: rich.progress.Progress | None = None
+        self._outcomes: Counter[Outcome] = Counter()
+        self._total = self._done = self._done_at_line = 0
+        self._line_at = time.monotonic()
+        self._wait_at, self._longest_wait, self._untold_waits = -math.inf, 0.0, 0
+
+    def __enter__(self) -> Self:
+        if self._shown and sys.stderr.isatty():
+            self._bar = self.enter_context(_bar())
+        return self
+
+    def say(self, text: str) -> None:
+        if self._shown:
+            print(inert(text), file=sys.stderr, flush=True)
+
+    def expect(self, trials: int) -> None:
+        self._total += trials
+        self._show()
+
+    def advance(self, outcome: Outcome) -> None:
+        self._outcomes[outcome] += 1
+        self._done += 1
+        self._show()
+
+    def waiting(self, seconds: float, cause: str) -> None:
+        """Tell of a wait, unless one much like it was just told of."""
+        now = time.monotonic()
+        if now - self._wait_at < _QUIET_BETWEEN_WAITS and seconds <= max(1.0, 1.5 * self._longest_wait):
+            self._untold_waits += 1
+            return
+        others = f" ({self._untold_waits:,} more since the last notice)" if self._untold_waits else ""
+        log.warning("Waiting %g s to retry%s: %s", round(seconds, 1), others, one_line(cause, 160))
+        self._wait_at, self._longest_wait, self._untold_waits = now, seconds, 0
+
+    def _show(self) -> None:
+        if self._bar:
+            self._bar.update(
+                self._bar.task_ids[0], total=self._total, completed=self._done, counts=self._counts()
+            )
+        elif self._line_is_due():
+            self._line_at, self._done_at_line = time.monotonic(), self._done
+            self.say(f"{self._done:,}/{self._total:,} trials: {self._counts()}")
+
+    def _line_is_due(self) -> bool:
+        far_enough = self._done < self._total <= (self._done - self._done_at_line) * _LINES
+        return far_enough and time.monotonic() - self._line_at >= _QUIET_SECONDS
+
+    def _counts(self) -> str:
+        passes, fails, errors = self._outcomes["pass"], self._outcomes["fail"], self._outcomes["error"]
+        return f"{passes:,} passed, {fails:,} failed, {errors:,} errored"
+
+
+def _bar() -> "rich.progress.Progress":
+    from rich import progress
+    from rich.console import Console
+
+    bar = progress.Progress(
+        progress.BarColumn(bar_width=24),
+        progress.MofNCompleteColumn(),
+        progress.TextColumn("{task.fields[counts]}"),
+        progress.TimeRemainingColumn(),
+        console=Console(stderr=True, soft_wrap=True),
+        transient=True,
+        redirect_stdout=False,
+    )
+    bar.add_task("", total=None, counts="")
+    return bar
