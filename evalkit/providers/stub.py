@@ -17,7 +17,7 @@ REFUND_SKILL = {"stub-2026-06-01": 1.0, "stub-2026-09-15": 0.7}
 _RATES = (1.0,) * 10 + (0.95, 0.95, 0.9, 0.85, 0.8, 0.8, 0.75, 0.65, 0.6, 0.5)
 """A case's chance of a pass is one of these. As in real suites, many never fail and a few are flaky."""
 _REFUND_RATES = (1.0, 1.0, 0.95)
-_DEAL = 
+_DEAL = 85
 """Deals the rates out to case ids, in a way that gives the example suite their mean of 89%."""
 _REFUND_GUIDANCE = re.compile(r"^(?![ \t]*#).*refund", re.IGNORECASE | re.MULTILINE)
 _OTHER_TOOLS = ("hand_over_to_staff", "search_help")
