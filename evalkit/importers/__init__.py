@@ -5,13 +5,14 @@ import re
 from datetime import datetime
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from evalkit import limits
 from evalkit.importers.drafts import NoResultsError, Options
 from evalkit.reading import open_bytes
 from evalkit.records import Run
 
-__all__ = ["read_results"]
+__all__ = ["NoResultsError", "read_results"]
 
 _FORMATS = "Name a trials table (CSV), an Inspect log, promptfoo's JSON output or a JUnit XML file."
 
@@ -49,14 +50,22 @@ def _read_json(path: Path, options: Options) -> list[Run]:
     documents = read_documents(path)
     line, first = next(documents)
     keys = first.keys() if isinstance(first, dict) else set()
-    if "eval" in keys and "status" in keys:
+    if {"eval", "status"} <= keys:
         from evalkit.importers import inspect_ai
 
         return [inspect_ai.read_json(path, chain([(line, first)], documents), options)]
-    if "results" in keys or ("success" in keys and "provider" in keys):
+    if {"success", "provider"} <= keys or ("results" in keys and _is_promptfoo_summary(first)):
         from evalkit.importers import promptfoo
 
         return promptfoo.read_output(path, chain([(line, first)], documents), options)
     if "evalkit" in keys:
         raise NoResultsError(path, "is already in evalkit's own format, and needs no import.")
     raise NoResultsError(path, f"is JSON, but not a log that evalkit knows. {_FORMATS}")
+
+
+def _is_promptfoo_summary(document: dict[str, Any]) -> bool:
+    """`results` alone is too common a key to go by."""
+    inner = document["results"]
+    if isinstance(inner, dict):
+        return isinstance(inner.get("results"), list)
+    return isinstance(inner, list) and any(isinstance(row, dict) and "success" in row for row in inner[:1])

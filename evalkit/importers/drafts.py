@@ -3,6 +3,7 @@
 import logging
 import math
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -102,6 +103,14 @@ class Draft:
         )
 
 
+def logged_time(text: str, path: Path) -> datetime:
+    """The time that a log gives, if it gives one."""
+    try:
+        return parse_time(text) if text else modification_time(path)
+    except TimeError as error:
+        raise FileError(path, f"its time {error} Or give one with --time.") from None
+
+
 def modification_time(path: Path) -> datetime:
     """The last resort for a run's time, since copying a file or checking it out changes it."""
     time = datetime.fromtimestamp(path.stat().st_mtime, UTC)
@@ -117,6 +126,11 @@ def id_from_content(label: str, content: object) -> str:
     """An id that does not depend on a case's position: a few words to know it by, and a hash."""
     words = " ".join(label.split())
     return f"{words if len(words) <= 48 else words[:47] + '…'} #{digest(content)[:8]}".lstrip()
+
+
+def kind_in(metadata: Mapping[str, object]) -> str:
+    kinds = (metadata.get(key) for key in ("kind", "category"))
+    return next((kind for kind in kinds if isinstance(kind, str)), "")
 
 
 def warn_of_cache_hits(path: Path, hits: int, cure: str) -> None:

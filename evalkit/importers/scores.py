@@ -39,12 +39,14 @@ def cure_for(scores: Iterable[object]) -> str:
     return "Each should be pass, fail, error or skip, true or false, or a number."
 
 
-def check_scores(scores: Iterable[object], scorer: str, threshold: float | None, path: Path) -> None:
-    """Refuse a log whose scores are not all pass or fail, listing the ones that it has."""
-    seen = sorted(set(map(str, scores)))
-    if unread := [score for score in seen if result_of(score, threshold) is None]:
+def read_scores(scores: Iterable[str], scorer: str, threshold: float | None, path: Path) -> dict[str, Result]:
+    """What each of a log's scores means. A refusal lists the ones that it has."""
+    seen = sorted(set(scores))
+    results = {score: result for score in seen if (result := result_of(score, threshold))}
+    if unread := [score for score in seen if score not in results]:
         problem = f"'{one_line(scorer, 60)}' gives scores that are not just pass or fail ({listing(seen)})."
         raise FileError(path, f"{problem} {cure_for(unread)}")
+    return results
 
 
 def choose_scorer(offered: Collection[str], wanted: str | None, path: Path) -> str:
@@ -52,6 +54,8 @@ def choose_scorer(offered: Collection[str], wanted: str | None, path: Path) -> s
         return next(iter(offered))
     if wanted is not None and wanted in offered:
         return wanted
+    if not offered:
+        raise FileError(path, "has no named scores. Leave out --scorer.")
     problem = "has several scorers" if wanted is None else f"has no scorer '{one_line(wanted, 60)}'"
     raise FileError(path, f"{problem}. Choose one with --scorer: {listing(list(offered), most=30)}.")
 

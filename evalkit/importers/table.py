@@ -10,7 +10,7 @@ from evalkit import limits
 from evalkit.errors import FileError
 from evalkit.importers.drafts import UNKNOWN_MODEL, Draft, NoResultsError, Options, modification_time
 from evalkit.importers.scores import cure_for, result_of
-from evalkit.importers.secrets import Scrubber
+from evalkit.importers.scrubbing import LogScrubber
 from evalkit.importers.times import TimeError, parse_times
 from evalkit.plaintext import count, one_line
 from evalkit.records import Case, Reply, Run
@@ -32,7 +32,7 @@ def read_table(path: Path, options: Options) -> list[Run]:
     required, aliases = columns_for(options)
     rows = read_rows(path, required=required, limit=limits.RESULTS_BYTES, aliases=aliases)
     try:
-        return runs_from_rows(rows, path, options, "csv", partial(modification_time, path))
+        return runs_from_rows(rows, path, path.stem, options, "csv", partial(modification_time, path))
     except NoHeaderError as error:
         raise NoResultsError(path, error.problem, error.line) from None
 
@@ -46,12 +46,13 @@ def columns_for(options: Options) -> tuple[tuple[str, str], dict[str, str]]:
 def runs_from_rows(
     rows: Iterable[tuple[int, Row]],
     path: Path,
+    default_name: str,
     options: Options,
     imported_from: str,
     last_resort: Callable[[], datetime],
 ) -> list[Run]:
     """One run for each model and run name. `last_resort` gives the time of a run that has none."""
-    table = _Table(path, options)
+    table = _Table(path, default_name, options)
     for line, row in rows:
         table.add(line, row)
     if not table.groups:
@@ -77,14 +78,14 @@ class _Group(Draft):
 
 
 class _Table:
-    def __init__(self, path: Path, options: Options) -> None:
+    def __init__(self, path: Path, default_name: str, options: Options) -> None:
         self.groups: dict[tuple[str, str], _Group] = {}
         self.doubled = 0
         self._path = path
-        self._default_model, self._default_name = options.model or UNKNOWN_MODEL, path.stem
+        self._default_model, self._default_name = options.model or UNKNOWN_MODEL, default_name
         (_, self._outcome_column), _ = columns_for(options)
         self._result_of = lru_cache(maxsize=1024)(partial(result_of, threshold=options.threshold))
-        self._scrub = Scrubber(path).text
+        self._scrub = LogScrubber(path)
 
     def add(self, line: int, row: Row) -> None:
         score = row[self._outcome_column]
@@ -107,8 +108,8 @@ class _Table:
         group.add(
             case,
             result,
-            reason=one_line(self._scrub(reason), 80) if reason else None,
-            reply=Reply(self._scrub(reply)) if reply else None,
+            reason=self._scrub.line(reason) if reason else None,
+            reply=Reply(self._scrub.text(reply)) if reply else None,
         )
 
     def start_times(self) -> dict[tuple[str, str], datetime]:
@@ -142,8 +143,8 @@ class _Table:
         case = group.cases[row["case"]] = Case(
             id=row["case"],
             kind=kind,
-            input=self._scrub(text) if text else known.input if known else "",
-            expect={"expected": self._scrub(expected)} if expected else known.expect if known else None,
+            input=self._scrub.text(text) if text else known.input if known else "",
+            expect={"expected": self._scrub.text(expected)} if expected else known.expect if known else None,
         )
         return case
 
