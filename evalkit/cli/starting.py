@@ -5,18 +5,47 @@ from typing import Annotated
 
 import typer
 
+from evalkit.cli import options
 from evalkit.cli.output import say
 
 
-def init(folder: Annotated[Path, typer.Argument(metavar="[DIR]", show_default=False)] = Path()) -> None:
-    """Start a project with an example suite. No existing file is changed."""
-    from evalkit.api import starting
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", show_default=False)] = Path(),
+    github: Annotated[bool, typer.Option("--github", help="Also write a GitHub workflow.")] = False,
+    source: Annotated[
+        str | None,
+        typer.Option(
+            "--source",
+            metavar="SPEC",
+            help="Where the workflow installs evalkit from. Default: as this copy was.",
+        ),
+    ] = None,
+    method: options.MethodName = None,
+    secret: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--secret", metavar="NAME", help="A further secret that the agent needs. May be repeated."
+        ),
+    ] = None,
+    config: options.ConfigFile = None,
+) -> None:
+    """Start a project, or add a GitHub workflow to one.
 
-    started = starting.init(folder)
-    for path in started.written:
-        say(f"wrote {path}")
-    for path in started.kept:
-        say(f"kept  {path}")
-    for note in started.notes:
-        say(note)
-    say("Next: evalkit baseline --runs 10, then evalkit check.")
+    A folder without a config gets the example suite. No existing file is changed. The workflow judges pull
+    requests with `check`; with --method band, with `run` and `gate`.
+    """
+    from evalkit.api import starting
+    from evalkit.plaintext import wrapped
+
+    started = starting.init(
+        folder, github=github, source=source, method=method, secrets=secret or (), config=config
+    )
+    blocks = [
+        [*(f"Wrote {path}" for path in started.written), *(f"Kept  {path}" for path in started.kept)],
+        [wrapped(note) for note in started.notes],
+        [
+            "Next:",
+            *(wrapped(step, first=f"  {number}. ") for number, step in enumerate(started.next_steps, 1)),
+        ],
+    ]
+    say("\n\n".join("\n".join(block) for block in blocks if block))

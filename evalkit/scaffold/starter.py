@@ -22,23 +22,29 @@ def example_files(folder: Path) -> dict[Path, bytes]:
     return files
 
 
-def git_lines(folder: Path, config: Config) -> dict[Path, tuple[str, ...]]:
-    """The lines that `.gitignore` and `.gitattributes` should hold."""
-    history = Path(os.path.relpath(config.history, folder))
-    if history.parts[0] == "..":  # a pattern cannot reach above its own file
-        attributes, pattern = Path(os.path.normpath(config.history.parent)), history.name
-    else:
-        attributes = folder
-        pattern = (
-            "history/*.jsonl"
-            if history.match("history/*.jsonl") and len(history.parts) == 2
-            else history.as_posix()
-        )
-    quoted = json.dumps(pattern, ensure_ascii=False) if re.search(r"\s", pattern) else pattern
-    return {folder / ".gitignore": IGNORED, attributes / ".gitattributes": (f"{quoted} merge=union",)}
+def git_files(folder: Path, config: Config) -> tuple[dict[Path, bytes], list[str]]:
+    """`.gitignore` and `.gitattributes`, and for one that exists, the lines to add to it by hand."""
+    attributes, union = _union_rule(folder, config.history)
+    wanted = {folder / ".gitignore": IGNORED, attributes: (union,)}
+    notes = [
+        f"Add to {path}, each as a line: {', '.join(f'`{line}`' for line in missing)}."
+        for path, lines in wanted.items()
+        if path.is_file() and (missing := _lines_missing(path, lines))
+    ]
+    return {path: "".join(f"{line}\n" for line in lines).encode() for path, lines in wanted.items()}, notes
 
 
-def lines_missing(path: Path, lines: tuple[str, ...]) -> list[str]:
+def _union_rule(folder: Path, history: Path) -> tuple[Path, str]:
+    """The attributes file, and its line, by which git merges two histories by keeping the lines of both."""
+    relative = Path(os.path.relpath(history, folder))
+    if relative.parts[:1] == ("..",):  # a pattern cannot reach above its own file
+        folder, relative = Path(os.path.normpath(history.parent)), Path(history.name)
+    pattern = re.sub(r"^history/[^/]+\.jsonl$", "history/*.jsonl", relative.as_posix())
+    quoted = json.dumps(pattern, ensure_ascii=False) if " " in pattern else pattern
+    return folder / ".gitattributes", f"{quoted} merge=union"
+
+
+def _lines_missing(path: Path, lines: tuple[str, ...]) -> list[str]:
     """Those of the lines that an existing git file lacks. `/runs/*` does the job of `runs/`."""
 
     def plain(line: str) -> str:

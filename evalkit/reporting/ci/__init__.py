@@ -36,14 +36,16 @@ def publish(
         _write(csv, cases_csv(verdicts), inputs)
 
 
-def publish_text(title: str, sentences: Sequence[str], *, markdown: Path | None = None) -> None:
+def publish_text(
+    title: str, sentences: Sequence[str], *, markdown: Path | None = None, level: github.Level = "notice"
+) -> None:
     """Publish what is no verdict, such as a comparison: a title and a list of plain sentences."""
     if markdown or github.is_running():
         from evalkit.reporting.ci.summary import list_markdown
 
         page = list_markdown(title, sentences)
         github.add_to_summary(page)
-        github.annotate("notice", title, sentences)
+        github.annotate(level, title, sentences)
         if markdown:
             _write(markdown, page)
 

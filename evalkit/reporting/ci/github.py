@@ -15,6 +15,8 @@ from evalkit.reporting.summaries.verdict import put_in_words
 
 log = logging.getLogger(__name__)
 
+Level = Literal["notice", "error"]
+
 SUMMARY_BYTES = 1024 * 1024
 """GitHub drops the whole summary of a step that writes more."""
 MESSAGE_BYTES = 4096
@@ -47,7 +49,7 @@ def annotate_verdicts(verdicts: Sequence[Verdict]) -> None:
     annotate("notice" if verdict.verdict == "pass" else "error", words.headline, lines)
 
 
-def annotate(level: Literal["notice", "error"], title: str, lines: Sequence[str]) -> None:
+def annotate(level: Level, title: str, lines: Sequence[str]) -> None:
     """The runner reads commands from standard error too, which leaves standard output to `--json`."""
     if not is_running():
         return

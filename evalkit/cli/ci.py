@@ -1,0 +1,61 @@
+"""The commands `ci review` and `ci record`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from evalkit.cli import options
+from evalkit.cli.output import say
+
+
+def review(
+    base: Annotated[str, typer.Option("--base", metavar="REF", help="The base branch, such as origin/main.")],
+    out: Annotated[Path, typer.Option("--out", metavar="DIR", help="A new folder to write into.")],
+    config: options.ConfigFile = None,
+    markdown: options.Markdown = None,
+) -> None:
+    """Prepare a pull request's check, and say what it changes in its own gate.
+
+    Writes DIR/history.jsonl, the history to judge it against. If it changes the model, DIR/base is a
+    checkout without the change, to run the old model from.
+    """
+    from evalkit.api import ci
+    from evalkit.api.loading import settle
+    from evalkit.plaintext import wrapped
+    from evalkit.reporting.ci import github, publish_text
+
+    found = ci.review(base, out, settle(config))
+    for finding in found.findings or ["No change to the model, the thresholds, the cases or the history."]:
+        say(wrapped(finding))
+    say(f"Next: judge it with `--history {found.history}`.")
+    if found.findings:
+        publish_text(
+            "For the reviewer: this pull request changes its own gate", found.findings, markdown=markdown
+        )
+    github.set_output("model_changed", found.base_checkout is not None)
+
+
+def record(
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Run files, or folders of them.")],
+    branch: Annotated[str, typer.Option("--branch", metavar="NAME", help="The branch of origin to push to.")],
+    config: options.ConfigFile = None,
+) -> None:
+    """Record runs in a remote branch's history, and push it.
+
+    Exits 0 once they are pushed, whatever their verdicts. This checkout is left as it is.
+    """
+    from evalkit.api import ci
+    from evalkit.api.loading import settle
+    from evalkit.errors import EvalkitError
+    from evalkit.reporting.ci import publish_text
+    from evalkit.reporting.summaries.verdict import verdict_line
+
+    try:
+        verdicts = ci.record(runs, branch, settle(config))
+    except EvalkitError as error:
+        publish_text("Not recorded", [str(error)], level="error")
+        raise
+    for verdict in verdicts:
+        say(verdict_line(verdict))
+    say(f"Recorded on {branch}.")
