@@ -1,6 +1,7 @@
 """Keeps users' and models' text inert in a terminal and in a CI log."""
 
 import re
+import textwrap
 from collections.abc import Sequence
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -34,3 +35,17 @@ def listing(names: Sequence[str], most: int = 8) -> str:
     """The first few names, and how many more there are."""
     shown = ", ".join(one_line(name, 80) for name in names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def wrapped(sentences: str, *, first: str = "") -> str:
+    """Break sentences at 100 columns, opening with `first`. A `command` stays whole, so it can be copied."""
+    whole = re.sub("`[^`]*`", lambda command: command[0].replace(" ", "\0"), sentences)
+    lines = textwrap.wrap(
+        whole,
+        100,
+        initial_indent=first,
+        subsequent_indent=" " * (len(first) or 2),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    return "\n".join(lines).replace("\0", " ")

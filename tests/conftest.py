@@ -1,7 +1,11 @@
+import json
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from evalkit.cli import execute
 
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
@@ -22,3 +26,48 @@ def _away_from_ci(monkeypatch):
     """A test that runs on GitHub must not write to the real job's summary."""
     for name in ("GITHUB_ACTIONS", "GITHUB_STEP_SUMMARY", "GITHUB_OUTPUT"):
         monkeypatch.delenv(name, raising=False)
+
+
+@dataclass
+class Result:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def lines(self):
+        """Standard output, as `--json` promises it: one object a line."""
+        return [json.loads(line) for line in self.out.splitlines()]
+
+    @property
+    def json(self):
+        (only,) = self.lines
+        return only
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs the command in this process: `cli("gate", path, "--json").json`."""
+
+    def run(*args):
+        capsys.readouterr()
+        code = execute([str(arg) for arg in args])
+        out, err = capsys.readouterr()
+        assert "a bug in evalkit" not in err, err
+        return Result(code, out, err)
+
+    return run
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """An empty working folder."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture
+def project(folder, cli):
+    """A working folder that holds what `evalkit init` hands out."""
+    assert cli("init").code == 0
+    return folder

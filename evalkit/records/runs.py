@@ -11,7 +11,7 @@ from pydantic import AwareDatetime, NonNegativeFloat
 
 from evalkit.records.cases import Case, Tool, digest
 from evalkit.records.tally import Tally
-from evalkit.records.trials import Trial
+from evalkit.records.trials import Outcome, Trial
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -64,6 +64,8 @@ class Run:
     filter: str | None = None
     shard: tuple[int, int] | None = None
     """I of N, from 1."""
+    suite_digest: str | None = None
+    """For a shard: a hash of all the run's cases, by which `merge` knows that shards belong together."""
     adaptive: bool = False
     """Drawn by `check`, which may stop early or add follow-up trials."""
     price: Price | None = None
@@ -113,11 +115,19 @@ class Run:
     @property
     def failures(self) -> dict[str, int]:
         """How often each reason failed a trial, commonest first."""
-        reasons = Counter(trial.reason or "failed" for trial in self.trials if trial.outcome == "fail")
-        return dict(reasons.most_common())
+        return self._count_reasons("fail", unnamed="failed")
+
+    @property
+    def outages(self) -> dict[str, int]:
+        """How often each cause made a trial an error, commonest first."""
+        return self._count_reasons("error", unnamed="error")
 
     @cached_property
     def served_model(self) -> str | None:
         """The model that most replies say they came from."""
         served = Counter(trial.reply.model for trial in self.trials if trial.reply and trial.reply.model)
         return min(served, key=lambda model: (-served[model], model), default=None)
+
+    def _count_reasons(self, outcome: Outcome, *, unnamed: str) -> dict[str, int]:
+        reasons = Counter(trial.reason or unnamed for trial in self.trials if trial.outcome == outcome)
+        return dict(reasons.most_common())

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from math import fsum
+from operator import add
 from typing import Self
 
 from evalkit.records.cases import Case
@@ -58,6 +59,15 @@ class Tally:
     @property
     def graded(self) -> int:
         return sum(self.passes) + sum(self.fails)
+
+    @property
+    def graded_by_case(self) -> list[int]:
+        return list(map(add, self.passes, self.fails))
+
+    @property
+    def graded_rows(self) -> list[int]:
+        """The rows of the cases that have a rate."""
+        return [row for row, graded in enumerate(self.graded_by_case) if graded]
 
     @property
     def rates(self) -> list[float | None]:

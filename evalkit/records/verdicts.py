@@ -1,5 +1,6 @@
 """A gate's answer, with all that is needed to explain it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -143,3 +144,8 @@ class Verdict:
     @property
     def failed_critical(self) -> list[CaseResult]:
         return [result for result in self.cases if result.critical and result.fails]
+
+
+def deciding(verdicts: Sequence[Verdict]) -> Verdict:
+    """Of several in time order, the newest of the worst: fail beats inconclusive beats pass."""
+    return max(reversed(verdicts), key=lambda one: ("pass", "inconclusive", "fail").index(one.verdict))

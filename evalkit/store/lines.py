@@ -4,7 +4,7 @@ import codecs
 import json
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
@@ -23,10 +23,7 @@ _CONFLICT_MARKERS = (b"<<<<<<<", b"=======", b">>>>>>>", b"|||||||")
 _RESTORE = "Restore the file from git, or delete that line."
 _BLOCK = 1 << 16
 
-
-@cache
-def _adapter(record_type: type[Any]) -> TypeAdapter[Any]:
-    return TypeAdapter(record_type)
+_adapter: Callable[[type[Any]], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def encode(record: object, *, tag: dict[str, object] | None = None, omit: set[str] | None = None) -> bytes:

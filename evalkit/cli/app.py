@@ -1,0 +1,78 @@
+"""The list of commands, and the hand-over to one of them."""
+
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Annotated
+
+import typer
+
+from evalkit.cli.output import say
+from evalkit.errors import EvalkitError
+
+COMMANDS = {
+    "init": "starting:init",
+    "demo": "demo:demo",
+    "run": "running:run",
+    "merge": "running:merge",
+    "gate": "judging:gate",
+    "check": "judging:check",
+    "baseline": "judging:baseline",
+    "report": "reports:report",
+    "compare": "reviewing:compare",
+    "history": "reviewing:history",
+    "plan": "reviewing:plan",
+    "import": "importing:import_",
+    "stats": "reviewing:stats",
+}
+
+
+def dispatch(args: list[str]) -> int:
+    """Parse the arguments and run the command. Typer's own `main` would exit 1 or 2 for a usage error."""
+    command = typer.main.get_command(_app(args[:1] if args and args[0] in COMMANDS else list(COMMANDS)))
+    try:
+        with command.make_context("evalkit", args or ["--help"]) as context:
+            command.invoke(context)
+    except typer.Exit as done:
+        return done.exit_code
+    except typer.TyperException as error:
+        name = f" {args[0]}" if args[0] in COMMANDS else ""
+        problem = error.format_message()
+        ending = "" if problem.endswith((".", "?", "?)")) else "."
+        raise EvalkitError(f"{problem}{ending} See `evalkit{name} --help`.") from None
+    return 0
+
+
+def _app(names: list[str]) -> typer.Typer:
+    """An app with just these commands, since each one adds to the start-up time."""
+    app = typer.Typer(
+        add_completion=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    app.callback()(_evalkit)
+    for name in names:
+        module, function = COMMANDS[name].split(":")
+        if find_spec(f"evalkit.cli.{module}") and hasattr(
+            import_module(f"evalkit.cli.{module}"), function
+        ):  # WIP
+            app.command(name)(getattr(import_module(f"evalkit.cli.{module}"), function))
+    return app
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        say(f"evalkit {version('evalkit-ci')}")
+        raise typer.Exit
+
+
+def _evalkit(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    """Tell whether an LLM agent really got worse. Start with `evalkit demo`, or `evalkit init`.
+
+    Exit codes: 0 pass, 1 fail, 2 inconclusive, 3 could not do the job, 130 interrupted.
+    """

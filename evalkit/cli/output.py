@@ -1,0 +1,36 @@
+"""The only ways that a command prints, so that users' and models' text is always made inert."""
+
+import json
+import logging
+import os
+import re
+import sys
+from typing import Any, TextIO
+
+from evalkit.plaintext import inert
+
+
+def say(text: str = "", *, to_stderr: bool = False) -> None:
+    _print(inert(text), sys.stderr if to_stderr else sys.stdout)
+
+
+def emit(value: dict[str, Any]) -> None:
+    """Print one JSON object on one line. It is ASCII, and holds nothing that a CI runner would obey."""
+    line = json.dumps(value, allow_nan=False, default=str)
+    _print(re.sub(r"(?<=#)#(?=\w*\[)", r"\\u0023", line), sys.stdout)
+
+
+class LogHandler(logging.Handler):
+    """Prints the library's warnings and progress on standard error."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        say(prefix + record.getMessage(), to_stderr=True)
+
+
+def _print(text: str, stream: TextIO) -> None:
+    try:
+        print(text, file=stream, flush=True)
+    except BrokenPipeError:
+        # A reader such as `head` has left. The work and its exit code still matter.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

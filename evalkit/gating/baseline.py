@@ -1,0 +1,89 @@
+"""The nights that a run is read against, in that run's own cases."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from math import fsum
+from typing import TypeVar
+
+from evalkit.gating.rules import MIN_BASELINE_RUNS
+from evalkit.records import History, Night, Run, Tally
+from evalkit.records.tally import mean_rate
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """Nights, oldest first, and their counts with one row for each of the run's cases."""
+
+    nights: tuple[Night, ...]
+    tallies: tuple[Tally, ...]
+    size: int
+    """The number of cases."""
+
+    @property
+    def is_enough(self) -> bool:
+        return len(self.nights) >= MIN_BASELINE_RUNS
+
+    @cached_property
+    def case_rates(self) -> list[list[float]]:
+        """For each case, its rate on each night that graded it."""
+        return [[rate for rate in case if rate is not None] for case in self._by_case(self._night_rates)]
+
+    @cached_property
+    def case_means(self) -> list[float | None]:
+        return [mean_rate(rates) for rates in self.case_rates]
+
+    @cached_property
+    def case_passes(self) -> list[int]:
+        return [sum(case) for case in self._by_case([tally.passes for tally in self.tallies])]
+
+    @cached_property
+    def case_fails(self) -> list[int]:
+        return [sum(case) for case in self._by_case([tally.fails for tally in self.tallies])]
+
+    def rates_over(self, rows: Sequence[int]) -> tuple[float, ...]:
+        """Each night's rate over those of these cases that have a history.
+
+        A case's own mean stands in on a night that lacks it, so changing the suite does not move the band.
+        """
+        means = {row: mean for row in rows if (mean := self.case_means[row]) is not None}
+        if not means:
+            return ()
+        return tuple(
+            fsum(mean if (rate := rates[row]) is None else rate for row, mean in means.items()) / len(means)
+            for rates in self._night_rates
+        )
+
+    @cached_property
+    def _night_rates(self) -> list[list[float | None]]:
+        return [tally.rates for tally in self.tallies]
+
+    def _by_case(self, by_night: Sequence[Sequence[T]]) -> list[tuple[T, ...]]:
+        return list(zip(*by_night, strict=True)) or [()] * self.size
+
+
+def baseline_for(run: Run, history: History, window: int, baseline_model: str | None = None) -> Baseline:
+    """The newest `window` usable nights from before the run that share a graded case with it."""
+    usable = history.usable_nights(
+        baseline_model or run.model,
+        served_model=None if baseline_model else run.served_model,
+        before=run.time,
+    )
+    chosen = list(islice(_sharing_a_case(usable[::-1], run.tally), window))[::-1]
+    return Baseline(
+        nights=tuple(night for night, _ in chosen),
+        tallies=tuple(tally for _, tally in chosen),
+        size=len(run.cases),
+    )
+
+
+def _sharing_a_case(nights: Sequence[Night], ours: Tally) -> Iterator[tuple[Night, Tally]]:
+    # Before its first trial, or in a total outage, a run is matched on all its cases.
+    rows = ours.graded_rows or range(len(ours.ids))
+    for night in nights:
+        theirs = night.cases.aligned_to(ours)
+        if any(theirs.passes[row] or theirs.fails[row] for row in rows):
+            yield night, theirs

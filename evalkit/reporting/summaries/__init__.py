@@ -1,0 +1,1 @@
+"""Results as plain sentences, terminal text and JSON. Nothing here loads a heavy package."""

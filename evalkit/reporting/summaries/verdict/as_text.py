@@ -1,0 +1,80 @@
+"""A verdict for a terminal or a CI log. It ends with the verdict and what to do next."""
+
+from collections.abc import Sequence
+
+from evalkit.gating.rules import MIN_BASELINE_RUNS
+from evalkit.plaintext import count, one_line, percent, wrapped
+from evalkit.records import Verdict
+from evalkit.records.verdicts import deciding
+from evalkit.reporting.summaries.run import SCRIPTED, labelled, rate_with_counts, run_facts, run_title
+from evalkit.reporting.summaries.verdict.phrases import now_and_before
+from evalkit.reporting.summaries.verdict.wording import put_in_words
+
+
+def verdict_text(verdict: Verdict) -> str:
+    """All but the warnings, which belong on standard error."""
+    words = put_in_words(verdict)
+    blocks = [
+        [run_title(verdict.run), *labelled(run_facts(verdict.run) | _limits(verdict))],
+        _drops(verdict),
+        [wrapped(note) for note in words.notes],
+        [
+            wrapped(words.headline),
+            *(wrapped(cause, first="  ") for cause in words.causes),
+            *(wrapped(step, first="Next: ") for step in words.next_steps),
+        ],
+    ]
+    return "\n\n".join("\n".join(block) for block in blocks if block)
+
+
+def verdicts_text(verdicts: Sequence[Verdict]) -> str:
+    """A line for each of several runs, then in full the one that decides the exit code."""
+    lines = "\n".join(map(verdict_line, verdicts)) + "\n\n" if len(verdicts) > 1 else ""
+    return lines + verdict_text(deciding(verdicts))
+
+
+def verdict_line(verdict: Verdict) -> str:
+    """One line, for a run among many."""
+    reasons = f" ({', '.join(verdict.reasons)})" if verdict.reasons else ""
+    return f"{one_line(verdict.run.name, 60)}  {rate_with_counts(verdict.run)}  {verdict.verdict}{reasons}"
+
+
+def baseline_text(verdicts: Sequence[Verdict]) -> str:
+    """What `baseline` achieved, once its runs are recorded."""
+    last = verdicts[-1]
+    usable = len(last.baseline_nights) + last.conclusive
+    model = one_line(last.run.model, 80) + (f" ({SCRIPTED})" if last.run.scripted else "")
+    done = f"Recorded {count(len(verdicts), 'run')} of {model} in {last.history.path}."
+    if failed := sum(verdict.verdict == "fail" for verdict in verdicts):
+        done += f" {failed} failed the gate; failed runs stay in the baseline."
+    if usable < MIN_BASELINE_RUNS:
+        done += f" There is no band yet: it needs {MIN_BASELINE_RUNS} conclusive runs, and has {usable}."
+        step = f"Run `evalkit baseline --runs {MIN_BASELINE_RUNS - usable}`."
+    else:
+        step = "Commit the history. Then change the agent, and run `evalkit check`."
+    return f"{wrapped(done)}\n{wrapped(step, first='Next: ')}"
+
+
+def _limits(verdict: Verdict) -> dict[str, str]:
+    facts = {}
+    if band := verdict.baseline:
+        passes = sum(result.baseline_passes for result in verdict.cases)
+        trials = sum(result.baseline_trials for result in verdict.cases)
+        limit = f", lower limit {percent(band.lower_limit)}" if verdict.method == "band" else ""
+        facts["Baseline"] = (
+            f"{percent(band.mean)} ({passes:,}/{trials:,} in {count(band.runs, 'night')}){limit}"
+        )
+    if verdict.thresholds.floor is not None:
+        facts["Floor"] = percent(verdict.thresholds.floor)
+    if verdict.method == "evidence":
+        facts["Calls"] = f"{len(verdict.run.trials):,}"
+    return facts
+
+
+def _drops(verdict: Verdict) -> list[str]:
+    if not verdict.drops or not verdict.conclusive:
+        return []
+    names = [one_line(result.case, 60) for result in verdict.drops]
+    width = max(map(len, names))
+    rows = (f"  {name:<{width}}  {now_and_before(r)}" for name, r in zip(names, verdict.drops, strict=True))
+    return ["Largest drops (for the reviewer; they gate nothing):", *rows]

@@ -1,0 +1,53 @@
+"""What to do about a verdict."""
+
+import shlex
+
+from evalkit.plaintext import one_line
+from evalkit.records import Run, Verdict
+
+
+def next_steps(verdict: Verdict) -> tuple[str, ...]:
+    if verdict.verdict == "fail":
+        return _after_a_failure(verdict)
+    if verdict.verdict == "inconclusive":
+        return tuple(_cure(reason, verdict.run) for reason in verdict.reasons)
+    if verdict.baseline is None:
+        return (_get_a_band(verdict.run),)
+    if verdict.evidence and verdict.evidence.inherited:
+        return ("This change is not to blame. Fix main: `evalkit history` shows when the drop began.",)
+    if verdict.evidence and verdict.evidence.budget_spent:
+        return ("To settle it, raise `max_trials` or check the whole suite.",)
+    return ("Nothing to do.",)
+
+
+def _after_a_failure(verdict: Verdict) -> tuple[str, ...]:
+    steps = ["Read the failing replies in the report: `evalkit report " + _file(verdict.run) + "`."]
+    if verdict.also_failing_on_main:
+        steps.append("Main's newest night fails the same way, so fix main first.")
+    if not {"floor", "critical"} & set(verdict.reasons) and not verdict.run.imported_from:
+        steps.append('If the change is intended, start afresh: `evalkit baseline --runs 5 --restart "why"`.')
+    return tuple(steps)
+
+
+def _cure(reason: str, run: Run) -> str:
+    resume = (
+        "" if run.imported_from else f" `evalkit run --resume --out {_file(run)}` draws only what is missing."
+    )
+    return {
+        "errors": f"Rerun, do not debug: an outage says nothing about the agent.{resume}",
+        "incomplete": f"Finish the run, or run it again.{resume}",
+        "stale": "Record a fresh run of main with `evalkit gate RUN --record`, and see why the nightly stopped.",
+        "new-snapshot": "Review the upgrade with `evalkit compare OLD NEW --report FILE`. To adopt it, record "
+        "three or more runs of it; if it is only renamed, pass `--baseline-model OLD`.",
+        "no-baseline": f"{_get_a_band(run)} Or set a floor, with `--floor` or in the config.",
+    }.get(reason, "Run it again.")
+
+
+def _get_a_band(run: Run) -> str:
+    if run.imported_from:
+        return "To get a band, record three or more runs of main: `evalkit gate RUN... --record`."
+    return "To get a band, run `evalkit baseline --runs 5` on main."
+
+
+def _file(run: Run) -> str:
+    return one_line(shlex.quote(str(run.path))) if run.path else "RUN"
