@@ -1,0 +1,112 @@
+"""The likelihood ratio of "this run is worse" to "it is unchanged", and what each expects next."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import ndtr
+
+from evalkit.estimates.evidence.grid import ODDS, Floats, Ints, likelihood, normalised, rate_of
+from evalkit.estimates.evidence.nights import NightNoise
+from evalkit.estimates.evidence.shapes import KEPT, Groups
+from evalkit.estimates.evidence.stories import Story
+
+# How far a bad night lowers every case's log-odds. A good night counts as an ordinary one,
+# so that cases which improved are never evidence against those which did not.
+DIPS = np.r_[np.arange(0, 1, 0.04), np.arange(1, 3.01, 0.125)]
+# Log likelihoods are smooth in the dip: they are worked out at these knots and interpolated.
+KNOTS = np.array([0, 0.25, 0.7, 1.4, 2.3, 3])
+TO_DIPS = np.vander(DIPS, len(KNOTS)) @ np.linalg.inv(np.vander(KNOTS))
+TO_KNOTS = np.array([np.interp(DIPS, KNOTS, knot) for knot in np.eye(len(KNOTS))]).T
+# Knots × (unhurt, then each size) × grid.
+RUN_RATES = np.r_[1, KEPT][:, None] * rate_of(ODDS - KNOTS[:, None, None])
+# A change may also make every case flakier: a dip like a bad night's, but deeper.
+FLAKIER_WEIGHT = 0.2
+FLAKIER_DIPS = np.array([0.6, 1.0, 1.5, 2.4])
+FLAKIER_SIZES = np.array([0.25, 0.45, 0.2, 0.1])
+FLAKIER_SPREAD = 0.2
+# Keeps logarithms finite, and a ratio of two likelihoods within a float.
+TINY = 1e-100
+
+
+def dip_priors(noise: NightNoise) -> tuple[Floats, Floats]:
+    """The chance of each dip for an unchanged run, and for one made flakier."""
+    usual = noise.weights @ _on_dips(np.zeros(1), noise.spreads)
+    spreads = np.hypot(np.sqrt(noise.weights @ noise.spreads**2), np.full(1, FLAKIER_SPREAD))
+    return usual + TINY, FLAKIER_SIZES @ _on_dips(FLAKIER_DIPS, spreads) + TINY
+
+
+def _on_dips(means: Floats, spreads: Floats) -> Floats:
+    edges = np.r_[-np.inf, (DIPS[1:] + DIPS[:-1]) / 2, np.inf]
+    return np.diff(ndtr((edges - means[:, None]) / spreads[:, None]))
+
+
+class Weighing:
+    """One run's counts held against the stories of main. Axes run story, dip, size, then group or case."""
+
+    def __init__(
+        self,
+        stories: Sequence[Story],
+        dips: tuple[Floats, Floats],
+        groups: Groups,
+        passes: Ints,
+        trials: Ints,
+    ) -> None:
+        self._groups = groups
+        self._expected = np.stack([story.expected for story in stories], axis=-1)
+        base = int(trials.max()) + 1
+        distinct, self._index = np.unique(trials * base + passes, return_inverse=True)
+        counts = distinct[:, None, None, None]
+        self._likelihoods = likelihood(counts % base, counts // base, RUN_RATES) + TINY
+        self._fits = self._average(self._likelihoods)
+        self._ratios = self._fits[:, :, 1:] / self._fits[:, :, :1]
+
+        chances = np.log([story.chance for story in stories])
+        unhurt = np.log(self._fits[:, :, 0]).sum(axis=-1) @ TO_DIPS.T + chances[:, None]
+        by_group = groups.log_ratios(self._ratios)
+        hurt = (TO_DIPS @ by_group.reshape(*by_group.shape[:2], -1)).reshape(
+            *unhurt.shape, *groups.prior.shape
+        )
+        usual, flakier = np.log(dips)
+        self.unchanged, log_unchanged = _shares(unhurt + usual)
+        hurt += (unhurt + usual)[..., None, None] + np.log((1 - FLAKIER_WEIGHT) * groups.prior + TINY**3)
+        self.hurt, log_hurt = _shares(hurt)
+        self.flakier, log_flakier = _shares(unhurt + flakier + np.log(FLAKIER_WEIGHT))
+        log_worse = np.logaddexp(log_hurt, log_flakier)
+        self.hurt *= np.exp(log_hurt - log_worse)
+        self.flakier *= np.exp(log_flakier - log_worse)
+        self.log_ratio = float(log_worse - log_unchanged)
+
+    def forecasts(self) -> tuple[Floats, Floats]:
+        """Each case's chance of passing its next trial if the run is unchanged, and if it is worse."""
+        passing = self._average(self._likelihoods * RUN_RATES) / self._fits
+        unhurt = passing[:, :, 0]
+        weights = self._hurt_at_knots()
+        loss = (self._groups.hurt(weights, self._ratios) * (unhurt[:, :, None] - passing[:, :, 1:])).sum(
+            (0, 1, 2)
+        )
+        worse = weights.sum(axis=(2, 3)) + self.flakier @ TO_KNOTS
+        return np.tensordot(self.unchanged @ TO_KNOTS, unhurt), np.tensordot(worse, unhurt) - loss
+
+    def blame(self) -> tuple[Floats, Floats]:
+        """If the run is worse: each case's chance of being hurt, and its own log ratio at the likely sizes."""
+        chances = self._groups.hurt(self._hurt_at_knots(), self._ratios)
+        weights = normalised((chances + TINY).reshape(-1, self._groups.cases).T)
+        own = (weights * np.log(self._ratios).reshape(-1, self._groups.cases).T).sum(axis=1)
+        return chances.sum(axis=(0, 1, 2)), own
+
+    def _hurt_at_knots(self) -> Floats:
+        stories, dips, *rest = self.hurt.shape
+        return np.asarray((TO_KNOTS.T @ self.hurt.reshape(stories, dips, -1)).reshape(stories, -1, *rest))
+
+    def _average(self, values: Floats) -> Floats:
+        """Average over the grid, by what each story expects of each case."""
+        flat = values.reshape(len(values), -1, len(ODDS))
+        averages = (flat[self._index] @ self._expected).T
+        return np.ascontiguousarray(averages).reshape(len(averages), *RUN_RATES.shape[:2], -1)
+
+
+def _shares(logs: Floats) -> tuple[Floats, float]:
+    top = logs.max()
+    weights = np.exp(logs - top)
+    total = weights.sum()
+    return weights / total, float(top + np.log(total))

@@ -1,0 +1,18 @@
+"""The evidence method as `decide(passes, trials, kinds, draw) -> bool`, where True is a fail."""
+
+import numpy as np
+
+from evalkit.estimates.evidence import Reference, play_sequential
+
+TRIALS = 5
+
+
+def sequential(passes, trials, kinds, draw):
+    """What `evalkit check` does."""
+    return play_sequential(Reference(passes, trials, kinds), draw).regressed
+
+
+def fixed(passes, trials, kinds, draw):
+    """What `evalkit gate --method evidence` does with five trials a case."""
+    counts = np.full(len(kinds), TRIALS)
+    return Reference(passes, trials, kinds).weigh(draw(counts), counts, sequential=False).regressed
