@@ -43,6 +43,8 @@ def sort_fault(status: int, body: str, headers: Mapping[str, str] | None = None)
     """The exception for a response that holds no answer. An error inside a 200 comes here too."""
     said = f"HTTP {status}: {_message(body)}"
     text = body[:_SEARCHED].lower()
+    if status == 200 and "error" not in text:  # a stray page's words, or the model's, name no cause
+        text = ""
     if status == 402 or _SPENT_QUOTA.search(text):
         return SetupError(f"The quota or credit is spent. Add credit, or raise the spend limit. {said}")
     if _UNPARSED_CALL.search(text):

@@ -1,0 +1,92 @@
+"""What `evalkit run` costs beside a bare aiohttp loop: `python -m tests.benchmarks.runner`.
+
+Both send the example project's requests to one loopback server, which takes 200 ms over each.
+"""
+
+import asyncio
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+from evalkit.api.starting import init
+from evalkit.config import load_config
+from evalkit.providers.endpoint import Endpoint
+from evalkit.runner import RunOptions, prepare_run
+from evalkit.store.run_file import read_run
+from tests.benchmarks.measure import EVALKIT, cost_of, show, side_by_side
+from tests.loopback import RIGHT, Server
+
+CALLS, MANY_CALLS, CONCURRENCY, LATENCY = 2_000, 20_000, 100, 0.2
+
+BARE_LOOP = """
+import asyncio, json, sys
+import aiohttp
+
+async def main(url, calls, concurrency):
+    bodies, numbers = json.load(open("bodies.json")), iter(range(calls))
+    async def work():
+        for number in numbers:
+            async with session.post(url, json=bodies[number % len(bodies)]) as response:
+                assert (await response.json())["choices"]
+    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
+        await asyncio.gather(*(work() for _ in range(concurrency)))
+
+asyncio.run(main(sys.argv[1], int(sys.argv[2]), int(sys.argv[3])))
+"""
+
+
+def write_project(folder, server):
+    """The example project, pointed at the server. Returns its number of cases."""
+    init(folder)
+    example = load_config(folder / "evalkit.toml")
+    settings = {key: str(getattr(example, key)) for key in ("cases", "system", "tools")}
+    settings |= {"provider": "openai-chat", "model": "bench", "concurrency": CONCURRENCY}
+    (folder / "bench.json").write_text(
+        json.dumps(settings | {"base_url": f"{server.root}/v1", "api_key_env": ""})
+    )
+    config = load_config(folder / "bench.json")
+    run = prepare_run(config, RunOptions())
+    endpoint = Endpoint(run.model, run.setup, config)
+    (folder / "bodies.json").write_text(json.dumps([endpoint.request(case).body for case in run.cases]))
+    return len(run.cases)
+
+
+def main():
+    with Server() as server, tempfile.TemporaryDirectory() as name:
+
+        def respond(request):
+            server.requests.clear()
+            return asyncio.sleep(LATENCY, RIGHT)
+
+        server.respond, folder = respond, Path(name)
+        cases = write_project(folder, server)
+        ours = [*EVALKIT, "run", "--config", "bench.json", "--trials"]
+        bare = [sys.executable, "-c", BARE_LOOP, f"{server.root}/v1/chat/completions", CALLS, CONCURRENCY]
+        where = {"cwd": folder, "env": {"NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}}
+        costs = side_by_side({"bare": bare, "evalkit": [*ours, CALLS // cases]}, **where)
+        costs["many"] = cost_of([*ours, MANY_CALLS // cases], **where)
+        graded = {run.passes + run.fails for run in map(read_run, folder.glob("runs/*/*.jsonl"))}
+    assert graded == {CALLS, MANY_CALLS}, graded
+    for label, cost in zip(
+        ("bare loop", "evalkit run", f"{MANY_CALLS:,} calls"), costs.values(), strict=True
+    ):
+        print(f"{label:<14} {cost.wall:6.2f} s wall {cost.cpu:6.2f} s CPU {cost.megabytes:5.0f} MB")
+    bare, few, many = costs.values()
+    return all(
+        [
+            show(f"{CALLS:,} calls: wall time, over the bare loop's", few.wall / bare.wall, 1.25),
+            show(f"{CALLS:,} calls: CPU time, over the bare loop's", few.cpu / bare.cpu, 2),
+            show(f"{CALLS:,} calls: memory", few.megabytes, 120, " MB"),
+            show(
+                f"{MANY_CALLS:,} calls: CPU time a call, over that at {CALLS:,}",
+                (many.cpu / MANY_CALLS) / (few.cpu / CALLS),
+                1,
+            ),
+            show(f"{MANY_CALLS:,} calls: memory", many.megabytes, 200, " MB"),
+        ]
+    )
+
+
+if __name__ == "__main__":
+    sys.exit(0 if main() else 1)

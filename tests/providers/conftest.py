@@ -1,0 +1,1 @@
+from tests.loopback import provider, server, shop  # noqa: F401
