@@ -8,7 +8,7 @@ from pathlib import Path
 
 from evalkit import adoption
 from evalkit.api.judging import gate_all
-from evalkit.api.loading import load_run, run_sources
+from evalkit.api.loading import load_runs
 from evalkit.config import Config, load_config
 from evalkit.errors import EvalkitError, FileError
 from evalkit.plaintext import count, one_line
@@ -35,7 +35,7 @@ class Review:
     """Where the model changes: the repository without the pull request, to run the old model from."""
 
 
-def review(base: str, out: Path, config: Config) -> Review:
+def review_change(base: str, out: Path, config: Config) -> Review:
     """Hold this checkout against the commit `base`, and write what its check needs into a new folder."""
     repository = _repository_of(config)
     if out.exists() and (out.is_file() or any(out.iterdir())):
@@ -62,13 +62,13 @@ def review(base: str, out: Path, config: Config) -> Review:
     )
 
 
-def record(runs: Sequence[Path], branch: str, config: Config) -> list[Verdict]:
+def record_and_push(runs: Sequence[Path], branch: str, config: Config) -> list[Verdict]:
     """Record runs on top of the remote branch and push them, afresh each time that the branch has moved.
 
     Recording again, where a merge would do, judges each run against all the nights before it.
     """
     repository = _repository_of(config)
-    history, loaded = repository.relative(config.history), [load_run(run) for run in run_sources(runs)]
+    history, loaded = repository.relative(config.history), load_runs(runs)
     tip = repository.fetch(branch)
     for _ in range(PUSH_ATTEMPTS):
         with repository.checked_out(tip) as tree:

@@ -23,6 +23,7 @@ COMMANDS = {
     "plan": "reviewing:plan",
     "import": "importing:import_",
     "stats": "reviewing:stats",
+    "ci": "ci:ci",
 }
 
 
@@ -55,7 +56,11 @@ def _app(names: list[str]) -> typer.Typer:
         if find_spec(f"evalkit.cli.{module}") and hasattr(
             import_module(f"evalkit.cli.{module}"), function
         ):  # WIP
-            app.command(name)(getattr(import_module(f"evalkit.cli.{module}"), function))
+            command = getattr(import_module(f"evalkit.cli.{module}"), function)
+            if isinstance(command, typer.Typer):
+                app.add_typer(command, name=name)
+            else:
+                app.command(name)(command)
     return app
 
 

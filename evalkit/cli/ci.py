@@ -8,7 +8,10 @@ import typer
 from evalkit.cli import options
 from evalkit.cli.output import say
 
+ci = typer.Typer(help="The two steps of a CI job that need git.")
 
+
+@ci.command()
 def review(
     base: Annotated[str, typer.Option("--base", metavar="REF", help="The base branch, such as origin/main.")],
     out: Annotated[Path, typer.Option("--out", metavar="DIR", help="A new folder to write into.")],
@@ -20,12 +23,12 @@ def review(
     Writes DIR/history.jsonl, the history to judge it against. If it changes the model, DIR/base is a
     checkout without the change, to run the old model from.
     """
-    from evalkit.api import ci
+    from evalkit.api.ci import review_change
     from evalkit.api.loading import settle
     from evalkit.plaintext import wrapped
     from evalkit.reporting.ci import github, publish_text
 
-    found = ci.review(base, out, settle(config))
+    found = review_change(base, out, settle(config))
     for finding in found.findings or ["No change to the model, the thresholds, the cases or the history."]:
         say(wrapped(finding))
     say(f"Next: judge it with `--history {found.history}`.")
@@ -36,6 +39,7 @@ def review(
     github.set_output("model_changed", found.base_checkout is not None)
 
 
+@ci.command()
 def record(
     runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Run files, or folders of them.")],
     branch: Annotated[str, typer.Option("--branch", metavar="NAME", help="The branch of origin to push to.")],
@@ -45,14 +49,14 @@ def record(
 
     Exits 0 once they are pushed, whatever their verdicts. This checkout is left as it is.
     """
-    from evalkit.api import ci
+    from evalkit.api.ci import record_and_push
     from evalkit.api.loading import settle
     from evalkit.errors import EvalkitError
     from evalkit.reporting.ci import publish_text
     from evalkit.reporting.summaries.verdict import verdict_line
 
     try:
-        verdicts = ci.record(runs, branch, settle(config))
+        verdicts = record_and_push(runs, branch, settle(config))
     except EvalkitError as error:
         publish_text("Not recorded", [str(error)], level="error")
         raise
