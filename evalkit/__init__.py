@@ -3,6 +3,7 @@
 Each name is imported on first use, so that the command starts quickly.
 """
 
+import sys
 from pkgutil import resolve_name
 from typing import Any
 
@@ -18,14 +19,22 @@ _HOMES = {
     "api.starting": ("init",),
     "config": ("Config", "load_config"),
     "errors": ("EvalkitError", "FileError", "ProviderError", "SetupError"),
-    "records": ("Case", "History", "Reply", "Run", "ToolCall", "Trial", "Verdict"),
+    "graders": ("Grade",),
+    "records": ("Case", "History", "Reply", "Run", "Tool", "ToolCall", "Trial", "Verdict"),
+    "reporting.frames": ("cases_frame", "nights_frame", "trials_frame"),
 }
-_TARGETS = {name: f"evalkit.{module}:{name}" for module, names in _HOMES.items() for name in names}
+_TARGETS = {name: f"evalkit.{module}:{name}" for module, names in _HOMES.items() for name in names} | {
+    "parameters": "evalkit.api.parameters",
+    "plots": "evalkit.reporting.plots",
+    "sections": "evalkit.reporting.sections",
+}
 
 
 def __getattr__(name: str) -> Any:
     if name not in _TARGETS:
         raise AttributeError(f"module 'evalkit' has no attribute '{name}'")
+    if "IPython" in sys.modules:
+        resolve_name("evalkit.reporting.display:attach")()
     return resolve_name(_TARGETS[name])
 
 

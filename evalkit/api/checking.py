@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from concurrent.futures import Executor
-from pathlib import Path
 
 from evalkit import checking, recording
 from evalkit.api.judging import check_baseline_model, check_method, gate, history_path
@@ -20,9 +19,9 @@ def check(
     outage: float | None = None,
     out: StrPath | None = None,
     resume: bool = False,
-    shard: tuple[int, int] | None = None,
+    shard: str | tuple[int, int] | None = None,
     executor: Executor | None = None,
-    progress: bool = False,
+    progress: bool = True,
     history: HistorySource = None,
     record: bool = False,
     method: Method = "evidence",
@@ -38,8 +37,8 @@ def check(
     options = RunOptions(
         filter=filter,
         seed=seed,
-        outage=outage or 0,
-        out=None if out is None else Path(out),
+        outage=outage,
+        out=out,
         resume=resume,
         shard=shard,
         executor=executor,
@@ -77,7 +76,7 @@ def baseline(
     seed: str | None = None,
     history: HistorySource = None,
     executor: Executor | None = None,
-    progress: bool = False,
+    progress: bool = True,
     on_verdict: Callable[[Verdict], None] | None = None,
     **settings: object,
 ) -> list[Verdict]:

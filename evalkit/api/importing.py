@@ -1,15 +1,14 @@
 """Brings in results that evalkit did not draw."""
 
-import logging
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from evalkit.api.loading import StrPath, run_sources
+from evalkit.api.loading import StrPath, logs_among, result_files
 from evalkit.errors import EvalkitError, FileError
-from evalkit.importers import NoResultsError, read_results
+from evalkit.importers import read_results
 from evalkit.importers.batches import Found, distinct_runs
 from evalkit.importers.drafts import Options
 from evalkit.plaintext import listing
@@ -19,8 +18,6 @@ from evalkit.store.run_folder import save_runs
 
 if TYPE_CHECKING:
     import pandas as pd
-
-log = logging.getLogger(__name__)
 
 _FRAME_NAME = "frame"
 
@@ -98,13 +95,7 @@ def _read(source: Path, given: dict[str, Any]) -> Iterator[Found]:
     if not source.is_dir():
         yield from ((source, run) for run in read_results(source, **given))
         return
-    found: list[Found] = []
-    for path in run_sources(source):
-        if isinstance(path, Path) and not is_run_file(path):
-            try:
-                found += ((path, run) for run in read_results(path, **given))
-            except NoResultsError as error:
-                log.warning("passed over %s", error)
+    found = list(logs_among((path for path in result_files(source) if not is_run_file(path)), given))
     if not found:
         raise FileError(source, "holds no results to import. Check the path.")
     yield from found

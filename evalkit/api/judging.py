@@ -11,7 +11,7 @@ from evalkit.api.loading import (
     RunSource,
     load_history,
     load_run,
-    run_sources,
+    load_runs,
     settle,
 )
 from evalkit.config import Config
@@ -65,7 +65,7 @@ def gate_all(
 ) -> list[Verdict]:
     """Judge several runs, or a folder of them, in time order. The options are those of `gate`."""
     settled = settle(config, **settings)
-    loaded = sorted((load_run(run, config=settled) for run in run_sources(runs)), key=lambda run: run.time)
+    loaded = load_runs(runs, config=settled)
     check_method(method)
     if record:
         path = history_path(history, settled)

@@ -1,10 +1,12 @@
 """Turns what a caller has, a path or an object, into settings, a run or a history."""
 
-from collections.abc import Iterable
+import logging
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from evalkit.config import Config, load_config
 from evalkit.errors import FileError
@@ -12,6 +14,8 @@ from evalkit.plaintext import listing
 from evalkit.records import History, Run
 from evalkit.store.history_file import read_history
 from evalkit.store.run_file import is_run_file, read_run
+
+log = logging.getLogger(__name__)
 
 StrPath = str | PathLike[str]
 ConfigSource = Config | StrPath | None
@@ -58,24 +62,39 @@ def load_run(
     return run
 
 
-def run_sources(sources: RunSource | Iterable[RunSource]) -> list[RunSource]:
-    """These runs and files, with each folder replaced by the result files under it."""
+def load_runs(
+    sources: RunSource | Iterable[RunSource], *, config: Config | None = None, **import_options: Any
+) -> list[Run]:
+    """Open runs, files and whole folders, in time order. The options are those of `load_run`."""
     found: list[RunSource] = []
-    for source in [sources] if isinstance(sources, Run | str | PathLike) else sources:
-        if isinstance(source, Run) or not (folder := Path(source)).is_dir():
+    for source in _listed(sources):
+        if isinstance(source, Run) or not Path(source).is_dir():
             found.append(source)
-            continue
-        files = [
-            path
-            for path in sorted(folder.rglob("*"))
-            if path.suffix.lower() in _RESULT_SUFFIXES
-            and path.is_file()
-            and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-        ]
-        if not files:
-            raise FileError(folder, f"holds no results ({', '.join(_RESULT_SUFFIXES)}). Check the path.")
-        found.extend(files)
-    return found
+        else:
+            found += _runs_in(Path(source), import_options)
+    return sorted((load_run(one, config=config, **import_options) for one in found), key=lambda run: run.time)
+
+
+def logs_among(paths: Iterable[Path], import_options: dict[str, Any]) -> Iterator[tuple[Path, Run]]:
+    """The runs in other tools' files. One that holds no results is passed over, with a warning."""
+    from evalkit.importers import NoResultsError, read_results
+
+    for path in paths:
+        try:
+            yield from ((path, run) for run in read_results(path, **import_options))
+        except NoResultsError as error:
+            log.warning("passed over %s", error)
+
+
+def result_files(folder: Path) -> list[Path]:
+    """The files under a folder that may hold results, hidden ones aside."""
+    return [
+        path
+        for path in sorted(folder.rglob("*"))
+        if path.suffix.lower() in _RESULT_SUFFIXES
+        and path.is_file()
+        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+    ]
 
 
 def load_history(source: HistorySource = None, *, config: ConfigSource = None) -> History:
@@ -83,6 +102,22 @@ def load_history(source: HistorySource = None, *, config: ConfigSource = None) -
     if isinstance(source, History):
         return source
     return read_history(settle(config).history if source is None else Path(source))
+
+
+def _listed(sources: RunSource | Iterable[RunSource]) -> Iterable[RunSource]:
+    return [sources] if isinstance(sources, Run | str | PathLike) else sources
+
+
+def _runs_in(folder: Path, import_options: dict[str, Any]) -> list[Run]:
+    ours = {path: is_run_file(path) for path in result_files(folder)}
+    runs = [read_run(path) for path in ours if ours[path]]
+    if logs := [path for path in ours if not ours[path]]:
+        from evalkit.importers.batches import distinct_runs
+
+        runs += distinct_runs(logs_among(logs, import_options))
+    if not runs:
+        raise FileError(folder, "holds no runs. Check the path.")
+    return runs
 
 
 def _only_run(runs: list[Run], path: Path) -> Run:

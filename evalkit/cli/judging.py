@@ -27,8 +27,12 @@ def gate(
     max_error_share: options.MaxErrorShare = None,
     baseline_model: options.BaselineModel = None,
     method: options.MethodName = None,
+    model: options.LogModel = None,
+    time: options.LogTime = None,
     scorer: options.Scorer = None,
     threshold: options.Threshold = None,
+    report: options.Report = None,
+    notebook: options.Notebook = None,
     markdown: options.Markdown = None,
     junit: options.Junit = None,
     csv: options.Csv = None,
@@ -39,18 +43,20 @@ def gate(
     The default method is the band. Exits 0 for a pass, 1 for a fail and 2 when inconclusive.
     """
     from evalkit.api.judging import gate_all
-    from evalkit.api.loading import load_run, run_sources, settle
+    from evalkit.api.loading import load_runs, settle
     from evalkit.records.verdicts import deciding
 
     settled = settle(config, floor=floor, max_error_share=max_error_share)
     verdicts = gate_all(
-        [load_run(source, scorer=scorer, threshold=threshold) for source in run_sources(runs)],
+        load_runs(runs, model=model, time=time, scorer=scorer, threshold=threshold),
         config=settled,
         history=history,
         record=record,
         method=method or "band",
         baseline_model=baseline_model,
     )
+    if report:
+        _render(deciding(verdicts), report, notebook)
     _announce(verdicts, json=json, markdown=markdown, junit=junit, csv=csv)
     raise typer.Exit(deciding(verdicts).exit_code)
 
@@ -85,20 +91,23 @@ def check(
     """
     from evalkit.api import checking
     from evalkit.api.loading import settle
+    from evalkit.api.running import scheduler_executor
 
-    verdict = checking.check(
-        settle(config, model=model, trials=trials, floor=floor, max_error_share=max_error_share),
-        filter=filter,
-        seed=seed,
-        outage=outage,
-        out=out,
-        resume=resume,
-        progress=True,
-        history=history,
-        record=record,
-        method=method or "evidence",
-        baseline_model=baseline_model,
-    )
+    with scheduler_executor(scheduler) as executor:
+        verdict = checking.check(
+            settle(config, model=model, trials=trials, floor=floor, max_error_share=max_error_share),
+            filter=filter,
+            seed=seed,
+            outage=outage,
+            out=out,
+            resume=resume,
+            shard=shard,
+            executor=executor,
+            history=history,
+            record=record,
+            method=method or "evidence",
+            baseline_model=baseline_model,
+        )
     if report:
         _render(verdict, report, notebook)
     _announce([verdict], json=json, markdown=markdown, junit=junit, csv=csv)
@@ -126,17 +135,19 @@ def baseline(
     """Run and record the suite several times, to get a band."""
     from evalkit.api import checking
     from evalkit.api.loading import settle
+    from evalkit.api.running import scheduler_executor
     from evalkit.reporting.summaries.verdict import baseline_text, verdict_json, verdict_line
 
-    verdicts = checking.baseline(
-        settle(config, model=model, trials=trials, floor=floor, max_error_share=max_error_share),
-        runs=runs,
-        restart=restart,
-        seed=seed,
-        history=history,
-        progress=True,
-        on_verdict=lambda verdict: emit(verdict_json(verdict)) if json else say(verdict_line(verdict)),
-    )
+    with scheduler_executor(scheduler) as executor:
+        verdicts = checking.baseline(
+            settle(config, model=model, trials=trials, floor=floor, max_error_share=max_error_share),
+            runs=runs,
+            restart=restart,
+            seed=seed,
+            history=history,
+            executor=executor,
+            on_verdict=lambda verdict: emit(verdict_json(verdict)) if json else say(verdict_line(verdict)),
+        )
     if not json:
         say(f"\n{baseline_text(verdicts)}")
 

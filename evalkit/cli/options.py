@@ -40,6 +40,8 @@ MethodName = Annotated[
     Literal["band", "evidence"] | None, _option("--method", "band|evidence", "How the history is read.")
 ]
 
+LogModel = Annotated[str | None, _option("--model", "ID", "The model, for another tool's results.")]
+LogTime = Annotated[str | None, _option("--time", "ISO", "The time, for another tool's results.")]
 Scorer = Annotated[str | None, _option("--scorer", "NAME", "The scorer to read, in a log that has several.")]
 Threshold = Annotated[
     float | None, _option("--threshold", "X", "The least score that passes, in a log with graded scores.")

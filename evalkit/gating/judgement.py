@@ -3,6 +3,7 @@
 from evalkit.gating import reasons, rules
 from evalkit.gating.baseline import Baseline, baseline_for
 from evalkit.gating.case_results import case_results, largest_drops
+from evalkit.measures import changes_between
 from evalkit.records import (
     Band,
     CaseResult,
@@ -96,14 +97,5 @@ def _decide(failures: list[str], doubts: list[str]) -> tuple[Status, tuple[str, 
 
 
 def _changes(run: Run, night: Night) -> tuple[Change, ...]:
-    before: dict[str, str | None] = {}
-    after: dict[str, str | None] = {}
-    if run.setup and night.setup:  # an imported run says nothing of its set-up
-        before, after = {**night.setup}, {**run.setup.summary()}
-    if run.served_model and night.served_model:
-        before["served model"], after["served model"] = night.served_model, run.served_model
-    return tuple(
-        Change(what=what, before=before.get(what), after=after.get(what))
-        for what in {**before, **after}
-        if before.get(what) != after.get(what)
-    )
+    served = [{"served model": model} if model else {} for model in (night.served_model, run.served_model)]
+    return changes_between(night.setup, run.setup.summary() if run.setup else {}) + changes_between(*served)

@@ -88,7 +88,13 @@ class Repository:
 
     def fetch(self, branch: str) -> str:
         """The commit at the tip of the remote's branch."""
-        self.git("fetch", "--no-tags", REMOTE, f"refs/heads/{branch}")
+        try:
+            self.git("fetch", "--no-tags", REMOTE, f"refs/heads/{branch}")
+        except GitError as error:
+            cure = "Check the name, and that this job may read the repository."
+            raise EvalkitError(
+                f"the branch '{one_line(branch, 80)}' cannot be fetched. {cure} ({error})"
+            ) from None
         return self.git("rev-parse", "FETCH_HEAD")
 
     def commit(self, file: Path, message: str) -> str:

@@ -34,19 +34,22 @@ def _cure(reason: str, run: Run) -> str:
         "" if run.imported_from else f" `evalkit run --resume --out {_file(run)}` draws only what is missing."
     )
     return {
-        "errors": f"Rerun, do not debug: an outage says nothing about the agent.{resume}",
+        "errors": f"An outage says nothing about the agent: rerun, do not debug.{resume}",
         "incomplete": f"Finish the run, or run it again.{resume}",
-        "stale": "Record a fresh run of main with `evalkit gate RUN --record`, and see why the nightly stopped.",
+        "stale": "Record a fresh run of main with `evalkit gate RUN --record`, and fix the nightly job.",
         "new-snapshot": "Review the upgrade with `evalkit compare OLD NEW --report FILE`. To adopt it, record "
-        "three or more runs of it; if it is only renamed, pass `--baseline-model OLD`.",
+        f"three or more runs of it with `{_recording(run)}` and commit the history. "
+        "If it is only renamed, pass `--baseline-model OLD`.",
         "no-baseline": f"{_get_a_band(run)} Or set a floor, with `--floor` or in the config.",
     }.get(reason, "Run it again.")
 
 
 def _get_a_band(run: Run) -> str:
-    if run.imported_from:
-        return "To get a band, record three or more runs of main: `evalkit gate RUN... --record`."
-    return "To get a band, run `evalkit baseline --runs 5` on main."
+    return f"To get a band, record three or more runs of main with `{_recording(run)}`."
+
+
+def _recording(run: Run) -> str:
+    return "evalkit gate RUN... --record" if run.imported_from else "evalkit baseline --runs 5"
 
 
 def _file(run: Run) -> str:

@@ -1,0 +1,65 @@
+"""The command `demo`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from evalkit.cli.output import say
+from evalkit.plaintext import percent, wrapped
+
+if TYPE_CHECKING:
+    from evalkit.api.demo import Demo, PullRequest
+
+
+def demo(
+    folder: Annotated[
+        Path | None, typer.Argument(metavar="DIR", help="Where to build it. Default: ./evalkit-demo.")
+    ] = None,
+) -> None:
+    """Play the whole story on a scripted model, with reports."""
+    from evalkit.api import demo as story
+
+    say(_text(story.demo(folder)))
+
+
+def _text(played: "Demo") -> str:
+    from evalkit.reporting.summaries import comparison, verdict
+    from evalkit.reporting.summaries.run import SCRIPTED
+
+    requests = (played.unchanged.band, played.regressed.band, played.outage)
+    upgrade = comparison.put_in_words(played.upgrade)
+    blocks = [
+        ["", f"The model is a {SCRIPTED}. Every verdict is computed."],
+        ["Ten nights on main", *(f"  {verdict.verdict_line(night)}" for night in played.nights)],
+        [
+            "Three pull requests",
+            *(f"  {verdict.verdict_line(v)}\n    {verdict.put_in_words(v).headline}" for v in requests),
+        ],
+        ["How four gates judge the first two", *_table(played.unchanged, played.regressed)],
+        [wrapped(verdict.put_in_words(played.regressed.check).headline, first="  check says: ")],
+        [
+            "A new model snapshot",
+            *(wrapped(line, first="  ") for line in (upgrade.headline, *upgrade.causes)),
+        ],
+        ["Reports", *(f"  {path}" for path in played.reports.values())],
+        [f"Next: open {played.reports['regression']}, then start your own project with `evalkit init`."],
+    ]
+    return "\n\n".join("\n".join(block) for block in blocks)
+
+
+def _table(unchanged: "PullRequest", regressed: "PullRequest") -> list[str]:
+    gates = ("", "every trial must pass", "the floor alone", "the floor and the band", "check (the evidence)")
+    columns = gates, ("unchanged", *_cells(unchanged)), ("lost its refund paragraph", *_cells(regressed))
+    return [f"  {gate:<25}{left:<35}{right}" for gate, left, right in zip(*columns, strict=True)]
+
+
+def _cells(request: "PullRequest") -> list[str]:
+    run, band = request.band.run, request.band.baseline
+    floor, limit = percent(request.band.thresholds.floor), percent(band.lower_limit if band else None)
+    return [
+        f"{'fail' if run.fails else 'pass'}  {run.passes}/{len(run.trials)} passed",
+        f"{request.floor_alone.verdict}  {percent(run.rate)}, floor {floor}",
+        f"{request.band.verdict}  limit {limit}, in {len(run.trials)} calls",
+        f"{request.check.verdict}  in {len(request.check.run.trials)} calls",
+    ]
