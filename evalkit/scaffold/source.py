@@ -20,7 +20,10 @@ _SCP_STYLE = r"[\w.-]+@([\w.-]+):(?!//)/?(.+)"
 
 def install_source(given: str | None, root: Path) -> tuple[str, list[str]]:
     """What to hand to pip from the repository's root, and anything that the user should know about it."""
-    source = re.sub(r"^[\w.-]+\s*@\s*(?=\S+://)", "", (_installed_from() if given is None else given).strip())
+    source = (_installed_from() if given is None else given).strip()
+    if named := re.fullmatch(r"([\w.-]+(?:\[[\w, -]*\])?)\s*@\s*([\w+]+://.*)", source):  # as for extras
+        url, notes = _from_url(named[2])
+        return f"{named[1]} @ {url}", notes
     if scp := re.fullmatch(_SCP_STYLE, source):  # a runner has no key for ssh
         source = f"https://{scp[1]}/{scp[2]}"
     return _from_url(source) if "://" in source else _from_path(source, root)

@@ -16,10 +16,7 @@ import yaml
 
 # Rendering takes seconds, so a job skips it unless its test is about the report.
 EVALKIT = f"""#!/usr/bin/env bash
-if [ -z "$RENDER" ]; then
-  if [ "$1" = report ]; then exit 0; fi
-  if [ "${{*: -2:1}}" = --report ]; then set -- "${{@:1:$#-2}}"; fi
-fi
+if [ -z "$RENDER" ] && [ "${{*: -2:1}}" = --report ]; then set -- "${{@:1:$#-2}}"; fi
 exec "{sys.executable}" -c 'import sys, evalkit.cli; sys.exit(evalkit.cli.main())' "$@"
 """
 PYTHON = '#!/bin/sh\necho "in ${PWD##*/}: python $*"\n'

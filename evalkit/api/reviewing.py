@@ -1,0 +1,117 @@
+"""Reads results without judging them: one run, two sides, or a whole history."""
+
+from collections.abc import Iterable
+from os import PathLike
+from pathlib import Path
+
+from evalkit import measures, recording
+from evalkit.api.loading import (
+    ConfigSource,
+    HistorySource,
+    RunSource,
+    StrPath,
+    load_history,
+    load_run,
+    load_runs,
+    settle,
+)
+from evalkit.config import Config
+from evalkit.errors import EvalkitError
+from evalkit.plaintext import listing
+from evalkit.records import Exclusion, Run
+from evalkit.records.comparisons import Comparison
+from evalkit.records.measurements import Stats
+from evalkit.records.reviews import HistoryReview
+
+SideSource = RunSource | Iterable[RunSource]
+"""A run, a file that holds one, a folder of one model's runs, or a list of those."""
+
+
+def stats(
+    run: RunSource, *, config: ConfigSource = None, scorer: str | None = None, threshold: float | None = None
+) -> Stats:
+    """Measure a run: its counts, its rate with an interval, pass^k and pass@k, cost and latency.
+
+    Args:
+        run: A run, a run file, or another tool's file that holds one run.
+        config: Its `prices` price a run that was saved without any.
+        scorer, threshold: As for `import_results`.
+    """
+    return measures.stats_of([load_run(run, config=settle(config), scorer=scorer, threshold=threshold)])
+
+
+def compare(
+    a: SideSource,
+    b: SideSource,
+    *,
+    config: ConfigSource = None,
+    max_error_share: float | None = None,
+    scorer: str | None = None,
+    threshold: float | None = None,
+) -> Comparison:
+    """Tell whether B is better or worse than A, on the cases that both share. It writes nothing.
+
+    Args:
+        a: What you have now: a run, its file, a folder of one model's runs, or a list of those.
+        b: The candidate, in any of the same forms.
+        config: Gives `max_error_share` and `prices`.
+        max_error_share: A side with a larger share of errors gets a warning.
+        scorer, threshold: As for `import_results`.
+
+    Raises:
+        EvalkitError: A side mixes models, or the sides share no graded case.
+    """
+    settled = settle(config, max_error_share=max_error_share)
+    runs_a, runs_b = (
+        _load_side(name, side, settled, scorer, threshold) for name, side in (("A", a), ("B", b))
+    )
+    path_a, path_b = (Path(side) if isinstance(side, str | PathLike) else None for side in (a, b))
+    from evalkit.comparison import compare_runs  # slow to import, so a wrong path is named first
+
+    return compare_runs(runs_a, runs_b, max_error_share=settled.max_error_share, paths=(path_a, path_b))
+
+
+def review_history(
+    history: HistorySource = None, *, config: ConfigSource = None, model: str | None = None
+) -> HistoryReview:
+    """Read a history as a whole: its nights, events, drift, weak cases and standing regressions.
+
+    Args:
+        history: A history or its path; by default the config's.
+        config: Gives the history's path and `window`.
+        model: The model to review; by default that of the newest night.
+    """
+    settled = settle(config)
+    loaded = load_history(history, config=settled)
+    from evalkit import drift
+
+    return drift.review(loaded, window=settled.window, model=model)
+
+
+def exclude(run: str, *, why: str, history: StrPath | None = None, config: ConfigSource = None) -> Exclusion:
+    """Set one night aside from every later baseline, by appending a line to the history.
+
+    Args:
+        run: The night's name. Where nights share a name, the error says how to tell them apart.
+        why: The reason, which the history keeps.
+        history: The history's path; by default the config's.
+        config: Gives the history's path.
+    """
+    return recording.exclude_night(settle(config).history if history is None else Path(history), run, why)
+
+
+def _load_side(
+    name: str, side: SideSource, config: Config, scorer: str | None, threshold: float | None
+) -> list[Run]:
+    runs = load_runs(side, config=config, scorer=scorer, threshold=threshold)
+    models = sorted({run.model for run in runs})
+    if len(models) != 1:
+        raise EvalkitError(
+            f"side {name} holds runs of {len(models)} models ({listing(models, 4)}). Name one model's folder."
+            if models
+            else f"side {name} has no runs. Give it at least one."
+        )
+    # A copy of a run, or its shards beside it, would pass for a rerun that agreed.
+    whole = {run.name for run in runs if not run.shard}
+    distinct = {(run.time, run.name, run.tally): run for run in runs if not (run.shard and run.name in whole)}
+    return sorted(distinct.values(), key=lambda run: (run.time, run.name))

@@ -1,0 +1,131 @@
+"""The commands `stats`, `compare`, `history` and `plan`. None of them judges, so none exits 1 or 2."""
+
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from evalkit.cli import options
+from evalkit.cli.output import emit, say
+from evalkit.errors import EvalkitError
+
+if TYPE_CHECKING:
+    from evalkit.records.comparisons import Comparison
+    from evalkit.records.reviews import HistoryReview
+
+log = logging.getLogger(__name__)
+
+NightsOf = Annotated[
+    str | None, typer.Option("--model", metavar="ID", help="Read this model's nights. Default: the newest's.")
+]
+
+
+def stats(
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run file, or another tool's log of one run.")],
+    config: options.ConfigFile = None,
+    scorer: options.Scorer = None,
+    threshold: options.Threshold = None,
+    json: options.Json = False,
+) -> None:
+    """Show a run's rate, pass^k, pass@k, cost and latency."""
+    from evalkit.api import reviewing
+    from evalkit.reporting.summaries.stats import stats_json, stats_text
+
+    measured = reviewing.stats(run, config=config, scorer=scorer, threshold=threshold)
+    if json:
+        emit(stats_json(measured))
+    else:
+        say(stats_text(measured))
+
+
+def compare(
+    a: Annotated[Path, typer.Argument(metavar="A", help="What you have: a run, or a folder of its runs.")],
+    b: Annotated[Path, typer.Argument(metavar="B", help="The candidate: a run, or a folder of its runs.")],
+    config: options.ConfigFile = None,
+    max_error_share: Annotated[
+        float | None, typer.Option(metavar="X", help="Warn when a side's errors exceed this share of trials.")
+    ] = None,
+    scorer: options.Scorer = None,
+    threshold: options.Threshold = None,
+    report: options.Report = None,
+    notebook: options.Notebook = None,
+    markdown: options.Markdown = None,
+    json: options.Json = False,
+) -> None:
+    """Tell whether B is better or worse than A.
+
+    It reads the cases that both share, overall and by kind. It never exits 1 or 2, and writes no history.
+    """
+    from evalkit.api import reviewing
+    from evalkit.reporting.ci import publish_text
+    from evalkit.reporting.summaries.comparison import comparison_json, comparison_text, put_in_words
+
+    _check_notebook(notebook, report)
+    comparison = reviewing.compare(
+        a, b, config=config, max_error_share=max_error_share, scorer=scorer, threshold=threshold
+    )
+    words = put_in_words(comparison)
+    if json:
+        for warning in words.warnings:
+            log.warning(warning)
+        emit(comparison_json(comparison))
+    else:
+        say(comparison_text(comparison))
+    sentences = [*words.warnings, *words.causes, *words.notes, *words.next_steps]
+    publish_text(words.headline, sentences, markdown=markdown)
+    _render(comparison, report, notebook, config)
+
+
+def history(
+    config: options.ConfigFile = None,
+    history: options.HistoryFile = None,
+    model: NightsOf = None,
+    exclude: Annotated[
+        str | None, typer.Option(metavar="RUN", help="Set this night aside from every later baseline.")
+    ] = None,
+    why: Annotated[str | None, typer.Option(metavar="TEXT", help="The reason for --exclude.")] = None,
+    report: options.Report = None,
+    notebook: options.Notebook = None,
+    json: options.Json = False,
+) -> None:
+    """Show the nights, their drift and their regressions.
+
+    With --exclude and --why, it sets one bad night aside instead.
+    """
+    from evalkit.api import reviewing
+    from evalkit.api.loading import settle
+    from evalkit.reporting.summaries import history as summary
+
+    _check_notebook(notebook, report)
+    if exclude is None and why is not None:
+        raise EvalkitError("--why is the reason for an exclusion. Add --exclude RUN, or leave it out.")
+    if exclude is not None:
+        path = history or settle(config).history
+        exclusion = reviewing.exclude(exclude, why=why or "", history=path)
+        if json:
+            emit(summary.exclusion_json(exclusion))
+        else:
+            say(summary.exclusion_text(exclusion, path))
+        if report is None:
+            return
+    review = reviewing.review_history(history, config=config, model=model)
+    if exclude is None and json:
+        emit(summary.history_json(review))
+    elif exclude is None:
+        say(summary.history_text(review))
+    _render(review, report, notebook, config)
+
+
+def _check_notebook(notebook: Path | None, report: Path | None) -> None:
+    if notebook and not report:
+        raise EvalkitError("--notebook chooses the notebook of a report. Add --report FILE.")
+
+
+def _render(
+    subject: "Comparison | HistoryReview", out: Path | None, notebook: Path | None, config: Path | None
+) -> None:
+    if out:
+        from evalkit.api.reports import report
+
+        log.info("Report: %s", report(subject, out, notebook=notebook, config=config))

@@ -1,0 +1,28 @@
+"""Makes results show as HTML in a notebook cell. Records may not import reporting, so it is attached here."""
+
+from evalkit.records import History, Run, Verdict
+from evalkit.records.comparisons import Comparison
+from evalkit.records.reviews import HistoryReview
+
+Displayed = Run | Verdict | Comparison | History | HistoryReview
+
+
+def attach() -> None:
+    for record_type in Displayed.__args__:
+        record_type._repr_html_ = as_html
+
+
+def as_html(record: Displayed) -> str:
+    """The top of the record's report."""
+    from evalkit.reporting import markup, sections  # these load matplotlib
+
+    if isinstance(record, Run):
+        return markup.standalone(sections.run.overview(record))
+    if isinstance(record, History):
+        return markup.standalone(sections.history.overview(record))
+    if isinstance(record, Verdict):
+        return markup.standalone(sections.run.summary(record, linked=False), sections.run.control_chart(record))
+    if isinstance(record, Comparison):
+        top = sections.comparison.summary(record, linked=False)
+        return markup.standalone(top, sections.comparison.kinds(record, linked=False))
+    return markup.standalone(sections.history.summary(record), sections.history.control_chart(record))

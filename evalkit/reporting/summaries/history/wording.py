@@ -1,0 +1,126 @@
+"""The sentences that every output of a history's review shares. Each output escapes them its own way."""
+
+from collections.abc import Iterator, Sequence
+
+from evalkit.estimates.trends import MIN_NIGHTS
+from evalkit.gating.rules import MIN_BASELINE_RUNS
+from evalkit.plaintext import count, listing, one_line, percent
+from evalkit.records.reviews import CaseRecord, Event, HistoryReview, RedSpell, Regression
+from evalkit.reporting.summaries.layout import rate_of, signed, signed_range
+from evalkit.reporting.summaries.verdict import Wording
+from evalkit.reporting.summaries.verdict.phrases import name_of, points
+
+REGRESSIONS_NAMED = 5
+GET_A_HISTORY = (
+    "Run `evalkit baseline --runs 10`, or record runs that you have: `evalkit gate RUN... --record`."
+)
+
+
+def put_in_words(review: HistoryReview) -> Wording:
+    return Wording(
+        headline=_headline(review),
+        causes=tuple(_causes(review)),
+        warnings=(),
+        notes=tuple(_notes(review)),
+        next_steps=tuple(_next_steps(review)),
+    )
+
+
+def describe_event(event: Event) -> str:
+    what = {"snapshot": "New snapshot", "restart": "Restart", "exclusion": "Excluded", "outage": "Outage"}
+    return f"{what[event.what]}: {one_line(event.detail, 200)}"
+
+
+def describe_regression(regression: Regression) -> str:
+    name = one_line(regression.name, 60)
+    who = {"suite": "The suite", "kind": f"Kind {name}", "case": f"Case {name}"}[regression.scope]
+    before = rate_of(regression.rate_before, regression.passes_before, regression.graded_before)
+    after = rate_of(regression.rate_after, regression.passes_after, regression.graded_after)
+    changed = [
+        f"commit {one_line(change.after or 'unknown', 12)}" if change.what == "commit" else change.what
+        for change in regression.changes
+    ]
+    new = f" New that night: {listing(changed)}." if changed else ""
+    return f"{who} fell from {before} to {after}, starting with {name_of(regression.since)}.{new}"
+
+
+def _open_spell(review: HistoryReview) -> RedSpell | None:
+    """The failed nights up to now, unless the last of them has since been set aside."""
+    spell = review.red_spells[-1] if review.red_spells else None
+    if spell is None or spell.ended_by:
+        return None
+    newest = spell.nights[-1]
+    return spell if not newest.conclusive or newest in review.tracked[-1:] else None
+
+
+def _headline(review: HistoryReview) -> str:
+    if not review.nights:
+        return "Empty: no night has been recorded."
+    drift, spell = review.drift, _open_spell(review)
+    scopes = [regression.scope for regression in review.regressions]
+    fallen = ["the suite"] * ("suite" in scopes) + [
+        count(scopes.count(s), s) for s in ("kind", "case") if s in scopes
+    ]
+    findings = [
+        f"Drifting: the rate slid {points(-drift.change)} in {len(drift.nights)} nights."
+        if drift and drift.flagged
+        else "",
+        f"Regressed: {', '.join(fallen)}." if fallen else "",
+        f"Failing: since {name_of(spell.nights[0])}." if spell else "",
+    ]
+    if any(findings):
+        return " ".join(filter(None, findings))
+    if drift:
+        return "Steady: no drift, and no standing regression."
+    return "No standing regression; too few nights to judge drift."
+
+
+def _causes(review: HistoryReview) -> Iterator[str]:
+    if drift := review.drift:
+        weekly = "" if drift.per_week is None else f", or {signed(drift.per_week)} a week"
+        yield (
+            f"Over the last {len(drift.nights)} nights the trend went from {percent(drift.fitted[0])} to "
+            f"{percent(drift.fitted[-1])}: {signed(drift.change)} points (95% interval "
+            f"{signed_range(drift.interval)}){weekly}."
+        )
+        if not drift.flagged and drift.interval[1] < 0:
+            yield "That is worth watching, but a steady suite that is looked at nightly shows as much now and then."
+    elif review.model:
+        usable = count(len(review.tracked), "usable night")
+        yield f"{one_line(review.model, 80)} has {usable}, and a trend needs {MIN_NIGHTS}."
+    yield from map(describe_regression, review.regressions[:REGRESSIONS_NAMED])
+    if rest := [regression.name for regression in review.regressions[REGRESSIONS_NAMED:]]:
+        yield f"Also fallen: {listing(rest, 5)}."
+    if spell := _open_spell(review):
+        reasons = [*{reason: None for night in spell.nights for reason in night.reasons}]
+        yield f"The gate failed the last {count(len(spell.nights), 'judged night')} ({listing(reasons)})."
+
+
+def _notes(review: HistoryReview) -> Iterator[str]:
+    nights = count(min(review.window, len(review.tracked)), "night")
+    if review.flaky:
+        yield f"Flakiest over the last {nights}: {_with_counts(review.flaky)}."
+    if review.never_pass:
+        yield f"Never passed in the last {nights}: {_with_counts(review.never_pass)}."
+    if others := sorted({night.model for night in review.nights} - {review.model}):
+        yield f"The findings are about {one_line(review.model or '', 80)}. `--model` reviews {listing(others, 4)}."
+
+
+def _with_counts(records: Sequence[CaseRecord]) -> str:
+    return listing([f"{one_line(r.case, 50)} ({r.passes:,}/{r.graded:,})" for r in records], most=5)
+
+
+def _next_steps(review: HistoryReview) -> Iterator[str]:
+    drifting = review.drift and review.drift.flagged
+    if len(review.tracked) < MIN_BASELINE_RUNS:
+        yield f"The gate needs {MIN_BASELINE_RUNS} usable nights for a band. {GET_A_HISTORY}"
+    elif drifting or review.regressions:
+        yield "The baseline follows a fall down, so the gate will stop seeing it. Set a run from before it beside the newest with `evalkit compare OLD NEW`."
+        yield 'If the fall is intended, accept it: `evalkit baseline --runs 5 --restart "why"`.'
+    elif _open_spell(review):
+        yield "Read the failed night's report: `evalkit report RUN`."
+        yield 'If that night was not the agent\'s fault, set it aside: `evalkit history --exclude RUN --why "why"`.'
+    elif review.never_pass:
+        yield "Check the expected answers of the cases that never pass: they cannot show a regression."
+    else:
+        yield "Nothing to do. `evalkit plan` says what this suite can detect."
