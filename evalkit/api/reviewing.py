@@ -1,4 +1,4 @@
-"""Reads results without judging them: one run, two sides, or a whole history."""
+"""Reads results without judging them: one run, two sides, a whole history, or what a suite can detect."""
 
 from collections.abc import Iterable
 from os import PathLike
@@ -21,10 +21,13 @@ from evalkit.plaintext import listing
 from evalkit.records import Exclusion, Run
 from evalkit.records.comparisons import Comparison
 from evalkit.records.measurements import Stats
+from evalkit.records.plans import Plan
 from evalkit.records.reviews import HistoryReview
 
 SideSource = RunSource | Iterable[RunSource]
 """A run, a file that holds one, a folder of one model's runs, or a list of those."""
+
+FEWEST_SIMULATIONS, MOST_SIMULATIONS = 80, 100_000
 
 
 def stats(
@@ -98,6 +101,58 @@ def exclude(run: str, *, why: str, history: StrPath | None = None, config: Confi
         config: Gives the history's path.
     """
     return recording.exclude_night(settle(config).history if history is None else Path(history), run, why)
+
+
+def plan(
+    config: ConfigSource = None,
+    *,
+    history: HistorySource = None,
+    model: str | None = None,
+    filter: str | Iterable[str] | None = None,
+    trials: int | None = None,
+    simulations: int | None = None,
+    seed: int = 0,
+    **settings: object,
+) -> Plan:
+    """Simulate each gate on nights like the history's: its false alarms, the drop it catches, and its calls.
+
+    It calls no model and writes nothing. Progress goes to the `evalkit` logger.
+
+    Args:
+        config: Gives the suite, the history's path and the gate's settings.
+        history: A history or its path; by default the config's.
+        model: Whose nights to read; by default the config's model, or else the newest night's.
+        filter: Suites or kinds to plan beside the full suite; by default `smoke`, where there is one.
+        trials: Trials a case, in place of the config's. Half and twice as many are tried too.
+        simulations: Unchanged runs behind each figure; by default 600, and fewer for a large suite.
+        seed: The same seed gives the same plan.
+        **settings: Config keys to replace, such as `floor=0.8`.
+
+    Raises:
+        EvalkitError: The history has under three usable nights, or a filter matches nothing.
+    """
+    if simulations is not None and not FEWEST_SIMULATIONS <= simulations <= MOST_SIMULATIONS:
+        allowed = f"from {FEWEST_SIMULATIONS} to {MOST_SIMULATIONS:,}"
+        raise EvalkitError(f"--simulations is {simulations:,}, but it should be {allowed}.")
+    if seed < 0:
+        raise EvalkitError(f"--seed is {seed}, but it should be 0 or more.")
+    settled = settle(config, trials=trials, **settings)
+    loaded = load_history(history, config=settled)
+    if model is None and any(night.model == settled.model for night in loaded.nights):
+        model = settled.model
+    from evalkit.planning import make_plan
+    from evalkit.suite import load_suite
+
+    return make_plan(
+        loaded,
+        load_suite(settled).cases if settled.cases.exists() else (),
+        settled,
+        model=model,
+        filters=None if filter is None else [filter] if isinstance(filter, str) else list(filter),
+        trials=trials,
+        simulations=simulations,
+        seed=seed,
+    )
 
 
 def _load_side(

@@ -117,6 +117,47 @@ def history(
     _render(review, report, notebook, config)
 
 
+def plan(
+    config: options.ConfigFile = None,
+    history: options.HistoryFile = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="ID", help="Read this model's nights, in place of the config's.")
+    ] = None,
+    filter: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Also plan this suite or kind; repeat for more. Default: smoke."),
+    ] = None,
+    trials: options.Trials = None,
+    floor: options.Floor = None,
+    simulations: Annotated[
+        int | None, typer.Option(metavar="N", help="Unchanged runs behind each row. Default: up to 600.")
+    ] = None,
+    seed: Annotated[int, typer.Option(metavar="N", help="Seed the simulation.")] = 0,
+    json: options.Json = False,
+) -> None:
+    """Tell what this suite can detect, and at what cost.
+
+    It simulates each gate on nights like the history's. It calls no model, and writes nothing.
+    """
+    from evalkit.api import reviewing
+    from evalkit.reporting.summaries.plan import plan_json, plan_text
+
+    planned = reviewing.plan(
+        config,
+        history=history,
+        model=model,
+        filter=filter or None,
+        trials=trials,
+        simulations=simulations,
+        seed=seed,
+        floor=floor,
+    )
+    if json:
+        emit(plan_json(planned))
+    else:
+        say(plan_text(planned))
+
+
 def _check_notebook(notebook: Path | None, report: Path | None) -> None:
     if notebook and not report:
         raise EvalkitError("--notebook chooses the notebook of a report. Add --report FILE.")

@@ -1,0 +1,142 @@
+"""The sentences that every output of a plan shares."""
+
+from collections.abc import Iterator
+
+from evalkit.plaintext import count, listing, one_line, percent
+from evalkit.records.plans import USEFUL_DROP, Estimate, Growth, Outlook, Plan, SuitePlan
+from evalkit.reporting.summaries.verdict import Wording
+from evalkit.reporting.summaries.verdict.phrases import points
+
+SETTLED_NIGHTS = 10
+MANY_FALSE_ALARMS = 0.05
+
+_NAMES = {"band": "the band", "evidence": "the evidence method", "check": "`check`"}
+_REASONS = {
+    "floor": "the floor",
+    "critical": "critical cases",
+    "band": "the lower limit",
+    "collapsed": "collapsed cases",
+    "evidence": "the evidence",
+}
+_CURES = {
+    "floor": "The floor is too near the usual rate: lower it, or add cases or trials.",
+    "critical": "A critical case must never miss: make it reliable, or drop its mark.",
+}
+
+
+def put_in_words(plan: Plan) -> Wording:
+    return Wording(
+        headline=f"On the full suite, {_how_it_does(plan.full.outlook('check', plan.trials))}",
+        causes=(
+            f"At {count(plan.trials, 'trial')}, {_how_it_does(plan.full.outlook('band', plan.trials))}",
+            *(_too_small(plan, suite) for suite in plan.suites if plan.is_too_small_for_a_band(suite)),
+            *map(_growth, plan.growth),
+        ),
+        warnings=tuple(_warnings(plan)),
+        notes=tuple(_notes(plan)),
+        next_steps=tuple(_next_steps(plan)),
+    )
+
+
+def suite_name(suite: SuitePlan) -> str:
+    return "The full suite" if suite.filter is None else f"The '{one_line(suite.filter, 60)}' suite"
+
+
+def _how_it_does(outlook: Outlook) -> str:
+    catches = f"a drop of {points(outlook.drop.value)}" if outlook.drop else "no drop"
+    alarms = outlook.false_alarms
+    fails = percent(alarms.value) if alarms.value else f"under {percent(alarms.interval[1])}"
+    return (
+        f"{_NAMES[outlook.method]} catches {catches} four times in five, takes {outlook.calls.value:,.0f} "
+        f"calls, and fails {fails} of unchanged runs."
+    )
+
+
+def _too_small(plan: Plan, suite: SuitePlan) -> str:
+    drop = suite.outlook("band", plan.trials).drop
+    needs = f"needs a drop of {points(drop.value)}" if drop else "catches no drop reliably"
+    return (
+        f"{suite_name(suite)} is too small or too noisy for a band, which {needs} there; "
+        f"a useful one sees {USEFUL_DROP * 100:.0f}."
+    )
+
+
+def _growth(growth: Growth) -> str:
+    answer = {
+        "cases": "more cases help more than more trials",
+        "trials": "more trials help more than more cases",
+        "either": "cases and trials help about equally",
+        "neither": "neither cases nor trials clearly help",
+    }[growth.helps_more]
+    return (
+        f"For {_NAMES[growth.method]}, {answer}: the drop goes from {_drop(growth.now)} to "
+        f"{_drop(growth.more_cases)} with twice the cases, or {_drop(growth.more_trials)} with twice the trials."
+    )
+
+
+def _drop(drop: Estimate | None) -> str:
+    return points(drop.value) if drop else "out of reach"
+
+
+def _warnings(plan: Plan) -> Iterator[str]:
+    if len(plan.nights) < SETTLED_NIGHTS:
+        yield (
+            f"{count(len(plan.nights), 'night')} say little of how nights vary, so these figures lean on "
+            f"assumptions. Plan again at {SETTLED_NIGHTS}."
+        )
+    if failed := [night.run for night in plan.nights if night.verdict == "fail"]:
+        yield (
+            f"The baseline holds {count(len(failed), 'failed night')} ({listing(failed, 3)}). Any real "
+            "regression in it counts as noise here, and makes the suite look blunter than it is."
+        )
+    for suite in plan.suites:
+        by_reason = suite.outlook("check", plan.trials).false_alarms_by_reason
+        for reason, cure in _CURES.items():
+            unproven = reason == "critical" and plan.unfailed_critical_trials
+            if by_reason.get(reason, 0) > MANY_FALSE_ALARMS and not unproven:
+                yield (
+                    f"{suite_name(suite)} fails {percent(by_reason[reason])} of unchanged checks on "
+                    f"{_REASONS[reason]}, which also flatters the drops that it catches. {cure}"
+                )
+
+
+def _notes(plan: Plan) -> Iterator[str]:
+    yield (
+        "A drop is spread over the cases, and a loss is a share of one kind's passes. Each is the smallest "
+        "that fails four runs in five."
+    )
+    yield (
+        f"Brackets are 95% intervals for the sampling error of {plan.simulations:,} simulated unchanged runs a "
+        "row; `--simulations` narrows them. They do not cover a future that is unlike these nights."
+    )
+    outlooks = [plan.full.outlook(method, plan.trials) for method in ("band", "evidence", "check")]
+    if causes := [_causes_of(outlook) for outlook in outlooks if outlook.false_alarms.value]:
+        yield f"False alarms on the full suite at {count(plan.trials, 'trial')}: {'; '.join(causes)}."
+    if plan.unfailed_critical_trials and any("critical" in one.false_alarms_by_reason for one in outlooks):
+        yield (
+            f"The critical cases passed all {plan.unfailed_critical_trials:,} of their trials. Their false "
+            "alarms are the rare misses that so few trials cannot rule out."
+        )
+    if plan.new_cases:
+        yield f"Left out, {count(len(plan.new_cases), 'case')} with no history: {listing(plan.new_cases, 4)}."
+
+
+def _causes_of(outlook: Outlook) -> str:
+    shares = outlook.false_alarms_by_reason.items()
+    return f"{outlook.method}, " + " and ".join(
+        f"{percent(share)} from {_REASONS[why]}" for why, share in shares
+    )
+
+
+def _next_steps(plan: Plan) -> Iterator[str]:
+    band, check = (plan.full.outlook(method, plan.trials).drop for method in ("band", "check"))
+    if check and (band is None or check.is_under(band)):
+        yield "Gate pull requests with `evalkit check`: it sees smaller drops here than the band does."
+    elif band and (check is None or band.is_under(check)):
+        yield "The band sees smaller drops here than `check` does. Weigh that against their false alarms."
+    elif band:
+        yield "The band and `check` see drops of about one size here. Choose by false alarms and calls."
+    else:
+        yield "Add cases that the agent usually passes: only those can show a drop."
+    if all(growth.helps_more in ("cases", "either") for growth in plan.growth):
+        yield "To see smaller drops, add cases before trials: they also cover more of the product."
