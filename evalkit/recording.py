@@ -56,7 +56,8 @@ def check_recordable(run: Run, history: History) -> None:
         raise FileError(
             history.path or "the history",
             f"is the history of the suite '{listing(others)}', and run '{name}' is of "
-            f"'{one_line(run.suite_name, 80)}'. Give each suite its own history, or correct `name` in the config.",
+            f"'{one_line(run.suite_name, 80)}'. "
+            "Give each suite its own history, or correct `name` in the config.",
         )
 
 

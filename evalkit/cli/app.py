@@ -1,7 +1,6 @@
 """The list of commands, and the hand-over to one of them."""
 
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -53,9 +52,7 @@ def _app(names: list[str]) -> typer.Typer:
     app.callback()(_evalkit)
     for name in names:
         module, function = COMMANDS[name].split(":")
-        if find_spec(f"evalkit.cli.{module}") and hasattr(
-            import_module(f"evalkit.cli.{module}"), function
-        ):  # WIP
+        if hasattr(import_module(f"evalkit.cli.{module}"), function):  # WIP
             command = getattr(import_module(f"evalkit.cli.{module}"), function)
             if isinstance(command, typer.Typer):
                 app.add_typer(command, name=name)

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 def gate(
     runs: Annotated[
-        list[Path], typer.Argument(metavar="RUN...", help="Run files, other tools' logs, or folders of them.")
+        list[Path], typer.Argument(metavar="RUN", help="Run files, other tools' logs, or folders of them.")
     ],
     config: options.ConfigFile = None,
     history: options.HistoryFile = None,
@@ -46,6 +46,7 @@ def gate(
     from evalkit.api.loading import load_runs, settle
     from evalkit.records.verdicts import deciding
 
+    options.check_notebook(notebook, report)
     settled = settle(config, floor=floor, max_error_share=max_error_share)
     verdicts = gate_all(
         load_runs(runs, model=model, time=time, scorer=scorer, threshold=threshold),
@@ -93,6 +94,7 @@ def check(
     from evalkit.api.loading import settle
     from evalkit.api.running import scheduler_executor
 
+    options.check_notebook(notebook, report)
     with scheduler_executor(scheduler) as executor:
         verdict = checking.check(
             settle(config, model=model, trials=trials, floor=floor, max_error_share=max_error_share),

@@ -5,6 +5,8 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from evalkit.errors import EvalkitError
+
 
 def _option(flag: str, metavar: str | None, text: str) -> Any:
     return typer.Option(flag, metavar=metavar, help=text, show_default=False)
@@ -54,3 +56,8 @@ Markdown = Annotated[
 ]
 Junit = Annotated[Path | None, _option("--junit", "FILE", "Write JUnit XML for a test dashboard.")]
 Csv = Annotated[Path | None, _option("--csv", "FILE", "Write each case's result as CSV.")]
+
+
+def check_notebook(notebook: Path | None, report: Path | None) -> None:
+    if notebook and not report:
+        raise EvalkitError("--notebook chooses the notebook of a report. Add --report FILE.")

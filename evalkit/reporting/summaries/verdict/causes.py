@@ -47,10 +47,12 @@ def _against_the_band(verdict: Verdict, relation: str) -> str:
     if verdict.new_cases:
         known = [result for result in verdict.cases if not result.new]
         counts = f"{sum(r.passes for r in known):,}/{sum(r.graded for r in known):,}"
-        rate = f"The rate of the {count(len(known), 'case')} with a history, {percent(verdict.compared_rate)} ({counts}),"
+        cases = count(len(known), "case")
+        rate = f"The rate of the {cases} with a history, {percent(verdict.compared_rate)} ({counts}),"
     return (
         f"{rate} {relation} the lower limit of {percent(band.lower_limit)}. "
-        f"The last {count(band.runs, 'night')} averaged {percent(band.mean)}, give or take {points(band.noise)}."
+        f"The last {count(band.runs, 'night')} averaged {percent(band.mean)}, "
+        f"give or take {points(band.noise)}."
     )
 
 
@@ -125,7 +127,8 @@ def _no_band(verdict: Verdict) -> str:
 
 def _grounds_for_a_pass(verdict: Verdict) -> Iterator[str]:
     if finding := verdict.evidence:
-        yield f"The rate is {_rate(verdict)}, and {count(len(verdict.run.trials), 'call')} showed no new drop."
+        calls = count(len(verdict.run.trials), "call")
+        yield f"The rate is {_rate(verdict)}, and {calls} showed no new drop."
         if finding.unseen_drop is None:
             yield "With so little data, even a large drop could have gone unseen."
         else:

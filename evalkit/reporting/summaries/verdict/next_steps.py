@@ -30,9 +30,8 @@ def _after_a_failure(verdict: Verdict) -> tuple[str, ...]:
 
 
 def _cure(reason: str, run: Run) -> str:
-    resume = (
-        "" if run.imported_from else f" `evalkit run --resume --out {_file(run)}` draws only what is missing."
-    )
+    command = f"evalkit {'check' if run.adaptive else 'run'} --resume --out {_file(run)}"
+    resume = "" if run.imported_from else f" `{command}` draws only what is missing."
     return {
         "errors": f"An outage says nothing about the agent: rerun, do not debug.{resume}",
         "incomplete": f"Finish the run, or run it again.{resume}",

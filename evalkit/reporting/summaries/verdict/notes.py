@@ -33,6 +33,9 @@ def notes(verdict: Verdict) -> tuple[str, ...]:
         "Both passed and failed in this run": verdict.unstable,
     }
     said = [f"{label}: {listing(names, most=6)}." for label, names in lists.items() if names]
+    models = sorted({night.model for night in verdict.history.nights})
+    if models and verdict.run.model not in models and verdict.verdict == "fail":
+        said.append(f"This model is new to the history, which holds {listing(models, most=4)}.")
     if verdict.baseline_model:
         said.append(f"Read against the nights of {one_line(verdict.baseline_model, 80)}.")
     if verdict.recorded:

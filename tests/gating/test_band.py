@@ -1,0 +1,114 @@
+"""The band's arithmetic, and the rules that fail a run."""
+
+import statistics
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from evalkit.gating import judge, rules
+from evalkit.records import History
+from tests.builders import history_of, run_of, spread, steady, thresholds
+
+NIGHTS = [0.880, 0.885, 0.905, 0.910, 0.925, 0.875, 0.850, 0.895, 0.900, 0.885]
+
+
+def at_rate(rate, day):
+    return run_of(spread(round(rate * 200)), day=day)
+
+
+@pytest.fixture(scope="module")
+def ten_nights():
+    return history_of(*(at_rate(rate, day) for day, rate in enumerate(NIGHTS)), floor=0.75)
+
+
+def test_the_worked_example_gives_each_nights_limit(ten_nights):
+    limits = [round(night.baseline.lower_limit, 4) for night in ten_nights.nights[3:]]
+    assert limits == [0.8389, 0.8465, 0.8547, 0.8502, 0.8362, 0.8411, 0.8451]
+    assert [night.baseline for night in ten_nights.nights[:3]] == [None] * 3
+    assert [night.verdict for night in ten_nights.nights] == ["pass"] * 6 + ["fail"] + ["pass"] * 3
+
+
+@pytest.mark.parametrize(("rate", "reasons"), [(0.875, ()), (0.83, ("band",)), (0.7, ("floor", "band"))])
+def test_the_worked_example_judges_a_run_after_all_ten(ten_nights, rate, reasons):
+    verdict = judge(at_rate(rate, 10), ten_nights, thresholds(floor=0.75))
+    band = verdict.baseline
+    figures = [round(figure, 4) for figure in (band.mean, band.sd, band.noise, band.lower_limit)]
+    assert (band.runs, figures) == (10, [0.8910, 0.0209, 0.0231, 0.8448])
+    assert (verdict.reasons, verdict.exit_code) == (reasons, 1 if reasons else 0)
+
+
+def test_the_worked_example_widens_the_band_for_a_smoke_run():
+    smoke = [spread(passes, cases=12, kind="smoke") for passes in (54, 52, 56, 55, 53, 54, 52, 56, 55, 53)]
+    history = history_of(
+        *(run_of(part | spread(100, cases=28), day=day) for day, part in enumerate(smoke)), floor=0.5
+    )
+    band = judge(run_of(smoke[0], day=10, filter="smoke"), history, thresholds()).baseline
+    figures = [round(figure, 4) for figure in (band.mean, band.sd, band.noise, band.lower_limit)]
+    assert figures == [0.9, 0.0248, 0.0406, 0.8188]
+
+
+@given(st.lists(st.floats(0, 1), min_size=2, max_size=30))
+def test_the_deviation_is_the_standard_librarys(rates):
+    assert rules.sample_deviation(rates) == pytest.approx(statistics.stdev(rates), abs=1e-12)
+
+
+def test_each_case_weighs_the_same_and_errors_weigh_nothing():
+    verdict = judge(
+        run_of({"a": "P" * 30, "b": "FE", "c": "E"}), History(), thresholds(floor=0, max_error_share=0.1)
+    )
+    assert (verdict.rate, verdict.ungraded, verdict.verdict) == (0.5, ["c"], "pass")
+
+
+@pytest.mark.parametrize(
+    ("passes", "floor", "status"), [(150, 0.75, "pass"), (149, 0.75, "fail"), (0, 0, "pass")]
+)
+def test_a_rate_that_equals_the_floor_meets_it_and_zero_is_a_floor(passes, floor, status):
+    assert judge(run_of(spread(passes)), History(), thresholds(floor=floor)).verdict == status
+
+
+def test_one_collapsed_case_fails_a_run_whose_rate_is_in_the_band():
+    others = spread(441, cases=49, trials=10)
+    history = steady(others | {"solid": "P" * 10})
+    verdict = judge(run_of(others | {"solid": "F" * 10}, day=5), history, thresholds())
+    assert verdict.reasons == ("collapsed",)
+    assert [result.case for result in verdict.cases if result.collapsed] == ["solid"]
+
+
+@pytest.mark.parametrize(
+    ("before", "nights", "now"),
+    [("PPPP", 3, "FFF"), ("PPPPF", 5, "FFFFF"), ("PPPPP", 5, "FF"), ("PPPPP", 5, "FFFFP")],
+)
+def test_a_case_short_of_any_condition_has_not_collapsed(before, nights, now):
+    history = steady(spread(180) | {"x": before}, nights)
+    assert judge(run_of(spread(180) | {"x": now}, day=nights), history, thresholds()).verdict == "pass"
+
+
+@pytest.mark.parametrize("others", ["PPPPP", "EEEEE"])
+def test_a_critical_case_that_fails_once_fails_the_run_even_in_an_outage(others):
+    verdict = judge(run_of({"a": others, "key": "PPPPF"}, critical=["key"]), History(), thresholds(floor=0.5))
+    assert (verdict.verdict, verdict.reasons) == ("fail", ("critical",))
+    assert verdict.conclusive == (others == "PPPPP")
+
+
+def test_a_failure_that_main_shares_still_fails_and_is_labelled():
+    broken = spread(100) | {"key": "FFPPP"}
+    history = steady(broken, critical=["key"])
+    verdict = judge(run_of(broken, day=5, critical=["key"]), history, thresholds(floor=0.75))
+    assert verdict.reasons == verdict.also_failing_on_main == ("floor", "critical")
+
+
+def test_the_five_largest_drops_are_ranked_without_the_flaky_cases():
+    usual = {f"c{lost}": "P" * 10 for lost in range(8)}
+    history = history_of(*(run_of(usual | {"coin": "PF"[day % 2] * 10}, day=day) for day in range(5)))
+    now = {f"c{lost}": "P" * (10 - lost) + "F" * lost for lost in range(8)} | {"coin": "F" * 10}
+    verdict = judge(run_of(now, day=5), history, thresholds())
+    assert [result.case for result in verdict.drops] == ["c7", "c6", "c5", "c4", "c3"]
+    assert verdict.flaky == ["coin"]
+    assert verdict.unstable == [f"c{lost}" for lost in range(1, 8)]
+
+
+@pytest.mark.parametrize(("share", "meets"), [(0.66, True), (0.67, False)])
+def test_two_of_three_meets_a_pass_share_of_66_percent(share, meets):
+    (result,) = judge(run_of({"a": "PPF"}), History(), thresholds(pass_share=share)).cases
+    assert result.meets_pass_share is meets

@@ -1,0 +1,81 @@
+"""The evidence method on finished runs. Its error rates are tested with the estimates."""
+
+import pytest
+
+from evalkit.gating import judge
+from tests.builders import history_of, run_of, steady, thresholds
+
+KINDS = ("refund", "order", "address", "stock", "chat")
+USUAL = {f"{kind}-{row}": "PPPFF" if row == 0 else "PPPPP" for kind in KINDS for row in range(8)}
+REFUNDS_HURT = USUAL | {f"refund-{row}": "PPFFF" for row in range(8)}
+
+
+def weighed(results, history, *, recording=False, critical=(), **settings):
+    run = run_of(results, day=len(history.nights), critical=critical)
+    return judge(run, history, thresholds(**settings), method="evidence", recording=recording)
+
+
+def nights(*results):
+    return history_of(*(run_of(night, day=day) for day, night in enumerate(results)))
+
+
+def test_an_unchanged_run_passes_and_says_what_could_have_gone_unseen():
+    verdict = weighed(USUAL, steady(USUAL, 10))
+    assert (verdict.verdict, verdict.method) == ("pass", "evidence")
+    assert 0 < verdict.evidence.unseen_drop < 0.2
+
+
+def test_a_hurt_kind_is_named():
+    verdict = weighed(REFUNDS_HURT, steady(USUAL, 10))
+    assert (verdict.reasons, verdict.evidence.kind) == (("evidence",), "refund")
+    assert {result.kind for result in verdict.evidence.cases} == {"refund"}
+
+
+def test_two_broken_cases_that_the_band_misses_are_caught():
+    flaky = USUAL | {f"{kind}-{row}": "PPPFF" for kind in KINDS for row in (1, 2)}
+    history, now = steady(flaky, 10), flaky | {"order-5": "FFFFP", "chat-6": "FFFFP"}
+    assert judge(run_of(now, day=10), history, thresholds()).verdict == "pass"
+    assert {result.case for result in weighed(now, history).evidence.cases} == {"order-5", "chat-6"}
+
+
+def test_one_trial_a_case_is_enough_for_a_large_drop():
+    now = {case: "F" if case.startswith("refund") else "P" for case in USUAL}
+    assert weighed(now, steady(USUAL, 10)).reasons == ("evidence",)
+
+
+def test_a_drop_that_main_still_has_passes_and_names_the_night_it_began():
+    verdict = weighed(REFUNDS_HURT, nights(*[USUAL] * 8, *[REFUNDS_HURT] * 2))
+    assert verdict.verdict == "pass"
+    assert verdict.evidence.inherited.since.run == "day-8"
+    assert {result.kind for result in verdict.evidence.inherited.cases} == {"refund"}
+
+
+def test_a_further_drop_on_top_of_mains_fails():
+    further = REFUNDS_HURT | {f"stock-{row}": "PPFFF" for row in range(8)}
+    verdict = weighed(further, nights(*[USUAL] * 8, *[REFUNDS_HURT] * 2))
+    assert (verdict.reasons, verdict.evidence.kind) == (("evidence",), "stock")
+
+
+def test_bringing_back_a_drop_that_main_has_fixed_fails():
+    assert weighed(REFUNDS_HURT, nights(*[USUAL] * 7, *[REFUNDS_HURT] * 2, USUAL)).reasons == ("evidence",)
+
+
+def test_a_night_being_recorded_gets_no_excuse():
+    assert weighed(REFUNDS_HURT, nights(*[USUAL] * 9, REFUNDS_HURT), recording=True).reasons == ("evidence",)
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"), [({"floor": 0.9}, "floor"), ({"critical": ["refund-1"]}, "critical")]
+)
+def test_the_floor_and_critical_cases_are_not_excused(options, reason):
+    verdict = weighed(REFUNDS_HURT, nights(*[USUAL] * 8, *[REFUNDS_HURT] * 2), **options)
+    assert verdict.reasons == verdict.also_failing_on_main == (reason,)
+
+
+def test_an_outage_is_not_weighed():
+    verdict = weighed(dict.fromkeys(USUAL, "FFFEE"), steady(USUAL, 10))
+    assert (verdict.reasons, verdict.evidence) == (("errors",), None)
+
+
+def test_new_cases_are_no_evidence():
+    assert weighed(USUAL | {f"hard-{row}": "FFFFF" for row in range(5)}, steady(USUAL, 10)).verdict == "pass"
