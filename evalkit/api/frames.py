@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from evalkit.api.loading import ConfigSource, HistorySource, RunSource, load_history, load_run, run_sources
-from evalkit.records import History, Run, Verdict
+from evalkit.api.loading import ConfigSource, HistorySource, RunSource, load_history, load_runs
+from evalkit.records import History, Verdict
 from evalkit.records.comparisons import Comparison
 from evalkit.records.reviews import HistoryReview
 from evalkit.reporting import frames
@@ -23,7 +23,7 @@ def trials_frame(source: Runs | Verdict | Comparison) -> pd.DataFrame:
         return frames.of_trials([source.run])
     if isinstance(source, Comparison):
         return frames.of_trials([*source.a.runs, *source.b.runs])
-    return frames.of_trials(_runs(source))
+    return frames.of_trials(load_runs(source))
 
 
 def cases_frame(source: Runs | Verdict | Comparison | History | HistoryReview) -> pd.DataFrame:
@@ -39,14 +39,12 @@ def cases_frame(source: Runs | Verdict | Comparison | History | HistoryReview) -
         return frames.of_moves(source)
     if isinstance(source, HistoryReview):
         return frames.of_counts(source.history)
-    return frames.of_counts(source if isinstance(source, History) else _runs(source))
+    return frames.of_counts(source if isinstance(source, History) else load_runs(source))
 
 
-def nights_frame(history: HistorySource | HistoryReview = None, *, config: ConfigSource = None) -> pd.DataFrame:
+def nights_frame(
+    history: HistorySource | HistoryReview = None, *, config: ConfigSource = None
+) -> pd.DataFrame:
     """A row for each night, with its verdict, counts and limits. The history is by default the config's."""
     source = history.history if isinstance(history, HistoryReview) else history
     return frames.of_nights(load_history(source, config=config))
-
-
-def _runs(source: Runs) -> list[Run]:
-    return [load_run(run) for run in run_sources(source)]

@@ -43,7 +43,9 @@ def report(
     """
     if not isinstance(subject, Subject):
         config = settle(config, **settings)
-        subject = explain(subject, config=config, history=history, method=method, baseline_model=baseline_model)
+        subject = explain(
+            subject, config=config, history=history, method=method, baseline_model=baseline_model
+        )
     elif any(option is not None for option in (history, method, baseline_model, *settings.values())):
         raise EvalkitError(
             f"a {type(subject).__name__} is reported just as it is. Leave out the gate's options, or pass a run."

@@ -13,7 +13,9 @@ def report(
     run: Annotated[Path, typer.Argument(metavar="RUN", help="A run file, or another tool's log of one run.")],
     out: Annotated[
         Path | None,
-        typer.Option("--out", metavar="FILE", help="The page. Default: reports/RUN_MODEL.html.", show_default=False),
+        typer.Option(
+            "--out", metavar="FILE", help="The page. Default: reports/RUN_MODEL.html.", show_default=False
+        ),
     ] = None,
     notebook: options.Notebook = None,
     config: options.ConfigFile = None,

@@ -21,7 +21,9 @@ def as_html(record: Displayed) -> str:
     if isinstance(record, History):
         return markup.standalone(sections.history.overview(record))
     if isinstance(record, Verdict):
-        return markup.standalone(sections.run.summary(record, linked=False), sections.run.control_chart(record))
+        return markup.standalone(
+            sections.run.summary(record, linked=False), sections.run.control_chart(record)
+        )
     if isinstance(record, Comparison):
         top = sections.comparison.summary(record, linked=False)
         return markup.standalone(top, sections.comparison.kinds(record, linked=False))

@@ -90,7 +90,9 @@ def _trial_rows(run: Run) -> Iterator[Row]:
     kinds = {case.id: case.kind for case in run.cases}
     for trial in run.trials:
         reply = trial.reply or Reply()
-        calls = [{key: value for key, value in asdict(call).items() if value is not None} for call in reply.calls]
+        calls = [
+            {key: value for key, value in asdict(call).items() if value is not None} for call in reply.calls
+        ]
         yield {
             "run": run.name,
             "model": run.model,

@@ -80,7 +80,9 @@ def _visible(value: object) -> object:
 def _prose(sentence: str) -> Markup:
     """A sentence from the summaries, with its `commands` set as code."""
     parts = re.split(r"`([^`]+)`", one_line(sentence))
-    return Markup().join(Markup("<code>%s</code>") % part if at % 2 else part for at, part in enumerate(parts))
+    return Markup().join(
+        Markup("<code>%s</code>") % part if at % 2 else part for at, part in enumerate(parts)
+    )
 
 
 def _moment(time: datetime) -> str:

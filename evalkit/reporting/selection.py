@@ -47,7 +47,7 @@ def charted_nights(verdict: Verdict) -> list[ChartedNight]:
     charted = []
     for night in earlier_nights(verdict)[-max(_NIGHTS_CHARTED, len(in_baseline)) :]:
         counts = night.cases.aligned_to(verdict.run.tally)
-        rate = as_judged[night.identity] if night.identity in as_judged else counts.rate
+        rate = as_judged.get(night.identity, counts.rate)
         charted.append(ChartedNight(night, counts, rate, night.identity in in_baseline))
     return charted
 
@@ -94,7 +94,7 @@ def furthest_first(comparison: Comparison) -> list[CaseMove]:
     )
 
 
-def charted_moves(comparison: Comparison) -> list[CaseMove]:
+def largest_moves(comparison: Comparison) -> list[CaseMove]:
     return [move for move in furthest_first(comparison)[:_MOVES_CHARTED] if move.difference]
 
 

@@ -5,9 +5,9 @@ from matplotlib.axis import Axis
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from evalkit.records.comparisons import Comparison
+from evalkit.reporting import selection
 from evalkit.reporting.plots import style
 from evalkit.reporting.plots.dumbbells import Pair, dumbbells
-from evalkit.reporting.selection import charted_gaps, charted_moves
 
 MOVEMENT_HEIGHT = 3.0
 _MARKS = {
@@ -19,7 +19,7 @@ _MARKS = {
 
 def forest(comparison: Comparison, ax: Axes | None = None) -> Axes:
     """B less A with its 95% interval: over all the cases, and for the 24 kinds that moved most."""
-    named = charted_gaps(comparison)
+    named = selection.charted_gaps(comparison)
     ax = style.prepared(ax, style.rows_height(len(named)))
     ax.axvline(0, color=style.INK, linewidth=1)
     for verdict, (text, marker, colour) in _MARKS.items():
@@ -61,7 +61,7 @@ def movement(comparison: Comparison, ax: Axes | None = None) -> Axes:
 
 def largest_moves(comparison: Comparison, ax: Axes | None = None) -> Axes:
     """The ten cases that moved most: each one's rate on both sides."""
-    pairs = [Pair(move.case, move.rate_a, move.rate_b) for move in charted_moves(comparison)]
+    pairs = [Pair(move.case, move.rate_a, move.rate_b) for move in selection.largest_moves(comparison)]
     return dumbbells(pairs, ax, before="A", after="B")
 
 

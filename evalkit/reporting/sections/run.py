@@ -90,8 +90,8 @@ def failure_reasons(verdict: Verdict) -> Section:
     return section(
         "run/reasons.html",
         "Failure reasons",
-        failures=breakdowns.by_reason(verdict.run, "fail"),
-        errors=breakdowns.by_reason(verdict.run, "error"),
+        failures=breakdowns.by_reason(verdict.run.trials, "fail"),
+        errors=breakdowns.by_reason(verdict.run.trials, "error"),
         rows=rows_of(verdict.run),
     )
 
@@ -121,7 +121,9 @@ def usage(verdict: Verdict) -> Section:
     used = measures.usage(verdict.run)
     if not used.metered and used.median_latency is None:
         return Section()
-    return section("usage.html", "Cost and latency", columns={"This run": used}, scripted=verdict.run.scripted)
+    return section(
+        "usage.html", "Cost and latency", columns={"This run": used}, scripted=verdict.run.scripted
+    )
 
 
 def overview(run: Run) -> Section:
@@ -130,8 +132,8 @@ def overview(run: Run) -> Section:
         "run/overview.html",
         run=run,
         kinds=measures.rates_by_kind(run.tally),
-        failures=breakdowns.by_reason(run, "fail"),
-        errors=breakdowns.by_reason(run, "error"),
+        failures=breakdowns.by_reason(run.trials, "fail"),
+        errors=breakdowns.by_reason(run.trials, "error"),
         rows={},
     )
 
