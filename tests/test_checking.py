@@ -73,15 +73,12 @@ def test_critical_cases_get_exactly_their_trials_and_the_budget_holds(shop):
 
 
 def test_follow_ups_stay_out_of_the_rate_and_the_history(shop):
-    nights = (
-        check(f"late-{n}", model="stub-2026-09-15", baseline_model="stub-2026-06-01", record=True)
-        for n in range(9)
-    )
-    verdict = next(night for night in nights if any(trial.follow_up for trial in night.run.trials))
-    first_five = [trial.outcome == "pass" for trial in verdict.run.trials if trial.index < 5]
+    verdict = check(trials=1, min_trials=1, floor=0, record=True)
+    assert len(verdict.run.trials) > 40
+    first_draws = [trial.outcome == "pass" for trial in verdict.run.trials if trial.index == 0]
     night = evalkit.load_history().nights[-1]
-    assert night.cases.graded_by_case == [5] * 40
-    assert night.rate == verdict.rate == pytest.approx(fmean(first_five))
+    assert night.cases.graded_by_case == [1] * 40
+    assert night.rate == verdict.rate == pytest.approx(fmean(first_draws))
 
 
 def test_a_spent_budget_is_a_pass_that_says_so(shop, cli):
