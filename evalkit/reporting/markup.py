@@ -43,7 +43,7 @@ def section(template: str, title: str = "", **values: Any) -> Section:
 
 def standalone(*sections: Section) -> str:
     """Sections with their styles, for a notebook cell."""
-    return style() + render("sections.html", sections=sections)
+    return style() + str(render("sections.html", sections=sections))
 
 
 def render(template: str, **values: Any) -> Markup:
