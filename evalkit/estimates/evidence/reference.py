@@ -108,8 +108,8 @@ class Reference:
         return Weighing(self._stories, self._dips, self._groups, passes, trials)
 
     def _likeliest_shape(self, weighing: Weighing) -> tuple[Shape, str | None]:
-        chances = weighing.hurt.sum(axis=(0, 1, 2))
-        chances[-1] += weighing.flakier.sum()
+        chances = weighing.worse.hurt.sum(axis=(0, 1, 2))
+        chances[-1] += weighing.worse.unhurt.sum()
         shapes = np.array(self._groups.shapes)
         shape = max(WEIGHTS, key=lambda shape: chances[shapes == shape].sum())
         return shape, self._groups.kinds[int(np.argmax(chances * (shapes == shape)))]
@@ -117,14 +117,13 @@ class Reference:
     def _carriers(self, weighing: Weighing, shape: Shape, passes: Ints, trials: Ints) -> tuple[int, ...]:
         hurt, strength = weighing.blame()
         likely = (hurt >= min(0.5, hurt.max() / 2)) | (shape == "diffuse")
-        expected = self._stories[int(weighing.unchanged.sum(axis=1).argmax())].expected @ RATES
+        expected = self._stories[int(weighing.unchanged.by_story.argmax())].expected @ RATES
         carriers = np.flatnonzero(likely & (passes < expected * trials))
         return tuple(self._known[carriers[np.argsort(-strength[carriers], kind="stable")]].tolist())
 
     def _inherited(self, weighing: Weighing, run: tuple[Ints, Ints]) -> Inherited | None:
-        worse = weighing.hurt.sum(axis=(1, 2, 3)) + weighing.flakier.sum(axis=1)
-        chances = worse if _ratio(weighing) >= FIXED_THRESHOLD else weighing.unchanged.sum(axis=1)
-        found = find_inherited(self._stories, chances, self._history, run)
+        account = weighing.worse if _ratio(weighing) >= FIXED_THRESHOLD else weighing.unchanged
+        found = find_inherited(self._stories, account.by_story, self._history, run)
         if found is None:
             return None
         return Inherited(tuple(self._known[list(found.cases)].tolist()), found.kind, found.since)

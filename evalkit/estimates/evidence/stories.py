@@ -36,6 +36,8 @@ class Story:
     """Each case's chance of being in the drop."""
     nights: range = range(0)
     kind: str | None = None
+    suspected: Floats | None = None
+    """For the story of no drop, sizes × groups: the odds of drops too faint to have stories of their own."""
 
 
 def read_history(
@@ -84,20 +86,22 @@ class _Teller:
         # Spells that differ only in their dates expect much the same, so the likeliest speaks for them all.
         pooled = np.stack([chances[~holding].sum(axis=0), chances[holding].sum(axis=0)])
         stories = []
+        # Which scattered cases fell is lost in pooling, and another few must not be excused in their place.
+        faint = pooled[1] * (np.array(self.groups.shapes) != "cases") * self.excuse
         for place in np.argsort(-pooled, axis=None)[:MOST_STORIES]:
             holds, size, group = np.unravel_index(place, pooled.shape)
             if pooled.flat[place] >= LEAST_CHANCE:
                 spell = np.argmax(chances[:, size, group] * (holding == holds))
                 nights = range(self.edges[first[spell]], self.edges[last[spell]])
+                faint[size, group] *= not holds
                 stories.append(
                     self._drop(pooled.flat[place], nights, int(size), int(group), ratios[spell, size])
                 )
         calm = 1 - chances.sum()
         if calm >= LEAST_CHANCE or not stories:
             expected = self._expect(self.fit.steady @ self.fit.swing, self.restless)
-            stories.append(
-                Story(max(calm, LEAST_CHANCE), expected, self.restless, np.zeros_like(self.restless))
-            )
+            calm, nobody = max(calm, LEAST_CHANCE), np.zeros_like(self.restless)
+            stories.append(Story(calm, expected, self.restless, nobody, suspected=faint / calm))
         return sorted(stories, key=lambda story: -story.chance)
 
     def _spell_ratios(self, factors: Floats) -> Floats:

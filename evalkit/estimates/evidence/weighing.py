@@ -1,6 +1,7 @@
 """The likelihood ratio of "this run is worse" to "it is unchanged", and what each expects next."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import ndtr
@@ -40,6 +41,21 @@ def _on_dips(means: Floats, spreads: Floats) -> Floats:
     return np.diff(ndtr((edges - means[:, None]) / spreads[:, None]))
 
 
+@dataclass(frozen=True, slots=True)
+class Account:
+    """How one side, "unchanged" or "worse", explains the run: chances that together sum to one."""
+
+    unhurt: Floats
+    """Stories × knots: a dip alone."""
+    hurt: Floats
+    """Stories × knots × sizes × groups: a dip, and a group that lost passes."""
+    log_likelihood: float
+
+    @property
+    def by_story(self) -> Floats:
+        return np.asarray(self.unhurt.sum(axis=1) + self.hurt.sum(axis=(1, 2, 3)))
+
+
 class Weighing:
     """One run's counts held against the stories of main. Axes run story, dip, size, then group or case."""
 
@@ -67,36 +83,33 @@ class Weighing:
             *unhurt.shape, *groups.prior.shape
         )
         usual, flakier = np.log(dips)
-        self.unchanged, log_unchanged = _shares(unhurt + usual)
-        hurt += (unhurt + usual)[..., None, None] + np.log((1 - FLAKIER_WEIGHT) * groups.prior + TINY**3)
-        self.hurt, log_hurt = _shares(hurt)
-        self.flakier, log_flakier = _shares(unhurt + flakier + np.log(FLAKIER_WEIGHT))
-        log_worse = np.logaddexp(log_hurt, log_flakier)
-        self.hurt *= np.exp(log_hurt - log_worse)
-        self.flakier *= np.exp(log_flakier - log_worse)
-        self.log_ratio = float(log_worse - log_unchanged)
+        hurt += (unhurt + usual)[..., None, None]
+        none = np.zeros_like(groups.prior)
+        suspected = np.array([none if story.suspected is None else story.suspected for story in stories])
+        self.unchanged = _account(unhurt + usual, hurt, suspected[:, None])
+        self.worse = _account(
+            unhurt + flakier + np.log(FLAKIER_WEIGHT), hurt, (1 - FLAKIER_WEIGHT) * groups.prior
+        )
+        self.log_ratio = self.worse.log_likelihood - self.unchanged.log_likelihood
 
     def forecasts(self) -> tuple[Floats, Floats]:
         """Each case's chance of passing its next trial if the run is unchanged, and if it is worse."""
         passing = self._average(self._likelihoods * RUN_RATES) / self._fits
         unhurt = passing[:, :, 0]
-        weights = self._hurt_at_knots()
-        loss = (self._groups.hurt(weights, self._ratios) * (unhurt[:, :, None] - passing[:, :, 1:])).sum(
-            (0, 1, 2)
-        )
-        worse = weights.sum(axis=(2, 3)) + self.flakier @ TO_KNOTS
-        return np.tensordot(self.unchanged @ TO_KNOTS, unhurt), np.tensordot(worse, unhurt) - loss
+        losses = unhurt[:, :, None] - passing[:, :, 1:]
+
+        def forecast(account: Account) -> Floats:
+            lost = (self._groups.hurt(account.hurt, self._ratios) * losses).sum(axis=(0, 1, 2))
+            return np.asarray(np.tensordot(account.unhurt + account.hurt.sum(axis=(2, 3)), unhurt) - lost)
+
+        return forecast(self.unchanged), forecast(self.worse)
 
     def blame(self) -> tuple[Floats, Floats]:
         """If the run is worse: each case's chance of being hurt, and its own log ratio at the likely sizes."""
-        chances = self._groups.hurt(self._hurt_at_knots(), self._ratios)
+        chances = self._groups.hurt(self.worse.hurt, self._ratios)
         weights = normalised((chances + TINY).reshape(-1, self._groups.cases).T)
         own = (weights * np.log(self._ratios).reshape(-1, self._groups.cases).T).sum(axis=1)
         return chances.sum(axis=(0, 1, 2)), own
-
-    def _hurt_at_knots(self) -> Floats:
-        stories, dips, *rest = self.hurt.shape
-        return np.asarray((TO_KNOTS.T @ self.hurt.reshape(stories, dips, -1)).reshape(stories, -1, *rest))
 
     def _average(self, values: Floats) -> Floats:
         """Average over the grid, by what each story expects of each case."""
@@ -105,8 +118,11 @@ class Weighing:
         return np.ascontiguousarray(averages).reshape(len(averages), *RUN_RATES.shape[:2], -1)
 
 
-def _shares(logs: Floats) -> tuple[Floats, float]:
-    top = logs.max()
-    weights = np.exp(logs - top)
-    total = weights.sum()
-    return weights / total, float(top + np.log(total))
+def _account(log_unhurt: Floats, log_hurt: Floats, hurt_prior: Floats) -> Account:
+    log_hurt = log_hurt + np.log(hurt_prior + TINY**3)
+    top = max(log_unhurt.max(), log_hurt.max())
+    unhurt, hurt = np.exp(log_unhurt - top), np.exp(np.maximum(log_hurt - top, np.log(TINY)))
+    total = unhurt.sum() + hurt.sum()
+    stories, dips, *rest = hurt.shape
+    hurt = (TO_KNOTS.T @ hurt.reshape(stories, dips, -1)).reshape(stories, len(KNOTS), *rest)
+    return Account(unhurt @ TO_KNOTS / total, hurt / total, float(top + np.log(total)))
