@@ -11,7 +11,6 @@ from evalkit.api.loading import (
     RunSource,
     StrPath,
     load_history,
-    load_run,
     load_runs,
     settle,
 )
@@ -36,11 +35,15 @@ def stats(
     """Measure a run: its counts, its rate with an interval, pass^k and pass@k, cost and latency.
 
     Args:
-        run: A run, a run file, or another tool's file that holds one run.
+        run: A run, a run file, or a folder or another tool's file that holds one run.
         config: Its `prices` price a run that was saved without any.
         scorer, threshold: As for `import_results`.
     """
-    return measures.stats_of([load_run(run, config=settle(config), scorer=scorer, threshold=threshold)])
+    runs = load_runs(run, config=settle(config), scorer=scorer, threshold=threshold)
+    if len(runs) > 1:
+        files = listing([*dict.fromkeys(str(one.path or one.name) for one in runs)], most=3)
+        raise EvalkitError(f"{run} holds {len(runs):,} runs, and `stats` measures one. Name one: {files}.")
+    return measures.stats_of(runs)
 
 
 def compare(

@@ -8,17 +8,13 @@ import typer
 
 from evalkit.cli import options
 from evalkit.cli.output import emit, say
-from evalkit.errors import EvalkitError
+from evalkit.errors import EvalkitError, FileError
 
 if TYPE_CHECKING:
     from evalkit.records.comparisons import Comparison
     from evalkit.records.reviews import HistoryReview
 
 log = logging.getLogger(__name__)
-
-NightsOf = Annotated[
-    str | None, typer.Option("--model", metavar="ID", help="Read this model's nights. Default: the newest's.")
-]
 
 
 def stats(
@@ -61,7 +57,7 @@ def compare(
     from evalkit.reporting.ci import publish_text
     from evalkit.reporting.summaries.comparison import comparison_json, comparison_text, put_in_words
 
-    _check_notebook(notebook, report)
+    options.check_notebook(notebook, report)
     comparison = reviewing.compare(
         a, b, config=config, max_error_share=max_error_share, scorer=scorer, threshold=threshold
     )
@@ -80,7 +76,9 @@ def compare(
 def history(
     config: options.ConfigFile = None,
     history: options.HistoryFile = None,
-    model: NightsOf = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="ID", help="Read this model's nights. Default: the newest night's.")
+    ] = None,
     exclude: Annotated[
         str | None, typer.Option(metavar="RUN", help="Set this night aside from every later baseline.")
     ] = None,
@@ -97,7 +95,8 @@ def history(
     from evalkit.api.loading import settle
     from evalkit.reporting.summaries import history as summary
 
-    _check_notebook(notebook, report)
+    options.check_notebook(notebook, report)
+    _check_named(history)
     if exclude is None and why is not None:
         raise EvalkitError("--why is the reason for an exclusion. Add --exclude RUN, or leave it out.")
     if exclude is not None:
@@ -142,6 +141,7 @@ def plan(
     from evalkit.api import reviewing
     from evalkit.reporting.summaries.plan import plan_json, plan_text
 
+    _check_named(history)
     planned = reviewing.plan(
         config,
         history=history,
@@ -158,9 +158,10 @@ def plan(
         say(plan_text(planned))
 
 
-def _check_notebook(notebook: Path | None, report: Path | None) -> None:
-    if notebook and not report:
-        raise EvalkitError("--notebook chooses the notebook of a report. Add --report FILE.")
+def _check_named(history: Path | None) -> None:
+    """The config's history may not exist yet, but a mistyped path must not pass for an empty one."""
+    if history and not history.exists():
+        raise FileError(history, "no such file. Check the path.")
 
 
 def _render(

@@ -76,7 +76,7 @@ def _in_cases(nights: Sequence[Night], cases: Sequence[Case], rows: Tally, *, is
     tallies = [night.cases.aligned_to(rows) for night in nights]
     passes = np.array([tally.passes for tally in tallies], dtype=np.int64)
     trials = np.array([tally.graded_by_case for tally in tallies], dtype=np.int64)
-    sharing, known = trials.any(axis=1), trials.any(axis=0)
+    sharing, known = trials.sum(axis=1) > 0, trials.sum(axis=0) > 0
     return Past(
         nights=tuple(night for night, shares in zip(nights, sharing, strict=True) if shares),
         cases=tuple(case for case, graded in zip(cases, known, strict=True) if graded),

@@ -38,7 +38,7 @@ class Gates:
         self._first_round = first_round_trials(rates.mean(axis=0).tolist(), config)
 
     def judge(self, method: PlanMethod, passes: Ints, draw: Draw) -> Ruling:
-        """Judge a run with these passes out of `trials`. `check` keeps the critical ones and draws the rest."""
+        """Judge a run with these passes out of `trials`. `check` keeps only those of the critical cases."""
         if method == "check":
             return self._check(passes, draw)
         found = self._by_band(passes) if method == "band" else self._by_evidence(passes)

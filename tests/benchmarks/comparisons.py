@@ -1,4 +1,4 @@
-"""How often `compare` declares a difference, in seeded simulation: `python -m tests.benchmarks.comparisons`."""
+"""How often `compare` declares a difference: `python -m tests.benchmarks.comparisons`."""
 
 import argparse
 from itertools import product

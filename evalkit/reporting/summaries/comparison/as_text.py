@@ -76,8 +76,10 @@ def _kinds(comparison: Comparison) -> list[str]:
 def _falls(comparison: Comparison) -> list[str]:
     fell = [move for move in comparison.moves if move.difference < 0]
     rose = sum(move.difference > 0 for move in comparison.moves)
+    if not fell:
+        return [f"No case fell, and {rose:,} rose." if rose else "No case moved."]
     rows = [
         (m.case, f"{m.passes_a}/{m.graded_a}", "to", f"{m.passes_b}/{m.graded_b}") for m in fell[:MOVES_SHOWN]
     ]
-    title = f"{count(len(fell), 'case')} fell and {rose:,} rose."
-    return [f"{title} The largest falls:", *table(rows, right=(1, 3))] if fell else [title]
+    title = f"{count(len(fell), 'case')} fell and {rose:,} rose. The largest falls:"
+    return [title, *table(rows, right=(1, 3))]

@@ -13,13 +13,15 @@ from evalkit.reporting.summaries.verdict.phrases import points
 MOST_RUNS_ADVISED = 100
 
 
-def put_in_words(comparison: Comparison) -> Wording:
+def put_in_words(comparison: Comparison, *, in_report: bool = False) -> Wording:
+    """With `in_report`, no sentence sends the reader to the report."""
+    certainty = _what_is_ruled_out if comparison.verdict == "undecided" else _whether_it_holds
     return Wording(
         headline=_headline(comparison),
-        causes=(_rates(comparison), _certainty(comparison), *_findings(comparison)),
+        causes=(_rates(comparison), certainty(comparison), *_findings(comparison)),
         warnings=tuple(_warnings(comparison)),
         notes=tuple(_notes(comparison)),
-        next_steps=(*_before_adopting(comparison), how_to_adopt(comparison)),
+        next_steps=(*_before_adopting(comparison, in_report), how_to_adopt(comparison)),
     )
 
 
@@ -47,16 +49,22 @@ def _rates(comparison: Comparison) -> str:
     return f"A, {passed(comparison.a)}. B, {passed(comparison.b)}."
 
 
-def _certainty(comparison: Comparison) -> str:
+def _what_is_ruled_out(comparison: Comparison) -> str:
     gap, (low, high) = f"The gap is {signed(comparison.difference)} points", comparison.plausible
-    if comparison.verdict == "undecided":
-        ruled_out = [
-            *([f"a loss of more than {points(-low)}"] if -1 < low < 0 else []),
-            *([f"a gain of more than {points(high)}"] if 0 < high < 1 else []),
-        ]
-        if not ruled_out:
-            return f"{gap}, on too little data to rule out any gap."
-        return f"{gap}. The data rules out {' and '.join(ruled_out)}."
+    ruled_out = [
+        *([f"a loss of more than {points(-low)}"] if -1 < low < 0 else []),
+        *([f"a gain of more than {points(high)}"] if 0 < high < 1 else []),
+    ]
+    if not ruled_out:
+        return f"{gap}, on too little data to rule out any gap."
+    interval = comparison.interval
+    is_wider = interval is not None and (interval[0] < low or interval[1] > high)
+    others = f" On others like them, expect {signed_range(interval)}." if interval and is_wider else ""
+    return f"{gap}. On these cases, the data rules out {' and '.join(ruled_out)}.{others}"
+
+
+def _whether_it_holds(comparison: Comparison) -> str:
+    gap = f"The gap is {signed(comparison.difference)} points"
     if comparison.rerun_interval:
         gap += f", and rerunning these cases puts it at {signed_range(comparison.rerun_interval)}"
     if comparison.interval is None:
@@ -65,9 +73,8 @@ def _certainty(comparison: Comparison) -> str:
     if comparison.interval[0] * comparison.interval[1] > 0:
         return f"{gap}. It should hold {others}."
     needed = comparison.cases_to_settle
-    return f"{gap}. It may not hold {others}" + (
-        f": showing that takes about {needed:,} cases." if needed else "."
-    )
+    cure = f": showing that takes about {needed:,} cases" if needed else ""
+    return f"{gap}. It may not hold {others}{cure}."
 
 
 def _findings(comparison: Comparison) -> Iterator[str]:
@@ -109,7 +116,7 @@ def _warnings(comparison: Comparison) -> Iterator[str]:
         if unfinished := [run.name for run in side.runs if not run.finished]:
             yield f"{letter} has {count(len(unfinished), 'unfinished run')}: {listing(unfinished, 3)}."
         if side.mixed:
-            yield f"{letter}'s runs differ in their {listing(side.mixed)}, which blurs it. Keep like runs together."
+            yield f"{letter}'s runs differ in their {listing(side.mixed)}. Keep only like runs on a side."
     if _identities(comparison.a) & _identities(comparison.b):
         yield "The same run is on both sides, which hides any difference."
     critical = {
@@ -125,11 +132,14 @@ def _identities(side: Side) -> set[object]:
 
 def _notes(comparison: Comparison) -> Iterator[str]:
     if comparison.rerun_interval is None:
-        yield "A side has one trial of one run, so rerun noise is unknown. The verdict rests on the spread between cases."
+        yield (
+            "A side has one trial of one run, so rerun noise is unknown. "
+            "The verdict rests on the spread between cases."
+        )
     elif not comparison.day_to_day:
         yield "With one run a side, day-to-day variation is not in the rerun interval."
     elif min(len(comparison.a.runs), len(comparison.b.runs)) < MIN_BASELINE_RUNS:
-        yield "So few runs leave day-to-day variation uncertain, which widens the rerun interval. Use three a side."
+        yield "So few runs say little of day-to-day variation, and widen the interval. Use three a side."
     if changed := [change.what for change in comparison.changes]:
         yield f"The sides' set-ups differ in: {listing(changed)}."
     left_out = {
@@ -143,12 +153,13 @@ def _notes(comparison: Comparison) -> Iterator[str]:
             yield f"Left out, {count(len(cases), 'case')} {why}: {listing(cases, 4)}."
 
 
-def _before_adopting(comparison: Comparison) -> Iterator[str]:
+def _before_adopting(comparison: Comparison, in_report: bool) -> Iterator[str]:
     if comparison.a.too_many_errors or comparison.b.too_many_errors:
         yield "Rerun the side that has too many errors, and compare again."
     hurt = comparison.worse_kinds or comparison.newly_failing_critical or comparison.always_to_never
     if comparison.verdict == "worse" or hurt:
-        yield "Before adopting B, read its replies on the cases that fell (`--report FILE` shows them)."
+        where = "" if in_report else " `--report FILE` shows them."
+        yield f"Before adopting B, look into the cases that fell.{where}"
     elif comparison.verdict == "undecided":
         yield _what_would_settle(comparison)
 
@@ -156,7 +167,10 @@ def _before_adopting(comparison: Comparison) -> Iterator[str]:
 def _what_would_settle(comparison: Comparison) -> str:
     runs, cases = comparison.runs_to_settle, comparison.cases_to_settle
     if runs is None or runs > MOST_RUNS_ADVISED:
-        return "If a gap in that range would matter, add trials or runs: four times as many halve it."
+        return (
+            "If a gap in that range would matter, narrow it: four times the trials halve the range on these "
+            "cases, and four times the cases halve it on others."
+        )
     runs = max(runs, MIN_BASELINE_RUNS, min(len(comparison.a.runs), len(comparison.b.runs)) + 1)
     others = (
         f", and about {cases:,} cases that it holds on others" if cases and cases > comparison.cases else ""

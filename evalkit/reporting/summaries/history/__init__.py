@@ -2,9 +2,15 @@
 
 from evalkit.reporting.summaries.history.as_json import exclusion_json, history_json
 from evalkit.reporting.summaries.history.as_text import exclusion_text, history_text
-from evalkit.reporting.summaries.history.wording import describe_event, describe_regression, put_in_words
+from evalkit.reporting.summaries.history.wording import (
+    condition,
+    describe_event,
+    describe_regression,
+    put_in_words,
+)
 
 __all__ = [
+    "condition",
     "describe_event",
     "describe_regression",
     "exclusion_json",

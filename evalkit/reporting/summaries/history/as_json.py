@@ -5,7 +5,7 @@ from typing import Any
 
 from evalkit.records import Exclusion, Night
 from evalkit.records.reviews import Drift, Event, HistoryReview, RedSpell, Regression
-from evalkit.reporting.summaries.history.wording import put_in_words
+from evalkit.reporting.summaries.history.wording import condition, put_in_words
 
 
 def history_json(review: HistoryReview) -> dict[str, Any]:
@@ -14,6 +14,7 @@ def history_json(review: HistoryReview) -> dict[str, Any]:
         "path": review.history.path and str(review.history.path),
         "model": review.model,
         "scripted": review.scripted,
+        "condition": condition(review),
         "headline": put_in_words(review).headline,
         "drift": review.drift and _drift(review.drift),
         "regressions": [_regression(regression) for regression in review.regressions],

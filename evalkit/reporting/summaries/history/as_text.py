@@ -3,8 +3,9 @@
 from collections import Counter
 from pathlib import Path
 
+from evalkit.gating.rules import is_under
 from evalkit.plaintext import count, one_line, percent, wrapped
-from evalkit.records import Exclusion
+from evalkit.records import Exclusion, Night
 from evalkit.records.reviews import HistoryReview
 from evalkit.reporting.summaries import layout
 from evalkit.reporting.summaries.history.wording import describe_event, put_in_words
@@ -54,15 +55,26 @@ def _nights(review: HistoryReview) -> list[str]:
             night.run,
             layout.rate_of(night.rate, sum(night.cases.passes), night.cases.graded),
             f"{sum(night.cases.errors):,}",
-            percent(night.baseline.lower_limit) if night.baseline and night.method == "band" else "",
+            _limit(night),
             night.verdict
-            + (f" ({', '.join(night.reasons)})" if night.verdict == "fail" else "")
+            + (f" ({', '.join(night.reasons)})" if night.verdict != "pass" else "")
             + (", excluded" if night.identity in excluded else ""),
         )
         for night in nights[-NIGHTS_SHOWN:]
     ]
     header = ("time", "run", "rate", "errors", "limit", "verdict")
-    return [*layout.table([header, *rows], right=(2, 3, 4), elastic=1), *_earlier(len(nights), NIGHTS_SHOWN)]
+    lines = layout.table([header, *rows], right=(2, 3, 4), elastic=1)
+    if any(_limit(night).startswith("*") for night in nights[-NIGHTS_SHOWN:]):
+        lines.append("  * This limit was for the cases that had a history, and the rate is of all of them.")
+    return [*lines, *_earlier(len(nights), NIGHTS_SHOWN)]
+
+
+def _limit(night: Night) -> str:
+    """Starred where the rate beside it would seem to belie the verdict."""
+    if night.baseline is None or night.rate is None or night.method != "band" or not night.conclusive:
+        return ""
+    limit = night.baseline.lower_limit
+    return ("*" if is_under(night.rate, limit) != ("band" in night.reasons) else "") + percent(limit)
 
 
 def _events(review: HistoryReview) -> list[str]:

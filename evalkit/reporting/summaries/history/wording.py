@@ -1,6 +1,7 @@
 """The sentences that every output of a history's review shares. Each output escapes them its own way."""
 
 from collections.abc import Iterator, Sequence
+from typing import Literal
 
 from evalkit.estimates.trends import MIN_NIGHTS
 from evalkit.gating.rules import MIN_BASELINE_RUNS
@@ -24,6 +25,13 @@ def put_in_words(review: HistoryReview) -> Wording:
         notes=tuple(_notes(review)),
         next_steps=tuple(_next_steps(review)),
     )
+
+
+def condition(review: HistoryReview) -> Literal["bad", "steady", "unknown"]:
+    """The state behind the headline. With too few nights to judge drift, no news is `unknown`."""
+    if (review.drift and review.drift.flagged) or review.regressions or _open_spell(review):
+        return "bad"
+    return "steady" if review.drift else "unknown"
 
 
 def describe_event(event: Event) -> str:
@@ -68,11 +76,11 @@ def _headline(review: HistoryReview) -> str:
         f"Regressed: {', '.join(fallen)}." if fallen else "",
         f"Failing: since {name_of(spell.nights[0])}." if spell else "",
     ]
-    if any(findings):
-        return " ".join(filter(None, findings))
-    if drift:
-        return "Steady: no drift, and no standing regression."
-    return "No standing regression; too few nights to judge drift."
+    return {
+        "bad": " ".join(filter(None, findings)),
+        "steady": "Steady: no drift, and no standing regression.",
+        "unknown": "No standing regression; too few nights to judge drift.",
+    }[condition(review)]
 
 
 def _causes(review: HistoryReview) -> Iterator[str]:
@@ -84,7 +92,7 @@ def _causes(review: HistoryReview) -> Iterator[str]:
             f"{signed_range(drift.interval)}){weekly}."
         )
         if not drift.flagged and drift.interval[1] < 0:
-            yield "That is worth watching, but a steady suite that is looked at nightly shows as much now and then."
+            yield "That is worth watching, but a steady suite shows as much now and then."
     elif review.model:
         usable = count(len(review.tracked), "usable night")
         yield f"{one_line(review.model, 80)} has {usable}, and a trend needs {MIN_NIGHTS}."
@@ -103,7 +111,8 @@ def _notes(review: HistoryReview) -> Iterator[str]:
     if review.never_pass:
         yield f"Never passed in the last {nights}: {_with_counts(review.never_pass)}."
     if others := sorted({night.model for night in review.nights} - {review.model}):
-        yield f"The findings are about {one_line(review.model or '', 80)}. `--model` reviews {listing(others, 4)}."
+        ours = one_line(review.model or "", 80)
+        yield f"The findings are about {ours}. `--model` reviews {listing(others, 4)}."
 
 
 def _with_counts(records: Sequence[CaseRecord]) -> str:
@@ -115,11 +124,14 @@ def _next_steps(review: HistoryReview) -> Iterator[str]:
     if len(review.tracked) < MIN_BASELINE_RUNS:
         yield f"The gate needs {MIN_BASELINE_RUNS} usable nights for a band. {GET_A_HISTORY}"
     elif drifting or review.regressions:
-        yield "The baseline follows a fall down, so the gate will stop seeing it. Set a run from before it beside the newest with `evalkit compare OLD NEW`."
+        yield (
+            "The baseline follows a fall down, so the gate will stop seeing it. "
+            "Set a run from before it beside the newest with `evalkit compare OLD NEW`."
+        )
         yield 'If the fall is intended, accept it: `evalkit baseline --runs 5 --restart "why"`.'
     elif _open_spell(review):
         yield "Read the failed night's report: `evalkit report RUN`."
-        yield 'If that night was not the agent\'s fault, set it aside: `evalkit history --exclude RUN --why "why"`.'
+        yield 'If the agent was not at fault, set it aside: `evalkit history --exclude RUN --why "why"`.'
     elif review.never_pass:
         yield "Check the expected answers of the cases that never pass: they cannot show a regression."
     else:

@@ -21,6 +21,7 @@ _REASONS = {
 _CURES = {
     "floor": "The floor is too near the usual rate: lower it, or add cases or trials.",
     "critical": "A critical case must never miss: make it reliable, or drop its mark.",
+    "evidence": "The nights say too little of how much cases swing: record more, with five trials a case.",
 }
 
 
@@ -56,8 +57,8 @@ def _too_small(plan: Plan, suite: SuitePlan) -> str:
     drop = suite.outlook("band", plan.trials).drop
     needs = f"needs a drop of {points(drop.value)}" if drop else "catches no drop reliably"
     return (
-        f"{suite_name(suite)} is too small or too noisy for a band, which {needs} there; "
-        f"a useful one sees {USEFUL_DROP * 100:.0f}."
+        f"{suite_name(suite)} is too small or too noisy for a band, which {needs} there. "
+        f"A useful band sees {points(USEFUL_DROP)}."
     )
 
 
@@ -69,8 +70,8 @@ def _growth(growth: Growth) -> str:
         "neither": "neither cases nor trials clearly help",
     }[growth.helps_more]
     return (
-        f"For {_NAMES[growth.method]}, {answer}: the drop goes from {_drop(growth.now)} to "
-        f"{_drop(growth.more_cases)} with twice the cases, or {_drop(growth.more_trials)} with twice the trials."
+        f"For {_NAMES[growth.method]}, {answer}: twice the cases take the drop from {_drop(growth.now)} to "
+        f"{_drop(growth.more_cases)}, and twice the trials to {_drop(growth.more_trials)}."
     )
 
 
@@ -106,8 +107,8 @@ def _notes(plan: Plan) -> Iterator[str]:
         "that fails four runs in five."
     )
     yield (
-        f"Brackets are 95% intervals for the sampling error of {plan.simulations:,} simulated unchanged runs a "
-        "row; `--simulations` narrows them. They do not cover a future that is unlike these nights."
+        f"Brackets are 95% intervals for the sampling error of {plan.simulations:,} simulated unchanged "
+        "runs a row; `--simulations` narrows them. They leave out how well these nights describe the suite."
     )
     outlooks = [plan.full.outlook(method, plan.trials) for method in ("band", "evidence", "check")]
     if causes := [_causes_of(outlook) for outlook in outlooks if outlook.false_alarms.value]:
@@ -129,14 +130,20 @@ def _causes_of(outlook: Outlook) -> str:
 
 
 def _next_steps(plan: Plan) -> Iterator[str]:
-    band, check = (plan.full.outlook(method, plan.trials).drop for method in ("band", "check"))
-    if check and (band is None or check.is_under(band)):
-        yield "Gate pull requests with `evalkit check`: it sees smaller drops here than the band does."
-    elif band and (check is None or band.is_under(check)):
-        yield "The band sees smaller drops here than `check` does. Weigh that against their false alarms."
-    elif band:
-        yield "The band and `check` see drops of about one size here. Choose by false alarms and calls."
-    else:
-        yield "Add cases that the agent usually passes: only those can show a drop."
+    yield _which_gate(*(plan.full.outlook(method, plan.trials) for method in ("band", "check")))
     if all(growth.helps_more in ("cases", "either") for growth in plan.growth):
         yield "To see smaller drops, add cases before trials: they also cover more of the product."
+
+
+def _which_gate(band: Outlook, check: Outlook) -> str:
+    if check.false_alarms.value > MANY_FALSE_ALARMS:
+        if band.false_alarms.is_under(check.false_alarms):
+            return "Gate with the band for now: `check` raises too many false alarms here."
+        return "Bring the false alarms down before a gate blocks pull requests."
+    if check.drop and (band.drop is None or check.drop.is_under(band.drop)):
+        return "Gate pull requests with `evalkit check`: it sees smaller drops here than the band does."
+    if band.drop and (check.drop is None or band.drop.is_under(check.drop)):
+        return "The band sees smaller drops here than `check` does. Weigh that against their false alarms."
+    if band.drop:
+        return "The band and `check` see drops of about one size here. Choose by false alarms and calls."
+    return "Add cases that the agent usually passes: only those can show a drop."
