@@ -1,5 +1,6 @@
 """The `evalkit` command. Exits 1 and 2 are verdicts, so every other ending is steered to 3 or 130."""
 
+import gc
 import io
 import logging
 import os
@@ -19,7 +20,9 @@ def main() -> int:
     """The entry point of the process."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)  # no encoding costs a verdict
+    gc.set_threshold(50_000)  # modules and records live to the end, so frequent collections find nothing
     code = execute(sys.argv[1:])
+    gc.freeze()  # nor would the last one
     # Python would wait for ever for a thread that a hung agent started.
     deadline = threading.Timer(EXIT_WAIT_SECONDS, os._exit, [code])
     deadline.daemon = True

@@ -57,7 +57,7 @@ def gate(
         baseline_model=baseline_model,
     )
     if report:
-        _render(deciding(verdicts), report, notebook)
+        _render(deciding(verdicts), report, notebook, config)
     _announce(verdicts, json=json, markdown=markdown, junit=junit, csv=csv)
     raise typer.Exit(deciding(verdicts).exit_code)
 
@@ -111,7 +111,7 @@ def check(
             baseline_model=baseline_model,
         )
     if report:
-        _render(verdict, report, notebook)
+        _render(verdict, report, notebook, config)
     _announce([verdict], json=json, markdown=markdown, junit=junit, csv=csv)
     raise typer.Exit(verdict.exit_code)
 
@@ -154,12 +154,12 @@ def baseline(
         say(f"\n{baseline_text(verdicts)}")
 
 
-def _render(verdict: "Verdict", out: Path, notebook: Path | None) -> None:
+def _render(verdict: "Verdict", out: Path, notebook: Path | None, config: Path | None) -> None:
     """A report only explains the verdict, so no fault in it may change the exit code."""
     try:
         from evalkit.api.reports import report
 
-        log.info("Report: %s", report(verdict, out, notebook=notebook))
+        log.info("Report: %s", report(verdict, out, notebook=notebook, config=config))
     except Exception as error:
         log.warning("the report was not written, and the verdict stands: %s", error)
 

@@ -44,7 +44,7 @@ def unfit_history(
 
 def shared_with_main(run: Run, baseline: Baseline, thresholds: Thresholds, reasons: list[str]) -> list[str]:
     """Those of the run's own failures that the newest baseline night has too, on the same cases."""
-    if not baseline.nights:
+    if not (reasons and baseline.nights):
         return []
     rates = baseline.rates_over(run.tally.graded_rows)
     fails, main_fails = run.full_tally.fails, baseline.tallies[-1].fails

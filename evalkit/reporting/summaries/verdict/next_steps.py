@@ -6,9 +6,9 @@ from evalkit.plaintext import one_line
 from evalkit.records import Run, Verdict
 
 
-def next_steps(verdict: Verdict) -> tuple[str, ...]:
+def next_steps(verdict: Verdict, *, in_report: bool) -> tuple[str, ...]:
     if verdict.verdict == "fail":
-        return _after_a_failure(verdict)
+        return _after_a_failure(verdict, in_report)
     if verdict.verdict == "inconclusive":
         return tuple(_cure(reason, verdict.run) for reason in verdict.reasons)
     if verdict.baseline is None:
@@ -20,8 +20,10 @@ def next_steps(verdict: Verdict) -> tuple[str, ...]:
     return ("Nothing to do.",)
 
 
-def _after_a_failure(verdict: Verdict) -> tuple[str, ...]:
-    steps = ["Read the failing replies in the report: `evalkit report " + _file(verdict.run) + "`."]
+def _after_a_failure(verdict: Verdict, in_report: bool) -> tuple[str, ...]:
+    replied = any(trial.reply for trial in verdict.run.trials)
+    where = "below" if in_report else f"in the report: `evalkit report {_file(verdict.run)}`"
+    steps = [f"{'Read the failing replies' if replied else 'See the cases that fell'} {where}."]
     if verdict.also_failing_on_main:
         steps.append("Main's newest night fails the same way, so fix main first.")
     if not {"floor", "critical"} & set(verdict.reasons) and not verdict.run.imported_from:

@@ -32,13 +32,14 @@ class Wording:
     next_steps: tuple[str, ...]
 
 
-def put_in_words(verdict: Verdict) -> Wording:
+def put_in_words(verdict: Verdict, *, in_report: bool = False) -> Wording:
+    """With `in_report`, no sentence sends the reader to the report that they are reading."""
     return Wording(
         headline=headline(verdict),
         causes=causes.causes(verdict),
         warnings=notes.warnings(verdict),
         notes=notes.notes(verdict),
-        next_steps=next_steps.next_steps(verdict),
+        next_steps=next_steps.next_steps(verdict, in_report=in_report),
     )
 
 
