@@ -139,13 +139,14 @@ class Reruns:
     def shuffling(self, groups: Groups) -> Noise:
         """The noise if nothing changed, when each case's trials could have fallen on either side.
 
-        With one trial a side, this is McNemar's test.
+        With one trial a side this is McNemar's test, which needs half the usual continuity correction to
+        keep its level.
         """
         a, b = self.a, self.b
         trials = a.trials + b.trials
         rates = (a.rates * a.trials + b.rates * b.trials) / trials
         variances = rates * (1 - rates) * trials / (trials - 1) * (1 / a.trials + 1 / b.trials)
-        return Noise(groups.variance_of_mean(variances))
+        return Noise(groups.variance_of_mean(variances), slack=sum(self._steps(groups)) / 4)
 
     @property
     def _freedom(self) -> int:
@@ -154,9 +155,13 @@ class Reruns:
     def _within(self, groups: Groups) -> Floats:
         return groups.variance_of_mean(self.a.variances + self.b.variances)
 
+    def _steps(self, groups: Groups) -> list[Floats]:
+        """For each side, how far one trial moves a group's rate."""
+        return [groups.mean(1 / side.trials) / groups.sizes for side in (self.a, self.b)]
+
     def _from_trials(self, groups: Groups) -> Noise:
         variance = np.maximum(self.shuffling(groups).variance, self._within(groups))
-        steps = [groups.mean(1 / side.trials) / groups.sizes for side in (self.a, self.b)]
+        steps = self._steps(groups)
         # Trials that all agree could hide a rare miss, so each side gets the variance of one.
         return Noise(variance + steps[0] ** 2 + steps[1] ** 2, slack=(steps[0] + steps[1]) / 2)
 

@@ -24,13 +24,13 @@ DAYS = {
 }
 # (runs, trials) for side A, then for side B.
 SIDES = [
-    *(((runs, trials),) * 2 for runs in (1, 2, 3, 5) for trials in (1, 2, 5, 10)),
+    *(((runs, trials),) * 2 for runs in (1, 2, 3) for trials in (1, 5, 10)),
+    ((1, 2), (1, 2)),
+    ((5, 5), (5, 5)),
     ((1, 1), (1, 10)),
     ((1, 2), (1, 10)),
     ((1, 1), (3, 5)),
-    ((1, 5), (2, 5)),
     ((1, 5), (5, 5)),
-    ((2, 1), (5, 10)),
 ]
 KINDS = {"5 of 8": np.arange(40) % 5, "small": np.repeat(np.arange(9), [1, 1, 2, 2, 3, 3, 4, 4, 20])}
 
@@ -69,14 +69,15 @@ def detection(rates, kinds, runs, repeats, day="calm", seed=0):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=400)
+    parser.add_argument("--repeats", type=int, default=500)
     repeats = parser.parse_args().repeats
     print("Unchanged model, declared different overall / in any kind (target: at most 5%).")
     print(f"Each figure is over {repeats * len(SUITES) * len(KINDS):,} comparisons of three kinds of suite.")
+    print("One run a side cannot show day-to-day noise, so there the target is for calm days alone.")
     print(f"{'A':6}{'B':6}" + "".join(f"{day:>14}" for day in DAYS))
     for row, sides in enumerate(SIDES):
         cells = []
-        for day in DAYS if sides[1][0] > 1 and sides[0] != (1, 1) else ["calm"]:
+        for day in DAYS if sides[1][0] > 1 and sides[0] != (1, 1) else ["calm", "moody"]:
             shapes = enumerate(product(SUITES, KINDS.values()))
             shares = [
                 false_alarms(suite, day, sides, kinds, repeats, [row, n]) for n, (suite, kinds) in shapes

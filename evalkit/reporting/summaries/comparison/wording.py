@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from evalkit.gating.rules import MIN_BASELINE_RUNS
 from evalkit.plaintext import count, listing, one_line, percent
 from evalkit.records.comparisons import CaseMove, Comparison, KindGap, Side
+from evalkit.records.measurements import Interval
 from evalkit.reporting.summaries.comparison.adoption import how_to_adopt
 from evalkit.reporting.summaries.layout import kind_name, model_name, rate_of, signed, signed_range
 from evalkit.reporting.summaries.verdict import Wording
@@ -70,11 +71,15 @@ def _whether_it_holds(comparison: Comparison) -> str:
     if comparison.interval is None:
         return f"{gap}. One case says nothing of others."
     others = f"on other cases like these ({signed_range(comparison.interval)})"
-    if comparison.interval[0] * comparison.interval[1] > 0:
+    if _excludes_zero(comparison.interval):
         return f"{gap}. It should hold {others}."
     needed = comparison.cases_to_settle
     cure = f": showing that takes about {needed:,} cases" if needed else ""
     return f"{gap}. It may not hold {others}{cure}."
+
+
+def _excludes_zero(interval: Interval | None) -> bool:
+    return interval is not None and interval[0] * interval[1] > 0
 
 
 def _findings(comparison: Comparison) -> Iterator[str]:
@@ -136,6 +141,8 @@ def _notes(comparison: Comparison) -> Iterator[str]:
             "A side has one trial of one run, so rerun noise is unknown. "
             "The verdict rests on the spread between cases."
         )
+        if comparison.verdict == "undecided" and _excludes_zero(comparison.interval):
+            yield "The paired interval excludes zero, but so few cases moved that chance could explain them."
     elif not comparison.day_to_day:
         yield "With one run a side, day-to-day variation is not in the rerun interval."
     elif min(len(comparison.a.runs), len(comparison.b.runs)) < MIN_BASELINE_RUNS:
