@@ -47,9 +47,8 @@ def report(
             subject, config=config, history=history, method=method, baseline_model=baseline_model
         )
     elif any(option is not None for option in (history, method, baseline_model, *settings.values())):
-        raise EvalkitError(
-            f"a {type(subject).__name__} is reported just as it is. Leave out the gate's options, or pass a run."
-        )
+        what = type(subject).__name__
+        raise EvalkitError(f"a {what} is reported as it is. Leave out the gate's options, or pass a run.")
     plan = _plan(subject)
     page = settle(config).folder / "reports" / plan.file_name if out is None else Path(out)
     if page.is_dir():

@@ -30,7 +30,7 @@ def report(
 ) -> None:
     """Explain a run's verdict in one HTML file.
 
-    The executed notebook goes beside it. A recorded run shows its stored verdict. Exits 0 whatever the verdict.
+    The executed notebook goes beside it. A recorded run shows its stored verdict. Any verdict exits 0.
     """
     from evalkit.api import reports
     from evalkit.api.judging import explain

@@ -1,11 +1,12 @@
-"""A run's cases and trials, grouped for a table."""
+"""Cases, trials and regressions, grouped for a table."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from evalkit.records import CaseResult, Outcome, Trial, Verdict
+from evalkit.records import CaseResult, Night, Outcome, Trial, Verdict
 from evalkit.records.comparisons import CaseMove, Comparison, Side
+from evalkit.records.reviews import HistoryReview, Regression
 from evalkit.records.tally import mean_rate
 from evalkit.reporting.selection import furthest_first, worst_first
 
@@ -43,8 +44,10 @@ class Reason:
 @dataclass(frozen=True)
 class PairedReason:
     text: str
-    a: Reason
-    b: Reason
+    times_a: int
+    times_b: int
+    cases: list[tuple[str, int]]
+    """Over both sides."""
 
 
 def by_kind(verdict: Verdict) -> list[Kind]:
@@ -70,13 +73,15 @@ def paired_reasons(comparison: Comparison, outcome: Outcome) -> list[PairedReaso
     """Over the shared cases, the commonest first."""
     shared = {move.case for move in comparison.moves}
 
-    def reasons(side: Side) -> dict[str, Reason]:
-        trials = (trial for run in side.runs for trial in run.trials if not trial.follow_up)
-        return {r.text: r for r in by_reason((trial for trial in trials if trial.case in shared), outcome)}
+    def trials(*sides: Side) -> Iterator[Trial]:
+        drawn = (trial for side in sides for run in side.runs for trial in run.trials)
+        return (trial for trial in drawn if trial.case in shared and not trial.follow_up)
 
-    a, b = reasons(comparison.a), reasons(comparison.b)
-    pairs = (PairedReason(text, *(side.get(text, Reason(text, 0, [])) for side in (a, b))) for text in b | a)
-    return sorted(pairs, key=lambda pair: -pair.a.times - pair.b.times)
+    on_a = {reason.text: reason.times for reason in by_reason(trials(comparison.a), outcome)}
+    return [
+        PairedReason(both.text, on_a.get(both.text, 0), both.times - on_a.get(both.text, 0), both.cases)
+        for both in by_reason(trials(comparison.a, comparison.b), outcome)
+    ]
 
 
 def moves_by_kind(comparison: Comparison) -> dict[str, list[CaseMove]]:
@@ -86,3 +91,11 @@ def moves_by_kind(comparison: Comparison) -> dict[str, list[CaseMove]]:
         if move.difference and move.kind in moved:
             moved[move.kind].append(move)
     return moved
+
+
+def by_onset(review: HistoryReview) -> list[tuple[Night, list[Regression]]]:
+    """The regressions that began on each night. The suite's and the kinds' nights come first."""
+    began = defaultdict(list)
+    for regression in review.regressions:
+        began[regression.since.identity].append(regression)
+    return [(falls[0].since, falls) for falls in began.values()]

@@ -1,5 +1,6 @@
 """Which nights, kinds and cases a reader is shown, and in what order."""
 
+from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -87,11 +88,17 @@ def charted_gaps(comparison: Comparison) -> list[tuple[str, Gap]]:
 
 
 def furthest_first(comparison: Comparison) -> list[CaseMove]:
-    """Critical cases that newly fail, then the largest moves either way; of equals, a fall first."""
-    return sorted(
-        comparison.moves,
-        key=lambda move: (not (move.critical and move.newly_failing), -round(abs(move.difference), 9)),
-    )
+    """Critical cases that newly fail, then the largest moves either way. Among equals, kinds take turns."""
+    worst_kinds = {gap.kind: place for place, gap in enumerate(comparison.kinds)}
+    seen: Counter[tuple[str, float]] = Counter()
+
+    def rank(move: CaseMove) -> tuple[bool, float, int, int]:
+        size = round(abs(move.difference), 9)
+        seen[move.kind, size] += 1
+        urgent = move.critical and move.newly_failing
+        return not urgent, -size, seen[move.kind, size], worst_kinds.get(move.kind, 0)
+
+    return sorted(comparison.moves, key=rank)
 
 
 def largest_moves(comparison: Comparison) -> list[CaseMove]:
@@ -99,7 +106,7 @@ def largest_moves(comparison: Comparison) -> list[CaseMove]:
 
 
 def heat_map_cells(review: HistoryReview) -> HeatMap:
-    """The model's newest nights, and of today's cases those that regressed or vary most."""
+    """The model's newest nights, and of today's cases those that regressed, vary or fail most."""
     own = [night for night in review.nights if night.model == review.model]
     if not own:
         return HeatMap([], [], [], 0, 0)
@@ -107,9 +114,13 @@ def heat_map_cells(review: HistoryReview) -> HeatMap:
     rates = list(zip(*(night.cases.aligned_to(today).rates for night in nights), strict=True))
     regressed = {regression.name for regression in review.regressions if regression.scope == "case"}
 
-    def interest(row: int) -> tuple[bool, float]:
+    def interest(row: int) -> tuple[bool, float, bool]:
         known = [rate for rate in rates[row] if rate is not None]
-        return today.ids[row] in regressed, sample_deviation(known) if len(known) > 1 else 0
+        return (
+            today.ids[row] in regressed,
+            sample_deviation(known) if len(known) > 1 else 0,
+            any(rate < 1 for rate in known),
+        )
 
     rows = sorted(sorted(range(len(rates)), key=interest, reverse=True)[:_HEAT_MAP_CASES])
     return HeatMap(

@@ -9,7 +9,7 @@ from evalkit.reporting import selection
 from evalkit.reporting.plots import style
 from evalkit.reporting.plots.dumbbells import Pair, dumbbells
 
-MOVEMENT_HEIGHT = 3.0
+MOVEMENT_HEIGHT = 2.7
 _MARKS = {
     "worse": ("B is worse", "<", style.VERMILION),
     "undecided": ("Undecided", "o", style.GREY),
@@ -52,7 +52,7 @@ def movement(comparison: Comparison, ax: Axes | None = None) -> Axes:
     ax.axhline(0, color=style.INK, linewidth=1, label=f"Same: {changes.count(0):,}")
     reach = max(0.1, -changes[0], changes[-1]) * 1.08
     ax.set(xlim=(0, len(changes)), ylim=(-reach, reach))
-    ax.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))
     style.label(ax.xaxis, "Cases, the largest fall first")
     _as_points(ax.yaxis)
     style.legend_below(ax)
@@ -66,7 +66,7 @@ def largest_moves(comparison: Comparison, ax: Axes | None = None) -> Axes:
 
 
 def _as_points(axis: Axis) -> None:
-    axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
+    axis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 2.5, 5, 10]))
     axis.set_major_formatter(FuncFormatter(lambda change, _: _signed(round(change * 100, 6))))
     axis.grid(color=style.RULE)
     style.label(axis, "B − A, in points")

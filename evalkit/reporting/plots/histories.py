@@ -11,15 +11,16 @@ from evalkit.records import Night
 from evalkit.records.reviews import HistoryReview
 from evalkit.reporting.plots import style, timeline
 from evalkit.reporting.selection import heat_map_cells
+from evalkit.reporting.summaries.layout import signed
 
 HISTORY_HEIGHT, DRIFT_HEIGHT, HEAT_ROW = 4.0, 3.0, 0.19
 
-_BOUNDARIES = {"snapshot": ("New snapshot", "-."), "restart": ("Restart", (0, (1, 1)))}
+_BOUNDARIES = {"snapshot": ("New snapshot", "-", style.PURPLE), "restart": ("Restart", "-.", style.GREEN)}
 _SHADES = LinearSegmentedColormap.from_list("rate", ["#4a1f00", style.VERMILION, "#f6c9a6", "#eef3f7"])
 
 
 def history_chart(review: HistoryReview, ax: Axes | None = None) -> Axes:
-    """Every night with the limits that it was held to, and the snapshots, restarts, exclusions and outages."""
+    """Every night with its limits, and the snapshot changes, restarts, exclusions and outages."""
     ax = style.prepared(ax, HISTORY_HEIGHT)
     nights = review.nights
     excluded = {exclusion.identity for exclusion in review.history.exclusions}
@@ -45,8 +46,15 @@ def drift(review: HistoryReview, ax: Axes | None = None) -> Axes:
         place = {night.identity: at for at, night in enumerate(review.tracked)}
         colour = style.VERMILION if trend.flagged else style.INK
         places = [place[night.identity] for night in trend.nights]
-        ax.plot(places, trend.fitted, color=colour, linewidth=2, label="Trend", zorder=4)
-    timeline.fit_rates(ax, review.rates)
+        ax.plot(
+            places,
+            trend.fitted,
+            color=colour,
+            linewidth=2,
+            label=f"Trend, {signed(trend.change)} points",
+            zorder=4,
+        )
+    timeline.fit_rates(ax, [*review.rates, *(trend.fitted if trend else ())])
     timeline.date_ticks(ax, [night.time for night in review.tracked])
     style.legend_below(ax)
     return ax
@@ -62,7 +70,10 @@ def heat_map(review: HistoryReview, ax: Axes | None = None) -> Axes:
         rates = np.array(cells.rates, dtype=float)
         image = ax.imshow(rates, cmap=_SHADES, vmin=0, vmax=1, aspect="auto", interpolation="none")
         ax.hlines(np.arange(0.5, len(rates) - 1), -0.5, len(cells.nights) - 0.5, color="white", linewidth=1)
-        scale = ax.figure.colorbar(image, ax=ax, location="top", pad=0.01, fraction=0.06, aspect=45)
+        shrink = min(1.0, 4 / style.inches_wide(ax))
+        scale = ax.figure.colorbar(
+            image, ax=ax, location="top", pad=0.01, fraction=0.06, aspect=30, shrink=shrink
+        )
         scale.set_ticks([0, 0.5, 1])
         scale.ax.xaxis.set_major_formatter(PercentFormatter(1))
         scale.ax.tick_params(labelsize=style.TEXT_SIZE)
@@ -89,8 +100,8 @@ def _draw_steps(ax: Axes, levels: list[float | None], **look: str) -> None:
 
 def _draw_boundaries(ax: Axes, review: HistoryReview) -> None:
     place = {night.identity: at for at, night in enumerate(review.nights)}
-    for what, (text, dashes) in _BOUNDARIES.items():
+    for what, (text, dashes, colour) in _BOUNDARIES.items():
         events = [event for event in review.events if event.what == what]
         if places := [(place[e.night.identity] if e.night else len(place)) - 0.5 for e in events]:
-            look = {"colors": style.GREY, "linewidth": 1.6, "transform": ax.get_xaxis_transform()}
+            look = {"colors": colour, "linewidth": 1.6, "transform": ax.get_xaxis_transform()}
             ax.vlines(places, 0, 1, linestyles=[dashes], label=text, **look)

@@ -5,13 +5,13 @@ from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import FuncFormatter, MaxNLocator
 from matplotlib.transforms import ScaledTranslation
 
 from evalkit.plaintext import one_line
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart. Shapes repeat what colours say.
-BLUE, VERMILION, AMBER = "#0072b2", "#d55e00", "#e69f00"
+BLUE, VERMILION, AMBER, GREEN, PURPLE = "#0072b2", "#d55e00", "#e69f00", "#009e73", "#cc79a7"
 INK, GREY, RULE = "#1d2630", "#66717d", "#e3e7eb"
 
 WIDE, NARROW = 9.2, 3.7
@@ -52,7 +52,7 @@ def label(axis: Axis, text: str) -> None:
 
 def as_rates(axis: Axis, text: str = "Pass rate") -> None:
     axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
-    axis.set_major_formatter(PercentFormatter(1, decimals=None))
+    axis.set_major_formatter(FuncFormatter(lambda rate, _: f"{round(rate * 100, 6):g}%"))
     axis.grid(color=RULE)
     label(axis, text)
 
@@ -72,14 +72,15 @@ def rows_height(rows: int, each: float = 0.28) -> float:
 
 def legend_below(ax: Axes) -> None:
     """Under the x label, where it covers no data and leaves room for a title."""
-    if not ax.get_legend_handles_labels()[0]:
+    _, labels = ax.get_legend_handles_labels()
+    if not labels:
         return
     drop = ScaledTranslation(0, -0.5, ax.figure.dpi_scale_trans)
     ax.legend(
         loc="upper right",
         bbox_to_anchor=(1, 0),
         bbox_transform=ax.transAxes + drop,
-        ncols=max(1, int(inches_wide(ax) / 1.8)),
+        ncols=max(1, int(inches_wide(ax) / (0.5 + 0.062 * max(map(len, labels))))),
         frameon=False,
         fontsize=TEXT_SIZE - 0.5,
         labelcolor=INK,

@@ -38,7 +38,7 @@ def date_ticks(ax: Axes, times: Sequence[datetime], *, padded: bool = True) -> N
 def mark_nights(
     ax: Axes, rates: Sequence[float | None], looks: Sequence[str], joined: Sequence[bool] = ()
 ) -> None:
-    """Plot each night in its look, with a line through the `joined` ones. One with no rate sits on the axis."""
+    """Plot each night in its look, and a line through the `joined`. One with no rate sits on the axis."""
     if line := [(at, rates[at]) for at, join in enumerate(joined) if join and rates[at] is not None]:
         ax.plot(*zip(*line, strict=True), color=style.BLUE, linewidth=1, alpha=0.4)
     shrink = min(1.0, max(0.35, 9 * style.inches_wide(ax) / max(len(rates), 1)))

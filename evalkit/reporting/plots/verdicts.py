@@ -8,7 +8,7 @@ from evalkit.reporting.plots import style, timeline
 from evalkit.reporting.plots.dumbbells import Pair, dumbbells
 from evalkit.reporting.selection import ChartedNight, charted_nights
 
-CONTROL_HEIGHT = 3.6
+CONTROL_HEIGHT = 3.3
 
 
 def control_chart(verdict: Verdict, ax: Axes | None = None) -> Axes:
@@ -47,8 +47,8 @@ def _mark_run(ax: Axes, verdict: Verdict, place: int) -> list[float | None]:
     elif compared is None or percent(compared) == percent(rate):
         ax.plot(place, rate, color=colour, label=f"This run {percent(rate)}", **mark)
     else:
-        ax.plot(place, compared, color=colour, label=f"Known cases {percent(compared)}", **mark)
-        ax.plot(place, rate, color="white", label=f"All cases {percent(rate)}", **mark)
+        ax.plot(place, compared, color=colour, label=f"This run, known cases {percent(compared)}", **mark)
+        ax.plot(place, rate, color="white", label=f"With its new cases {percent(rate)}", **mark)
     return [rate, compared]
 
 

@@ -5,13 +5,17 @@ from functools import partial
 from evalkit.plaintext import count, listing, percent
 from evalkit.records.comparisons import Comparison
 from evalkit.reporting import breakdowns, plots, selection
+from evalkit.reporting.edits import edits_between
 from evalkit.reporting.markup import Section, section, signed_points
 from evalkit.reporting.pictures import picture
 from evalkit.reporting.plots.comparisons import MOVEMENT_HEIGHT
 from evalkit.reporting.plots.style import rows_height
 from evalkit.reporting.sections.cards import has_replies, move_cards, move_rows, within_budget
+from evalkit.reporting.sections.usage import usage_section
 from evalkit.reporting.summaries.comparison import adoption_commands, put_in_words
 from evalkit.reporting.summaries.comparison.adoption import how_to_adopt
+
+_CARDS_UNFOLDED = 4
 
 
 def summary(comparison: Comparison, *, linked: bool = True) -> Section:
@@ -19,7 +23,7 @@ def summary(comparison: Comparison, *, linked: bool = True) -> Section:
     return section(
         "comparison/summary.html",
         comparison=comparison,
-        words=put_in_words(comparison),
+        words=put_in_words(comparison, in_report=linked),
         moves=selection.largest_moves(comparison),
         rows=move_rows(comparison) if linked else {},
     )
@@ -73,7 +77,11 @@ def replies(comparison: Comparison) -> Section:
     largest = selection.largest_moves(comparison)
     if not largest or not _has_replies(comparison):
         return Section()
-    return section("comparison/replies.html", "Replies", cards=move_cards(comparison, largest, unfolded=True))
+    cards = [
+        *move_cards(comparison, largest[:_CARDS_UNFOLDED], unfolded=True),
+        *move_cards(comparison, largest[_CARDS_UNFOLDED:], unfolded=False),
+    ]
+    return section("comparison/replies.html", "Replies", cards=cards)
 
 
 def failure_reasons(comparison: Comparison) -> Section:
@@ -101,8 +109,7 @@ def repeats(comparison: Comparison) -> Section:
 def usage(comparison: Comparison) -> Section:
     """Tokens, latency and cost on each side."""
     a, b = comparison.a, comparison.b
-    columns = {"A": a.stats.usage, "B": b.stats.usage}
-    return section("usage.html", "Cost and latency", columns=columns, scripted=a.scripted or b.scripted)
+    return usage_section({"A": a.stats.usage, "B": b.stats.usage}, scripted=a.scripted or b.scripted)
 
 
 def cases(comparison: Comparison) -> Section:
@@ -124,7 +131,8 @@ def cases(comparison: Comparison) -> Section:
 
 def sides(comparison: Comparison) -> Section:
     """The runs on each side, and how their set-ups differ."""
-    return section("comparison/sides.html", "The two sides", comparison=comparison)
+    edits = edits_between(comparison.a.runs[-1].setup, comparison.b.runs[-1].setup)
+    return section("comparison/sides.html", "The two sides", comparison=comparison, edits=edits)
 
 
 def adoption(comparison: Comparison) -> Section:

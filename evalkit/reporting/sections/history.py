@@ -6,12 +6,12 @@ from functools import partial
 from evalkit.plaintext import count, listing, percent
 from evalkit.records import History
 from evalkit.records.reviews import HistoryReview
-from evalkit.reporting import plots, selection
+from evalkit.reporting import breakdowns, plots, selection
 from evalkit.reporting.markup import Section, section
 from evalkit.reporting.pictures import picture
 from evalkit.reporting.plots.histories import DRIFT_HEIGHT, HEAT_ROW, HISTORY_HEIGHT
 from evalkit.reporting.plots.style import rows_height
-from evalkit.reporting.summaries.history import describe_event, put_in_words
+from evalkit.reporting.summaries.history import condition, describe_event, put_in_words
 
 
 def summary(review: HistoryReview) -> Section:
@@ -21,6 +21,7 @@ def summary(review: HistoryReview) -> Section:
         "history/summary.html",
         review=review,
         words=put_in_words(review),
+        condition=condition(review),
         nights=own,
         verdicts=Counter(night.verdict for night in own),
     )
@@ -53,12 +54,16 @@ def drift(review: HistoryReview) -> Section:
     first, last = review.drift.fitted[0], review.drift.fitted[-1]
     alt = f"Chart of the pass rate by night, with a trend from {percent(first)} to {percent(last)}."
     chart = picture(partial(plots.drift, review), height=DRIFT_HEIGHT, alt=alt)
-    return section("history/drift.html", "Drift", review=review, chart=chart)
+    return section("history/drift.html", "Drift", chart=chart)
 
 
 def regressions(review: HistoryReview) -> Section:
     """When each standing regression began and what was new that night, and the spells of failed nights."""
-    return section("history/regressions.html", "Regressions", review=review) if review.nights else Section()
+    if not review.nights:
+        return Section()
+    return section(
+        "history/regressions.html", "Regressions", review=review, onsets=breakdowns.by_onset(review)
+    )
 
 
 def heat_map(review: HistoryReview) -> Section:

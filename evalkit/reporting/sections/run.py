@@ -1,16 +1,19 @@
 """The sections of a run's report. Each takes the Verdict."""
 
+import re
 from functools import partial
 
 from evalkit import measures
 from evalkit.plaintext import count, listing, percent
 from evalkit.records import Run, Verdict
 from evalkit.reporting import breakdowns, plots, selection
+from evalkit.reporting.edits import baseline_setup, edits_between
 from evalkit.reporting.markup import Section, section
 from evalkit.reporting.pictures import picture
 from evalkit.reporting.plots.style import rows_height
 from evalkit.reporting.plots.verdicts import CONTROL_HEIGHT
 from evalkit.reporting.sections.cards import has_replies, rows_of, verdict_cards, within_budget
+from evalkit.reporting.sections.usage import usage_section
 from evalkit.reporting.summaries.verdict import put_in_words
 from evalkit.reporting.summaries.verdict.phrases import now_and_before, with_counts
 
@@ -18,11 +21,13 @@ _SUSPECTS_SHOWN = 10
 
 
 def summary(verdict: Verdict, *, linked: bool = True) -> Section:
-    """The verdict, its cause and figures, and what to do next. `linked` leads from each case to its replies."""
+    """The verdict, its cause and figures, and what to do next. `linked` leads from cases to their replies."""
+    by_kind = breakdowns.by_kind(verdict) if verdict.verdict == "fail" and verdict.conclusive else []
     return section(
         "run/summary.html",
         verdict=verdict,
         words=put_in_words(verdict),
+        fallen=by_kind[0] if len(by_kind) > 1 and (by_kind[0].drop or 0) > 0 else None,
         suspects=selection.suspects(verdict),
         rows=rows_of(verdict.run) if linked else {},
         now_and_before=now_and_before,
@@ -65,7 +70,7 @@ def replies(verdict: Verdict) -> Section:
         return Section()
     return section(
         "run/suspects.html",
-        "Read first",
+        "Replies" if has_replies(verdict.run) else "Case histories",
         cards=verdict_cards(verdict, suspects[:_SUSPECTS_SHOWN], unfolded=True),
         has_replies=has_replies(verdict.run),
         left_out=len(suspects[_SUSPECTS_SHOWN:]),
@@ -74,7 +79,15 @@ def replies(verdict: Verdict) -> Section:
 
 def changes(verdict: Verdict) -> Section:
     """How the prompt, tools, settings, served model and commit differ from the baseline's."""
-    return section("run/changes.html", "What changed", verdict=verdict)
+    commits = next(([c.before, c.after] for c in verdict.changes if c.what == "commit"), [])
+    hashes = [found[0] for commit in commits if (found := re.match("[0-9a-f]{7,}", commit or ""))]
+    return section(
+        "run/changes.html",
+        "What changed",
+        verdict=verdict,
+        edits=edits_between(baseline_setup(verdict), verdict.run.setup),
+        git_diff=f"git diff {' '.join(hashes)}" if len(set(hashes)) == 2 else "",
+    )
 
 
 def kinds(verdict: Verdict) -> Section:
@@ -117,13 +130,8 @@ def cases(verdict: Verdict) -> Section:
 
 
 def usage(verdict: Verdict) -> Section:
-    """Tokens, latency and cost. A run that recorded none has no such section."""
-    used = measures.usage(verdict.run)
-    if not used.metered and used.median_latency is None:
-        return Section()
-    return section(
-        "usage.html", "Cost and latency", columns={"This run": used}, scripted=verdict.run.scripted
-    )
+    """Tokens, latency and cost."""
+    return usage_section({"This run": measures.usage(verdict.run)}, scripted=verdict.run.scripted)
 
 
 def overview(run: Run) -> Section:
