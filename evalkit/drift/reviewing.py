@@ -20,7 +20,13 @@ def review(history: History, *, window: int, model: str | None = None) -> Histor
     tracked = tracked_nights(history, ours)
     rates = tracked.rates_over(range(tracked.size))
     recent = Baseline(tracked.nights[-window:], tracked.tallies[-window:], tracked.size)
-    flaky = [row for row, nightly in enumerate(recent.case_rates) if rules.is_flaky(nightly)]
+    regressions = regressions_in(tracked) if tracked.nights else ()
+    fallen = {regression.name for regression in regressions if regression.scope == "case"}
+    flaky = [
+        row
+        for row, nightly in enumerate(recent.case_rates)
+        if rules.is_flaky(nightly) and recent.tallies[-1].ids[row] not in fallen
+    ]
     never = [
         row
         for row, nightly in enumerate(recent.case_rates)
@@ -36,7 +42,7 @@ def review(history: History, *, window: int, model: str | None = None) -> Histor
         drift=_drift(tracked, rates),
         flaky=tuple(sorted(_records(recent, flaky), key=lambda record: -round(record.sd, 9))),
         never_pass=_records(recent, never),
-        regressions=regressions_in(tracked) if tracked.nights else (),
+        regressions=regressions,
         red_spells=red_spells(ours),
     )
 

@@ -109,7 +109,7 @@ class HistoryReview:
     drift: Drift | None
     """None with too few tracked nights."""
     flaky: tuple[CaseRecord, ...]
-    """By the gate's rule, the flakiest first."""
+    """By the gate's rule, the flakiest first. A case whose rate stepped down is a regression instead."""
     never_pass: tuple[CaseRecord, ...]
     regressions: tuple[Regression, ...]
     """The suite's, then kinds', then cases', each the largest fall first."""

@@ -69,6 +69,17 @@ def test_drift_is_in_the_headline_and_the_json(cli, folder):
     assert (found["condition"], found["drift"]["flagged"], found["drift"]["nights"]) == ("bad", True, 28)
 
 
+def test_cases_that_fell_with_their_kind_do_not_crowd_out_one_that_fell_alone(cli, folder):
+    def night(refunds, lone):
+        return spread(refunds, cases=8, kind="refund") | spread(100, cases=20) | {"lone-1": lone}
+
+    record(*[night(40, "PPPPP")] * 8, *[night(40, "PFFFF")] * 4, *[night(0, "PFFFF")] * 4)
+    text = " ".join(cli("history").out.split())
+    assert "Kind refund fell from 100.0% (480/480) to 0.0% (0/160), starting with day-12" in text
+    assert "Case lone-1 fell from 100.0% (40/40) to 20.0% (8/40), starting with day-8" in text
+    assert "Case refund" not in text
+
+
 def test_two_steady_weeks_are_called_steady(cli, folder):
     record(*(spread(180 + day % 3) for day in range(14)))
     assert "Steady: no drift" in cli("history").out

@@ -75,6 +75,11 @@ def test_flaky_cases_and_those_that_never_pass_are_named():
     assert [record.case for record in found.never_pass] == ["dead"]
 
 
+def test_a_case_that_broke_is_a_regression_and_not_flaky():
+    found = review(*[{"a": "PPPPP", "b": "PPPPP"}] * 8, *[{"a": "PPPPP", "b": "FFFFF"}] * 4)
+    assert ([one.name for one in found.regressions if one.scope == "case"], found.flaky) == (["b"], ())
+
+
 def test_an_outage_does_not_end_a_spell_of_failed_nights():
     outage = dict.fromkeys(suite(), "EEEEE")
     (spell,) = review(*[suite()] * 10, suite(10), outage, suite(0), suite()).red_spells

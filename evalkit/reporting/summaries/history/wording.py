@@ -96,12 +96,24 @@ def _causes(review: HistoryReview) -> Iterator[str]:
     elif review.model:
         usable = count(len(review.tracked), "usable night")
         yield f"{one_line(review.model, 80)} has {usable}, and a trend needs {MIN_NIGHTS}."
-    yield from map(describe_regression, review.regressions[:REGRESSIONS_NAMED])
-    if rest := [regression.name for regression in review.regressions[REGRESSIONS_NAMED:]]:
+    named = _most_telling(review)
+    yield from map(describe_regression, named)
+    if rest := [regression.name for regression in review.regressions if regression not in named]:
         yield f"Also fallen: {listing(rest, 5)}."
     if spell := _open_spell(review):
         reasons = [*{reason: None for night in spell.nights for reason in night.reasons}]
         yield f"The gate failed the last {count(len(spell.nights), 'judged night')} ({listing(reasons)})."
+
+
+def _most_telling(review: HistoryReview) -> list[Regression]:
+    """The first few regressions, less the cases that fell with their whole kind."""
+    if not review.regressions:
+        return []
+    cases = review.tracked[-1].cases
+    kind_of = dict(zip(cases.ids, cases.kinds, strict=True))
+    kinds = {(one.name, one.nights) for one in review.regressions if one.scope == "kind"}
+    apart = [r for r in review.regressions if r.scope != "case" or (kind_of[r.name], r.nights) not in kinds]
+    return apart[:REGRESSIONS_NAMED]
 
 
 def _notes(review: HistoryReview) -> Iterator[str]:
@@ -110,6 +122,8 @@ def _notes(review: HistoryReview) -> Iterator[str]:
         yield f"Flakiest over the last {nights}: {_with_counts(review.flaky)}."
     if review.never_pass:
         yield f"Never passed in the last {nights}: {_with_counts(review.never_pass)}."
+    if review.drift and review.drift.flagged and any(one.scope == "suite" for one in review.regressions):
+        yield "One fall can show both as drift and as a step. The nightly rates tell which it was."
     if others := sorted({night.model for night in review.nights} - {review.model}):
         ours = one_line(review.model or "", 80)
         yield f"The findings are about {ours}. `--model` reviews {listing(others, 4)}."

@@ -21,7 +21,7 @@ _REASONS = {
 _CURES = {
     "floor": "The floor is too near the usual rate: lower it, or add cases or trials.",
     "critical": "A critical case must never miss: make it reliable, or drop its mark.",
-    "evidence": "The nights say too little of how much cases swing: record more, with five trials a case.",
+    "evidence": "Nights vary more than it can tell from them: record more, at five or more trials a case.",
 }
 
 
@@ -88,7 +88,7 @@ def _warnings(plan: Plan) -> Iterator[str]:
     if failed := [night.run for night in plan.nights if night.verdict == "fail"]:
         yield (
             f"The baseline holds {count(len(failed), 'failed night')} ({listing(failed, 3)}). Any real "
-            "regression in it counts as noise here, and makes the suite look blunter than it is."
+            "regression in it counts as noise here: exclude those nights, or restart the baseline."
         )
     for suite in plan.suites:
         by_reason = suite.outlook("check", plan.trials).false_alarms_by_reason
