@@ -25,8 +25,8 @@ ODD_SHARE = 0.03
 SUITE_SHAPES = ODD_SHARE * BROAD + (1 - ODD_SHARE) * np.array(
     [
         beta_shape(mean * strength, (1 - mean) * strength)
-        for mean in rate_of(np.arange(-2.4, 4.9, 0.4))
-        for strength in (0.25, 0.5, 1, 2, 4, 10, 30)
+        for mean in rate_of(np.arange(-2.4, 4.9, 0.3))
+        for strength in (0.25, 0.5, 1, 2, 4, 10, 30, 90)
     ]
 )
 # The fitted shape counts as this many cases beside the suite's own, so a large suite speaks for itself.

@@ -1,42 +1,31 @@
-"""Where the next trials would tell most, and when no more are worth their cost."""
+"""How the next round is shared among the cases, and when no trial is worth its cost."""
 
 import numpy as np
 
 from evalkit.estimates.evidence.grid import Floats, Ints
 
-# Stop when the ratio, times what one more trial would tell, falls under this.
+# A trial's worth is the ratio so far times what the trial would tell. Stop when none is worth this much.
 WORTH_A_CALL = 5e-4
-# A round adds about this share of the trials so far: few waits, and little spent past the deciding trial.
-GROWTH = 0.3
-# One case gets at most this many trials a round, or as many as it has had, since a few may settle it.
-CASE_STEP = 4
+# A round adds at most this share of the trials so far: few waits, and little spent past the deciding trial.
+GROWTH = 0.35
+# In one round a case gets at most half as many trials as it has had, or this many.
+CASE_STEP = 2
+# Trials worth under this share of the best wait for a later round, by which time they may not be needed.
+NEAR_BEST = 0.1
+# Past about this many trials, a case's rate in this run is known better than its usual rate.
+SATURATION = 50
 
 
-def disagreement(unchanged: Floats, worse: Floats) -> Floats:
-    """What one more trial of each case would tell: the squared Hellinger distance of the two forecasts."""
-    worse = np.clip(worse, 0, unchanged)
-    return np.asarray(
-        (np.sqrt(unchanged) - np.sqrt(worse)) ** 2 + (np.sqrt(1 - unchanged) - np.sqrt(1 - worse)) ** 2
-    )
-
-
-def plan_round(ratio: float, gains: Floats, trials: Ints, budget: int) -> Ints:
-    """Share a round among the cases by what each would tell; all zeros where that is too little."""
-    counts = np.zeros_like(trials)
-    size = min(budget, max(CASE_STEP, int(GROWTH * trials.sum())))
-    if size <= 0 or not gains.any():
-        return counts
-    # Each further trial of one case tells less than the last; take the best trials of all cases.
-    room = np.maximum(trials, CASE_STEP)
+def plan_round(worth: Floats, trials: Ints, budget: int) -> Ints:
+    """Further trials for each case, from the worth of its next one; all zeros where that is too little."""
+    worth = worth / (1 + (trials / SATURATION) ** 2)
+    if worth.max() < WORTH_A_CALL:
+        return np.zeros_like(trials)
+    # List every trial that the round could hold. Each further one of a case is worth less than the last.
+    room = np.maximum(trials // 2, CASE_STEP)
     cases = np.repeat(np.arange(len(trials)), room)
     earlier = np.arange(len(cases)) - np.repeat(room.cumsum() - room, room)
-    values = gains[cases] / (1 + earlier / room[cases])
-    best = np.argsort(-values, kind="stable")[:size]
-    best = best[values[best] > 0.2 * values[best[0]]]
-    if not worthwhile(ratio, float(values[best].mean())):
-        return counts
+    values = worth[cases] / (1 + earlier / room[cases])
+    best = np.argsort(-values, kind="stable")[: min(budget, max(CASE_STEP, int(GROWTH * trials.sum())))]
+    best = best[values[best] >= max(NEAR_BEST * worth.max(), WORTH_A_CALL / 2)]
     return np.bincount(cases[best], minlength=len(trials))
-
-
-def worthwhile(ratio: float, gain: float) -> bool:
-    return ratio * gain >= WORTH_A_CALL

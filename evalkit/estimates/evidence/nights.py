@@ -7,8 +7,8 @@ import numpy as np
 from evalkit.estimates.evidence.grid import Floats, Ints, from_logs, normalised
 
 # Standard deviations of the shift. Ten calm nights cannot rule out 0.3, so the prior leans that way.
-SPREADS = np.array([0.1, 0.2, 0.3, 0.45, 0.7, 1.1])
-SPREAD_PRIOR = normalised(np.array([0.25, 0.35, 0.3, 0.08, 0.015, 0.005]))
+SPREADS = np.array([0.1, 0.2, 0.3, 0.5, 0.8, 1.2])
+SPREAD_PRIOR = normalised(np.array([0.35, 0.2, 0.45, 0.005, 0.001, 0.0005]))
 # The shift is estimated by one linear step, which overshoots beyond this.
 LARGEST_SHIFT = 2.0
 

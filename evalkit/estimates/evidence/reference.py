@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from evalkit.estimates.evidence.drawing import disagreement, plan_round
+from evalkit.estimates.evidence.drawing import plan_round
 from evalkit.estimates.evidence.grid import RATES, Ints
 from evalkit.estimates.evidence.inherited import Inherited, find_inherited
 from evalkit.estimates.evidence.shapes import WEIGHTS, Groups, Shape
@@ -14,7 +14,7 @@ from evalkit.estimates.evidence.stories import read_history
 from evalkit.estimates.evidence.weighing import Weighing, dip_priors
 
 # Set by simulation. Looking after every round gives chance more tries, so it needs the higher bar.
-SEQUENTIAL_THRESHOLD = 42.0
+SEQUENTIAL_THRESHOLD = 55.0
 FIXED_THRESHOLD = 8.0
 # Past a trillion to one, more digits tell a reader nothing.
 LARGEST_RATIO = 1e12
@@ -84,8 +84,8 @@ class Reference:
         weighing = self._weighing(passes, trials)
         ratio = _ratio(weighing)
         if ratio < SEQUENTIAL_THRESHOLD:
-            gains = disagreement(*weighing.forecasts()) * np.asarray(drawable, dtype=bool)[self._known]
-            counts[self._known] = plan_round(ratio, gains, trials, budget)
+            gains = ratio * weighing.gains() * np.asarray(drawable, dtype=bool)[self._known]
+            counts[self._known] = plan_round(gains, trials, budget)
         return counts
 
     def unseen_drop(self, trials: ArrayLike, *, sequential: bool) -> float | None:

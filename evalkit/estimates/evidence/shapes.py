@@ -19,7 +19,7 @@ SIZES: dict[Shape, Floats] = {
     "diffuse": normalised(np.array([2, 10, 3, 1, 0.3, 0.1, 0.1])),
 }
 # Diffuse drops get the most weight, being the hardest to see.
-WEIGHTS: dict[Shape, float] = {"cases": 0.2, "kind": 0.25, "diffuse": 0.55}
+WEIGHTS: dict[Shape, float] = {"cases": 0.35, "kind": 0.35, "diffuse": 0.3}
 # Scattered drops hit about one case, or one of these shares of the suite.
 SHARES = (0.06, 0.25)
 SHARE_WEIGHTS = np.array([0.6, 0.25, 0.15])
@@ -42,6 +42,7 @@ class Groups:
         self.shapes: list[Shape] = ["cases"] * len(self.shares)
         self.shapes += ["kind"] * len(self._members)
         self.shapes += ["diffuse"]
+        self.is_everyone = np.array(self.shapes) == "diffuse"
         within = np.r_[SHARE_WEIGHTS, self._sizes / max(len(self._order), 1), 1]
         prior = np.array([WEIGHTS[shape] * SIZES[shape] for shape in self.shapes]).T * within
         self.prior: Floats = prior / prior.sum()

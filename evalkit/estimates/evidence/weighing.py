@@ -21,10 +21,10 @@ TO_KNOTS = np.array([np.interp(DIPS, KNOTS, knot) for knot in np.eye(len(KNOTS))
 # Knots × (unhurt, then each size) × grid.
 RUN_RATES = np.r_[1, KEPT][:, None] * rate_of(ODDS - KNOTS[:, None, None])
 # A change may also make every case flakier: a dip like a bad night's, but deeper.
-FLAKIER_WEIGHT = 0.2
-FLAKIER_DIPS = np.array([0.6, 1.0, 1.5, 2.4])
-FLAKIER_SIZES = np.array([0.25, 0.45, 0.2, 0.1])
-FLAKIER_SPREAD = 0.2
+FLAKIER_WEIGHT = 0.5
+FLAKIER_DIPS = np.array([1.0, 1.5, 2.4])
+FLAKIER_SIZES = np.array([0.7, 0.22, 0.08])
+FLAKIER_SPREAD = 0.1
 # Keeps logarithms finite, and a ratio of two likelihoods within a float.
 TINY = 1e-100
 
@@ -92,17 +92,26 @@ class Weighing:
         )
         self.log_ratio = self.worse.log_likelihood - self.unchanged.log_likelihood
 
-    def forecasts(self) -> tuple[Floats, Floats]:
-        """Each case's chance of passing its next trial if the run is unchanged, and if it is worse."""
+    def gains(self) -> Floats:
+        """What one more trial of each case would tell: how far "worse" and "unchanged" disagree about it."""
         passing = self._average(self._likelihoods * RUN_RATES) / self._fits
-        unhurt = passing[:, :, 0]
-        losses = unhurt[:, :, None] - passing[:, :, 1:]
+        unhurt, hurt = passing[:, :, 0], passing[:, :, 1:]
 
-        def forecast(account: Account) -> Floats:
-            lost = (self._groups.hurt(account.hurt, self._ratios) * losses).sum(axis=(0, 1, 2))
-            return np.asarray(np.tensordot(account.unhurt + account.hurt.sum(axis=(2, 3)), unhurt) - lost)
+        def forecast(dipped: Floats, groups: Floats) -> Floats:
+            """Each case's chance of passing, from weights on a dip alone and on each group being hurt."""
+            lost = (self._groups.hurt(groups, self._ratios) * (unhurt[:, :, None] - hurt)).sum(axis=(0, 1, 2))
+            weights = dipped + groups.sum(axis=(2, 3))
+            return np.asarray((np.tensordot(weights, unhurt) - lost) / weights.sum())
 
-        return forecast(self.unchanged), forecast(self.worse)
+        expected = forecast(self.unchanged.unhurt, self.unchanged.hurt)
+        # Drops in every case look like each other and like a bad night, so they share one forecast.
+        broad = self.worse.hurt * self._groups.is_everyone
+        share = self.worse.unhurt.sum() + broad.sum()
+        gains = share * _disagreement(expected, forecast(self.worse.unhurt, broad))
+        # A drop in a few cases counts by itself: however unlikely, it is quickly settled.
+        chances = self._groups.hurt(self.worse.hurt - broad, self._ratios).sum(axis=(0, 1))
+        by_size = np.tensordot(normalised(self.worse.hurt.sum(axis=(2, 3)).ravel()), np.concatenate(hurt), 1)
+        return np.asarray(gains + (chances * _disagreement(expected, by_size)).sum(axis=0))
 
     def blame(self) -> tuple[Floats, Floats]:
         """If the run is worse: each case's chance of being hurt, and its own log ratio at the likely sizes."""
@@ -118,10 +127,18 @@ class Weighing:
         return np.ascontiguousarray(averages).reshape(len(averages), *RUN_RATES.shape[:2], -1)
 
 
+def _disagreement(unchanged: Floats, worse: Floats) -> Floats:
+    """The squared Hellinger distance of two chances of passing; none where "worse" expects more."""
+    worse = np.clip(worse, 0, unchanged)
+    return np.asarray(
+        (np.sqrt(unchanged) - np.sqrt(worse)) ** 2 + (np.sqrt(1 - unchanged) - np.sqrt(1 - worse)) ** 2
+    )
+
+
 def _account(log_unhurt: Floats, log_hurt: Floats, hurt_prior: Floats) -> Account:
     log_hurt = log_hurt + np.log(hurt_prior + TINY**3)
     top = max(log_unhurt.max(), log_hurt.max())
-    unhurt, hurt = np.exp(log_unhurt - top), np.exp(np.maximum(log_hurt - top, np.log(TINY)))
+    unhurt, hurt = (np.exp(np.maximum(logs - top, np.log(TINY))) for logs in (log_unhurt, log_hurt))
     total = unhurt.sum() + hurt.sum()
     stories, dips, *rest = hurt.shape
     hurt = (TO_KNOTS.T @ hurt.reshape(stories, dips, -1)).reshape(stories, len(KNOTS), *rest)

@@ -140,10 +140,16 @@ def _which_gate(band: Outlook, check: Outlook) -> str:
         if band.false_alarms.is_under(check.false_alarms):
             return "Gate with the band for now: `check` raises too many false alarms here."
         return "Bring the false alarms down before a gate blocks pull requests."
-    if check.drop and (band.drop is None or check.drop.is_under(band.drop)):
+    if band.drop is None and check.drop is None:
+        return "Add cases that the agent usually passes: only those can show a drop."
+    if _is_sharper(band, check):
+        return "The band sees some drops sooner than `check` here. Choose by the drops that you fear most."
+    if _is_sharper(check, band):
         return "Gate pull requests with `evalkit check`: it sees smaller drops here than the band does."
-    if band.drop and (check.drop is None or band.drop.is_under(check.drop)):
-        return "The band sees smaller drops here than `check` does. Weigh that against their false alarms."
-    if band.drop:
-        return "The band and `check` see drops of about one size here. Choose by false alarms and calls."
-    return "Add cases that the agent usually passes: only those can show a drop."
+    return "The band and `check` see drops of about one size here. Choose by false alarms and calls."
+
+
+def _is_sharper(one: Outlook, other: Outlook) -> bool:
+    """On either shape of drop."""
+    pairs = ((one.drop, other.drop), (one.kind_loss, other.kind_loss))
+    return any(ours and (theirs is None or ours.is_under(theirs)) for ours, theirs in pairs)
