@@ -58,9 +58,9 @@ def demo(folder: StrPath | None = None) -> Demo:
     init(home)
     config = load_config(home / DEFAULT_FILE)
     nights = tuple(_night(config, number) for number in range(1, NIGHTS + 1))
-    unchanged = _pull_request(config, "pr-unchanged")
-    regressed = _pull_request(_without_refunds(config), "pr-lost-refunds")
-    outage = gate(run(config, seed="pr-outage", outage=OUTAGE, progress=False), config=config)
+    unchanged = _pull_request(config, "pr-1-unchanged")
+    regressed = _pull_request(_without_refunds(config), "pr-2-lost-refunds")
+    outage = gate(run(config, seed="pr-3-outage", outage=OUTAGE, progress=False), config=config)
     upgraded = [
         run(config, model=NEW_SNAPSHOT, seed=f"upgrade-{number}", progress=False)
         for number in range(1, RUNS_A_SIDE + 1)

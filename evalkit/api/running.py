@@ -93,7 +93,7 @@ def scheduler_executor(address: str | None) -> Iterator[Executor | None]:
     try:
         from distributed import Client
     except ImportError:
-        raise EvalkitError("--scheduler needs Dask. Install it: pip install 'evalkit-ci[dask]'") from None
+        raise EvalkitError("--scheduler needs Dask. Install it: pip install distributed") from None
     try:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

@@ -1,6 +1,6 @@
 """The list of commands, and the hand-over to one of them."""
 
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import Annotated
 
 import typer
@@ -51,13 +51,11 @@ def _app(names: list[str]) -> typer.Typer:
     )
     app.callback()(_evalkit)
     for name in names:
-        module, function = COMMANDS[name].split(":")
-        if hasattr(import_module(f"evalkit.cli.{module}"), function):  # WIP
-            command = getattr(import_module(f"evalkit.cli.{module}"), function)
-            if isinstance(command, typer.Typer):
-                app.add_typer(command, name=name)
-            else:
-                app.command(name)(command)
+        command = resolve_name(f"evalkit.cli.{COMMANDS[name]}")
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
     return app
 
 

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 def gate(
     runs: Annotated[
-        list[Path], typer.Argument(metavar="RUN", help="Run files, other tools' logs, or folders of them.")
+        list[Path], typer.Argument(metavar="RUN...", help="Run files, other tools' logs, or folders of them.")
     ],
     config: options.ConfigFile = None,
     history: options.HistoryFile = None,

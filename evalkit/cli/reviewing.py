@@ -69,7 +69,8 @@ def compare(
     else:
         say(comparison_text(comparison))
     sentences = [*words.warnings, *words.causes, *words.notes, *words.next_steps]
-    publish_text(words.headline, sentences, markdown=markdown)
+    inputs = [run.path for run in (*comparison.a.runs, *comparison.b.runs) if run.path]
+    publish_text(words.headline, sentences, markdown=markdown, inputs=inputs)
     _render(comparison, report, notebook, config)
 
 

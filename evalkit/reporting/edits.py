@@ -29,7 +29,7 @@ def edits_between(before: Setup | None, after: Setup | None) -> dict[str, list[E
 
 
 def baseline_setup(verdict: Verdict) -> Setup | None:
-    """The newest baseline night's set-up, if its run file lies beside this run's. A history has only hashes."""
+    """The newest baseline night's set-up, if its run file lies beside this one. A history has only hashes."""
     if verdict.run.path is None or not {"prompt", "tools"} & {change.what for change in verdict.changes}:
         return None
     night = verdict.baseline_nights[-1]

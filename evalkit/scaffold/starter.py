@@ -16,8 +16,7 @@ def example_files(folder: Path) -> dict[Path, bytes]:
     example = bundled.example_folder()
     suite = sorted(path for path in (example / "suite").iterdir() if path.is_file())
     files = {folder / path.relative_to(example): path.read_bytes() for path in suite}
-    if (notebook := bundled.notebook("explore")).exists():  # WIP
-        files[folder / "notebooks" / notebook.name] = notebook.read_bytes()
+    files[folder / "notebooks" / "explore.ipynb"] = bundled.notebook("explore").read_bytes()
     files[folder / DEFAULT_FILE] = _with_the_age_check((example / DEFAULT_FILE).read_text("utf-8")).encode()
     return files
 

@@ -55,9 +55,7 @@ def main():
         show("ten times the cases", band.cpu / costs["fewer cases"].cpu, 12, "x"),
         show("ten times the nights", band.cpu / costs["fewer nights"].cpu, 12, "x"),
     ]
-    print(
-        f"CPU time: {band.cpu:.2f} s. With --method evidence: {evidence.cpu:.2f} s, {evidence.megabytes:.0f} MB."
-    )
+    print(f"With --method evidence: {evidence.wall:.2f} s, {evidence.megabytes:.0f} MB.")
     return not all(met)
 
 

@@ -114,7 +114,7 @@ def test_a_total_outage_is_given_up_early_as_inconclusive(shop, server, provider
     assert len(server.requests) <= 110
     assert "Gave up" in result.err
     verdict = gate(result.json["path"])
-    assert verdict.status == "inconclusive"
+    assert verdict.verdict == "inconclusive"
     assert "errors" in verdict.reasons
 
 

@@ -119,7 +119,7 @@ def test_an_outage_fails_the_check_with_its_cure(agent):
     agent.secrets["AGENT_KEY"] = "outage"
     job = agent.pull_request()
     assert (job.code, headings(job)) == (2, ["Inconclusive"])
-    assert "Rerun, do not debug" in job.summary
+    assert "rerun, do not debug" in job.summary
     assert list(agent.artifacts.glob("*-report/run.jsonl"))
 
 
@@ -164,6 +164,7 @@ def test_tampering_is_announced_first_and_does_not_move_the_baseline(example, cl
 
 def test_a_new_model_is_compared_and_stays_inconclusive_until_a_person_adopts_it(example, cli):
     edit("evalkit.toml", r'^model = ".*"', 'model = "stub-2026-09-15"')
+    edit("evalkit.toml", r"^floor = .*", "floor = 0.5")  # this snapshot's smoke suite is near the usual one
     cli("baseline", "--runs", 2, "--seed", "new")
     example.render = True
     job = example.pull_request()

@@ -76,7 +76,7 @@ class Reference:
         return Evidence(ratio, threshold, regressed, shape, kind, carriers, self._inherited(weighing, run))
 
     def next_draws(self, passes: ArrayLike, trials: ArrayLike, *, budget: int, drawable: ArrayLike) -> Ints:
-        """Further trials for each case, at most `budget` in all and only where `drawable`; zeros mean stop."""
+        """Further trials for each case, at most `budget` in all and only where `drawable`. Zeros: stop."""
         counts = np.zeros(self.cases, dtype=np.int64)
         passes, trials = self._known_counts(passes, trials)
         if budget <= 0 or not self._known.size:

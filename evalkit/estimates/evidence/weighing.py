@@ -114,7 +114,7 @@ class Weighing:
         return np.asarray(gains + (chances * _disagreement(expected, by_size)).sum(axis=0))
 
     def blame(self) -> tuple[Floats, Floats]:
-        """If the run is worse: each case's chance of being hurt, and its own log ratio at the likely sizes."""
+        """If the run is worse: each case's chance of being hurt, and its log ratio at the likely sizes."""
         chances = self._groups.hurt(self.worse.hurt, self._ratios)
         weights = normalised((chances + TINY).reshape(-1, self._groups.cases).T)
         own = (weights * np.log(self._ratios).reshape(-1, self._groups.cases).T).sum(axis=1)

@@ -6,6 +6,7 @@ from pathlib import Path
 from evalkit.errors import FileError
 from evalkit.records import Verdict
 from evalkit.reporting.ci import github
+from evalkit.store.run_file import is_run_file
 
 
 def publish(
@@ -37,7 +38,12 @@ def publish(
 
 
 def publish_text(
-    title: str, sentences: Sequence[str], *, markdown: Path | None = None, level: github.Level = "notice"
+    title: str,
+    sentences: Sequence[str],
+    *,
+    markdown: Path | None = None,
+    level: github.Level = "notice",
+    inputs: Sequence[Path] = (),
 ) -> None:
     """Publish what is no verdict, such as a comparison: a title and a list of plain sentences."""
     if markdown or github.is_running():
@@ -47,13 +53,13 @@ def publish_text(
         github.add_to_summary(page)
         github.annotate(level, title, sentences)
         if markdown:
-            _write(markdown, page)
+            _write(markdown, page, inputs)
 
 
-def _write(path: Path, text: str, inputs: Sequence[Path] = ()) -> None:
+def _write(path: Path, text: str, inputs: Sequence[Path]) -> None:
     try:
-        if path.resolve() in {one.resolve() for one in inputs}:
-            raise FileError(path, "is a run or a history that was just read. Name another file to write.")
+        if path.resolve() in {one.resolve() for one in inputs} or (path.is_file() and is_run_file(path)):
+            raise FileError(path, "is a run or a history, which is never overwritten. Name another file.")
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, "utf-8", newline="")
     except OSError as error:

@@ -3,8 +3,7 @@ import re
 from xml.etree import ElementTree
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from markdown_it import MarkdownIt
 
 from evalkit import gating
@@ -77,7 +76,7 @@ def test_on_github_the_summary_is_appended_and_the_annotation_avoids_standard_ou
     out, err = capsys.readouterr()
     assert summary.read_text().startswith("Earlier.\n### Inconclusive")
     assert out == ""
-    assert re.fullmatch(r"::error title=evalkit::Inconclusive.*%0ARerun, do not debug.*10\.0%25.*\n", err)
+    assert re.fullmatch(r"::error title=evalkit::Inconclusive.*%0A.*rerun, do not debug.*10\.0%25.*\n", err)
 
 
 def test_a_pass_is_no_error_annotation(summary, capsys):

@@ -38,8 +38,8 @@ def _cure(reason: str, run: Run) -> str:
         "errors": f"An outage says nothing about the agent: rerun, do not debug.{resume}",
         "incomplete": f"Finish the run, or run it again.{resume}",
         "stale": "Record a fresh run of main with `evalkit gate RUN --record`, and fix the nightly job.",
-        "new-snapshot": "Review the upgrade with `evalkit compare OLD NEW --report FILE`. To adopt it, record "
-        f"three or more runs of it with `{_recording(run)}` and commit the history. "
+        "new-snapshot": "Review the upgrade with `evalkit compare OLD NEW --report FILE`. To adopt it, "
+        f"record three or more runs of it with `{_recording(run)}` and commit the history. "
         "If it is only renamed, pass `--baseline-model OLD`.",
         "no-baseline": f"{_get_a_band(run)} Or set a floor, with `--floor` or in the config.",
     }.get(reason, "Run it again.")
