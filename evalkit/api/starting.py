@@ -74,11 +74,12 @@ def init(
     written = [path for path in files if path not in kept]
     for path in written:
         _create(path, files[path])
+    needed = workflow.secrets if workflow else None
     return Started(
         written=tuple(written),
         kept=tuple(kept if example else [file, *kept]),
         notes=tuple(notes),
-        next_steps=tuple(next_steps(file, settings, example=example, secrets=workflow and workflow.secrets)),
+        next_steps=tuple(next_steps(file, settings, example=example, secrets=needed)),
     )
 
 

@@ -23,7 +23,7 @@ _CONFLICT_MARKERS = (b"<<<<<<<", b"=======", b">>>>>>>", b"|||||||")
 _RESTORE = "Restore the file from git, or delete that line."
 _BLOCK = 1 << 16
 
-_adapter: Callable[[type[Any]], TypeAdapter[Any]] = cache(TypeAdapter)
+_adapter: Callable[..., TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def encode(record: object, *, tag: dict[str, object] | None = None, omit: set[str] | None = None) -> bytes:

@@ -58,7 +58,7 @@ class Reference:
         self._excuse = excuse_inherited
         self._history = passes[:, self._known], trials[:, self._known]
         if self._known.size:
-            self._groups = Groups([kinds[case] for case in self._known])
+            self._groups = Groups([kinds[case] for case in self._known.tolist()])
             self._stories, self._noise = read_history(*self._history, self._groups, excuse=excuse_inherited)
             self._dips = dip_priors(self._noise)
 

@@ -38,7 +38,7 @@ def dip_priors(noise: NightNoise) -> tuple[Floats, Floats]:
 
 def _on_dips(means: Floats, spreads: Floats) -> Floats:
     edges = np.r_[-np.inf, (DIPS[1:] + DIPS[:-1]) / 2, np.inf]
-    return np.diff(ndtr((edges - means[:, None]) / spreads[:, None]))
+    return np.asarray(np.diff(ndtr((edges - means[:, None]) / spreads[:, None])))
 
 
 @dataclass(frozen=True, slots=True)

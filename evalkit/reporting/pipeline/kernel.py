@@ -47,7 +47,7 @@ def manager_class(folder: Path, variables: Mapping[str, str]) -> type[AsyncKerne
                 metadata={"supported_encryption": ["curve"]},
             )
 
-        async def start_kernel(self, **options: Any) -> None:
+        async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
             with log_path(folder).open("wb") as log:
                 await super().start_kernel(**options, env=environment, stdout=log, stderr=log)
 

@@ -24,8 +24,8 @@ def dumbbells(pairs: Sequence[Pair], ax: Axes | None, *, before: str, after: str
         ax.plot(starts, rows, linestyle="", label=before, **style.MARKS["aside"])
     for word, marker, colour, sign in (("lower", "<", style.VERMILION, -1), ("higher", ">", style.BLUE, 1)):
         if moved := [row for row in rows if (ends[row] - starts[row]) * sign > 0]:
-            look = {"marker": marker, "color": colour, "markersize": 8, "linestyle": ""}
-            ax.plot([ends[row] for row in moved], moved, label=f"{after}, {word}", **look)
+            rates = [ends[row] for row in moved]
+            ax.plot(rates, moved, marker, color=colour, markersize=8, label=f"{after}, {word}")
     ax.set_xlim(-0.04, 1.04)
     style.as_rates(ax.xaxis)
     style.name_rows(ax, [pair.case for pair in pairs], "Case")

@@ -103,5 +103,5 @@ def _draw_boundaries(ax: Axes, review: HistoryReview) -> None:
     for what, (text, dashes, colour) in _BOUNDARIES.items():
         events = [event for event in review.events if event.what == what]
         if places := [(place[e.night.identity] if e.night else len(place)) - 0.5 for e in events]:
-            look = {"colors": colour, "linewidth": 1.6, "transform": ax.get_xaxis_transform()}
-            ax.vlines(places, 0, 1, linestyles=[dashes], label=text, **look)
+            lines = ax.vlines(places, 0, 1, label=text, transform=ax.get_xaxis_transform())
+            lines.set(color=colour, linestyle=dashes, linewidth=1.6)

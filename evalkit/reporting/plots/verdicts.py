@@ -1,5 +1,7 @@
 """Charts of one run against its history."""
 
+from functools import partial
+
 from matplotlib.axes import Axes
 
 from evalkit.plaintext import percent
@@ -39,16 +41,16 @@ def _look(point: ChartedNight) -> str:
 def _mark_run(ax: Axes, verdict: Verdict, place: int) -> list[float | None]:
     """Cases with no history count for the floor and not for the band, so a run can have two rates."""
     colour = style.MARKS[verdict.verdict]["color"]
-    mark = {"marker": "D", "markersize": 9, "linestyle": "", "markeredgecolor": style.INK, "zorder": 4}
+    mark = partial(ax.plot, marker="D", markersize=9, linestyle="", markeredgecolor=style.INK, zorder=4)
     rate, compared = verdict.rate, verdict.compared_rate
     if rate is None:
-        on_axis = {"transform": ax.get_xaxis_transform(), "clip_on": False}
-        ax.plot(place, 0, color=colour, label="This run: no rate", **mark, **on_axis)
+        on_axis = ax.get_xaxis_transform()
+        mark(place, 0, color=colour, label="This run: no rate", transform=on_axis, clip_on=False)
     elif compared is None or percent(compared) == percent(rate):
-        ax.plot(place, rate, color=colour, label=f"This run {percent(rate)}", **mark)
+        mark(place, rate, color=colour, label=f"This run {percent(rate)}")
     else:
-        ax.plot(place, compared, color=colour, label=f"This run, known cases {percent(compared)}", **mark)
-        ax.plot(place, rate, color="white", label=f"With its new cases {percent(rate)}", **mark)
+        mark(place, compared, color=colour, label=f"This run, known cases {percent(compared)}")
+        mark(place, rate, color="white", label=f"With its new cases {percent(rate)}")
     return [rate, compared]
 
 

@@ -42,7 +42,7 @@ def run_title(run: Run) -> str:
 
 
 def run_facts(run: Run) -> dict[str, str]:
-    follow_ups = [trial.outcome for trial in run.trials if trial.follow_up]
+    follow_ups: list[str] = [trial.outcome for trial in run.trials if trial.follow_up]
     return {
         "Rate": rate_with_counts(run),
         "Follow-ups": _counts(*map(follow_ups.count, ("pass", "fail", "error"))) + " (not in the rate)"
