@@ -71,7 +71,9 @@ def _installed_from() -> str:
             )
     except (metadata.PackageNotFoundError, LookupError, GitError):
         raise EvalkitError(f"this copy of evalkit was not installed from a remote URL. {_CURE}") from None
-    return url + (f"@{commit}" if commit else "") + (f"#subdirectory={subdirectory}" if subdirectory else "")
+    return "".join(
+        [url, f"@{commit}" if commit else "", f"#subdirectory={subdirectory}" if subdirectory else ""]
+    )
 
 
 def _remote_of(folder: Path, commit: str | None, subdirectory: str | None) -> tuple[str, str, str | None]:

@@ -45,7 +45,7 @@ class Cells:
         base = int(trials.max()) + 1
         keys = (np.arange(len(trials))[:, None] * base + trials) * base + passes
         distinct, index = np.unique(keys, return_inverse=True)
-        self.index = index.reshape(trials.shape)
+        self.index: Ints = index.reshape(trials.shape)
         self._passes, self._trials = distinct[:, None] % base, distinct[:, None] // base % base
         self._rates = rate_of(ODDS + shifts[distinct // base**2, None])
 

@@ -15,7 +15,7 @@ MOST_TRIALS = 100
 
 
 def rate_of(odds: Floats) -> Floats:
-    return 1 / (1 + np.exp(-odds))
+    return np.asarray(1 / (1 + np.exp(-odds)))
 
 
 RATES = rate_of(ODDS)

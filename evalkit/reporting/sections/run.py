@@ -26,7 +26,7 @@ def summary(verdict: Verdict, *, linked: bool = True) -> Section:
     return section(
         "run/summary.html",
         verdict=verdict,
-        words=put_in_words(verdict),
+        words=put_in_words(verdict, in_report=linked),
         fallen=by_kind[0] if len(by_kind) > 1 and (by_kind[0].drop or 0) > 0 else None,
         suspects=selection.suspects(verdict),
         rows=rows_of(verdict.run) if linked else {},

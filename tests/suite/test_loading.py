@@ -1,0 +1,131 @@
+import csv
+import io
+import json
+from collections import Counter
+
+import pytest
+import yaml
+from hypothesis import given, strategies as st
+
+from evalkit import bundled, limits
+from evalkit.config import Config, load_config
+from evalkit.errors import FileError
+from evalkit.suite import load_suite
+from tests.strategies import damaged, json_values
+
+CASES = [
+    {"id": "007", "kind": "refund", "critical": True, "input": "Refund A1, é", "expect": {"tool": "refund"}},
+    {"id": "1.10", "suite": ["smoke"], "input": 'Say "no";\nthen stop', "expect": {"contains": "no"}},
+]
+LINES = "".join(json.dumps(case) + "\n" for case in CASES)
+
+
+def as_csv(delimiter=",", header=("id", "kind", "suite", "critical", "input", "tool", "contains")):
+    text = io.StringIO()
+    rows = [["007", "refund", "", "TRUE", CASES[0]["input"], "refund", ""]]
+    rows += [["1.10", "", "smoke", "", CASES[1]["input"], "", "no"]]
+    csv.writer(text, delimiter=delimiter).writerows([header, *rows])
+    return text.getvalue()
+
+
+SAVED = {
+    "windows.jsonl": "\ufeff" + LINES.replace("\n", "\r\n\r\n"),
+    "commented.jsonl": "// refunds\n" + LINES,
+    "list.json": json.dumps(CASES, indent=2),
+    "wrapped.json": json.dumps({"cases": CASES}),
+    "list.yaml": yaml.safe_dump(CASES),
+    "unquoted.yml": yaml.safe_dump(CASES)
+    .replace("'007'", "007")
+    .replace("'1.10'", "1.10")
+    .replace("'no'", "no"),
+    "plain.csv": as_csv(),
+    "excel.csv": "\ufeffOur cases;;\r\n;;\r\n" + as_csv(";") + ";;;;;;\r\n",
+    "tabs.tsv": as_csv("\t", ("Case ID", " Kind", "SUITE", "Critical", "Input", "Expected Tool", "Contains")),
+}
+
+
+@pytest.fixture(scope="module")
+def load(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("suite")
+
+    def cases(name, content):
+        (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return load_suite(Config(cases=folder / name)).cases
+
+    return cases
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_cases_as_people_save_them_read_like_a_clean_file(load, name):
+    clean = load("clean.jsonl", LINES)
+    assert [(case.id, case.critical) for case in clean] == [("007", True), ("1.10", False)]
+    assert load(name, SAVED[name]) == clean
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "said"),
+    [
+        ("a.jsonl", LINES + LINES, "line 3: duplicate case id '007', first used on line 1"),
+        ("a.jsonl", LINES + '{"id": "c", "input": "?"\n', "line 3: is not valid JSON"),
+        ("a.jsonl", LINES.replace("critical", "critcal"), "line 1: unknown key 'critcal'.*'critical'"),
+        ("a.jsonl", '{"id": "a", "input": "?"}', "line 1: 'expect' is missing"),
+        ("a.jsonl", '{"id": 1.10, "input": "?", "expect": {"calls": []}}', "Put it in quotes"),
+        ("a.jsonl", "\n", "holds no cases"),
+        ("a.jsonl", LINES.encode("utf-16"), "is not UTF-8"),
+        ("a.yaml", "- id: a\n  input: note: this\n", "line 2: is not valid YAML"),
+        ("a.yaml", "- id: !!python/name:os.system a\n", "line 1: has the tag"),
+        ("a.csv", as_csv().replace("critical", "critcal"), "Did you mean 'critical'"),
+        ("a.csv", "id,input,tool\na,one, two,f\n", "line 2: has 4 cells"),
+        ("a.csv", 'id,input,tool,args\na,?,f,"{x: 1}"\n', "line 2: the 'args' cell"),
+        ("a.xlsx", "PK", "Save the sheet of cases as CSV"),
+    ],
+)
+def test_a_fault_is_named_with_its_line(load, name, text, said):
+    with pytest.raises(FileError, match=said):
+        load(name, text)
+
+
+def test_a_model_behind_an_api_must_be_offered_the_tool_that_a_case_expects(tmp_path):
+    (tmp_path / "cases.jsonl").write_text(LINES)
+    (tmp_path / "tools.json").write_text('[{"type": "function", "function": {"name": "refunds"}}]')
+    config = Config(provider="anthropic", cases=tmp_path / "cases.jsonl", tools=tmp_path / "tools.json")
+    with pytest.raises(FileError, match=r"line 1: expects a call of 'refund'.*Did you mean 'refunds'"):
+        load_suite(config)
+
+
+@given(json_values())
+@pytest.mark.parametrize(("name", "dump"), [("a.json", json.dumps), ("a.yaml", yaml.safe_dump)])
+def test_any_arguments_survive_json_and_yaml(load, name, dump, value):
+    expect = {"tool": "f", "args": {"x": value}}
+    (case,) = load(name, dump([{"id": "a", "input": "?", "expect": expect}]))
+    assert json.dumps(case.expect, sort_keys=True) == json.dumps(expect, sort_keys=True)
+
+
+@given(st.data())
+@pytest.mark.parametrize("name", ["commented.jsonl", "wrapped.json", "list.yaml", "excel.csv"])
+def test_a_damaged_file_is_read_or_refused_by_name(load, name, data):
+    try:
+        outcome = load(name, data.draw(damaged(SAVED[name].encode())))[0].id
+    except FileError as error:
+        outcome = name in str(error)
+    assert outcome
+
+
+def test_nesting_is_accepted_up_to_its_limit(load):
+    def nested(depth):
+        value = "[" * depth + "]" * depth
+        return '{"id": "a", "input": "?", "expect": {"tool": "f", "args": {"x": ' + value + "}}}"
+
+    for name in ("a.jsonl", "a.yaml"):
+        assert load(name, nested(limits.NESTING - 3))
+        with pytest.raises(FileError, match="nested more than"):
+            load(name, nested(limits.NESTING - 2))
+
+
+def test_the_example_suite_is_as_the_manual_describes_it():
+    cases = load_suite(load_config(bundled.example_folder() / "evalkit.toml")).cases
+    smoke = [case for case in cases if case.matches("smoke")]
+    assert list(Counter(case.kind for case in cases).values()) == [8] * 5
+    assert len(smoke) == 12
+    assert sum(case.kind == "refund" for case in smoke) >= 3
+    assert [case.kind for case in cases if case.critical] == ["account"] * 2
