@@ -20,7 +20,7 @@ from pydantic import (
 
 from evalkit import limits
 from evalkit.errors import EvalkitError, FileError
-from evalkit.reading import check_nesting, describe_invalid, parse_json, read_text
+from evalkit.reading import TOO_DEEP, check_nesting, describe_invalid, parse_json, read_text
 from evalkit.records import Price, Thresholds
 
 DEFAULT_FILE = Path("evalkit.toml")
@@ -126,7 +126,7 @@ def _parse(text: str, file: Path) -> dict[str, Any]:
     try:
         settings = tomllib.loads(text)
     except RecursionError:
-        raise FileError(file, f"is nested more than {limits.NESTING} levels deep. Flatten it.") from None
+        raise FileError(file, TOO_DEEP) from None
     except ValueError as error:
         cure = 'Write each setting as key = value, with text in straight quotes: model = "name".'
         raise FileError(file, f"is not valid TOML: {error}. {cure}") from None

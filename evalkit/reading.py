@@ -13,7 +13,7 @@ from evalkit import limits
 from evalkit.errors import FileError
 from evalkit.plaintext import one_line
 
-_TOO_DEEP = f"is nested more than {limits.NESTING} levels deep. Flatten it."
+TOO_DEEP = f"is nested more than {limits.NESTING} levels deep. Flatten it."
 
 
 @contextmanager
@@ -53,7 +53,7 @@ def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
         problem = f"is not valid JSON ({error.msg}: column {error.colno}). Correct it there."
         raise FileError(path, problem, first_line + error.lineno - 1) from None
     except (ValueError, RecursionError) as error:
-        problem = _TOO_DEEP if isinstance(error, RecursionError) else str(error)
+        problem = TOO_DEEP if isinstance(error, RecursionError) else str(error)
         raise FileError(path, problem, None if "\n" in text.strip() else first_line) from None
     check_nesting(value, path, None if "\n" in text.strip() else first_line)
     return value
@@ -74,7 +74,7 @@ def too_deep(value: object) -> bool:
 
 def check_nesting(value: object, path: Path, line: int | None = None) -> None:
     if too_deep(value):
-        raise FileError(path, _TOO_DEEP, line)
+        raise FileError(path, TOO_DEEP, line)
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -10,7 +10,7 @@ import yaml
 from evalkit import limits
 from evalkit.errors import FileError
 from evalkit.plaintext import one_line
-from evalkit.reading import read_text
+from evalkit.reading import TOO_DEEP, read_text
 from evalkit.suite.entries import Entry
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
@@ -38,7 +38,9 @@ def read_yaml(path: Path, wrapper: str) -> Iterator[Entry]:
                 yield Entry(path, _line(node), value)
     except yaml.MarkedYAMLError as error:
         problem = (
-            f"is not valid YAML ({error.problem}). Check the indentation, and quote text that holds ': '."
+            TOO_DEEP  # the scanner reads ahead, and can meet its own limit before ours
+            if "nesting depth" in str(error.problem)
+            else f"is not valid YAML ({error.problem}). Check the indents, and quote text that holds ': '."
         )
         raise FileError(path, problem, error.problem_mark.line + 1 if error.problem_mark else None) from None
     except yaml.YAMLError as error:
@@ -86,7 +88,7 @@ def _check_size(text: str, path: Path) -> None:
             size, depth = anchors[event.anchor]
             values, deepest[-1] = values + size, max(deepest[-1], depth)
         if len(opened) + deepest[-1] > limits.NESTING:
-            raise FileError(path, f"is nested more than {limits.NESTING} levels deep. Flatten it.", line)
+            raise FileError(path, TOO_DEEP, line)
         if values > limits.EXPANDED_VALUES:
             problem = (
                 f"holds over {limits.EXPANDED_VALUES:,} values once its aliases are expanded. Use fewer."

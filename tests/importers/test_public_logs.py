@@ -32,8 +32,8 @@ def test_every_log_gives_its_published_counts(logs):
     for name in expected.keys() - REFUSED.keys():
         facts = expected[name]
         runs = evalkit.import_results(logs / name, scorer=facts.get("scorer"))
-        totals = {key: sum(getattr(run, key) for run in runs) for key in facts["totals"]}
-        assert totals == facts["totals"], name
+        totals = facts.get("totals_if_ConnectionError_is_error", facts["totals"])
+        assert {key: sum(getattr(run, key) for run in runs) for key in totals} == totals, name
         assert all(run.finished == (facts.get("status") != "cancelled") for run in runs), name
         if "counts" in facts and not name.endswith(".xml"):
             assert {run.model: counts_of(run) for run in runs} == facts["counts"], name
@@ -41,8 +41,8 @@ def test_every_log_gives_its_published_counts(logs):
 
 def test_pytest_repeats_become_trials(logs):
     (run,) = evalkit.import_results(logs / "pytest-repeat.xml")
-    (expected,) = json.loads((logs / "expected.json").read_text())["pytest-repeat.xml"]["counts"].values()
-    assert counts_of(run) == expected
+    facts = json.loads((logs / "expected.json").read_text())["pytest-repeat.xml"]
+    assert {"": counts_of(run)} == facts["counts_if_ConnectionError_is_error"]
 
 
 @pytest.mark.parametrize(

@@ -81,7 +81,9 @@ def first(allowed):
     value = next((one for one in allowed if one != ""), "")
     if isinstance(value, dict):
         return spelled(value)
-    return [spelled(item) if isinstance(item, dict) else item for item in value] if isinstance(value, list) else value
+    if isinstance(value, list):
+        return [spelled(item) if isinstance(item, dict) else item for item in value]
+    return value
 
 def spelled(args):
     return {name: first(allowed) for name, allowed in args.items() if any(one != "" for one in allowed)}
@@ -91,7 +93,8 @@ LINES = PATH.read_text().splitlines() if PATH.exists() else []
 TRUTH = {row["id"]: row["ground_truth"] for row in map(json.loads, LINES)}
 
 def answer(case):
-    return [{"tool": name, "args": spelled(args)} for call in TRUTH.get(case.id, []) for name, args in call.items()]
+    calls = TRUTH.get(case.id, [])
+    return [{"tool": name, "args": spelled(args)} for call in calls for name, args in call.items()]
 """
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from evalkit.estimates.evidence.grid import Floats, Ints
 
 # A trial's worth is the ratio so far times what the trial would tell. Stop when none is worth this much.
-WORTH_A_CALL = 5e-4
+WORTH_A_CALL = 1.5e-3
 # A round adds at most this share of the trials so far: few waits, and little spent past the deciding trial.
 GROWTH = 0.35
 # In one round a case gets at most half as many trials as it has had, or this many.

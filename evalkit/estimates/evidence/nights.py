@@ -6,9 +6,9 @@ import numpy as np
 
 from evalkit.estimates.evidence.grid import Floats, Ints, from_logs, normalised
 
-# Standard deviations of the shift. Ten calm nights cannot rule out 0.3, so the prior leans that way.
+# Standard deviations of the shift. Ten calm nights cannot rule out a few tenths, so the prior allows them.
 SPREADS = np.array([0.1, 0.2, 0.3, 0.5, 0.8, 1.2])
-SPREAD_PRIOR = normalised(np.array([0.35, 0.2, 0.45, 0.005, 0.001, 0.0005]))
+SPREAD_PRIOR = normalised(np.array([0.3, 0.27, 0.35, 0.06, 0.015, 0.005]))
 # The shift is estimated by one linear step, which overshoots beyond this.
 LARGEST_SHIFT = 2.0
 

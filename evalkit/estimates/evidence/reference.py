@@ -14,7 +14,7 @@ from evalkit.estimates.evidence.stories import read_history
 from evalkit.estimates.evidence.weighing import Weighing, dip_priors
 
 # Set by simulation. Looking after every round gives chance more tries, so it needs the higher bar.
-SEQUENTIAL_THRESHOLD = 55.0
+SEQUENTIAL_THRESHOLD = 45.0
 FIXED_THRESHOLD = 8.0
 # Past a trillion to one, more digits tell a reader nothing.
 LARGEST_RATIO = 1e12

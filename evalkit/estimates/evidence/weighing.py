@@ -21,7 +21,7 @@ TO_KNOTS = np.array([np.interp(DIPS, KNOTS, knot) for knot in np.eye(len(KNOTS))
 # Knots × (unhurt, then each size) × grid.
 RUN_RATES = np.r_[1, KEPT][:, None] * rate_of(ODDS - KNOTS[:, None, None])
 # A change may also make every case flakier: a dip like a bad night's, but deeper.
-FLAKIER_WEIGHT = 0.5
+FLAKIER_WEIGHT = 0.22
 FLAKIER_DIPS = np.array([1.0, 1.5, 2.4])
 FLAKIER_SIZES = np.array([0.7, 0.22, 0.08])
 FLAKIER_SPREAD = 0.1
