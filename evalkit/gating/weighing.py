@@ -50,7 +50,7 @@ class Scales:
             else InheritedDrop(
                 cases=picked(inherited.cases), kind=inherited.kind, since=self._nights[inherited.since]
             ),
-            unseen_drop=self._reference.unseen_drop(graded, sequential=run.adaptive) if passed else None,
+            unseen_drop=self._reference.unseen_drop(graded) if passed else None,
             # `check` only stops short of the draws that the evidence asks for when its budget is spent.
             budget_spent=passed and run.adaptive and bool(self.next_draws(run, len(run.trials))),
         )

@@ -11,6 +11,7 @@ from evalkit.estimates.evidence.grid import RATES, Ints
 from evalkit.estimates.evidence.inherited import Inherited, find_inherited
 from evalkit.estimates.evidence.shapes import WEIGHTS, Groups, Shape
 from evalkit.estimates.evidence.stories import read_history
+from evalkit.estimates.evidence.unseen import unseen_drop
 from evalkit.estimates.evidence.weighing import Weighing, dip_priors
 
 # Set by simulation. Looking after every round gives chance more tries, so it needs the higher bar.
@@ -88,17 +89,13 @@ class Reference:
             counts[self._known] = plan_round(gains, trials, budget)
         return counts
 
-    def unseen_drop(self, trials: ArrayLike, *, sequential: bool) -> float | None:
+    def unseen_drop(self, trials: ArrayLike) -> float | None:
         """The smallest drop in the mean rate, spread evenly over the cases, caught four times in five."""
         _, trials = self._known_counts(trials, trials)
         if not trials.any():
             return None
         rates = self._stories[0].expected @ RATES
-        weights = rates / (1.03 - rates)
-        spread = (
-            np.sqrt((trials * weights**2 * rates * (1.03 - rates)).sum()) / (trials * weights * rates).sum()
-        )
-        return float(3.4 * spread * rates.mean()) if 3.4 * spread < 1 else None
+        return unseen_drop(rates, trials, self._history[1].sum(axis=0), self._noise)
 
     def _known_counts(self, passes: ArrayLike, trials: ArrayLike) -> tuple[Ints, Ints]:
         passes, trials = _counts(passes, trials, (self.cases,))

@@ -1,0 +1,81 @@
+"""The evidence test's error rates, on seeded suites whose true rates are known."""
+
+import numpy as np
+import pytest
+
+from evalkit.estimates.evidence import Reference, play_sequential
+from tests.benchmarks import gates
+from tests.benchmarks.simulated import FAMILIES, simulate
+
+
+def failures(gate, suites):
+    return sum(gate(*suite.history(), suite.draw) for suite in suites)
+
+
+def unchanged(each):
+    return [simulate(family, seed) for family in FAMILIES for seed in range(each)]
+
+
+def test_check_seldom_fails_an_unchanged_run_though_it_looks_after_every_round():
+    assert failures(gates.sequential, unchanged(100)) <= 6
+
+
+def test_five_trials_seldom_fail_an_unchanged_run():
+    assert failures(gates.fixed, unchanged(100)) <= 10
+
+
+def test_check_spends_fewer_calls_than_five_trials_on_a_settled_suite():
+    suites = [simulate("settled", seed, cases=40) for seed in range(50)]
+    failures(gates.sequential, suites)
+    assert np.mean([suite.calls for suite in suites]) < 180
+
+
+@pytest.mark.parametrize("shape", ["cases", "kind", "diffuse"])
+def test_check_catches_each_shape_of_drop(shape):
+    assert failures(gates.sequential, (simulate("settled", seed).hurt(shape) for seed in range(60))) >= 55
+
+
+def test_mains_own_drop_is_excused_and_a_further_one_is_not():
+    def on_main():
+        return [simulate("settled", seed).hurt("kind", slice(-3, None)) for seed in range(60)]
+
+    assert failures(gates.sequential, on_main()) <= 2
+    assert failures(gates.sequential, [suite.hurt("cases") for suite in on_main()]) >= 54
+
+
+def test_a_drop_that_main_has_mended_fails_when_it_comes_back():
+    suites = (simulate("settled", seed).hurt("kind", slice(-4, -2)).hurt("kind") for seed in range(60))
+    assert failures(gates.sequential, suites) >= 45
+
+
+@pytest.mark.parametrize("family", ["settled", "tough", "flaky, noisy nights"])
+def test_the_drop_that_could_have_gone_unseen_is_caught_about_four_times_in_five(family):
+    caught = []
+    for seed in range(100):
+        suite = simulate(family, seed)
+        reference, trials = Reference(*suite.history()), np.full(len(suite.kinds), 5)
+        suite.rates[-1] *= 1 - reference.unseen_drop(trials) / suite.rates[-1].mean()
+        caught.append(reference.weigh(suite.draw(trials), trials, sequential=False).regressed)
+    assert 0.7 <= np.mean(caught) <= 0.96
+
+
+def test_draws_keep_to_the_budget_and_spare_critical_cases():
+    for seed in range(20):
+        suite, rounds = simulate("flaky", seed, cases=40).hurt("flakier"), []
+
+        def draw(counts, suite=suite, rounds=rounds):
+            rounds.append(counts)
+            return suite.draw(counts)
+
+        play_sequential(Reference(*suite.history()), draw, max_trials=6, critical=np.arange(40) < 2)
+        drawn = sum(rounds)
+        assert drawn.min() >= 3
+        assert drawn[:2].tolist() == [5, 5]
+        assert drawn.sum() <= 6 * 40
+
+
+@pytest.mark.parametrize(("passes", "trials"), [([6, 0], [5, 5]), ([-1, 0], [5, 5]), ([1], [5])])
+def test_impossible_counts_are_refused(passes, trials):
+    reference = Reference(np.full((3, 2), 5), np.full((3, 2), 5), ["", ""])
+    with pytest.raises(ValueError, match="passes"):
+        reference.weigh(passes, trials, sequential=False)

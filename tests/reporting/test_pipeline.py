@@ -1,0 +1,114 @@
+"""Reports made by a real kernel."""
+
+import json
+import subprocess
+import sys
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+from nbformat.v4 import new_code_cell, new_markdown_cell
+
+from tests.conftest import ROOT
+
+NOTEBOOKS = ROOT / "notebooks"
+RUN = "runs/stub-2026-06-01/night-3.jsonl"
+
+
+@pytest.fixture
+def nights(project, cli):
+    assert cli("baseline", "--runs", 3, "--seed", "night").code == 0
+    return project
+
+
+def edited(name, *cells):
+    notebook = nbformat.read(NOTEBOOKS / f"{name}.ipynb", 4)
+    notebook.cells += cells
+    nbformat.write(notebook, "mine.ipynb")
+    return len(notebook.cells)
+
+
+def html_outputs(notebook):
+    outputs = (output for cell in notebook.cells for output in cell.get("outputs", []))
+    return "".join(output.get("data", {}).get("text/html", "") for output in outputs)
+
+
+@pytest.mark.parametrize("name", ["run", "compare", "history", "explore"])
+def test_shipped_notebooks_hold_no_outputs_and_reports_take_parameters(name):
+    cells = nbformat.read(NOTEBOOKS / f"{name}.ipynb", 4).cells
+    assert not any(cell.get("outputs") for cell in cells)
+    assert sum("parameters" in cell.metadata.get("tags", []) for cell in cells) == (name != "explore")
+
+
+@pytest.mark.parametrize(
+    ("name", "command", "code"),
+    [
+        ("run", ["report", RUN, "--out"], "verdict.run.name"),
+        (
+            "compare",
+            ["compare", "runs/stub-2026-06-01/night-1.jsonl", RUN, "--report"],
+            "comparison.b.runs[0].name",
+        ),
+        ("history", ["history", "--report"], "review.nights[-1].run"),
+    ],
+)
+def test_the_users_own_copy_is_rendered_with_the_same_parameters(nights, cli, name, command, code):
+    edited(name, new_markdown_cell("## Our notes"), new_code_cell(f"print('<ours>', {code})"))
+    assert cli(*command, "page.html", "--notebook", "mine.ipynb").code == 0
+    page = (nights / "page.html").read_text()
+    assert "Our notes" in page
+    assert "&lt;ours&gt; night-3" in page
+    assert "scripted" in html_outputs(nbformat.read("page.ipynb", 4))
+
+
+@pytest.mark.parametrize(
+    ("code", "said"), [("1 / 0", "raised ZeroDivisionError"), ("import sys; sys.exit(0)", "called sys.exit")]
+)
+def test_a_failing_cell_is_named_and_the_partial_notebook_is_kept(nights, cli, code, said):
+    number = edited("run", new_code_cell(code))
+    result = cli("report", RUN, "--out", "page.html", "--notebook", "mine.ipynb")
+    assert (result.code, (nights / "page.html").exists()) == (3, False)
+    assert f"cell {number} (`{code}`) {said}" in " ".join(result.err.split())
+    assert "night-3" in html_outputs(nbformat.read("page.ipynb", 4))
+
+
+def test_check_keeps_its_verdict_when_the_report_fails(nights, cli):
+    edited("run", new_code_cell("1 / 0"))
+    result = cli("check", "--floor", 0.99, "--report", "page.html", "--notebook", "mine.ipynb", "--json")
+    assert (result.code, result.json["verdict"]) == (1, "fail")
+    assert "the verdict stands" in result.err
+
+
+def test_a_report_never_replaces_the_users_notebook_and_its_kernel_has_no_key(nights, cli, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-not-for-the-kernel")
+    edited("run", new_code_cell("import os; print(dict(os.environ))"))
+    before = (nights / "mine.ipynb").read_bytes()
+    assert cli("report", RUN, "--out", "mine.html", "--notebook", "mine.ipynb").code == 0
+    assert (nights / "mine.ipynb").read_bytes() == before
+    executed = (nights / "mine.executed.ipynb").read_text()
+    assert "PATH" in executed
+    assert "sk-not-for-the-kernel" not in executed
+
+
+def test_a_file_that_is_no_notebook_is_refused(nights, cli):
+    (nights / "mine.ipynb").write_text(json.dumps({"cells": 3}))
+    result = cli("report", RUN, "--notebook", "mine.ipynb")
+    assert (result.code, "is not a Jupyter notebook" in result.err) == (3, True)
+
+
+def test_plain_papermill_judges_the_files_that_its_parameters_name(nights):
+    command = [sys.executable, "-m", "papermill", NOTEBOOKS / "run.ipynb", "out.ipynb"]
+    fresh = subprocess.run([sys.executable, "-m", "evalkit", "run", "--out", "007.jsonl"], check=True)
+    subprocess.run([*command, "-r", "run", fresh.args[-1], "-r", "floor", "0.99"], check=True)
+    assert "under the floor" in html_outputs(nbformat.read("out.ipynb", 4))
+
+
+def test_the_explore_notebook_runs_as_init_hands_it_out(project):
+    notebook = nbformat.read(project / "notebooks" / "explore.ipynb", 4)
+    NotebookClient(notebook, timeout=120, resources={"metadata": {"path": project / "notebooks"}}).execute()
+    shown = {cell.source.splitlines()[-1]: json.dumps(cell.get("outputs")) for cell in notebook.cells}
+    assert "banner fail" in shown["verdict"]
+    assert "banner pass" in shown["fixed"]
+    assert "refund" in shown["comparison"]
+    assert "image/png" in shown['ax.set_title("The largest drops");']
+    assert not (project / "history").exists()
