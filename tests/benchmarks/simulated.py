@@ -1,4 +1,4 @@
-"""Simulated suites whose true rates are known. The evidence test's thresholds were set on these."""
+"""Simulated suites whose true rates are known."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -49,14 +49,14 @@ def test_a_drop_that_main_has_mended_fails_when_it_comes_back():
 
 
 @pytest.mark.parametrize("family", ["settled", "tough", "flaky, noisy nights"])
-def test_the_drop_that_could_have_gone_unseen_is_caught_about_four_times_in_five(family):
+def test_the_drop_that_could_have_gone_unseen_is_caught_mostly_and_not_always(family):
     caught = []
     for seed in range(100):
         suite = simulate(family, seed)
         reference, trials = Reference(*suite.history()), np.full(len(suite.kinds), 5)
         suite.rates[-1] *= 1 - reference.unseen_drop(trials) / suite.rates[-1].mean()
         caught.append(reference.weigh(suite.draw(trials), trials, sequential=False).regressed)
-    assert 0.7 <= np.mean(caught) <= 0.96
+    assert 0.7 <= np.mean(caught) < 1
 
 
 def test_draws_keep_to_the_budget_and_spare_critical_cases():

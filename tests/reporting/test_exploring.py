@@ -23,7 +23,7 @@ def test_a_trials_frame_has_a_row_a_trial_and_ids_stay_text():
 
 def test_a_trials_frame_reads_back_as_the_same_counts():
     run = run_of({"refund-1": "PFP", "order-1": "EPF"})
-    (again,) = evalkit.from_frame(evalkit.trials_frame(run))
+    again = evalkit.from_frame(evalkit.trials_frame(run))
     assert evalkit.cases_frame(again).equals(evalkit.cases_frame(run))
 
 
@@ -73,5 +73,5 @@ def test_records_display_in_a_cell_with_their_text_escaped():
     made = scenes.marked_up()
     for record in (*made.values(), made["run"].run, made["run"].history):
         html = as_html(record)
-        assert "&lt;b&gt;m1&lt;/b&gt;" in html
+        assert "&lt;script&gt;" in html
         assert "<script" not in html

@@ -76,8 +76,13 @@ def test_a_page_stands_alone_and_fits_a_desktop_and_a_phone(visit, name):
     [
         ("run/band", "fail", {"control-chart": 1, "largest-drops": 1}, ["rates-by-kind", "every-case"]),
         ("run/errors", "inconclusive", {"control-chart": 1}, ["failure-reasons", "every-case"]),
-        ("compare/worse", "worse", {"by-kind": 1, "case-movement": 2}, ["by-kind", "every-case"]),
-        ("history/eventful", "refund", {"control-chart": 1, "drift": 1, "heat-map": 1}, ["regressions"]),
+        ("compare/worse", "worse", {"gap-by-kind": 1, "case-movement": 2}, ["gap-by-kind", "every-case"]),
+        (
+            "history/eventful",
+            "refund",
+            {"control-chart": 1, "drift": 1, "cases-by-night": 1},
+            ["regressions"],
+        ),
     ],
 )
 def test_a_page_has_its_verdict_figures_and_tables(visit, name, banner, charts, tables):

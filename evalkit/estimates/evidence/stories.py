@@ -13,7 +13,7 @@ from evalkit.estimates.evidence.shapes import KEPT, Groups
 AGES = np.array([0, 1, 2, 3, 4, 5, 6, 8, 10, 13, 17, 22, 30])
 # The prior odds of a drop that began last night (older ones get less), and of all mended drops together.
 HOLDING_ODDS = 0.02
-MENDED_ODDS = 0.02
+MENDED_ODDS = 0.15
 # Stories beyond these few, or less likely than this, cannot move a verdict.
 MOST_STORIES = 4
 LEAST_CHANCE = 0.002
