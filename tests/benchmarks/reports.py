@@ -23,9 +23,7 @@ def on_the_demo(folder):
     report = [*EVALKIT, "report", played.regressed.band.run.path, "--out"]
     commands = {"run": [*report, "run.html"], "empty": [*report, "none.html", "--notebook", "empty.ipynb"]}
     costs = side_by_side(commands, cwd=folder)
-    print(
-        f"The demo's run report: {costs['run'].cpu:.2f} s of CPU; an empty notebook: {costs['empty'].cpu:.2f} s."
-    )
+    print(f"CPU: the demo's run report {costs['run'].cpu:.2f} s, an empty one {costs['empty'].cpu:.2f} s.")
     return [
         show(
             "the demo's run report, against an empty notebook: CPU",
