@@ -72,4 +72,4 @@ def test_scheduler_without_dask_says_what_to_install(shop, cli, server, monkeypa
     monkeypatch.setitem(sys.modules, "distributed", None)
     result = cli("run", "--scheduler", f"tcp://127.0.0.1:{server.port}")
     assert result.code == 3
-    assert "evalkit-ci[dask]" in result.err
+    assert "pip install distributed" in result.err
