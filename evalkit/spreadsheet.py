@@ -103,7 +103,7 @@ def _records(text: str, path: Path, delimiter: str, header_line: int) -> Iterato
     line = header_line + 1
     try:
         for cells in reader:
-            yield line, [cell.strip() for cell in cells]
+            yield line, list(map(str.strip, cells))
             line = header_line + reader.line_num + 1
     except csv.Error as error:
         if "field limit" in str(error):

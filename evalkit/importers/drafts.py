@@ -2,7 +2,6 @@
 
 import logging
 import math
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -50,7 +49,7 @@ class Draft:
     def __init__(self) -> None:
         self.cases: dict[str, Case] = {}
         self.trials: list[Trial] = []
-        self._drawn: Counter[str] = Counter()
+        self._drawn: dict[str, int] = {}
 
     def add(
         self,

@@ -30,7 +30,7 @@ def encode(record: object, *, tag: dict[str, object] | None = None, omit: set[st
     """A record as one line, opening with the keys of `tag`. Values at their defaults are left out."""
     adapter = _adapter(type(record))
     try:
-        body = adapter.dump_json(record, exclude_defaults=True, exclude=omit)
+        body = adapter.serializer.to_json(record, exclude_defaults=True, exclude=omit)
     except PydanticSerializationError:
         # Half a surrogate pair, which a model can emit, has no UTF-8 form.
         plain = adapter.dump_python(record, exclude_defaults=True, exclude=omit)

@@ -7,6 +7,8 @@ import codecs
 import re
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import chain, starmap, zip_longest
+from operator import eq
 from pathlib import Path
 from types import TracebackType
 from typing import BinaryIO, Self
@@ -67,13 +69,24 @@ def read_run(path: Path) -> Run:
 
 def write_run(run: Run, path: Path) -> Run:
     """Save a whole run. Saving the same run again changes nothing; another file is never overwritten."""
-    if path.exists() and is_run_file(path) and _same_content(read_run(path), run):
+    if path.exists() and is_run_file(path) and (_same_bytes(path, run) or _same_content(read_run(path), run)):
         return replace(run, path=path)
     with RunWriter.create(run, path) as writer:
         writer.add_all(run.trials)
         if run.finished:
             writer.finish()
     return replace(run, path=path)
+
+
+def _header(run: Run) -> bytes:
+    return lines.encode(run, tag={"evalkit": "run", "format": FORMAT}, omit={"trials", "finished", "path"})
+
+
+def _same_bytes(path: Path, run: Run) -> bool:
+    """Settles a repeated import without holding a second copy of the run."""
+    wanted = chain([_header(run)], map(lines.encode, run.trials), [_END] * run.finished)
+    with open_bytes(path, limits.RESULTS_BYTES) as file:
+        return all(starmap(eq, zip_longest(file, wanted)))
 
 
 def _same_content(saved: Run, run: Run) -> bool:
@@ -94,9 +107,7 @@ class RunWriter:
     @classmethod
     def create(cls, run: Run, path: Path) -> Self:
         """Start a new file with the run's header."""
-        header = lines.encode(
-            run, tag={"evalkit": "run", "format": FORMAT}, omit={"trials", "finished", "path"}
-        )
+        header = _header(run)
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             writer = cls(path.open("xb"))
