@@ -37,7 +37,7 @@ def run_path(folder: Path, run: Run) -> Path:
 def is_run_file(path: Path) -> bool:
     """Whether evalkit wrote this file, as against another tool."""
     with open_bytes(path, limits.RESULTS_BYTES) as file:
-        start = file.read(4096).removeprefix(codecs.BOM_UTF8)
+        start = (file.read(4096) + file.readline()).removeprefix(codecs.BOM_UTF8)
     return re.match(rb'\s*\{[^\n]*"evalkit"\s*:\s*"(run|night|restart|exclusion)"', start) is not None
 
 

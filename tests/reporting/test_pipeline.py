@@ -112,3 +112,9 @@ def test_the_explore_notebook_runs_as_init_hands_it_out(project):
     assert "refund" in shown["comparison"]
     assert "image/png" in shown['ax.set_title("The largest drops");']
     assert not (project / "history").exists()
+
+
+def test_the_sections_load_without_the_statistics_packages():
+    probe = "import sys, evalkit.reporting.sections; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True, check=True).stdout
+    assert {"pandas", "scipy", "statsmodels"} & set(loaded.split()) == set()

@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,7 +8,7 @@ from hypothesis import given, strategies as st
 from evalkit.errors import FileError
 from evalkit.records import Reply, ToolCall, Trial
 from evalkit.store.history_file import read_history
-from evalkit.store.run_file import RunWriter, read_run, safe_name, write_run
+from evalkit.store.run_file import RunWriter, is_run_file, read_run, safe_name, write_run
 from tests.builders import run_of
 
 RUN = run_of({"007": "PFE", "b": "PP"})
@@ -94,3 +95,12 @@ def test_the_sample_of_format_1_opens_whole(tmp_path):
 def test_cases_keep_the_fingerprints_that_released_histories_hold():
     night = read_history(SAMPLES / "history-format-1.jsonl").nights[0]
     assert read_run(SAMPLES / "run-format-1.jsonl").tally.fingerprints == night.cases.fingerprints
+
+
+def test_a_file_whose_keys_were_sorted_still_holds_the_same_run(tmp_path):
+    run = run_of({f"case-{number}": "PF" for number in range(500)})
+    path = write_run(run, tmp_path / "run.jsonl").path
+    objects = map(json.loads, path.read_text().splitlines())
+    path.write_text("".join(json.dumps(value, sort_keys=True) + "\n" for value in objects))
+    assert is_run_file(path)
+    assert write_run(run, path) == read_run(path)
