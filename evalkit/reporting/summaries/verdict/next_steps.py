@@ -22,7 +22,7 @@ def next_steps(verdict: Verdict, *, in_report: bool) -> tuple[str, ...]:
 
 def _after_a_failure(verdict: Verdict, in_report: bool) -> tuple[str, ...]:
     replied = any(trial.reply for trial in verdict.run.trials)
-    where = "below" if in_report else f"in the report: `evalkit report {_file(verdict.run)}`"
+    where = "below" if in_report else f"in the report: `{_reporting(verdict)}`"
     steps = [f"{'Read the failing replies' if replied else 'See the cases that fell'} {where}."]
     if verdict.also_failing_on_main:
         steps.append("Main's newest night fails the same way, so fix main first.")
@@ -47,6 +47,12 @@ def _cure(reason: str, run: Run) -> str:
 
 def _get_a_band(run: Run) -> str:
     return f"To get a band, record three or more runs of main with `{_recording(run)}`."
+
+
+def _reporting(verdict: Verdict) -> str:
+    """The other method may give another verdict, so the command names this one."""
+    method = " --method evidence" if verdict.method == "evidence" else ""
+    return f"evalkit report {_file(verdict.run)}{method}"
 
 
 def _recording(run: Run) -> str:
