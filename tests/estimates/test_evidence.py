@@ -20,6 +20,13 @@ def test_check_seldom_fails_an_unchanged_run_though_it_looks_after_every_round()
     assert failures(gates.sequential, unchanged(100)) <= 6
 
 
+def test_three_nights_seldom_make_a_bad_night_look_like_a_drop_and_still_show_a_hurt_kind():
+    noisy = (simulate("flaky, noisy nights", seed, nights=3) for seed in range(300))
+    assert failures(gates.sequential, noisy) <= 7
+    hurt = (simulate("settled", seed, nights=3).hurt("kind") for seed in range(60))
+    assert failures(gates.sequential, hurt) >= 54
+
+
 def test_five_trials_seldom_fail_an_unchanged_run():
     assert failures(gates.fixed, unchanged(100)) <= 10
 

@@ -12,7 +12,7 @@ from evalkit.estimates.evidence.inherited import Inherited, find_inherited
 from evalkit.estimates.evidence.shapes import WEIGHTS, Groups, Shape
 from evalkit.estimates.evidence.stories import read_history
 from evalkit.estimates.evidence.unseen import unseen_drop
-from evalkit.estimates.evidence.weighing import Weighing, dip_priors
+from evalkit.estimates.evidence.weighing import Weighing, dip_priors, trust_in_broad_drops
 
 # Set by simulation. Looking after every round gives chance more tries, so it needs the higher bar.
 SEQUENTIAL_THRESHOLD = 45.0
@@ -102,7 +102,8 @@ class Reference:
         return passes[self._known], trials[self._known]
 
     def _weighing(self, passes: Ints, trials: Ints) -> Weighing:
-        return Weighing(self._stories, self._dips, self._groups, passes, trials)
+        trust = trust_in_broad_drops(len(self._history[1]))
+        return Weighing(self._stories, self._dips, self._groups, passes, trials, broad_trust=trust)
 
     def _likeliest_shape(self, weighing: Weighing) -> tuple[Shape, str | None]:
         chances = weighing.worse.hurt.sum(axis=(0, 1, 2))
