@@ -27,6 +27,11 @@ def test_three_nights_seldom_make_a_bad_night_look_like_a_drop_and_still_show_a_
     assert failures(gates.sequential, hurt) >= 54
 
 
+def test_one_trial_a_night_seldom_makes_a_bad_night_look_like_a_drop():
+    suites = (simulate("flaky, noisy nights", seed, nights=10) for seed in range(200))
+    assert sum(gates.sequential(*suite.history(trials=1), suite.draw) for suite in suites) <= 8
+
+
 def test_five_trials_seldom_fail_an_unchanged_run():
     assert failures(gates.fixed, unchanged(100)) <= 10
 

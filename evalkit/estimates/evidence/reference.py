@@ -12,7 +12,7 @@ from evalkit.estimates.evidence.inherited import Inherited, find_inherited
 from evalkit.estimates.evidence.shapes import WEIGHTS, Groups, Shape
 from evalkit.estimates.evidence.stories import read_history
 from evalkit.estimates.evidence.unseen import unseen_drop
-from evalkit.estimates.evidence.weighing import Weighing, dip_priors, trust_in_broad_drops
+from evalkit.estimates.evidence.weighing import Weighing, dip_priors
 
 # Set by simulation. Looking after every round gives chance more tries, so it needs the higher bar.
 SEQUENTIAL_THRESHOLD = 45.0
@@ -20,6 +20,9 @@ FIXED_THRESHOLD = 8.0
 # Past a trillion to one, more digits tell a reader nothing.
 LARGEST_RATIO = 1e12
 FEWEST_NIGHTS = 3
+# A thinner history places the rates so loosely that a bad night passes for a fall in every case.
+AMPLE_NIGHTS = 10
+AMPLE_TRIALS = 30
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +73,7 @@ class Reference:
         if not run[1].any():
             return Evidence(1.0, threshold, False, "diffuse", None, (), None)
         weighing = self._weighing(*run)
-        ratio = _ratio(weighing)
+        ratio = self._trusted_ratio(weighing, sequential=sequential)
         regressed = ratio >= threshold
         shape, kind = self._likeliest_shape(weighing)
         carriers = self._carriers(weighing, shape, *run) if regressed else ()
@@ -83,9 +86,9 @@ class Reference:
         if budget <= 0 or not self._known.size:
             return counts
         weighing = self._weighing(passes, trials)
-        ratio = _ratio(weighing)
-        if ratio < SEQUENTIAL_THRESHOLD:
-            gains = ratio * weighing.gains() * np.asarray(drawable, dtype=bool)[self._known]
+        if self._trusted_ratio(weighing, sequential=True) < SEQUENTIAL_THRESHOLD:
+            # The full ratio, or a thin history would stop the draws before a real fall could show.
+            gains = _ratio(weighing) * weighing.gains() * np.asarray(drawable, dtype=bool)[self._known]
             counts[self._known] = plan_round(gains, trials, budget)
         return counts
 
@@ -102,8 +105,15 @@ class Reference:
         return passes[self._known], trials[self._known]
 
     def _weighing(self, passes: Ints, trials: Ints) -> Weighing:
-        trust = trust_in_broad_drops(len(self._history[1]))
-        return Weighing(self._stories, self._dips, self._groups, passes, trials, broad_trust=trust)
+        return Weighing(self._stories, self._dips, self._groups, passes, trials)
+
+    def _trusted_ratio(self, weighing: Weighing, *, sequential: bool) -> float:
+        """The ratio, less part of what a fall in every case adds to it where the history is thin."""
+        trials = self._history[1]
+        # Set by simulation. A long run of draws outweighs a thin history by more than a few trials do.
+        by_nights = (len(trials) / AMPLE_NIGHTS) ** (2 if sequential else 1)
+        trust = min(1.0, by_nights, float(trials.sum(axis=0).mean()) / AMPLE_TRIALS)
+        return _ratio(weighing) * (1 - (1 - trust) * weighing.broad_share)
 
     def _likeliest_shape(self, weighing: Weighing) -> tuple[Shape, str | None]:
         chances = weighing.worse.hurt.sum(axis=(0, 1, 2))

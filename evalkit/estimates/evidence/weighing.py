@@ -25,8 +25,6 @@ FLAKIER_WEIGHT = 0.22
 FLAKIER_DIPS = np.array([1.0, 1.5, 2.4])
 FLAKIER_SIZES = np.array([0.7, 0.22, 0.08])
 FLAKIER_SPREAD = 0.1
-# Fewer nights than this place the suite's level so loosely that a bad night passes for a fall in every case.
-TRUSTED_NIGHTS = 10
 # Keeps logarithms finite, and a ratio of two likelihoods within a float.
 TINY = 1e-100
 
@@ -36,11 +34,6 @@ def dip_priors(noise: NightNoise) -> tuple[Floats, Floats]:
     usual = noise.weights @ _on_dips(np.zeros(1), noise.spreads)
     spreads = np.hypot(np.sqrt(noise.weights @ noise.spreads**2), np.full(1, FLAKIER_SPREAD))
     return usual + TINY, FLAKIER_SIZES @ _on_dips(FLAKIER_DIPS, spreads) + TINY
-
-
-def trust_in_broad_drops(nights: int) -> float:
-    """The share of its usual weight that a fall in every case gets. The square was set by simulation."""
-    return min(1.0, nights / TRUSTED_NIGHTS) ** 2
 
 
 def _on_dips(means: Floats, spreads: Floats) -> Floats:
@@ -73,8 +66,6 @@ class Weighing:
         groups: Groups,
         passes: Ints,
         trials: Ints,
-        *,
-        broad_trust: float,
     ) -> None:
         self._groups = groups
         self._expected = np.stack([story.expected for story in stories], axis=-1)
@@ -96,9 +87,15 @@ class Weighing:
         none = np.zeros_like(groups.prior)
         suspected = np.array([none if story.suspected is None else story.suspected for story in stories])
         self.unchanged = _account(unhurt + usual, hurt, suspected[:, None])
-        hurt_prior = (1 - FLAKIER_WEIGHT) * groups.prior * np.where(groups.is_everyone, broad_trust, 1)
-        self.worse = _account(unhurt + flakier + np.log(FLAKIER_WEIGHT * broad_trust), hurt, hurt_prior)
+        self.worse = _account(
+            unhurt + flakier + np.log(FLAKIER_WEIGHT), hurt, (1 - FLAKIER_WEIGHT) * groups.prior
+        )
         self.log_ratio = self.worse.log_likelihood - self.unchanged.log_likelihood
+
+    @property
+    def broad_share(self) -> float:
+        """How much of "worse" is a fall in every case."""
+        return float(self.worse.unhurt.sum() + (self.worse.hurt * self._groups.is_everyone).sum())
 
     def gains(self) -> Floats:
         """What one more trial of each case would tell: how far "worse" and "unchanged" disagree about it."""
@@ -114,8 +111,7 @@ class Weighing:
         expected = forecast(self.unchanged.unhurt, self.unchanged.hurt)
         # Drops in every case look like each other and like a bad night, so they share one forecast.
         broad = self.worse.hurt * self._groups.is_everyone
-        share = self.worse.unhurt.sum() + broad.sum()
-        gains = share * _disagreement(expected, forecast(self.worse.unhurt, broad))
+        gains = self.broad_share * _disagreement(expected, forecast(self.worse.unhurt, broad))
         # A drop in a few cases counts by itself: however unlikely, it is quickly settled.
         chances = self._groups.hurt(self.worse.hurt - broad, self._ratios).sum(axis=(0, 1))
         by_size = np.tensordot(normalised(self.worse.hurt.sum(axis=(2, 3)).ravel()), np.concatenate(hurt), 1)
