@@ -17,6 +17,8 @@ _INHERITED = re.compile(
     r"|SYSTEMROOT|WINDIR|USERPROFILE|(LOCAL)?APPDATA"
 )
 _LONGEST_SOCKET_PATH = 100
+# Most of a report's time goes on imports, in which frequent collections find nothing.
+_LAUNCH = "import gc; gc.set_threshold(50_000); import ipykernel.kernelapp as app; app.launch_new_instance()"
 
 
 def log_path(folder: Path) -> Path:
@@ -42,7 +44,7 @@ def manager_class(folder: Path, variables: Mapping[str, str]) -> type[AsyncKerne
         @property
         def kernel_spec(self) -> KernelSpec:
             return KernelSpec(
-                argv=[sys.executable, "-P", "-m", "ipykernel_launcher", "-f", "{connection_file}"],
+                argv=[sys.executable, "-P", "-c", _LAUNCH, "-f", "{connection_file}"],
                 language="python",
                 metadata={"supported_encryption": ["curve"]},
             )
