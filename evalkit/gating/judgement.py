@@ -68,6 +68,7 @@ def judge(
         if recording
         else (*reasons.shared_with_main(run, baseline, thresholds, own),),
         changes=_changes(run, earlier[-1]) if earlier else (),
+        changed_since=earlier[-1] if earlier else None,
         history=history,
     )
 

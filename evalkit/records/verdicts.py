@@ -75,7 +75,7 @@ class Finding:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Change:
-    """A part of the set-up that differs from the newest baseline night's."""
+    """A part of the set-up that differs from an earlier night's or run's."""
 
     what: str
     """`prompt`, `tools` (both as hashes), `temperature`, `params`, `served model`, `commit` and so on."""
@@ -112,6 +112,8 @@ class Verdict:
     also_failing_on_main: tuple[str, ...]
     """Those of the reasons `floor` and `critical` that the newest baseline night shares."""
     changes: tuple[Change, ...]
+    changed_since: Night | None
+    """The night that `changes` are from: the baseline's newest, or with no baseline the model's newest."""
     history: History = field(compare=False)
 
     def __repr__(self) -> str:

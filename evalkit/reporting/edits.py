@@ -29,10 +29,10 @@ def edits_between(before: Setup | None, after: Setup | None) -> dict[str, list[E
 
 
 def baseline_setup(verdict: Verdict) -> Setup | None:
-    """The newest baseline night's set-up, if its run file lies beside this one. A history has only hashes."""
-    if verdict.run.path is None or not {"prompt", "tools"} & {change.what for change in verdict.changes}:
+    """The set-up before the changes, if that night's run file lies beside this one. A history has hashes."""
+    night, changed = verdict.changed_since, {change.what for change in verdict.changes}
+    if night is None or verdict.run.path is None or not {"prompt", "tools"} & changed:
         return None
-    night = verdict.baseline_nights[-1]
     try:
         run = read_run(verdict.run.path.with_name(f"{safe_name(night.run)}.jsonl"))
     except FileError:

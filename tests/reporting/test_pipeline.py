@@ -118,3 +118,12 @@ def test_the_sections_load_without_the_statistics_packages():
     probe = "import sys, evalkit.reporting.sections; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True, check=True).stdout
     assert {"pandas", "scipy", "statsmodels"} & set(loaded.split()) == set()
+
+
+def test_a_changed_prompt_is_shown_though_no_night_shares_a_case(nights, cli):
+    cases, prompt = nights / "suite" / "cases.jsonl", nights / "suite" / "system.md"
+    cases.write_text(cases.read_text().replace('{"id": "', '{"id": "new-'))
+    prompt.write_text(prompt.read_text() + "\nAnswer in rhyme.\n")
+    run = cli("run", "--json").json["path"]
+    assert cli("report", run, "--out", "page.html").code == 0
+    assert "Against the newest usable night, night-3." in (nights / "page.html").read_text()
