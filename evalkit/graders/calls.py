@@ -18,8 +18,6 @@ class WrongArgument:
 
     call: int
     """Its call's position in the reply."""
-    expected_call: int
-    """The position, in the case's `expect`, of the call that it was held against."""
     difference: Difference
 
 
@@ -72,7 +70,7 @@ def first_wrong_argument(expected: Sequence[ExpectedCall], made: Sequence[ToolCa
         if made[at].tool == expected[unmet].tool
     }
     nearest = min(differences, key=lambda at: len(differences[at]))
-    return WrongArgument(nearest, unmet, differences[nearest][0])
+    return WrongArgument(nearest, differences[nearest][0])
 
 
 def _fits(expected: ExpectedCall, call: ToolCall) -> bool:

@@ -68,8 +68,6 @@ class Run:
     """For a shard: a hash of all the run's cases, by which `merge` knows that shards belong together."""
     adaptive: bool = False
     """Drawn by `check`, which may stop early or add follow-up trials."""
-    config_model: str | None = None
-    """The config's own model, where `--model` replaced it. By this, `--resume` tells a flag from an edit."""
     price: Price | None = None
     setup: Setup | None = field(default=None, repr=False)
     planned: dict[str, int] = field(default_factory=dict, repr=False)

@@ -32,12 +32,6 @@ def from_logs(logs: Floats) -> Floats:
     return normalised(np.exp(logs - logs.max(axis=-1, keepdims=True)))
 
 
-def log_total(logs: Floats) -> Floats:
-    """The logarithm of a sum along the last axis; scipy's costs ten times as much on small arrays."""
-    top = logs.max(axis=-1)
-    return np.asarray(top + np.log(np.exp(logs - top[..., None]).sum(axis=-1)))
-
-
 def likelihood(passes: Ints, trials: Ints, rates: Floats) -> Floats:
     """How well each rate explains the counts, where the best possible rate scores one."""
     scale = MOST_TRIALS / np.maximum(trials, MOST_TRIALS)

@@ -59,7 +59,6 @@ class Reference:
             raise ValueError(f"a reference needs at least {FEWEST_NIGHTS} nights, not {len(trials)}")
         self.cases = len(kinds)
         self._known = np.flatnonzero(trials.any(axis=0))
-        self._excuse = excuse_inherited
         self._history = passes[:, self._known], trials[:, self._known]
         if self._known.size:
             self._groups = Groups([kinds[case] for case in self._known.tolist()])
