@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from math import ceil, log2
 
 import numpy as np
-from scipy import stats
-from statsmodels.regression.linear_model import WLS
 
 MIN_NIGHTS = 14
 SPAN = 28
@@ -46,6 +44,10 @@ def trend_of(rates: Sequence[float], trials: Sequence[int]) -> Trend | None:
 
 def _fit(rates: Sequence[float], trials: Sequence[int], span: int, level: float) -> Trend:
     """Fit a rate that is level at first, and slides through the last `span` nights."""
+    # Slow to import, and every report loads this module.
+    from scipy import stats
+    from statsmodels.regression.linear_model import WLS
+
     span = min(span, len(rates))
     if np.ptp(rates) < 1e-12:
         return Trend(fitted=tuple(rates[-span:]), interval=(0.0, 0.0), p_value=1.0, flagged=False)

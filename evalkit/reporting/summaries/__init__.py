@@ -1,1 +1,1 @@
-"""Results as plain sentences, terminal text and JSON. Nothing here loads a heavy package."""
+"""Results as plain sentences, terminal text and JSON. A verdict's load no heavy package."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
+from evalkit.estimates.trends import MIN_NIGHTS
 from evalkit.gating.rules import MIN_BASELINE_RUNS
 from evalkit.plaintext import count, listing, one_line, percent
 from evalkit.records.reviews import CaseRecord, Event, HistoryReview, RedSpell, Regression
@@ -93,8 +94,6 @@ def _causes(review: HistoryReview) -> Iterator[str]:
         if not drift.flagged and drift.interval[1] < 0:
             yield "That is worth watching, but a steady suite shows as much now and then."
     elif review.model:
-        from evalkit.estimates.trends import MIN_NIGHTS  # it loads statsmodels, which no other page needs
-
         usable = count(len(review.tracked), "usable night")
         yield f"{one_line(review.model, 80)} has {usable}, and a trend needs {MIN_NIGHTS}."
     named = _most_telling(review)
