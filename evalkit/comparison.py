@@ -14,6 +14,7 @@ from evalkit.estimates.reruns import Counts
 from evalkit.plaintext import count, listing
 from evalkit.records import Case, Run, Tally
 from evalkit.records.comparisons import CaseMove, Comparison, KindGap, Side
+from evalkit.records.tally import has_too_many_errors
 
 Versions = dict[str, tuple[Case, str]]
 """Each case of a side by its id, with its fingerprint: empty where the case was imported."""
@@ -120,7 +121,7 @@ def _side(runs: Sequence[Run], path: Path | None, shared: Tally, max_error_share
         stats=measures.stats_of(runs, shared),
         errors=errors,
         trials=trials,
-        too_many_errors=errors / trials > max_error_share,
+        too_many_errors=has_too_many_errors(errors, trials, max_error_share),
         mixed=tuple(mixed),
     )
 

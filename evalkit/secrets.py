@@ -22,6 +22,11 @@ _PLACEHOLDER = re.compile(r"[A-Za-z]{,6}|.{,3}")
 """Keys such as `x`, `EMPTY` and `ollama`, which local servers ignore and ordinary text is full of."""
 
 
+def is_variable_name(text: str) -> bool:
+    """As against a key that was pasted in its place, which mixes digits with lower case."""
+    return re.fullmatch(r"[A-Z_][A-Z0-9_]*|[A-Za-z_]+", text) is not None
+
+
 class Scrubber:
     """Hides the API key, credentials in URLs, and the environment's variables that are named as secrets."""
 

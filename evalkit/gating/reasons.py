@@ -5,15 +5,14 @@ from datetime import timedelta
 from evalkit.gating import rules
 from evalkit.gating.baseline import Baseline
 from evalkit.records import History, Run, Thresholds
+from evalkit.records.tally import has_too_many_errors
 
 
 def missing_evidence(run: Run, thresholds: Thresholds) -> list[str]:
     """Why the run's rate cannot be judged, or enter a baseline."""
     counts = run.full_tally
     outage = any(
-        rules.has_too_many_errors(
-            sum(tally.errors), sum(tally.errors) + tally.graded, thresholds.max_error_share
-        )
+        has_too_many_errors(sum(tally.errors), sum(tally.errors) + tally.graded, thresholds.max_error_share)
         for tally in (run.tally, counts)
     )
     unanswered = run.rate is None or any(

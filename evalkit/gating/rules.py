@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from math import fsum, sqrt
 
 from evalkit.records import Band
+from evalkit.records.tally import is_under as is_under
 
 MIN_BASELINE_RUNS = 3
 MIN_TRIALS = 3
@@ -12,20 +13,9 @@ COLLAPSE_BASELINE_TRIALS = 15
 FLAKY_SD = 0.20
 DROPS_LISTED = 5
 
-_ROUNDING = 1e-9
-
-
-def is_under(value: float, limit: float) -> bool:
-    """A rate that equals its limit meets it, however the floats were summed."""
-    return value < limit - _ROUNDING
-
 
 def is_under_floor(rate: float | None, floor: float | None) -> bool:
     return rate is not None and floor is not None and is_under(rate, floor)
-
-
-def has_too_many_errors(errors: int, trials: int, max_error_share: float) -> bool:
-    return trials > 0 and is_under(max_error_share, errors / trials)
 
 
 def sample_deviation(rates: Sequence[float]) -> float:

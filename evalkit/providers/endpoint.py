@@ -3,7 +3,6 @@
 import base64
 import json
 import os
-import re
 from dataclasses import dataclass, replace
 from urllib.parse import SplitResult, unquote, urlsplit
 
@@ -14,6 +13,7 @@ from evalkit.providers import anthropic, openai_chat, openai_responses
 from evalkit.providers.tool_names import ToolNames
 from evalkit.providers.wire import Json, Prompt
 from evalkit.records import Case, Setup
+from evalkit.secrets import is_variable_name
 
 WIRES = {
     "openai-chat": openai_chat.WIRE,
@@ -119,7 +119,7 @@ def _split(base_url: str) -> SplitResult:
 
 def _read_key(variable: str) -> str:
     # Neither message repeats a value, since a key is easily pasted where its variable's name belongs.
-    if variable not in os.environ and not re.fullmatch(r"[A-Z_][A-Z0-9_]*|[A-Za-z_]+", variable):
+    if variable not in os.environ and not is_variable_name(variable):
         raise SetupError("`api_key_env` should be the name of an environment variable, never the key itself.")
     key = os.environ.get(variable, "").strip()
     if not key:

@@ -1,4 +1,4 @@
-"""Counts per case, and the one definition of a rate."""
+"""Counts per case, the one definition of a rate, and how a rate is held to a limit."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -10,6 +10,8 @@ from typing import Self
 from evalkit.records.cases import Case
 from evalkit.records.trials import Trial
 
+_ROUNDING = 1e-9
+
 
 def case_rate(passes: int, fails: int) -> float | None:
     """Errors are no evidence, so a case with nothing else has no rate."""
@@ -20,6 +22,15 @@ def mean_rate(rates: Iterable[float | None]) -> float | None:
     """The rate of a run or a kind: each case that has a rate weighs the same."""
     known = [rate for rate in rates if rate is not None]
     return fsum(known) / len(known) if known else None
+
+
+def is_under(value: float, limit: float) -> bool:
+    """A rate that equals its limit meets it, however the floats were summed."""
+    return value < limit - _ROUNDING
+
+
+def has_too_many_errors(errors: int, trials: int, max_error_share: float) -> bool:
+    return trials > 0 and is_under(max_error_share, errors / trials)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, repr=False)

@@ -7,6 +7,7 @@ from evalkit.errors import SetupError
 from evalkit.plaintext import one_line
 from evalkit.providers.faults import REJECTED
 from evalkit.records import Run, Trial
+from evalkit.records.tally import has_too_many_errors
 from evalkit.runner.attempts import TIMED_OUT, Drawn
 from evalkit.store.run_file import RunWriter
 
@@ -81,7 +82,7 @@ class Ledger:
             by_hanging[hangs] += drawn.values()
         others = by_hanging[False]
         errors = sum(trial.outcome == "error" for trial in others)
-        if errors < len(others) and errors / len(others) <= max_error_share:
+        if errors < len(others) and not has_too_many_errors(errors, len(others), max_error_share):
             for trial in by_hanging[True]:
                 if trial.outcome == "error":
                     self.save(replace(trial, outcome="fail"))

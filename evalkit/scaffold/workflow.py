@@ -18,6 +18,7 @@ from evalkit.providers.endpoint import WIRES
 from evalkit.reading import read_text
 from evalkit.records import Method
 from evalkit.scaffold.source import install_source
+from evalkit.secrets import is_variable_name
 from evalkit.store.repository import Repository
 from evalkit.store.run_file import safe_name
 
@@ -88,7 +89,7 @@ def _secrets(config: Config, given: Sequence[str]) -> tuple[str, ...]:
     key = wire.key_variable if wire and config.api_key_env is None else config.api_key_env
     names = tuple(dict.fromkeys(filter(None, [key, *given])))
     # Strict, since a key pasted in place of its name would be committed.
-    if not all(re.fullmatch(r"[A-Z_][A-Z0-9_]*|[A-Za-z_]+", name) for name in names):
+    if not all(map(is_variable_name, names)):
         raise EvalkitError(
             "`api_key_env` and --secret take a variable's name, such as OPENAI_API_KEY, never the key."
         )
