@@ -9,6 +9,7 @@ import sys
 import pytest
 
 from tests.conftest import ROOT
+from tests.scaffold.actions import git
 
 REPORTS = {"unchanged", "regression", "regression-check", "outage", "upgrade", "history"}
 PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
@@ -27,9 +28,8 @@ def as_wheel(source):
 
 
 def as_git_url(source):
-    git = ["git", "-C", source, "-c", "user.name=evalkit", "-c", "user.email=evalkit@example.invalid"]
     for step in (["init"], ["add", "."], ["commit", "-m", "A copy"]):
-        run(*git, *step)
+        git(source, *step)
     return f"git+{source.as_uri()}"
 
 

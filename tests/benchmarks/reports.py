@@ -9,12 +9,11 @@ from pathlib import Path
 import nbformat
 
 import evalkit
+from evalkit.limits import MB
 from evalkit.records import Reply, ToolCall
 from evalkit.store.run_file import write_run
 from tests.benchmarks.measure import EVALKIT, cost_of, show, side_by_side
 from tests.benchmarks.scale import write_project
-
-MB = 1024**2
 
 
 def on_the_demo(folder):

@@ -1,13 +1,26 @@
-"""What the texts of `stats`, `compare`, `history` and `plan` share."""
+"""What the texts of a verdict, `stats`, `compare`, `history` and `plan` share."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 from evalkit.plaintext import one_line, percent, wrapped
 from evalkit.records.measurements import Interval
 from evalkit.reporting.summaries.run import SCRIPTED
-from evalkit.reporting.summaries.verdict import Wording
 
 WIDTH = 100
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Wording:
+    headline: str
+    """A verdict's opens with `Pass`, `Fail` or `Inconclusive`."""
+    causes: tuple[str, ...]
+    """Why, with the counts."""
+    warnings: tuple[str, ...]
+    """What makes this verdict less sure than it looks."""
+    notes: tuple[str, ...]
+    """What else a reviewer should know. None of it gates."""
+    next_steps: tuple[str, ...]
 
 
 def table(rows: Sequence[Sequence[str]], *, right: Iterable[int] = (), elastic: int = 0) -> list[str]:

@@ -7,8 +7,7 @@ from evalkit.plaintext import count, listing, one_line, percent
 from evalkit.records.comparisons import CaseMove, Comparison, KindGap, Side
 from evalkit.records.measurements import Interval
 from evalkit.reporting.summaries.comparison.adoption import how_to_adopt
-from evalkit.reporting.summaries.layout import kind_name, model_name, rate_of, signed, signed_range
-from evalkit.reporting.summaries.verdict import Wording
+from evalkit.reporting.summaries.layout import Wording, kind_name, model_name, rate_of, signed, signed_range
 from evalkit.reporting.summaries.verdict.phrases import points
 
 MOST_RUNS_ADVISED = 100

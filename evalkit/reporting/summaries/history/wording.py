@@ -7,8 +7,7 @@ from evalkit.estimates.trends import MIN_NIGHTS
 from evalkit.gating.rules import MIN_BASELINE_RUNS
 from evalkit.plaintext import count, listing, one_line, percent
 from evalkit.records.reviews import CaseRecord, Event, HistoryReview, RedSpell, Regression
-from evalkit.reporting.summaries.layout import rate_of, signed, signed_range
-from evalkit.reporting.summaries.verdict import Wording
+from evalkit.reporting.summaries.layout import Wording, rate_of, signed, signed_range
 from evalkit.reporting.summaries.verdict.phrases import name_of, points
 
 REGRESSIONS_NAMED = 5

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from evalkit.plaintext import count, listing, one_line, percent
 from evalkit.records.plans import USEFUL_DROP, Estimate, Growth, Outlook, Plan, SuitePlan
-from evalkit.reporting.summaries.verdict import Wording
+from evalkit.reporting.summaries.layout import Wording
 from evalkit.reporting.summaries.verdict.phrases import points
 
 SETTLED_NIGHTS = 10

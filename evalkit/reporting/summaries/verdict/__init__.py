@@ -7,10 +7,9 @@ from evalkit.reporting.summaries.verdict.as_text import (
     verdict_text,
     verdicts_text,
 )
-from evalkit.reporting.summaries.verdict.wording import Wording, put_in_words
+from evalkit.reporting.summaries.verdict.wording import put_in_words
 
 __all__ = [
-    "Wording",
     "baseline_text",
     "put_in_words",
     "verdict_json",

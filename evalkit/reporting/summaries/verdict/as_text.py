@@ -6,7 +6,8 @@ from evalkit.gating.rules import MIN_BASELINE_RUNS
 from evalkit.plaintext import count, one_line, percent, wrapped
 from evalkit.records import Verdict
 from evalkit.records.verdicts import deciding
-from evalkit.reporting.summaries.run import SCRIPTED, labelled, rate_with_counts, run_facts, run_title
+from evalkit.reporting.summaries import layout
+from evalkit.reporting.summaries.run import labelled, rate_with_counts, run_facts, run_title
 from evalkit.reporting.summaries.verdict.phrases import now_and_before
 from evalkit.reporting.summaries.verdict.wording import put_in_words
 
@@ -14,17 +15,12 @@ from evalkit.reporting.summaries.verdict.wording import put_in_words
 def verdict_text(verdict: Verdict) -> str:
     """All but the warnings, which belong on standard error."""
     words = put_in_words(verdict)
-    blocks = [
+    return layout.paragraphs(
         [run_title(verdict.run), *labelled(run_facts(verdict.run) | _limits(verdict))],
         _drops(verdict),
         [wrapped(note) for note in words.notes],
-        [
-            wrapped(words.headline),
-            *(wrapped(cause, first="  ") for cause in words.causes),
-            *(wrapped(step, first="Next: ") for step in words.next_steps),
-        ],
-    ]
-    return "\n\n".join("\n".join(block) for block in blocks if block)
+        layout.ending(words),
+    )
 
 
 def verdicts_text(verdicts: Sequence[Verdict]) -> str:
@@ -43,7 +39,7 @@ def baseline_text(verdicts: Sequence[Verdict]) -> str:
     """What `baseline` achieved, once its runs are recorded."""
     last = verdicts[-1]
     usable = len(last.baseline_nights) + last.conclusive
-    model = one_line(last.run.model, 80) + (f" ({SCRIPTED})" if last.run.scripted else "")
+    model = layout.model_name(last.run.model, scripted=last.run.scripted)
     done = f"Recorded {count(len(verdicts), 'run')} of {model} in {last.history.path}."
     if failed := sum(verdict.verdict == "fail" for verdict in verdicts):
         done += f" {failed} failed the gate; failed runs stay in the baseline."

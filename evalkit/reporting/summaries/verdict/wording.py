@@ -1,8 +1,7 @@
 """The sentences that every output shares. They hold users' text, so each output escapes them its own way."""
 
-from dataclasses import dataclass
-
 from evalkit.records import Verdict
+from evalkit.reporting.summaries.layout import Wording
 from evalkit.reporting.summaries.verdict import causes, next_steps, notes
 
 _HEADLINES = {
@@ -17,19 +16,6 @@ _HEADLINES = {
     "new-snapshot": "this model snapshot has no history",
     "no-baseline": "there is no floor and no band to judge by",
 }
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Wording:
-    headline: str
-    """Opens with `Pass`, `Fail` or `Inconclusive`."""
-    causes: tuple[str, ...]
-    """Why, with the counts."""
-    warnings: tuple[str, ...]
-    """What makes this verdict less sure than it looks."""
-    notes: tuple[str, ...]
-    """What else a reviewer should know. None of it gates."""
-    next_steps: tuple[str, ...]
 
 
 def put_in_words(verdict: Verdict, *, in_report: bool = False) -> Wording:
