@@ -49,7 +49,7 @@ class Attempter:
         return not self.scripted and (self.errors_in_a_row >= OUTAGE_AFTER or self.throttle.exhausted)
 
     async def draw(self, draw: Draw) -> Drawn:
-        answers_before = None
+        answers_before, strikes = None, 0
         for attempt in count(1):
             async with self.throttle:
                 began = time.perf_counter()
@@ -60,7 +60,9 @@ class Attempter:
                 break
             # A 429 among others' answers comes of our own pace, and should not cost the run a trial.
             crowded_out = outcome.status == 429 and answers_before not in (None, self.throttle.answers)
-            if wait is None or attempt > self.retries + crowded_out * _SPARE_ATTEMPTS or self.down:
+            strikes = 0 if crowded_out else strikes + 1
+            spent = strikes > self.retries or attempt > self.retries + _SPARE_ATTEMPTS
+            if wait is None or spent or self.down:
                 break
             answers_before = self.throttle.answers
             self.progress.waiting(wait, self._message(str(outcome)))

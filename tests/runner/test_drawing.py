@@ -87,6 +87,22 @@ def test_under_a_limit_on_requests_a_second_the_run_slows_down_and_loses_nothing
     assert len(server.requests) < 500
 
 
+def test_a_trial_that_was_crowded_out_still_has_its_retries(shop, server):
+    shop.cases(8)
+    answered, refused_since = [], []
+
+    def respond(request):
+        if request.case != "c0":
+            answered.append(request)
+            return RIGHT
+        if len(answered) == 7:
+            refused_since.append(request)
+        return RIGHT if len(refused_since) > 2 else fault(429)
+
+    server.respond = respond
+    assert shop.run(concurrency=2, retries=3).passes == 8
+
+
 def test_under_a_limit_on_requests_in_flight_the_run_narrows_to_it(shop, server):
     shop.cases(40)
     in_flight = set()
