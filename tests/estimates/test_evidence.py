@@ -91,3 +91,25 @@ def test_impossible_counts_are_refused(passes, trials):
     reference = Reference(np.full((3, 2), 5), np.full((3, 2), 5), ["", ""])
     with pytest.raises(ValueError, match="passes"):
         reference.weigh(passes, trials, sequential=False)
+
+
+def broken_for_two_nights(trials, good_nights):
+    """Eleven cases of one kind broke together, beside ten that never pass and twenty that always do."""
+    passes = np.tile(np.r_[np.ones(11), np.zeros(10), np.ones(20)].astype(int) * trials, (good_nights + 2, 1))
+    passes[-2:, :11] = 0
+    kinds = ["compiler"] * 21 + ["python"] * 20
+    return Reference(passes, np.full_like(passes, trials), kinds), passes[0].copy(), np.full(41, trials)
+
+
+def test_the_run_that_fixes_main_is_not_said_to_share_its_drop_over_one_stray_miss():
+    reference, fixed, trials = broken_for_two_nights(trials=1, good_nights=1)
+    fixed[3] = 0
+    evidence = reference.weigh(fixed, trials, sequential=False)
+    assert (evidence.regressed, evidence.inherited) == (False, None)
+
+
+def test_a_case_that_a_fix_clearly_leaves_broken_is_still_named():
+    reference, fixed, trials = broken_for_two_nights(trials=5, good_nights=8)
+    fixed[3] = 0
+    inherited = reference.weigh(fixed, trials, sequential=False).inherited
+    assert (inherited.cases, inherited.since) == ((3,), 8)

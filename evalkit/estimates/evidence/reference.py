@@ -1,4 +1,4 @@
-"""A suite's history, fitted once, against which runs are weighed."""
+"""Equation (7): a suite's history, fitted once, and the decisions about a run that follow from it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -6,23 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from evalkit.estimates.evidence.drawing import plan_round
-from evalkit.estimates.evidence.grid import RATES, Ints
-from evalkit.estimates.evidence.inherited import Inherited, find_inherited
-from evalkit.estimates.evidence.shapes import WEIGHTS, Groups, Shape
-from evalkit.estimates.evidence.stories import read_history
-from evalkit.estimates.evidence.unseen import unseen_drop
-from evalkit.estimates.evidence.weighing import Weighing, dip_priors
-
-# Set by simulation. Looking after every round gives chance more tries, so it needs the higher bar.
-SEQUENTIAL_THRESHOLD = 45.0
-FIXED_THRESHOLD = 8.0
-# Past a trillion to one, more digits tell a reader nothing.
-LARGEST_RATIO = 1e12
-FEWEST_NIGHTS = 3
-# A thinner history places the rates so loosely that a bad night passes for a fall in every case.
-AMPLE_NIGHTS = 10
-AMPLE_TRIALS = 30
+from evalkit.estimates.evidence import constants as c
+from evalkit.estimates.evidence.bayes_factor import BayesFactor, RunPrior, share_round
+from evalkit.estimates.evidence.change_points import Inherited, find_inherited, fit_history
+from evalkit.estimates.evidence.drops import DropPrior, Shape
+from evalkit.estimates.evidence.grid import RATES, Floats, Ints
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +18,7 @@ class Evidence:
     """What a run's counts say."""
 
     ratio: float
-    """How many times better a regression explains the run than no change does."""
+    """The Bayes factor: how many times as likely the counts are if the agent is worse than if unchanged."""
     threshold: float
     regressed: bool
     shape: Shape
@@ -55,28 +43,43 @@ class Reference:
         self, passes: ArrayLike, trials: ArrayLike, kinds: Sequence[str], *, excuse_inherited: bool = True
     ) -> None:
         passes, trials = _counts(passes, trials, (*np.shape(trials)[:1], len(kinds)))
-        if len(trials) < FEWEST_NIGHTS:
-            raise ValueError(f"a reference needs at least {FEWEST_NIGHTS} nights, not {len(trials)}")
+        if len(trials) < c.MIN_NIGHTS:
+            raise ValueError(f"a reference needs at least {c.MIN_NIGHTS} nights, not {len(trials)}")
         self.cases = len(kinds)
         self._known = np.flatnonzero(trials.any(axis=0))
         self._history = passes[:, self._known], trials[:, self._known]
         if self._known.size:
-            self._groups = Groups([kinds[case] for case in self._known.tolist()])
-            self._stories, self._noise = read_history(*self._history, self._groups, excuse=excuse_inherited)
-            self._dips = dip_priors(self._noise)
+            self._drops = DropPrior([kinds[case] for case in self._known.tolist()])
+            self._hypotheses, self._nights = fit_history(*self._history, self._drops, excuse=excuse_inherited)
+            self._prior = RunPrior(self._hypotheses, self._nights, self._drops)
+
+    @property
+    def expected_rates(self) -> Floats:
+        """Each case's chance of passing in an unchanged run; NaN for a case with no history."""
+        rates = np.full(self.cases, np.nan)
+        if self._known.size:
+            rates[self._known] = self._hypotheses[0].predictive @ RATES
+        return rates
+
+    def bayes_factor(self, passes: ArrayLike, trials: ArrayLike, *, sequential: bool) -> float:
+        """The `ratio` that `weigh` gives, without the work of explaining it."""
+        run = self._known_counts(passes, trials)
+        return (
+            self._discounted(BayesFactor(self._prior, *run), sequential=sequential) if run[1].any() else 1.0
+        )
 
     def weigh(self, passes: ArrayLike, trials: ArrayLike, *, sequential: bool) -> Evidence:
         """Weigh a run by its final counts, one a case; `sequential` says that `next_draws` chose them."""
-        threshold = SEQUENTIAL_THRESHOLD if sequential else FIXED_THRESHOLD
+        threshold = c.SEQUENTIAL_THRESHOLD if sequential else c.FIXED_THRESHOLD
         run = self._known_counts(passes, trials)
         if not run[1].any():
             return Evidence(1.0, threshold, False, "diffuse", None, (), None)
-        weighing = self._weighing(*run)
-        ratio = self._trusted_ratio(weighing, sequential=sequential)
+        factor = BayesFactor(self._prior, *run)
+        ratio = self._discounted(factor, sequential=sequential)
         regressed = ratio >= threshold
-        shape, kind = self._likeliest_shape(weighing)
-        carriers = self._carriers(weighing, shape, *run) if regressed else ()
-        return Evidence(ratio, threshold, regressed, shape, kind, carriers, self._inherited(weighing, run))
+        shape, kind = self._likeliest_shape(factor)
+        carriers = self._carriers(factor, shape, *run) if regressed else ()
+        return Evidence(ratio, threshold, regressed, shape, kind, carriers, self._inherited(factor, run))
 
     def next_draws(self, passes: ArrayLike, trials: ArrayLike, *, budget: int, drawable: ArrayLike) -> Ints:
         """Further trials for each case, at most `budget` in all and only where `drawable`. Zeros: stop."""
@@ -84,11 +87,11 @@ class Reference:
         passes, trials = self._known_counts(passes, trials)
         if budget <= 0 or not self._known.size:
             return counts
-        weighing = self._weighing(passes, trials)
-        if self._trusted_ratio(weighing, sequential=True) < SEQUENTIAL_THRESHOLD:
-            # The full ratio, or a thin history would stop the draws before a real fall could show.
-            gains = _ratio(weighing) * weighing.gains() * np.asarray(drawable, dtype=bool)[self._known]
-            counts[self._known] = plan_round(gains, trials, budget)
+        factor = BayesFactor(self._prior, passes, trials)
+        if self._discounted(factor, sequential=True) < c.SEQUENTIAL_THRESHOLD:
+            # Undiscounted, or a thin history would stop the draws before a real fall could show.
+            values = factor.value * factor.divergences() * np.asarray(drawable, dtype=bool)[self._known]
+            counts[self._known] = share_round(values, trials, budget)
         return counts
 
     def unseen_drop(self, trials: ArrayLike) -> float | None:
@@ -96,41 +99,40 @@ class Reference:
         _, trials = self._known_counts(trials, trials)
         if not trials.any():
             return None
-        rates = self._stories[0].expected @ RATES
-        return unseen_drop(rates, trials, self._history[1].sum(axis=0), self._noise)
+        rates = self._hypotheses[0].predictive @ RATES
+        # The cases that seldom miss say most about a loss, so each is weighted by its odds of passing.
+        weights = trials * rates / (1 - rates + c.LEAST_MISS_RATE)
+        sampling = (weights * (1 + trials / self._history[1].sum(axis=0))).sum() / weights.sum() ** 2
+        nightly = self._nights.variance * np.average(1 - rates, weights=weights) ** 2
+        lost = c.STANDARD_ERRORS * np.sqrt(sampling + nightly)
+        return float(lost * rates.mean()) if lost < 1 else None
 
     def _known_counts(self, passes: ArrayLike, trials: ArrayLike) -> tuple[Ints, Ints]:
         passes, trials = _counts(passes, trials, (self.cases,))
         return passes[self._known], trials[self._known]
 
-    def _weighing(self, passes: Ints, trials: Ints) -> Weighing:
-        return Weighing(self._stories, self._dips, self._groups, passes, trials)
-
-    def _trusted_ratio(self, weighing: Weighing, *, sequential: bool) -> float:
-        """The ratio, less part of what a fall in every case adds to it where the history is thin."""
+    def _discounted(self, factor: BayesFactor, *, sequential: bool) -> float:
+        """Equation (7): where the history is thin, only the share w of a fall in every case counts."""
         trials = self._history[1]
-        # Set by simulation. A long run of draws outweighs a thin history by more than a few trials do.
-        by_nights = (len(trials) / AMPLE_NIGHTS) ** (2 if sequential else 1)
-        trust = min(1.0, by_nights, float(trials.sum(axis=0).mean()) / AMPLE_TRIALS)
-        return _ratio(weighing) * (1 - (1 - trust) * weighing.broad_share)
+        by_nights = (len(trials) / c.AMPLE_NIGHTS) ** (c.SEQUENTIAL_DISCOUNT_POWER if sequential else 1)
+        w = min(1.0, by_nights, float(trials.sum(axis=0).mean()) / c.AMPLE_TRIALS)
+        return factor.value * (1 - (1 - w) * factor.broad_share)
 
-    def _likeliest_shape(self, weighing: Weighing) -> tuple[Shape, str | None]:
-        chances = weighing.worse.hurt.sum(axis=(0, 1, 2))
-        chances[-1] += weighing.worse.unhurt.sum()
-        shapes = np.array(self._groups.shapes)
-        shape = max(WEIGHTS, key=lambda shape: chances[shapes == shape].sum())
-        return shape, self._groups.kinds[int(np.argmax(chances * (shapes == shape)))]
+    def _likeliest_shape(self, factor: BayesFactor) -> tuple[Shape, str | None]:
+        by_group = factor.h1.with_drop.sum(axis=(0, 1, 2))
+        by_group[-1] += factor.h1.dip_only.sum()
+        return self._drops.likeliest(by_group)
 
-    def _carriers(self, weighing: Weighing, shape: Shape, passes: Ints, trials: Ints) -> tuple[int, ...]:
-        hurt, strength = weighing.blame()
-        likely = (hurt >= min(0.5, hurt.max() / 2)) | (shape == "diffuse")
-        expected = self._stories[int(weighing.unchanged.by_story.argmax())].expected @ RATES
+    def _carriers(self, factor: BayesFactor, shape: Shape, passes: Ints, trials: Ints) -> tuple[int, ...]:
+        affected, strength = factor.by_case()
+        likely = (affected >= min(0.5, affected.max() / 2)) | (shape == "diffuse")
+        expected = self._hypotheses[int(factor.h0.by_hypothesis.argmax())].predictive @ RATES
         carriers = np.flatnonzero(likely & (passes < expected * trials))
         return tuple(self._known[carriers[np.argsort(-strength[carriers], kind="stable")]].tolist())
 
-    def _inherited(self, weighing: Weighing, run: tuple[Ints, Ints]) -> Inherited | None:
-        account = weighing.worse if _ratio(weighing) >= FIXED_THRESHOLD else weighing.unchanged
-        found = find_inherited(self._stories, account.by_story, self._history, run)
+    def _inherited(self, factor: BayesFactor, run: tuple[Ints, Ints]) -> Inherited | None:
+        posterior = factor.h1 if factor.value >= c.FIXED_THRESHOLD else factor.h0
+        found = find_inherited(self._hypotheses, posterior.by_hypothesis, self._history, run)
         if found is None:
             return None
         return Inherited(tuple(self._known[list(found.cases)].tolist()), found.kind, found.since)
@@ -163,10 +165,6 @@ def play_sequential(
         budget = max_trials * reference.cases - int(trials.sum())
         counts = reference.next_draws(passes, trials, budget=budget, drawable=drawable)
     return reference.weigh(passes, trials, sequential=True)
-
-
-def _ratio(weighing: Weighing) -> float:
-    return float(np.exp(min(weighing.log_ratio, np.log(LARGEST_RATIO))))
 
 
 def _counts(passes: ArrayLike, trials: ArrayLike, shape: tuple[int, ...]) -> tuple[Ints, Ints]:
