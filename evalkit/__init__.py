@@ -8,81 +8,84 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:  # the same names, for editors and type checkers
-    from evalkit.api import parameters as parameters
-    from evalkit.api.checking import baseline as baseline, check as check
-    from evalkit.api.demo import demo as demo
-    from evalkit.api.frames import (
+    from evalkit.analysis.comparing import compare as compare
+    from evalkit.analysis.comparisons import Comparison as Comparison
+    from evalkit.analysis.drift import review_history as review_history
+    from evalkit.analysis.frames import (
         cases_frame as cases_frame,
         nights_frame as nights_frame,
         trials_frame as trials_frame,
     )
-    from evalkit.api.importing import from_frame as from_frame, import_results as import_results
-    from evalkit.api.judging import explain as explain, gate as gate, gate_all as gate_all
-    from evalkit.api.loading import load_history as load_history, load_run as load_run, load_runs as load_runs
-    from evalkit.api.reports import report as report
-    from evalkit.api.reviewing import (
-        compare as compare,
-        exclude as exclude,
-        plan as plan,
-        review_history as review_history,
-        stats as stats,
-    )
-    from evalkit.api.running import merge as merge, run as run
-    from evalkit.api.starting import init as init
-    from evalkit.config import Config as Config, load_config as load_config
-    from evalkit.errors import (
+    from evalkit.analysis.planning import plan as plan
+    from evalkit.analysis.reviews import HistoryReview as HistoryReview
+    from evalkit.core.cases import Case as Case, Tool as Tool
+    from evalkit.core.config import Config as Config, load_config as load_config
+    from evalkit.core.errors import (
         EvalkitError as EvalkitError,
         FileError as FileError,
         ProviderError as ProviderError,
         SetupError as SetupError,
     )
-    from evalkit.graders import Grade as Grade
-    from evalkit.records import (
-        Case as Case,
-        History as History,
-        Reply as Reply,
-        Run as Run,
-        Tool as Tool,
-        ToolCall as ToolCall,
-        Trial as Trial,
-        Verdict as Verdict,
+    from evalkit.core.history import History as History
+    from evalkit.core.runs import Run as Run
+    from evalkit.core.trials import Grade as Grade, Reply as Reply, ToolCall as ToolCall, Trial as Trial
+    from evalkit.gating.checking import baseline as baseline, check as check
+    from evalkit.gating.judging import explain as explain, gate as gate, gate_all as gate_all
+    from evalkit.gating.recording import exclude as exclude
+    from evalkit.gating.verdicts import Verdict as Verdict
+    from evalkit.project.demo import demo as demo
+    from evalkit.project.starting import init as init
+    from evalkit.reporting import parameters as parameters, plots as plots, sections as sections
+    from evalkit.reporting.reports import report as report
+    from evalkit.results.importing import from_frame as from_frame, import_results as import_results
+    from evalkit.results.loading import (
+        load_history as load_history,
+        load_run as load_run,
+        load_runs as load_runs,
     )
-    from evalkit.records.comparisons import Comparison as Comparison
-    from evalkit.records.reviews import HistoryReview as HistoryReview
-    from evalkit.reporting import plots as plots, sections as sections
+    from evalkit.results.measures import stats as stats
+    from evalkit.runner.running import run as run
+    from evalkit.runner.shards import merge as merge
 
 _HOMES = {
-    "api.checking": ("baseline", "check"),
-    "api.demo": ("demo",),
-    "api.frames": ("cases_frame", "nights_frame", "trials_frame"),
-    "api.importing": ("from_frame", "import_results"),
-    "api.judging": ("explain", "gate", "gate_all"),
-    "api.loading": ("load_history", "load_run", "load_runs"),
-    "api.reports": ("report",),
-    "api.reviewing": ("compare", "exclude", "plan", "review_history", "stats"),
-    "api.running": ("merge", "run"),
-    "api.starting": ("init",),
-    "config": ("Config", "load_config"),
-    "errors": ("EvalkitError", "FileError", "ProviderError", "SetupError"),
-    "graders": ("Grade",),
-    "records": ("Case", "History", "Reply", "Run", "Tool", "ToolCall", "Trial", "Verdict"),
-    "records.comparisons": ("Comparison",),
-    "records.reviews": ("HistoryReview",),
+    "analysis.comparing": "compare",
+    "analysis.comparisons": "Comparison",
+    "analysis.drift": "review_history",
+    "analysis.frames": "cases_frame nights_frame trials_frame",
+    "analysis.planning": "plan",
+    "analysis.reviews": "HistoryReview",
+    "core.cases": "Case Tool",
+    "core.config": "Config load_config",
+    "core.errors": "EvalkitError FileError ProviderError SetupError",
+    "core.history": "History",
+    "core.runs": "Run",
+    "core.trials": "Grade Reply ToolCall Trial",
+    "gating.checking": "baseline check",
+    "gating.judging": "explain gate gate_all",
+    "gating.recording": "exclude",
+    "gating.verdicts": "Verdict",
+    "project.demo": "demo",
+    "project.starting": "init",
+    "reporting": "parameters plots sections",
+    "reporting.reports": "report",
+    "results.importing": "from_frame import_results",
+    "results.loading": "load_history load_run load_runs",
+    "results.measures": "stats",
+    "runner.running": "run",
+    "runner.shards": "merge",
 }
-_TARGETS = {name: f"evalkit.{module}:{name}" for module, names in _HOMES.items() for name in names} | {
-    "parameters": "evalkit.api.parameters",
-    "plots": "evalkit.reporting.plots",
-    "sections": "evalkit.reporting.sections",
-}
+_HOME_OF = {name: f"evalkit.{module}" for module, names in _HOMES.items() for name in names.split()}
+
+__all__ = sorted(_HOME_OF)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _TARGETS:
+    if name not in _HOME_OF:
         raise AttributeError(f"module 'evalkit' has no attribute '{name}'")
     if "IPython" in sys.modules:
         resolve_name("evalkit.reporting.display:attach")()
-    return resolve_name(_TARGETS[name])
+    return getattr(__import__(_HOME_OF[name], fromlist=[name]), name)
 
 
 def __dir__() -> list[str]:
-    return sorted(_TARGETS)
+    return __all__

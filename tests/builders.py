@@ -2,10 +2,14 @@
 
 from datetime import UTC, datetime, timedelta
 
-from evalkit import gating
-from evalkit.config import Config
-from evalkit.records import Case, History, Reply, Run, Trial
-from evalkit.store.history_file import extended
+from evalkit.core.cases import Case
+from evalkit.core.config import Config
+from evalkit.core.history import History
+from evalkit.core.runs import Run
+from evalkit.core.trials import Reply, Trial
+from evalkit.gating.recording import night_of
+from evalkit.gating.rules import judge
+from evalkit.results.history_file import extended
 
 FIRST_NIGHT = datetime(2026, 3, 1, 3, 17, tzinfo=UTC)
 _OUTCOMES = {"P": "pass", "F": "fail", "E": "error"}
@@ -58,8 +62,8 @@ def history_of(*runs, history=None, **settings):
     """The history that recording these runs in order would give."""
     history = history or History()
     for run in runs:
-        verdict = gating.judge(run, history, thresholds(**settings), recording=True)
-        history = extended(history, [gating.night_of(verdict)])
+        verdict = judge(run, history, thresholds(**settings), recording=True)
+        history = extended(history, [night_of(verdict)])
     return history
 
 

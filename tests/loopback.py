@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 from aiohttp import web
 
-from evalkit.api.running import run
 from evalkit.runner import pacing
+from evalkit.runner.running import run
 
 KEY = "sk-test-4f9a1c7e2b8d6035e1a7"
 SERVED = "served-2026-06-01"

@@ -11,7 +11,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 import evalkit
-from evalkit.config import Config
+from evalkit.core.config import Config
 from tests.conftest import ROOT
 from tests.loopback import KEY, SERVED, Says, Server
 

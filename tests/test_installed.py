@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from tests.conftest import ROOT
-from tests.scaffold.actions import git
+from tests.project.actions import git
 
 REPORTS = {"unchanged", "regression", "regression-check", "outage", "upgrade", "history"}
 PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check"]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from evalkit import limits
+from evalkit.core import limits
 
 DEEP = "[" * 200_000 + "]" * 200_000
 ALIASES = "- &a0 [x, x, x, x, x, x, x, x]\n" + "".join(f"- &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(20))

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Sequence
 
 from evalkit.cli.output import LogHandler, say
-from evalkit.errors import EvalkitError
+from evalkit.core.errors import EvalkitError
 
 COULD_NOT = 3
 INTERRUPTED = 130

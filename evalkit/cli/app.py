@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from evalkit.cli.output import say
-from evalkit.errors import EvalkitError
+from evalkit.core.errors import EvalkitError
 
 COMMANDS = {
     "init": "starting:init",
@@ -17,11 +17,11 @@ COMMANDS = {
     "check": "judging:check",
     "baseline": "judging:baseline",
     "report": "reports:report",
-    "compare": "reviewing:compare",
+    "compare": "comparing:compare",
     "history": "reviewing:history",
     "plan": "reviewing:plan",
     "import": "importing:import_",
-    "stats": "reviewing:stats",
+    "stats": "comparing:stats",
     "ci": "ci:ci",
 }
 

@@ -5,28 +5,29 @@ from typing import Annotated
 
 import typer
 
-from evalkit.cli import options
+from evalkit.cli.options import ConfigFile, Outputs, with_options
 from evalkit.cli.output import say
 
 ci = typer.Typer(help="The two steps of a CI job that need git.")
 
 
 @ci.command()
+@with_options
 def review(
     base: Annotated[str, typer.Option("--base", metavar="REF", help="The base branch, such as origin/main.")],
     out: Annotated[Path, typer.Option("--out", metavar="DIR", help="A new folder to write into.")],
-    config: options.ConfigFile = None,
-    markdown: options.Markdown = None,
+    outputs: Annotated[Outputs, "markdown"],
+    config: ConfigFile = None,
 ) -> None:
     """Prepare a pull request's check, and say what it changes in its own gate.
 
     Writes DIR/history.jsonl, the history to judge it against. If it changes the model, DIR/base is a
     checkout without the change, to run the old model from.
     """
-    from evalkit.api.ci import review_change
-    from evalkit.api.loading import settle
-    from evalkit.plaintext import wrapped
-    from evalkit.reporting.ci import github, publish_text
+    from evalkit.core.plaintext import wrapped
+    from evalkit.project.ci import review_change
+    from evalkit.reporting.ci.publishing import publish_text, set_output
+    from evalkit.results.loading import settle
 
     found = review_change(base, out, settle(config))
     for finding in found.findings or ["No change to the model, the thresholds, the cases or the history."]:
@@ -34,26 +35,28 @@ def review(
     say(f"Next: judge it with `--history {found.history}`.")
     if found.findings:
         publish_text(
-            "For the reviewer: this pull request changes its own gate", found.findings, markdown=markdown
+            "For the reviewer: this pull request changes its own gate",
+            found.findings,
+            markdown=outputs.markdown,
         )
-    github.set_output("model_changed", found.base_checkout is not None)
+    set_output("model_changed", found.base_checkout is not None)
 
 
 @ci.command()
 def record(
     runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Run files, or folders of them.")],
     branch: Annotated[str, typer.Option("--branch", metavar="NAME", help="The branch of origin to push to.")],
-    config: options.ConfigFile = None,
+    config: ConfigFile = None,
 ) -> None:
     """Record runs in a remote branch's history, and push it.
 
     Exits 0 once they are pushed, whatever their verdicts. This checkout is left as it is.
     """
-    from evalkit.api.ci import record_and_push
-    from evalkit.api.loading import settle
-    from evalkit.errors import EvalkitError
-    from evalkit.reporting.ci import publish_text
+    from evalkit.core.errors import EvalkitError
+    from evalkit.project.ci import record_and_push
+    from evalkit.reporting.ci.publishing import publish_text
     from evalkit.reporting.summaries.verdict import verdict_line
+    from evalkit.results.loading import settle
 
     try:
         verdicts = record_and_push(runs, branch, settle(config))

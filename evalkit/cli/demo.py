@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from evalkit.cli.output import say
-from evalkit.plaintext import percent, wrapped
+from evalkit.core.plaintext import percent, wrapped
 
 if TYPE_CHECKING:
-    from evalkit.api.demo import Demo, PullRequest
+    from evalkit.project.demo import Demo, PullRequest
 
 
 def demo(
@@ -18,26 +18,28 @@ def demo(
     ] = None,
 ) -> None:
     """Play the whole story on a scripted model, with reports."""
-    from evalkit.api import demo as story
+    from evalkit.project import demo as story
 
     say(_text(story.demo(folder)))
 
 
 def _text(played: "Demo") -> str:
-    from evalkit.reporting.summaries import comparison, verdict
-    from evalkit.reporting.summaries.run import SCRIPTED
+    from evalkit.reporting.summaries import comparison
+    from evalkit.reporting.summaries.layout import SCRIPTED
+    from evalkit.reporting.summaries.verdict import verdict_line
+    from evalkit.reporting.summaries.verdict_wording import put_in_words
 
     requests = (played.unchanged.band, played.regressed.band, played.outage)
     upgrade = comparison.put_in_words(played.upgrade)
     blocks = [
         ["", f"The model is a {SCRIPTED}. Every verdict is computed."],
-        ["Ten nights on main", *(f"  {verdict.verdict_line(night)}" for night in played.nights)],
+        ["Ten nights on main", *(f"  {verdict_line(night)}" for night in played.nights)],
         [
             "Three pull requests",
-            *(f"  {verdict.verdict_line(v)}\n    {verdict.put_in_words(v).headline}" for v in requests),
+            *(f"  {verdict_line(v)}\n    {put_in_words(v).headline}" for v in requests),
         ],
         ["How four gates judge the first two", *_table(played.unchanged, played.regressed)],
-        [wrapped(verdict.put_in_words(played.regressed.check).headline, first="  check says: ")],
+        [wrapped(put_in_words(played.regressed.check).headline, first="  check says: ")],
         [
             "A new model snapshot",
             *(wrapped(line, first="  ") for line in (upgrade.headline, *upgrade.causes)),

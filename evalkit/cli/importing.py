@@ -6,36 +6,30 @@ from typing import Annotated
 
 import typer
 
-from evalkit.cli import options
+from evalkit.cli.options import Json, with_options
 from evalkit.cli.output import emit, say
+from evalkit.core.options import keywords
+from evalkit.results.options import ImportOptions
 
 
+@with_options
 def import_(
     files: Annotated[
         list[Path], typer.Argument(metavar="FILE...", help="Tables, other tools' logs, or folders of them.")
     ],
     out: Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder to save the runs in.")],
-    model: Annotated[
-        str | None,
-        typer.Option("--model", metavar="ID", help="The model of a log, or of rows that name none."),
-    ] = None,
-    time: Annotated[
-        str | None,
-        typer.Option("--time", metavar="ISO", help="The time of a log, or of rows that give none."),
-    ] = None,
-    scorer: options.Scorer = None,
-    threshold: options.Threshold = None,
-    json: options.Json = False,
+    reading: ImportOptions,
+    json: Json = False,
 ) -> None:
     """Turn CSV, Inspect, promptfoo or JUnit results into runs.
 
     Each model, prompt and run gets its own file, DIR/MODEL/RUN.jsonl. Importing again changes nothing.
     """
-    from evalkit.api.importing import import_results
-    from evalkit.plaintext import count
+    from evalkit.core.plaintext import count
     from evalkit.reporting.summaries.run import labelled, run_facts, run_json, run_title
+    from evalkit.results.importing import import_results
 
-    runs = import_results(files, out, model=model, time=time, scorer=scorer, threshold=threshold)
+    runs = import_results(files, out, **keywords(reading))
     if json:
         for run in runs:
             emit(run_json(run))

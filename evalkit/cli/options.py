@@ -1,63 +1,74 @@
-"""The flags that more than one command takes."""
+"""Gives a command the flags of the option objects that it takes, and holds those that only commands have."""
 
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass
+from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, get_args, get_origin
 
 import typer
 
-from evalkit.errors import EvalkitError
+from evalkit.core.errors import EvalkitError
+from evalkit.core.options import flags_of, option, switch
 
-
-def _option(flag: str, metavar: str | None, text: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=text, show_default=False)
-
-
-ConfigFile = Annotated[Path | None, _option("--config", "FILE", "The config, if not ./evalkit.toml.")]
-Json = Annotated[bool, _option("--json", None, "Print one JSON object a line, and nothing else.")]
-
-Filter = Annotated[str | None, _option("--filter", "NAME", "Only the cases of this suite or kind.")]
-Seed = Annotated[str | None, _option("--seed", "NAME", "Name the run, and seed the stub. Default: unique.")]
-Model = Annotated[str | None, _option("--model", "ID", "The model, in place of the config's.")]
-Trials = Annotated[int | None, _option("--trials", "N", "Trials a case, in place of the config's.")]
-Outage = Annotated[
-    float | None, _option("--outage", "SHARE", "Make this share of the scripted stub's trials errors.")
+ConfigFile = Annotated[
+    Path | None,
+    typer.Option("--config", metavar="FILE", help="The config, if not ./evalkit.toml.", show_default=False),
 ]
-Out = Annotated[Path | None, _option("--out", "FILE", "The run file. Default: runs/MODEL/NAME.jsonl.")]
-Resume = Annotated[bool, _option("--resume", None, "Draw only a saved run's unstarted and errored trials.")]
-Shard = Annotated[str | None, _option("--shard", "I/N", "Draw part I of N of the cases, for `merge`.")]
 Scheduler = Annotated[
-    str | None, _option("--scheduler", "ADDRESS", "Run a python agent's trials on this Dask scheduler.")
+    str | None, typer.Option(metavar="ADDRESS", help="Run a python agent's trials on this Dask scheduler.")
 ]
-
-HistoryFile = Annotated[Path | None, _option("--history", "FILE", "The history, in place of the config's.")]
-Record = Annotated[bool, _option("--record", None, "Append the run and its verdict to the history.")]
-Floor = Annotated[float | None, _option("--floor", "X", "Fail under this rate, such as 0.75.")]
-MaxErrorShare = Annotated[
-    float | None, _option("--max-error-share", "X", "Inconclusive when errors exceed this share of trials.")
-]
-BaselineModel = Annotated[
-    str | None, _option("--baseline-model", "ID", "Read this model's nights, for a renamed snapshot.")
-]
-MethodName = Annotated[
-    Literal["band", "evidence"] | None, _option("--method", "band|evidence", "How the history is read.")
-]
-
-LogModel = Annotated[str | None, _option("--model", "ID", "The model, for another tool's results.")]
-LogTime = Annotated[str | None, _option("--time", "ISO", "The time, for another tool's results.")]
-Scorer = Annotated[str | None, _option("--scorer", "NAME", "The scorer to read, in a log that has several.")]
-Threshold = Annotated[
-    float | None, _option("--threshold", "X", "The least score that passes, in a log with graded scores.")
-]
-
-Report = Annotated[Path | None, _option("--report", "FILE", "Also write the HTML report here.")]
-Notebook = Annotated[Path | None, _option("--notebook", "FILE", "Render your own copy of the notebook.")]
-Markdown = Annotated[
-    Path | None, _option("--markdown", "FILE", "Write a summary for a pull request comment.")
-]
-Junit = Annotated[Path | None, _option("--junit", "FILE", "Write JUnit XML for a test dashboard.")]
-Csv = Annotated[Path | None, _option("--csv", "FILE", "Write each case's result as CSV.")]
+_JSON_HELP = "Print one JSON object a line, and nothing else."
+Json = Annotated[bool, typer.Option("--json", help=_JSON_HELP)]
 
 
-def check_notebook(notebook: Path | None, report: Path | None) -> None:
-    if notebook and not report:
-        raise EvalkitError("--notebook chooses the notebook of a report. Add --report FILE.")
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Outputs:
+    report: Path | None = option("FILE", "Also write the HTML report here.", Path)
+    notebook: Path | None = option("FILE", "Render your own copy of the notebook.", Path)
+    markdown: Path | None = option("FILE", "Write a summary for a pull request comment.", Path)
+    junit: Path | None = option("FILE", "Write JUnit XML for a test dashboard.", Path)
+    csv: Path | None = option("FILE", "Write each case's result as CSV.", Path)
+    json: bool = switch(_JSON_HELP)
+
+    def check_notebook(self) -> None:
+        if self.notebook and not self.report:
+            raise EvalkitError("--notebook chooses the notebook of a report. Add --report FILE.")
+
+
+def with_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Turn each parameter that is an options dataclass into its flags, and hand the command the object.
+
+    `Annotated[RunOptions, "seed", "out"]` offers only those fields.
+    """
+    parameters, groups = [], {}
+    for name, parameter in inspect.signature(command).parameters.items():
+        hint = parameter.annotation
+        group, *wanted = get_args(hint) if get_origin(hint) is Annotated else (hint,)
+        if not (isinstance(group, type) and is_dataclass(group)):
+            parameters.append(parameter.replace(kind=parameter.KEYWORD_ONLY))
+            continue
+        flags = [one for one in flags_of(group) if not wanted or one[0] in wanted]
+        groups[name] = group, [field for field, _, _ in flags]
+        for field, spelling, flag in flags:
+            described = typer.Option(spelling, metavar=flag.metavar, help=flag.help, show_default=False)
+            parsed, default = (bool, False) if flag.type is bool else (flag.type | None, None)
+            parameters.append(
+                inspect.Parameter(
+                    f"{name}_{field}",
+                    parameter.KEYWORD_ONLY,
+                    default=default,
+                    annotation=Annotated[parsed, described],
+                )
+            )
+
+    @wraps(command)
+    def with_flags(**given: Any) -> None:
+        for name, (group, fields) in groups.items():
+            given[name] = group(**{field: given.pop(f"{name}_{field}") for field in fields})
+        command(**given)
+
+    with_flags.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return with_flags

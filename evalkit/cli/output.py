@@ -7,7 +7,7 @@ import re
 import sys
 from typing import Any, TextIO
 
-from evalkit.plaintext import inert
+from evalkit.core.plaintext import inert
 
 
 def say(text: str = "", *, to_stderr: bool = False) -> None:

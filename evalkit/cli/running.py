@@ -5,63 +5,47 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from evalkit.cli import options
+from evalkit.cli.options import ConfigFile, Json, Scheduler, with_options
 from evalkit.cli.output import emit, say
+from evalkit.core.options import keywords
+from evalkit.runner.options import AgentOptions, RunOptions
 
 if TYPE_CHECKING:
-    from evalkit.records import Run
-    from evalkit.runner.preview import Preview
+    from evalkit.core.runs import Run
+    from evalkit.runner.connecting import Preview
 
 
+@with_options
 def run(
-    filter: options.Filter = None,
-    seed: options.Seed = None,
-    model: options.Model = None,
-    trials: options.Trials = None,
-    outage: options.Outage = None,
-    out: options.Out = None,
-    resume: options.Resume = False,
-    shard: options.Shard = None,
-    scheduler: options.Scheduler = None,
+    options: RunOptions,
+    agent: AgentOptions,
+    scheduler: Scheduler = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show the calls and the first request, and send nothing.")
     ] = False,
-    config: options.ConfigFile = None,
-    json: options.Json = False,
+    config: ConfigFile = None,
+    json: Json = False,
 ) -> None:
     """Draw several trials of each case, and save them as a run."""
-    from evalkit.api import running
-    from evalkit.runner import RunOptions
+    from evalkit.runner import running
 
     if dry_run:
-        asked = RunOptions(filter=filter, seed=seed, outage=outage, out=out, resume=resume, shard=shard)
-        _show_preview(running.dry_run(config, asked, model=model, trials=trials), json)
+        _show_preview(running.dry_run(config, options, **keywords(agent)), json)
         return
     with running.scheduler_executor(scheduler) as executor:
-        drawn = running.run(
-            config,
-            filter=filter,
-            seed=seed,
-            outage=outage,
-            out=out,
-            resume=resume,
-            shard=shard,
-            executor=executor,
-            model=model,
-            trials=trials,
-        )
+        drawn = running.run(config, executor=executor, **keywords(options), **keywords(agent))
     _show(drawn, json)
 
 
 def merge(
     runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="The shards' run files.")],
     out: Annotated[Path, typer.Option("--out", metavar="FILE", help="Where to save the whole run.")],
-    json: options.Json = False,
+    json: Json = False,
 ) -> None:
     """Join the shards of one run."""
-    from evalkit.api import running
+    from evalkit.runner.shards import merge
 
-    _show(running.merge(runs, out), json)
+    _show(merge(runs, out), json)
 
 
 def _show(run: "Run", as_json: bool) -> None:
@@ -87,7 +71,7 @@ def _show_preview(preview: "Preview", as_json: bool) -> None:
     from dataclasses import asdict
     from json import dumps
 
-    from evalkit.plaintext import count
+    from evalkit.core.plaintext import count
 
     if as_json:
         emit(asdict(preview))

@@ -1,11 +1,11 @@
 """The command `init`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
-from evalkit.cli import options
+from evalkit.cli.options import ConfigFile
 from evalkit.cli.output import say
 
 
@@ -20,22 +20,25 @@ def init(
             help="Where the workflow installs evalkit from. Default: as this copy was.",
         ),
     ] = None,
-    method: options.MethodName = None,
+    method: Annotated[
+        Literal["band", "evidence"] | None,
+        typer.Option(metavar="band|evidence", help="How the workflow reads the history."),
+    ] = None,
     secret: Annotated[
         list[str] | None,
         typer.Option(
             "--secret", metavar="NAME", help="A further secret that the agent needs. May be repeated."
         ),
     ] = None,
-    config: options.ConfigFile = None,
+    config: ConfigFile = None,
 ) -> None:
     """Start a project, or add a GitHub workflow to one.
 
     A folder without a config gets the example suite. No existing file is changed. The workflow judges pull
     requests with `check`; with --method band, with `run` and `gate`.
     """
-    from evalkit.api import starting
-    from evalkit.plaintext import wrapped
+    from evalkit.core.plaintext import wrapped
+    from evalkit.project import starting
 
     started = starting.init(
         folder, github=github, source=source, method=method, secrets=secret or (), config=config

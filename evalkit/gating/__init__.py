@@ -1,6 +1,1 @@
-"""The gate, as pure functions. docs/methods.md explains its rules."""
-
-from evalkit.gating.judgement import judge
-from evalkit.gating.nights import night_of, stored_verdict
-
-__all__ = ["judge", "night_of", "stored_verdict"]
+"""Whether it got worse. docs/methods.md explains the rules."""

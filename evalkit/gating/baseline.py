@@ -1,4 +1,4 @@
-"""The nights that a run is read against, in that run's own cases."""
+"""The nights that a run is read against, and each of its cases beside its own history."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -7,9 +7,11 @@ from itertools import islice
 from math import fsum
 from typing import TypeVar
 
-from evalkit.gating.rules import MIN_BASELINE_RUNS
-from evalkit.records import History, Night, Run, Tally
-from evalkit.records.tally import mean_rate
+from evalkit.core.history import History, Night
+from evalkit.core.runs import Run
+from evalkit.core.tally import Tally, is_under, mean_rate
+from evalkit.gating.band import DROPS_LISTED, MIN_BASELINE_RUNS, has_collapsed, is_flaky
+from evalkit.gating.verdicts import CaseResult
 
 T = TypeVar("T")
 
@@ -87,3 +89,44 @@ def _sharing_a_case(nights: Sequence[Night], ours: Tally) -> Iterator[tuple[Nigh
         theirs = night.cases.aligned_to(ours)
         if any(theirs.passes[row] or theirs.fails[row] for row in rows):
             yield night, theirs
+
+
+def case_results(run: Run, baseline: Baseline, pass_share: float) -> tuple[CaseResult, ...]:
+    counts = run.full_tally
+    results = []
+    for row, (case, rate) in enumerate(zip(run.cases, run.tally.rates, strict=True)):
+        usual, nightly = baseline.case_means[row], baseline.case_rates[row]
+        baseline_passes = baseline.case_passes[row]
+        baseline_trials = baseline_passes + baseline.case_fails[row]
+        results.append(
+            CaseResult(
+                case=case.id,
+                kind=case.kind,
+                critical=case.critical,
+                passes=counts.passes[row],
+                fails=counts.fails[row],
+                errors=counts.errors[row],
+                rate=rate,
+                meets_pass_share=rate is not None and not is_under(rate, pass_share),
+                baseline_passes=baseline_passes,
+                baseline_trials=baseline_trials,
+                baseline_rate=usual,
+                drop=None if usual is None or rate is None else usual - rate,
+                flaky=is_flaky(nightly),
+                collapsed=has_collapsed(
+                    passes=counts.passes[row],
+                    fails=counts.fails[row],
+                    baseline_passes=baseline_passes,
+                    baseline_trials=baseline_trials,
+                    baseline_runs=len(nightly),
+                ),
+            )
+        )
+    return tuple(results)
+
+
+def largest_drops(results: tuple[CaseResult, ...]) -> tuple[CaseResult, ...]:
+    """The cases furthest below their own history. A flaky case often is, so it is not ranked."""
+    dropped = [result for result in results if is_under(0, result.drop or 0) and not result.flaky]
+    # Rounded, so that equal drops keep the suite's order whatever their last bits.
+    return tuple(sorted(dropped, key=lambda result: -round(result.drop or 0, 9))[:DROPS_LISTED])

@@ -4,9 +4,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from evalkit.estimates.evidence import Reference
+from evalkit.core.runs import Run
+from evalkit.estimates.evidence.reference import Reference
 from evalkit.gating.baseline import Baseline
-from evalkit.records import CaseResult, Finding, InheritedDrop, Run
+from evalkit.gating.verdicts import CaseResult, Finding, InheritedDrop
 
 
 class Scales:

@@ -4,10 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from evalkit.records import CaseResult, Night, Outcome, Trial, Verdict
-from evalkit.records.comparisons import CaseMove, Comparison, Side
-from evalkit.records.reviews import HistoryReview, Regression
-from evalkit.records.tally import mean_rate
+from evalkit.analysis.comparisons import CaseMove, Comparison, Side
+from evalkit.analysis.reviews import HistoryReview, Regression
+from evalkit.core.history import Night
+from evalkit.core.tally import mean_rate
+from evalkit.core.trials import Outcome, Trial
+from evalkit.gating.verdicts import CaseResult, Verdict
 from evalkit.reporting.selection import furthest_first, worst_first
 
 

@@ -1,8 +1,10 @@
 """Makes results show as HTML in a notebook cell. Records may not import reporting, so it is attached here."""
 
-from evalkit.records import History, Run, Verdict
-from evalkit.records.comparisons import Comparison
-from evalkit.records.reviews import HistoryReview
+from evalkit.analysis.comparisons import Comparison
+from evalkit.analysis.reviews import HistoryReview
+from evalkit.core.history import History
+from evalkit.core.runs import Run
+from evalkit.gating.verdicts import Verdict
 
 Displayed = Run | Verdict | Comparison | History | HistoryReview
 
@@ -14,7 +16,10 @@ def attach() -> None:
 
 def as_html(record: Displayed) -> str:
     """The top of the record's report."""
-    from evalkit.reporting import markup, sections  # these load matplotlib
+    from evalkit.reporting import (
+        markup,
+        sections,  # these load matplotlib
+    )
 
     if isinstance(record, Run):
         return markup.standalone(sections.run.overview(record))

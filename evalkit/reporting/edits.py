@@ -5,9 +5,10 @@ import re
 from difflib import SequenceMatcher
 from typing import Literal, NamedTuple
 
-from evalkit.errors import FileError
-from evalkit.records import Setup, Verdict
-from evalkit.store.run_file import read_run, safe_name
+from evalkit.core.errors import FileError
+from evalkit.core.runs import Setup
+from evalkit.gating.verdicts import Verdict
+from evalkit.results.run_file import read_run, safe_name
 
 _MOST_SENTENCES = 3000
 

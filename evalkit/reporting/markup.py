@@ -10,8 +10,8 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from evalkit.plaintext import count, one_line, percent
-from evalkit.reporting.summaries.run import SCRIPTED
+from evalkit.core.plaintext import count, one_line, percent
+from evalkit.reporting.summaries.layout import SCRIPTED
 
 TEMPLATES = Path(__file__).with_name("templates")
 LONGEST_TEXT = 2000

@@ -6,8 +6,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from evalkit.graders import wrong_argument
-from evalkit.records import Case, Reply, Run, ToolCall, Trial
+from evalkit.core.cases import Case
+from evalkit.core.runs import Run
+from evalkit.core.trials import Reply, ToolCall, Trial
+from evalkit.suite.grading import wrong_argument
 
 _PLACEHOLDER = "\0the differing argument\0"
 _ORDER = ("fail", "error", "pass")

@@ -4,10 +4,12 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from evalkit.gating.rules import sample_deviation
-from evalkit.records import CaseResult, Night, Tally, Verdict
-from evalkit.records.comparisons import CaseMove, Comparison, Gap
-from evalkit.records.reviews import HistoryReview
+from evalkit.analysis.comparisons import CaseMove, Comparison, Gap
+from evalkit.analysis.reviews import HistoryReview
+from evalkit.core.history import Night
+from evalkit.core.tally import Tally
+from evalkit.gating.band import sample_deviation
+from evalkit.gating.verdicts import CaseResult, Verdict
 
 _NIGHTS_CHARTED = 60
 _KINDS_CHARTED = 24

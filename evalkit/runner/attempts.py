@@ -6,29 +6,24 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
 
-from evalkit.errors import ProviderError, SetupError
-from evalkit.graders import Grade, Grader
-from evalkit.providers.base import Misbehaved, Provider, Rejected, TimedOut
-from evalkit.records import Case, Reply, Trial
+from evalkit.core.cases import Case
+from evalkit.core.errors import ProviderError, SetupError
+from evalkit.core.faults import Misbehaved, Rejected, TimedOut
+from evalkit.core.secrets import Scrubber
+from evalkit.core.trials import Grade, Reply, Trial
 from evalkit.runner import pacing
+from evalkit.runner.ledger import TIMED_OUT, Draw, Drawn
 from evalkit.runner.pacing import Throttle
 from evalkit.runner.progress import Progress
-from evalkit.runner.schedule import Draw
-from evalkit.secrets import Scrubber
+from evalkit.runner.providers.base import Provider
+from evalkit.suite.grading import Grader
 
-TIMED_OUT = "timed out"
 OUTAGE_AFTER = 10
 """Errors in a row, with no answer between, that make a total outage."""
 
 _SPARE_ATTEMPTS = 20
 _MESSAGE_LENGTH = 600
 _DETAIL_LENGTH = 8000
-
-
-@dataclass(frozen=True, slots=True)
-class Drawn:
-    trial: Trial
-    rejected: bool = False
 
 
 @dataclass(kw_only=True)

@@ -4,16 +4,19 @@ import logging
 import sys
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, redirect_stdout
+from dataclasses import dataclass
+from typing import Any
 
-from evalkit.config import Config
-from evalkit.errors import EvalkitError, SetupError
-from evalkit.graders import Grader
-from evalkit.providers.base import Provider
-from evalkit.providers.endpoint import WIRES, Endpoint
-from evalkit.records import Run, Setup
+from evalkit.core.config import Config
+from evalkit.core.errors import EvalkitError, SetupError
+from evalkit.core.runs import Run, Setup
+from evalkit.core.secrets import Scrubber
+from evalkit.core.user_code import load_function
+from evalkit.runner.ledger import outstanding
 from evalkit.runner.options import RunOptions
-from evalkit.secrets import Scrubber
-from evalkit.user_code import load_function
+from evalkit.runner.providers.base import Provider
+from evalkit.runner.providers.endpoint import WIRES, Endpoint
+from evalkit.suite.grading import Grader
 
 log = logging.getLogger(__name__)
 
@@ -68,19 +71,19 @@ async def open_provider(run: Run, config: Config, options: RunOptions) -> AsyncI
     if run.scripted:
         yield _stub(run, options)
     elif setup.provider == "python":
-        from evalkit.providers.agent.provider import Agent, AgentProvider
+        from evalkit.runner.providers.agent import Agent, AgentProvider
 
         agent = Agent(target=_target(setup), folder=config.folder.resolve(), timeout=config.timeout)
         yield AgentProvider(agent, setup.tools, options.executor, config.concurrency)
     else:
-        from evalkit.providers.transport import connect
+        from evalkit.runner.providers.transport import connect
 
         async with connect(Endpoint(run.model, setup, config), config.timeout) as provider:
             yield provider
 
 
 def _stub(run: Run, options: RunOptions) -> Provider:
-    from evalkit.providers.stub import StubProvider
+    from evalkit.runner.providers.stub import StubProvider
 
     return StubProvider(run.model, setup_of(run).system, run.name, options.outage or 0.0)
 
@@ -99,3 +102,33 @@ def _check_endpoint(run: Run, config: Config, *, dry: bool) -> None:
         endpoint.headers()
     if sampling and setup_of(run).provider == "anthropic" and not config.base_url:
         log.warning("Anthropic's API has dropped `%s`, and may refuse these requests.", min(sampling))
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Preview:
+    model: str
+    provider: str
+    cases: int
+    calls: int
+    """Before any retry."""
+    destination: str
+    """The URL, the `python` target, or the stub."""
+    request: dict[str, Any] | None
+    """The first call's body, or what the target or stub is given. None when there is nothing left to draw."""
+
+
+def preview(run: Run, config: Config) -> Preview:
+    setup, draws = setup_of(run), outstanding(run)
+    endpoint = Endpoint(run.model, setup, config) if setup.provider in WIRES else None
+    request = None
+    if draws:
+        case = draws[0].case
+        request = endpoint.request(case).body if endpoint else {"id": case.id, "input": case.input}
+    return Preview(
+        model=run.model,
+        provider=setup.provider,
+        cases=len({draw.case.id for draw in draws}),
+        calls=len(draws),
+        destination=endpoint.address if endpoint else setup.target or "the scripted stub",
+        request=scrubber_for(run, config).value(request),
+    )

@@ -9,21 +9,21 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from evalkit.config import Config
-from evalkit.errors import FileError, SetupError
-from evalkit.graders import Grader
-from evalkit.plaintext import count, one_line
-from evalkit.records import Run, Trial
+from evalkit.core.config import Config
+from evalkit.core.errors import FileError, SetupError
+from evalkit.core.plaintext import count, one_line
+from evalkit.core.runs import Run
+from evalkit.core.threads import run_to_end
+from evalkit.core.trials import Trial
+from evalkit.results.run_file import RunWriter
 from evalkit.runner.attempts import OUTAGE_AFTER, Attempter
-from evalkit.runner.blocking import run_to_end
 from evalkit.runner.connecting import open_provider, running_user_code, scrubber_for
-from evalkit.runner.ledger import Ledger
-from evalkit.runner.naming import default_path
+from evalkit.runner.ledger import Draw, Ledger, follow_ups, outstanding
 from evalkit.runner.options import RunOptions
 from evalkit.runner.pacing import Throttle
+from evalkit.runner.preparing import default_path
 from evalkit.runner.progress import Progress
-from evalkit.runner.schedule import Draw, follow_ups, outstanding
-from evalkit.store.run_file import RunWriter
+from evalkit.suite.grading import Grader
 
 log = logging.getLogger(__name__)
 

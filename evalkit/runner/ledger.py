@@ -1,19 +1,70 @@
-"""Keeps a run's trials, in its file and in memory, and settles those that only the others can explain."""
+"""Which trials are still to be drawn, and the record of those that have been, in the file and in memory."""
 
 from collections import defaultdict
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from evalkit.errors import SetupError
-from evalkit.plaintext import one_line
-from evalkit.providers.faults import REJECTED
-from evalkit.records import Run, Trial
-from evalkit.records.tally import has_too_many_errors
-from evalkit.runner.attempts import TIMED_OUT, Drawn
-from evalkit.store.run_file import RunWriter
+from evalkit.core.cases import Case
+from evalkit.core.errors import SetupError
+from evalkit.core.faults import REJECTED
+from evalkit.core.plaintext import one_line
+from evalkit.core.runs import Run
+from evalkit.core.tally import has_too_many_errors
+from evalkit.core.trials import Trial
+from evalkit.results.run_file import RunWriter
+
+TIMED_OUT = "timed out"
 
 _HUNG_AFTER = 3
 """Trials, all timed out, that show a case to hang."""
 _REJECTED_IN_A_ROW = 10
+
+
+class Draw(NamedTuple):
+    case: Case
+    number: int
+    """The trial's index within its case."""
+    follow_up: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Drawn:
+    trial: Trial
+    rejected: bool = False
+
+
+def outstanding(run: Run) -> list[Draw]:
+    """The planned trials that were never started, and any that ended as errors."""
+    graded = {(trial.case, trial.index) for trial in run.trials if trial.outcome != "error"}
+    cases = {case.id: case for case in run.cases}
+    planned = [
+        Draw(case, index)
+        for case in run.cases
+        for index in range(run.planned.get(case.id, 0))
+        if (case.id, index) not in graded
+    ]
+    errored = [
+        Draw(cases[trial.case], trial.index, follow_up=True)
+        for trial in run.trials
+        if trial.follow_up and trial.outcome == "error"
+    ]
+    return sorted(planned + errored, key=lambda draw: draw.number)
+
+
+def follow_ups(run: Run, counts: Mapping[str, int]) -> list[Draw]:
+    """Further trials of these cases, numbered after those that the run has, and round the cases in turn."""
+    first = dict.fromkeys(counts, 0)
+    for trial in run.trials:
+        if trial.case in first:
+            first[trial.case] = max(first[trial.case], trial.index + 1)
+    cases = [case for case in run.cases if case.id in counts]
+    return [
+        Draw(case, first[case.id] + turn, follow_up=True)
+        for turn in range(max(counts.values(), default=0))
+        for case in cases
+        if turn < counts[case.id]
+    ]
 
 
 class Ledger:

@@ -1,27 +1,28 @@
 """What belongs to one run rather than to the config."""
 
 import re
-from concurrent.futures import Executor
 from dataclasses import dataclass
 from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from evalkit.errors import EvalkitError
-from evalkit.plaintext import one_line
+from evalkit.core.errors import EvalkitError
+from evalkit.core.options import option, switch
+from evalkit.core.plaintext import one_line
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RunOptions:
-    filter: str | None = None
-    """A suite or kind."""
-    seed: str | None = None
-    """The run's name, which also seeds the stub. Unique by default."""
-    outage: float | None = None
-    """The share of the stub's trials that are errors."""
-    out: str | PathLike[str] | None = None
-    resume: bool = False
-    shard: str | tuple[int, int] | None = None
-    """`"2/3"` or `(2, 3)`."""
-    executor: Executor | None = None
+    filter: str | None = option("NAME", "Only the cases of this suite or kind.")
+    seed: str | None = option("NAME", "Name the run, and seed the stub. Default: unique.")
+    outage: float | None = option("SHARE", "Make this share of the scripted stub's trials errors.", float)
+    out: str | PathLike[str] | None = option("FILE", "The run file. Default: runs/MODEL/NAME.jsonl.", Path)
+    resume: bool = switch("Draw only a saved run's unstarted and errored trials.")
+    shard: str | tuple[int, int] | None = option("I/N", "Draw part I of N of the cases, for `merge`.")
+    executor: "Executor | None" = None
     """Calls a `python` target."""
     progress: bool = True
 
@@ -41,3 +42,11 @@ class RunOptions:
         if not match or not 1 <= int(match[1]) <= int(match[2]):
             raise EvalkitError(f"--shard is '{one_line(text, 40)}'. Write I/N with I from 1 to N, as in 2/3.")
         return int(match[1]), int(match[2])
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AgentOptions:
+    """Keys of the config that a flag replaces. `Config.with_settings` takes them as they are."""
+
+    model: str | None = option("ID", "The model, in place of the config's.")
+    trials: int | None = option("N", "Trials a case, in place of the config's.", int)

@@ -8,8 +8,8 @@ from collections import Counter
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Self
 
-from evalkit.plaintext import inert, one_line
-from evalkit.records import Outcome
+from evalkit.core.plaintext import inert, one_line
+from evalkit.core.trials import Outcome
 
 if TYPE_CHECKING:
     import rich.progress
@@ -27,7 +27,7 @@ class Progress(ExitStack):
         super().__init__()
         self._shown = shown
         self._bar: rich.progress.Progress | None = None
-        self._outcomes: Counter[Outcome] = Counter()
+        self._outcomes: Counter[Outcome | None] = Counter()
         self._total = self._done = self._done_at_line = 0
         self._line_at = time.monotonic()
         self._wait_at, self._longest_wait, self._untold_waits = -math.inf, 0.0, 0
@@ -45,7 +45,7 @@ class Progress(ExitStack):
         self._total += trials
         self._show()
 
-    def advance(self, outcome: Outcome) -> None:
+    def advance(self, outcome: Outcome | None) -> None:
         self._outcomes[outcome] += 1
         self._done += 1
         self._show()

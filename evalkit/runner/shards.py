@@ -1,15 +1,18 @@
 """Joins the shards of one run."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import zip_longest
+from os import PathLike
+from pathlib import Path
 
-from evalkit.errors import EvalkitError
-from evalkit.plaintext import listing
-from evalkit.records import Run
-from evalkit.runner.matching import commits_differ, differences
-from evalkit.runner.naming import was_chosen
+from evalkit.core.errors import EvalkitError
+from evalkit.core.plaintext import listing
+from evalkit.core.runs import Run
+from evalkit.results.loading import RunSource, StrPath, load_run
+from evalkit.results.run_file import write_run
+from evalkit.runner.preparing import commits_differ, differences, was_chosen
 
 log = logging.getLogger(__name__)
 
@@ -92,3 +95,18 @@ def _total(shard: Run) -> int:
 
 def _label(run: Run) -> str:
     return str(run.path or run.name)
+
+
+def merge(shards: Iterable[RunSource], out: StrPath | None = None) -> Run:
+    """Join the shards of one run. A missing or unfinished shard leaves it incomplete.
+
+    Args:
+        shards: Runs drawn with `shard`, or their files.
+        out: Where to save the whole run, if anywhere.
+
+    Raises:
+        EvalkitError: Two shards overlap, or are not parts of one run.
+    """
+    sources = [shards] if isinstance(shards, str | PathLike | Run) else shards
+    merged = join_shards([load_run(source) for source in sources])
+    return merged if out is None else write_run(merged, Path(out))

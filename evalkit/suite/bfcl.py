@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from evalkit.expectations.bfcl import OMITTED, TYPES
-from evalkit.plaintext import one_line
-from evalkit.suite.entries import Entry
-from evalkit.suite.json_file import read_json
+from evalkit.core.plaintext import one_line
+from evalkit.suite.cases import Entry
+from evalkit.suite.expectations.bfcl import OMITTED, TYPES
+from evalkit.suite.files import read_json
 
 _SCHEMA_TYPES = {"dict": "object", "float": "number", "tuple": "array", "any": "string"}
 _OTHER_RULES = re.compile(r"java|multi_turn|memory|web_search|(?<!ir)relevance|^(exec|rest|sql|chatable)")

@@ -1,15 +1,18 @@
-"""Turns one entry of a cases file into a Case."""
+"""Turns the entries of a cases file and a tools file into cases and tools."""
 
-from dataclasses import replace
+import json
+import logging
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
-from evalkit.errors import FileError
-from evalkit.expectations.forms import EXPECT_KEYS
-from evalkit.expectations.patterns import as_json, shorten
-from evalkit.reading import suggest
-from evalkit.records import Case, Tool
-from evalkit.suite.entries import Entry
-from evalkit.suite.tools import parse_tools
+from evalkit.core.cases import Case, Tool
+from evalkit.core.errors import FileError
+from evalkit.core.plaintext import one_line
+from evalkit.core.reading import suggest
+from evalkit.suite.expectations.forms import EXPECT_KEYS
+from evalkit.suite.expectations.patterns import as_json, shorten
 
 CASE_KEYS = ("id", "input", "expect", "kind", "suite", "critical", "tools", "note")
 
@@ -26,6 +29,31 @@ _FLAGS = {
     **dict.fromkeys(("true", "yes", "y", "x", "1", "on"), True),
     **dict.fromkeys(("false", "no", "n", "0", "off", ""), False),
 }
+
+log = logging.getLogger(__name__)
+
+_SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
+_UNSENT_KEYS = ("type", "strict", "cache_control", "defer_loading", "title", "annotations", "outputSchema")
+_KEYS = ("name", "description", *_SCHEMA_KEYS)
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    path: Path
+    line: int
+    value: Any
+
+    def __post_init__(self) -> None:
+        # Such values parse, and would then be changed on their way to a run file or an API.
+        try:
+            json.dumps(self.value, allow_nan=False, ensure_ascii=False).encode()
+        except UnicodeEncodeError:
+            raise self.refusal("holds half of a \\u surrogate pair. Write the whole character.") from None
+        except ValueError:
+            raise self.refusal("holds a number that is too large. Put it in quotes.") from None
+
+    def refusal(self, problem: str) -> FileError:
+        return FileError(self.path, problem, self.line)
 
 
 def parse_case(entry: Entry) -> Case:
@@ -107,3 +135,37 @@ def _invalid(entry: Entry, key: str, wanted: str) -> FileError:
 
 def _shown(value: object) -> str:
     return shorten(as_json(value), 60)
+
+
+def parse_tools(entries: Iterable[Entry]) -> tuple[Tool, ...]:
+    tools: dict[str, Tool] = {}
+    for entry in entries:
+        tool = _parse_tool(entry)
+        if tools.setdefault(tool.name, tool) is not tool:
+            raise entry.refusal(f"a second tool is named '{one_line(tool.name, 80)}'. Rename or remove one.")
+    return tuple(tools.values())
+
+
+def _parse_tool(entry: Entry) -> Tool:
+    raw = entry.value
+    if isinstance(raw, dict) and isinstance(raw.get("function"), dict):
+        return _parse_tool(replace(entry, value=raw["function"]))
+    if not isinstance(raw, dict):
+        raise entry.refusal("a tool should be an object with a name, a description and parameters.")
+    if raw.get("type") not in (None, "function", "custom"):
+        raise entry.refusal(
+            f"a tool of type '{one_line(str(raw['type']), 60)}' is not a function. Remove it."
+        )
+    for key in raw:
+        if key not in _KEYS + _UNSENT_KEYS:
+            raise entry.refusal(f"unknown key '{one_line(key, 60)}' in a tool. {suggest(key, _KEYS)}")
+    name, description = raw.get("name"), raw.get("description") or ""
+    if not isinstance(name, str) or not name.strip():
+        raise entry.refusal("a tool has no 'name'. Give it one, as text.")
+    parameters: object = next((raw[key] for key in _SCHEMA_KEYS if raw.get(key) is not None), {})
+    if not isinstance(description, str) or not isinstance(parameters, dict):
+        cure = "Write its description as text, and its parameters as a JSON Schema object."
+        raise entry.refusal(f"the tool '{one_line(name, 80)}' cannot be read. {cure}")
+    if raw.get("strict") is True:
+        log.warning("%s: the tool '%s' is sent without its 'strict' mode.", entry.path, one_line(name, 80))
+    return Tool(name=name.strip(), description=description, parameters=parameters)

@@ -6,19 +6,17 @@ from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
-from evalkit import limits
-from evalkit.config import Config
-from evalkit.errors import FileError
-from evalkit.expectations import Expectation, ExpectError, parse_expect
-from evalkit.plaintext import count, one_line
-from evalkit.reading import read_text, suggest
-from evalkit.records import Case, Tool
+from evalkit.core import limits
+from evalkit.core.cases import Case, Tool
+from evalkit.core.config import Config
+from evalkit.core.errors import FileError
+from evalkit.core.plaintext import count, one_line
+from evalkit.core.reading import read_text, suggest
 from evalkit.suite.bfcl import from_bfcl, is_bfcl
-from evalkit.suite.cases import parse_case
-from evalkit.suite.csv_file import read_csv
-from evalkit.suite.entries import Entry
-from evalkit.suite.json_file import read_json
-from evalkit.suite.tools import parse_tools
+from evalkit.suite.cases import Entry, parse_case, parse_tools
+from evalkit.suite.expectations.forms import Expectation, parse_expect
+from evalkit.suite.expectations.patterns import ExpectError
+from evalkit.suite.files import read_csv, read_json
 
 log = logging.getLogger(__name__)
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import yaml
 
-from evalkit import limits
-from evalkit.errors import FileError
-from evalkit.plaintext import one_line
-from evalkit.reading import TOO_DEEP, read_text
-from evalkit.suite.entries import Entry
+from evalkit.core import limits
+from evalkit.core.errors import FileError
+from evalkit.core.plaintext import one_line
+from evalkit.core.reading import TOO_DEEP, read_text
+from evalkit.suite.cases import Entry
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _WORDS = {"": None, "~": None} | {

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from evalkit.estimates.evidence import Reference, play_sequential
+from evalkit.estimates.evidence.reference import Reference, play_sequential
 
 TRIALS = 5
 

@@ -8,10 +8,9 @@ import argparse
 import numpy as np
 from scipy.special import logit
 
-from evalkit.config import Config
+from evalkit.analysis.simulation import Scope, simulate
+from evalkit.core.config import Config
 from evalkit.estimates.worlds import World, Worlds
-from evalkit.planning.outlooks import simulate
-from evalkit.planning.scopes import Scope
 
 CASES, NIGHTS, TRIALS = 40, 10, 5
 METHODS = ("band", "evidence", "check")

@@ -9,9 +9,9 @@ from pathlib import Path
 import nbformat
 
 import evalkit
-from evalkit.limits import MB
-from evalkit.records import Reply, ToolCall
-from evalkit.store.run_file import write_run
+from evalkit.core.limits import MB
+from evalkit.core.trials import Reply, ToolCall
+from evalkit.results.run_file import write_run
 from tests.benchmarks.measure import EVALKIT, cost_of, show, side_by_side
 from tests.benchmarks.scale import write_project
 

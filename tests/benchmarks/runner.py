@@ -9,11 +9,12 @@ import sys
 import tempfile
 from pathlib import Path
 
-from evalkit.api.starting import init
-from evalkit.config import load_config
-from evalkit.providers.endpoint import Endpoint
-from evalkit.runner import RunOptions, prepare_run
-from evalkit.store.run_file import read_run
+from evalkit.core.config import load_config
+from evalkit.project.starting import init
+from evalkit.results.run_file import read_run
+from evalkit.runner.options import RunOptions
+from evalkit.runner.preparing import prepare_run
+from evalkit.runner.providers.endpoint import Endpoint
 from tests.benchmarks.measure import EVALKIT, cost_of, show, side_by_side
 from tests.loopback import RIGHT, Server
 

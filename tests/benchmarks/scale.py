@@ -7,8 +7,8 @@ from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
-from evalkit.store import history_file
-from evalkit.store.run_file import write_run
+from evalkit.results import history_file
+from evalkit.results.run_file import write_run
 from tests.benchmarks.measure import EVALKIT, show, side_by_side
 from tests.builders import history_of, run_of
 

@@ -2,7 +2,7 @@ import shlex
 
 import pytest
 
-from evalkit.store.run_file import write_run
+from evalkit.results.run_file import write_run
 from tests.builders import run_of, spread
 
 

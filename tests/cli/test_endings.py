@@ -74,7 +74,7 @@ def test_no_fault_of_ours_looks_like_a_verdict(recorded, monkeypatch, capsys, fa
     def broken(*args, **options):
         raise fault
 
-    monkeypatch.setattr("evalkit.gating.judge", broken)
+    monkeypatch.setattr("evalkit.gating.judging.judge", broken)
     assert execute(["gate", "pr.jsonl"]) == code
     assert "Traceback" not in capsys.readouterr().err
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from evalkit import recording
-from evalkit.store.run_file import write_run
+from evalkit.gating import recording
+from evalkit.results.run_file import write_run
 from tests.builders import run_of, spread, thresholds
 
 HISTORY = Path("history/main.jsonl")

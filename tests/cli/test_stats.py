@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from evalkit.records import Reply
-from evalkit.store.run_file import write_run
+from evalkit.core.trials import Reply
+from evalkit.results.run_file import write_run
 from tests.builders import run_of
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from evalkit.estimates.evidence import Reference, play_sequential
+from evalkit.estimates.evidence.reference import Reference, play_sequential
 from tests.benchmarks import gates
 from tests.benchmarks.simulated import FAMILIES, simulate
 

@@ -4,8 +4,8 @@ from math import comb
 import pytest
 from hypothesis import given, strategies as st
 
+from evalkit.core.tally import case_rate, mean_rate
 from evalkit.estimates.repeats import pass_at_k, pass_hat_k
-from evalkit.records.tally import case_rate, mean_rate
 
 
 @given(st.lists(st.integers(0, 6), min_size=1, max_size=12))

@@ -5,8 +5,9 @@ import statistics
 import pytest
 from hypothesis import given, strategies as st
 
-from evalkit.gating import judge, rules
-from evalkit.records import History
+from evalkit.core.history import History
+from evalkit.gating.band import sample_deviation
+from evalkit.gating.rules import judge
 from tests.builders import history_of, run_of, spread, steady, thresholds
 
 NIGHTS = [0.880, 0.885, 0.905, 0.910, 0.925, 0.875, 0.850, 0.895, 0.900, 0.885]
@@ -49,7 +50,7 @@ def test_the_worked_example_widens_the_band_for_a_smoke_run():
 
 @given(st.lists(st.floats(0, 1), min_size=2, max_size=30))
 def test_the_deviation_is_the_standard_librarys(rates):
-    assert rules.sample_deviation(rates) == pytest.approx(statistics.stdev(rates), abs=1e-12)
+    assert sample_deviation(rates) == pytest.approx(statistics.stdev(rates), abs=1e-12)
 
 
 def test_each_case_weighs_the_same_and_errors_weigh_nothing():

@@ -5,9 +5,9 @@ from datetime import timedelta
 
 import pytest
 
-from evalkit.gating import judge
-from evalkit.records import Exclusion, Restart
-from evalkit.store.history_file import extended
+from evalkit.core.history import Exclusion, Restart
+from evalkit.gating.rules import judge
+from evalkit.results.history_file import extended
 from tests.builders import FIRST_NIGHT, history_of, run_of, spread, steady, thresholds
 
 USUAL = spread(180)

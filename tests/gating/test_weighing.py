@@ -2,7 +2,7 @@
 
 import pytest
 
-from evalkit.gating import judge
+from evalkit.gating.rules import judge
 from tests.builders import history_of, run_of, steady, thresholds
 
 KINDS = ("refund", "order", "address", "stock", "chat")

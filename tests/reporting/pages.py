@@ -2,12 +2,12 @@
 
 from nbformat.v4 import new_output
 
-from evalkit import bundled, sections
-from evalkit.records import Verdict
-from evalkit.records.comparisons import Comparison
-from evalkit.records.reviews import HistoryReview
-from evalkit.reporting.pipeline.execution import read_notebook
-from evalkit.reporting.pipeline.page import to_html
+from evalkit import sections
+from evalkit.analysis.comparisons import Comparison
+from evalkit.analysis.reviews import HistoryReview
+from evalkit.core import bundled
+from evalkit.gating.verdicts import Verdict
+from evalkit.reporting.rendering import read_notebook, to_html
 
 _NOTEBOOKS = {Verdict: "run", Comparison: "compare", HistoryReview: "history"}
 

@@ -4,10 +4,12 @@ from dataclasses import replace
 from datetime import timedelta
 
 import evalkit
-from evalkit.config import Config
-from evalkit.records import Case, Exclusion, History, Reply, Restart, Setup, ToolCall, Trial
-from evalkit.records.runs import Price
-from evalkit.store.history_file import extended
+from evalkit.core.cases import Case
+from evalkit.core.config import Config
+from evalkit.core.history import Exclusion, History, Restart
+from evalkit.core.runs import Price, Setup
+from evalkit.core.trials import Reply, ToolCall, Trial
+from evalkit.results.history_file import extended
 from tests.builders import FIRST_NIGHT, history_of, run_of, spread
 
 MARKUP = [

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 import evalkit
 from evalkit import plots
-from evalkit.records import History
+from evalkit.core.history import History
 from evalkit.reporting.display import as_html
 from tests.builders import history_of, run_of
 from tests.reporting import scenes

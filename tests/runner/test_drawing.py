@@ -7,10 +7,13 @@ from dataclasses import replace
 
 import pytest
 
-from evalkit.api.judging import gate
-from evalkit.config import load_config
-from evalkit.runner import RunOptions, draw_run, pacing, prepare_run, progress
-from evalkit.store.run_file import read_run
+from evalkit.core.config import load_config
+from evalkit.gating.judging import gate
+from evalkit.results.run_file import read_run
+from evalkit.runner import pacing, progress
+from evalkit.runner.drawing import draw_run
+from evalkit.runner.options import RunOptions
+from evalkit.runner.preparing import prepare_run
 from tests.loopback import RIGHT, WRONG, fault
 
 

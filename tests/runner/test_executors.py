@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from evalkit.errors import EvalkitError
-from evalkit.store.run_file import read_run
+from evalkit.core.errors import EvalkitError
+from evalkit.results.run_file import read_run
 
 AGENT = """
 import os, pathlib, signal, uuid

@@ -2,8 +2,9 @@ import subprocess
 
 import pytest
 
-from evalkit.config import load_config
-from evalkit.runner import RunOptions, prepare_run
+from evalkit.core.config import load_config
+from evalkit.runner.options import RunOptions
+from evalkit.runner.preparing import prepare_run
 
 
 @pytest.mark.parametrize(

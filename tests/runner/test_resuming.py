@@ -8,10 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from evalkit.config import load_config
-from evalkit.errors import EvalkitError
-from evalkit.runner import RunOptions, draw_run, prepare_run
-from evalkit.store.run_file import read_run
+from evalkit.core.config import load_config
+from evalkit.core.errors import EvalkitError
+from evalkit.results.run_file import read_run
+from evalkit.runner.drawing import draw_run
+from evalkit.runner.options import RunOptions
+from evalkit.runner.preparing import prepare_run
 from tests.loopback import RIGHT, TOOL, WRONG, fault
 
 EVALKIT = Path(sys.executable).with_name("evalkit")

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from evalkit.api.running import merge
-from evalkit.errors import EvalkitError
-from evalkit.store.run_file import read_run
+from evalkit.core.errors import EvalkitError
+from evalkit.results.run_file import read_run
+from evalkit.runner.shards import merge
 
 
 @pytest.fixture(autouse=True)

@@ -3,11 +3,11 @@ import json
 import pytest
 
 import evalkit
-from evalkit.config import Config
-from evalkit.errors import FileError
-from evalkit.graders import Grader
-from evalkit.records import Reply, ToolCall
-from evalkit.suite import load_suite
+from evalkit.core.config import Config
+from evalkit.core.errors import FileError
+from evalkit.core.trials import Reply, ToolCall
+from evalkit.suite.grading import Grader
+from evalkit.suite.loading import load_suite
 
 QUESTION = {
     "id": "simple_python_0",

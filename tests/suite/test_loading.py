@@ -7,10 +7,10 @@ import pytest
 import yaml
 from hypothesis import given, strategies as st
 
-from evalkit import bundled, limits
-from evalkit.config import Config, load_config
-from evalkit.errors import FileError
-from evalkit.suite import load_suite
+from evalkit.core import bundled, limits
+from evalkit.core.config import Config, load_config
+from evalkit.core.errors import FileError
+from evalkit.suite.loading import load_suite
 from tests.strategies import damaged, json_values
 
 CASES = [

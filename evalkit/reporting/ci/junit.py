@@ -8,13 +8,11 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from evalkit.plaintext import count, one_line
-from evalkit.records import CaseResult, Verdict
-from evalkit.records.verdicts import deciding
+from evalkit.core.plaintext import count, one_line
+from evalkit.gating.verdicts import CaseResult, Verdict, deciding
 from evalkit.reporting.ci.cases import blamed, marks, worst_first
 from evalkit.reporting.summaries.run import rate_with_counts, run_title
-from evalkit.reporting.summaries.verdict import put_in_words
-from evalkit.reporting.summaries.verdict.phrases import now_and_before
+from evalkit.reporting.summaries.verdict_wording import now_and_before, put_in_words
 
 CASES_BYTES = 20_000_000
 """GitLab reads a file of up to 30 MB."""
@@ -70,7 +68,7 @@ def _cases_that_fit(verdict: Verdict, room: int) -> tuple[list[Element], int]:
     at_fault = blamed(verdict)
     reasons: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for trial in verdict.run.trials:
-        if trial.outcome != "pass":
+        if trial.outcome in ("fail", "error"):
             reasons[trial.case][trial.reason or trial.outcome] += 1
     tests = []
     for result in worst_first(verdict):

@@ -4,7 +4,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from evalkit.records.comparisons import Comparison
+from evalkit.analysis.comparisons import Comparison
 from evalkit.reporting import selection
 from evalkit.reporting.plots import style
 from evalkit.reporting.plots.dumbbells import Pair, dumbbells

@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.ticker import PercentFormatter
 
-from evalkit.records import Night
-from evalkit.records.reviews import HistoryReview
+from evalkit.analysis.reviews import HistoryReview
+from evalkit.core.history import Night
 from evalkit.reporting.plots import style, timeline
 from evalkit.reporting.selection import heat_map_cells
 from evalkit.reporting.summaries.layout import signed

@@ -8,7 +8,7 @@ from matplotlib.axis import Axis
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 from matplotlib.transforms import ScaledTranslation
 
-from evalkit.plaintext import one_line
+from evalkit.core.plaintext import one_line
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart. Shapes repeat what colours say.
 BLUE, VERMILION, AMBER, GREEN, PURPLE = "#0072b2", "#d55e00", "#e69f00", "#009e73", "#cc79a7"

@@ -4,8 +4,8 @@ from functools import partial
 
 from matplotlib.axes import Axes
 
-from evalkit.plaintext import percent
-from evalkit.records import Verdict
+from evalkit.core.plaintext import percent
+from evalkit.gating.verdicts import Verdict
 from evalkit.reporting.plots import style, timeline
 from evalkit.reporting.plots.dumbbells import Pair, dumbbells
 from evalkit.reporting.selection import ChartedNight, charted_nights

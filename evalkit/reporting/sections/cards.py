@@ -4,11 +4,12 @@ from collections.abc import Iterable, Iterator
 
 from markupsafe import Markup
 
-from evalkit.expectations import describe
-from evalkit.records import CaseResult, Run, Verdict
-from evalkit.records.comparisons import CaseMove, Comparison
+from evalkit.analysis.comparisons import CaseMove, Comparison
+from evalkit.core.runs import Run
+from evalkit.gating.verdicts import CaseResult, Verdict
 from evalkit.reporting.markup import render
 from evalkit.reporting.replies import distinct_replies, input_text, trials_by_case
+from evalkit.suite.expectations.forms import describe
 
 _BUDGET_BYTES = 3_000_000
 _NIGHTS_IN_A_CARD = 30

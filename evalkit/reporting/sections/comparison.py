@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from evalkit.plaintext import count, listing, percent
-from evalkit.records.comparisons import Comparison
+from evalkit.analysis.comparisons import Comparison
+from evalkit.core.plaintext import count, listing, percent
 from evalkit.reporting import breakdowns, plots, selection
 from evalkit.reporting.edits import edits_between
 from evalkit.reporting.markup import Section, section, signed_points
@@ -12,8 +12,7 @@ from evalkit.reporting.plots.comparisons import MOVEMENT_HEIGHT
 from evalkit.reporting.plots.style import rows_height
 from evalkit.reporting.sections.cards import has_replies, move_cards, move_rows, within_budget
 from evalkit.reporting.sections.usage import usage_section
-from evalkit.reporting.summaries.comparison import adoption_commands, put_in_words
-from evalkit.reporting.summaries.comparison.adoption import how_to_adopt
+from evalkit.reporting.summaries.comparison import adoption_commands, how_to_adopt, put_in_words
 
 _CARDS_UNFOLDED = 4
 

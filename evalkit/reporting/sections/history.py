@@ -3,9 +3,9 @@
 from collections import Counter
 from functools import partial
 
-from evalkit.plaintext import count, listing, percent
-from evalkit.records import History
-from evalkit.records.reviews import HistoryReview
+from evalkit.analysis.reviews import HistoryReview
+from evalkit.core.history import History
+from evalkit.core.plaintext import count, listing, percent
 from evalkit.reporting import breakdowns, plots, selection
 from evalkit.reporting.markup import Section, section
 from evalkit.reporting.pictures import picture

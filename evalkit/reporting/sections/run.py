@@ -3,9 +3,9 @@
 import re
 from functools import partial
 
-from evalkit import measures
-from evalkit.plaintext import count, listing, percent
-from evalkit.records import Run, Verdict
+from evalkit.core.plaintext import count, listing, percent
+from evalkit.core.runs import Run
+from evalkit.gating.verdicts import Verdict
 from evalkit.reporting import breakdowns, plots, selection
 from evalkit.reporting.edits import baseline_setup, edits_between
 from evalkit.reporting.markup import Section, section
@@ -14,8 +14,8 @@ from evalkit.reporting.plots.style import rows_height
 from evalkit.reporting.plots.verdicts import CONTROL_HEIGHT
 from evalkit.reporting.sections.cards import has_replies, rows_of, verdict_cards, within_budget
 from evalkit.reporting.sections.usage import usage_section
-from evalkit.reporting.summaries.verdict import put_in_words
-from evalkit.reporting.summaries.verdict.phrases import now_and_before, with_counts
+from evalkit.reporting.summaries.verdict_wording import now_and_before, put_in_words, with_counts
+from evalkit.results import measures
 
 _SUSPECTS_SHOWN = 10
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Mapping
 
-from evalkit.records.measurements import Usage
 from evalkit.reporting.markup import Section, section
-from evalkit.reporting.summaries.stats import dollars, seconds
+from evalkit.reporting.summaries.run import dollars, seconds
+from evalkit.results.measures import Usage
 
 _MEASURES: dict[str, tuple[str, Callable[[float], str]]] = {
     "Input tokens": ("input_tokens", "{:,}".format),

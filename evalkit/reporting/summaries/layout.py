@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from evalkit.plaintext import one_line, percent, wrapped
-from evalkit.records.measurements import Interval
-from evalkit.reporting.summaries.run import SCRIPTED
+from evalkit.core.plaintext import one_line, percent, wrapped
+from evalkit.results.measures import Interval
+
+SCRIPTED = "scripted stub, not a real model"
 
 WIDTH = 100
 

@@ -1,11 +1,14 @@
-"""A run's counts, as text and as JSON."""
+"""A run's counts and measures, as text and as JSON."""
 
+from dataclasses import asdict
 from typing import Any
 
-from evalkit.plaintext import count, listing, one_line, percent
-from evalkit.records import Run
+from evalkit.core.plaintext import count, listing, one_line, percent, wrapped
+from evalkit.core.runs import Run
+from evalkit.reporting.summaries.layout import SCRIPTED, kind_name, left_out, paragraphs, rate_of, table
+from evalkit.results.measures import Stats, Usage
 
-SCRIPTED = "scripted stub, not a real model"
+KINDS_SHOWN = 20
 
 
 def run_json(run: Run) -> dict[str, Any]:
@@ -42,7 +45,7 @@ def run_title(run: Run) -> str:
 
 
 def run_facts(run: Run) -> dict[str, str]:
-    follow_ups: list[str] = [trial.outcome for trial in run.trials if trial.follow_up]
+    follow_ups: list[str | None] = [trial.outcome for trial in run.trials if trial.follow_up]
     return {
         "Rate": rate_with_counts(run),
         "Follow-ups": _counts(*map(follow_ups.count, ("pass", "fail", "error"))) + " (not in the rate)"
@@ -66,3 +69,101 @@ def labelled(facts: dict[str, str]) -> list[str]:
 
 def _counts(passes: int, fails: int, errors: int) -> str:
     return f"{passes:,} passed, {fails:,} failed, {count(errors, 'error')}"
+
+
+def stats_json(stats: Stats) -> dict[str, Any]:
+    (run,) = stats.runs
+    return run_json(run) | measures_json(stats) | {"kinds": [asdict(kind) for kind in stats.kinds]}
+
+
+def measures_json(stats: Stats) -> dict[str, Any]:
+    return {
+        "interval": stats.interval,
+        "pass_hat_k": stats.pass_hat_k,
+        "pass_at_k": stats.pass_at_k,
+        "ungraded": _ungraded(stats),
+        "usage": asdict(stats.usage),
+    }
+
+
+def stats_text(stats: Stats) -> str:
+    (run,) = stats.runs
+    facts = run_facts(run) | {"No rate": listing(_ungraded(stats), most=4)} | usage_facts(stats.usage)
+    lines = [wrapped(text, first=f"  {label:<11} ") for label, text in facts.items() if text]
+    return paragraphs([wrapped(run_title(run)), *lines], _kinds(stats), _repeats(stats), _ending(stats))
+
+
+def usage_facts(usage: Usage) -> dict[str, str]:
+    """Tokens, latency and cost in words; empty where they are not known."""
+    tokens = {
+        "in": usage.input_tokens,
+        "of them cached": usage.cached_tokens or None,
+        "out": usage.output_tokens,
+    }
+    part = (
+        f" (from {usage.metered:,} of {count(usage.trials, 'trial')})" if usage.metered < usage.trials else ""
+    )
+    facts = dict.fromkeys(("Tokens", "Latency", "Cost"), "")
+    if usage.metered:
+        facts["Tokens"] = ", ".join(f"{n:,} {what}" for what, n in tokens.items() if n is not None) + part
+        facts["Cost"] = "unknown: the config's `prices` lack this model"
+    if usage.median_latency is not None and usage.p95_latency is not None:
+        facts["Latency"] = (
+            f"median {seconds(usage.median_latency)}, 95th percentile {seconds(usage.p95_latency)}"
+        )
+    if usage.cost is not None and usage.cost_per_trial is not None:
+        facts["Cost"] = f"{dollars(usage.cost)}, or {dollars(usage.cost_per_trial * 1000)} per 1,000 trials"
+    return facts
+
+
+def seconds(time: float) -> str:
+    return f"{time:,.2f} s" if time >= 1 else f"{time * 1000:.0f} ms"
+
+
+def dollars(cost: float) -> str:
+    return f"${cost:.4f}" if 0 < cost < 0.1 else f"${cost:,.2f}"
+
+
+def _ungraded(stats: Stats) -> list[str]:
+    return [case for case, rate in zip(stats.tally.ids, stats.tally.rates, strict=True) if rate is None]
+
+
+def _kinds(stats: Stats) -> list[str]:
+    if len(stats.kinds) < 2:
+        return []
+    lowest = sorted(stats.kinds, key=lambda kind: kind.rate or 0)[:KINDS_SHOWN]
+    rows = [
+        (kind_name(k.kind), f"{k.cases:,}", rate_of(k.rate, k.passes, k.graded), f"{k.errors:,}")
+        for k in lowest
+    ]
+    lines = table([("kind", "cases", "rate", "errors"), *rows], right=(1, 2, 3))
+    return [*lines, *left_out(len(stats.kinds), KINDS_SHOWN)]
+
+
+def _repeats(stats: Stats) -> list[str]:
+    most = len(stats.pass_hat_k)
+    if most < 2:
+        return []
+    shown = (
+        range(1, most + 1) if most <= 10 else [*(k for k in (1, 2, 3, 5, 10, 20, 50, 100) if k < most), most]
+    )
+    graded = stats.tally.graded_by_case
+    rows = [
+        ("k", *map(str, shown)),
+        ("pass^k: all k pass", *(percent(stats.pass_hat_k[k - 1]) for k in shown)),
+        ("pass@k: any passes", *(percent(stats.pass_at_k[k - 1]) for k in shown)),
+        ("cases with k trials", *(f"{sum(trials >= k for trials in graded):,}" for k in shown)),
+    ]
+    return table(rows, right=range(1, len(shown) + 1))
+
+
+def _ending(stats: Stats) -> list[str]:
+    if stats.interval is None:
+        return ["No trial was graded, so there is no rate.", "Next: Run it again."]
+    low, high = map(percent, stats.interval)
+    rate = rate_of(stats.rate, stats.passes, stats.graded)
+    step = "To judge this run, use `evalkit gate RUN`; to set it beside another, `evalkit compare A B`."
+    return [
+        wrapped(f"The rate is {rate}. On other cases like these, expect {low} to {high} (95% interval)."),
+        wrapped(step, first="Next: "),
+    ]

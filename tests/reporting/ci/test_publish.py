@@ -6,11 +6,13 @@ import pytest
 from hypothesis import given, strategies as st
 from markdown_it import MarkdownIt
 
-from evalkit import gating
-from evalkit.errors import FileError
-from evalkit.plaintext import one_line
-from evalkit.records import History
-from evalkit.reporting.ci import junit, markup, publish, publish_text
+from evalkit.core.errors import FileError
+from evalkit.core.history import History
+from evalkit.core.plaintext import one_line
+from evalkit.gating.rules import judge
+from evalkit.reporting.ci import junit
+from evalkit.reporting.ci.markdown import code, header, prose, row
+from evalkit.reporting.ci.publishing import publish, publish_text
 from tests.builders import run_of, steady, thresholds
 
 MARKUP = [
@@ -36,7 +38,7 @@ USUAL = {"a-1": "PPPPP", "a-2": "PPPPP", "b-1": "PPPPF", "b-2": "FFFFF"}
 
 
 def judged(results, usual=USUAL, day=5, **options):
-    return gating.judge(run_of(results, day=day, **options), steady(usual), thresholds())
+    return judge(run_of(results, day=day, **options), steady(usual), thresholds())
 
 
 @pytest.fixture
@@ -121,16 +123,16 @@ def test_any_text_reads_the_same_in_a_sentence_and_in_a_cell(text):
     def letters(shown):
         return re.sub(r"[`\s]", "", shown)
 
-    sentence = f"- {markup.prose(text)}"
+    sentence = f"- {prose(text)}"
     assert [token.type for token in PARSER.parse(sentence)].count("list_item_open") == 1
     assert letters("".join(token.content for token in inline_tokens(sentence))) == letters(one_line(text))
-    table = "\n".join([*markup.header("A", "B"), markup.row([markup.code(f"{text}x"), "end"])])
+    table = "\n".join([*header("A", "B"), row([code(f"{text}x"), "end"])])
     assert [token.content for token in inline_tokens(table)] == ["A", "B", one_line(f"{text}x"), "end"]
 
 
 def test_plain_sentences_and_our_own_commands_are_left_alone():
     sentence = "The rate, 81.0% (1,162/2,000), of refund_order-01 fell: run `evalkit baseline --runs 5`."
-    assert markup.prose(sentence) == sentence
+    assert prose(sentence) == sentence
 
 
 def test_markup_stays_text_in_junit_and_csv(marked_up, tmp_path):
@@ -169,7 +171,7 @@ def test_the_dashboard_is_red_only_where_the_gate_is(change, red, tmp_path):
 
 def test_5000_cases_and_a_year_of_runs_fit_a_comment_and_say_what_is_left_out(tmp_path):
     cases = {f"{'長`' * 60}-{number}": "PF" for number in range(5000)}
-    large = gating.judge(run_of(cases, critical=set(cases)), History(), thresholds())
+    large = judge(run_of(cases, critical=set(cases)), History(), thresholds())
     publish([large, *[judged(USUAL)] * 365], markdown=tmp_path / "comment.md")
     page = (tmp_path / "comment.md").read_text()
     assert len(page.encode()) < 65_536

@@ -1,0 +1,1 @@
+"""Where it got worse, since when, and against what else."""

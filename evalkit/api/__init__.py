@@ -1,1 +1,0 @@
-"""The public functions, which the command and the notebooks call."""

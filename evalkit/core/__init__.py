@@ -1,0 +1,1 @@
+"""What a case, a trial, a run, a night, a setting and an error are."""

@@ -1,0 +1,114 @@
+"""Opens users' files within the stated limits, and words what is wrong with them."""
+
+import difflib
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO, NoReturn
+
+from pydantic import ValidationError
+
+from evalkit.core import limits
+from evalkit.core.errors import FileError
+from evalkit.core.plaintext import one_line
+
+TOO_DEEP = f"is nested more than {limits.NESTING} levels deep. Flatten it."
+
+
+@contextmanager
+def open_bytes(path: Path, limit: int) -> Iterator[BinaryIO]:
+    """Open a regular file of at most `limit` bytes."""
+    try:
+        size = path.stat().st_size
+        if not path.is_file():
+            raise FileError(path, "is a folder or a device, not a file. Name a file.")
+        if size > limit:
+            raise FileError(path, f"is over the limit of {limit // limits.MB:,} MB. Split it, or trim it.")
+        file = path.open("rb")
+    except FileNotFoundError:
+        raise FileError(path, "no such file. Check the path.") from None
+    except OSError as error:
+        raise FileError(path, f"cannot be read ({error.strerror}). Check the path and its rights.") from None
+    with file:
+        yield file
+
+
+def read_text(path: Path, limit: int) -> str:
+    """A UTF-8 file's text, without its byte-order mark and with `\\n` ending each line."""
+    with open_bytes(path, limit) as file:
+        data = file.read()
+    try:
+        return data.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise FileError(path, "is not UTF-8 text. Save it again with the UTF-8 encoding.", line) from None
+
+
+def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
+    """Parse JSON that a person wrote: no repeated key, no NaN, and nesting within the limit."""
+    try:
+        value = json.loads(text, object_pairs_hook=_without_repeats, parse_constant=_refuse_constant)
+    except json.JSONDecodeError as error:
+        problem = f"is not valid JSON ({error.msg}: column {error.colno}). Correct it there."
+        raise FileError(path, problem, first_line + error.lineno - 1) from None
+    except (ValueError, RecursionError) as error:
+        problem = TOO_DEEP if isinstance(error, RecursionError) else str(error)
+        raise FileError(path, problem, None if "\n" in text.strip() else first_line) from None
+    check_nesting(value, path, None if "\n" in text.strip() else first_line)
+    return value
+
+
+def too_deep(value: object) -> bool:
+    """Whether lists and objects nest past the limit."""
+    level = [value]
+    for _ in range(limits.NESTING + 1):
+        containers = [item for item in level if isinstance(item, dict | list | tuple)]
+        if not containers:
+            return False
+        level = [
+            child for item in containers for child in (item.values() if isinstance(item, dict) else item)
+        ]
+    return True
+
+
+def check_nesting(value: object, path: Path, line: int | None = None) -> None:
+    if too_deep(value):
+        raise FileError(path, TOO_DEEP, line)
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or lists them all."""
+    names = sorted(known)
+    nearest = difflib.get_close_matches(word.lower(), names, n=1)
+    return f"Did you mean '{nearest[0]}'?" if nearest else f"Use one of: {', '.join(names)}."
+
+
+def describe_invalid(error: ValidationError, known_keys: Iterable[str] = ()) -> str:
+    """The first thing that pydantic objects to, as a sentence or two."""
+    unknown = ("extra_forbidden", "unexpected_keyword_argument")
+    # A misspelt key also shows as a missing one, and the spelling is the cause.
+    first = min(error.errors(), key=lambda item: item["type"] not in unknown)
+    key = one_line(".".join(str(part) for part in first["loc"]), 80)
+    if first["type"] in unknown:
+        known = list(known_keys) if len(first["loc"]) == 1 else []
+        return f"unknown key '{key}'. {suggest(key, known) if known else 'Remove it.'}"
+    if first["type"] == "missing":
+        return f"'{key}' is missing. Add it."
+    message = first["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    if "headers" in first["loc"]:  # their values are keys
+        return f"'{key}' is wrong: {message}."
+    return f"'{key}' is {one_line(repr(first['input']), 60)}, but {message}." if key else f"{message}."
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    merged: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in merged:
+            raise ValueError(f"the key '{one_line(key, 60)}' appears twice in one object. Keep one.")
+        merged[key] = value
+    return merged
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not a JSON value. Use a number, or null.")

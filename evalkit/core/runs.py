@@ -1,0 +1,142 @@
+"""A run: the cases, how they were put to the agent, and every trial."""
+
+import json
+from collections import Counter
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pydantic import AwareDatetime, NonNegativeFloat
+
+from evalkit.core.cases import Case, Tool, digest
+from evalkit.core.scores import Score
+from evalkit.core.tally import Tally
+from evalkit.core.trials import Outcome, Trial
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Price:
+    """Dollars per million tokens."""
+
+    input: NonNegativeFloat
+    output: NonNegativeFloat
+    cached_input: NonNegativeFloat | None = None
+    """Defaults to the price of input."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Setup:
+    """What a pull request changes. It is recorded and shown, and never resets a baseline."""
+
+    provider: str
+    target: str | None = None
+    system: str | None = None
+    """The system prompt's text."""
+    tools: tuple[Tool, ...] = ()
+    temperature: float | None = None
+    params: dict[str, Any] = field(default_factory=dict)
+    commit: str | None = None
+
+    def summary(self) -> dict[str, str]:
+        """A short text for each part that is set: what a history keeps to tell what changed."""
+        parts = {
+            "provider": self.provider,
+            "target": self.target,
+            "prompt": self.system and digest(self.system),
+            "tools": digest([asdict(tool) for tool in self.tools]) if self.tools else None,
+            "temperature": None if self.temperature is None else f"{self.temperature:g}",
+            "params": json.dumps(self.params, sort_keys=True) if self.params else None,
+            "commit": self.commit,
+        }
+        return {name: text for name, text in parts.items() if text}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """One pass over a suite. Its identity is its model, name and time."""
+
+    name: str
+    model: str
+    time: AwareDatetime
+    suite_name: str | None = None
+    imported_from: str | None = None
+    """The format, such as `csv` or `inspect`, of a run that evalkit did not draw."""
+    filter: str | None = None
+    shard: tuple[int, int] | None = None
+    """I of N, from 1."""
+    suite_digest: str | None = None
+    """For a shard: a hash of all the run's cases, by which `merge` knows that shards belong together."""
+    adaptive: bool = False
+    """Drawn by `check`, which may stop early or add follow-up trials."""
+    price: Price | None = None
+    setup: Setup | None = field(default=None, repr=False)
+    planned: dict[str, int] = field(default_factory=dict, repr=False)
+    """Trials per case, fixed before any result was seen. Empty for an imported run."""
+    left_out: tuple[str, ...] = field(default=(), repr=False)
+    """The suite's cases that a filter, a shard or a choice of cases left out."""
+    skipped: tuple[str, ...] = field(default=(), repr=False)
+    """Cases that another tool's file names, and did not run."""
+    scores: dict[str, Score] = field(default_factory=dict, repr=False)
+    """The scores that were declared when it was drawn or imported."""
+    graded_by: dict[str, str] = field(default_factory=dict, repr=False)
+    """The yardstick, a short text for each part: `threshold`, `scorer`, `judge`, `grader SPEC`."""
+    cases: tuple[Case, ...] = field(repr=False)
+    trials: tuple[Trial, ...] = field(default=(), repr=False)
+    finished: bool = False
+    path: Path | None = field(default=None, compare=False)
+    """The file that it was read from or written to."""
+
+    @property
+    def scripted(self) -> bool:
+        return self.setup is not None and self.setup.provider == "stub"
+
+    @cached_property
+    def tally(self) -> Tally:
+        """The counts behind every rate. Follow-up trials favour cases that just failed, so they stay out."""
+        planned = (trial for trial in self.trials if not trial.follow_up)
+        return Tally.of(self.cases, planned, imported=self.imported_from is not None)
+
+    @cached_property
+    def full_tally(self) -> Tally:
+        """The counts of all trials, follow-ups included."""
+        if not self.adaptive:
+            return self.tally
+        return Tally.of(self.cases, self.trials, imported=self.imported_from is not None)
+
+    @property
+    def rate(self) -> float | None:
+        """The mean of the cases' rates; None when no trial was graded."""
+        return self.tally.rate
+
+    @property
+    def passes(self) -> int:
+        return sum(self.full_tally.passes)
+
+    @property
+    def fails(self) -> int:
+        return sum(self.full_tally.fails)
+
+    @property
+    def errors(self) -> int:
+        return sum(self.full_tally.errors)
+
+    @property
+    def failures(self) -> dict[str, int]:
+        """How often each reason failed a trial, commonest first."""
+        return self._count_reasons("fail", unnamed="failed")
+
+    @property
+    def outages(self) -> dict[str, int]:
+        """How often each cause made a trial an error, commonest first."""
+        return self._count_reasons("error", unnamed="error")
+
+    @cached_property
+    def served_model(self) -> str | None:
+        """The model that most replies say they came from."""
+        served = Counter(trial.reply.model for trial in self.trials if trial.reply and trial.reply.model)
+        return min(served, key=lambda model: (-served[model], model), default=None)
+
+    def _count_reasons(self, outcome: Outcome, *, unnamed: str) -> dict[str, int]:
+        reasons = Counter(trial.reason or unnamed for trial in self.trials if trial.outcome == outcome)
+        return dict(reasons.most_common())

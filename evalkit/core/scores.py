@@ -1,0 +1,58 @@
+"""Numbers that a trial carries beside its outcome: scores, which a grader gives, and costs."""
+
+import re
+from dataclasses import dataclass
+from math import isfinite
+from typing import Literal, get_args
+
+from pydantic import ConfigDict, with_config
+
+from evalkit.core.errors import EvalkitError
+from evalkit.core.plaintext import one_line
+
+CostName = Literal["cost", "latency", "input_tokens", "output_tokens"]
+COSTS: tuple[CostName, ...] = get_args(CostName)
+
+
+@with_config(ConfigDict(extra="forbid"))
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Score:
+    """A score's declaration, without which it gates nothing."""
+
+    range: tuple[float, float]
+    better: Literal["higher", "lower"] = "higher"
+    floor: float | None = None
+    """The worst mean that passes."""
+
+    def __post_init__(self) -> None:
+        low, high = self.range
+        if not (isfinite(high - low) and low < high):
+            raise ValueError("its range should be the lowest value and then the highest, as in [1, 5]")
+        if self.floor is not None and not self.admits(self.floor):
+            raise ValueError("its floor should lie in its range")
+
+    def admits(self, value: float) -> bool:
+        """A value off the range is missing evidence."""
+        return self.range[0] <= value <= self.range[1]
+
+
+def parse_score(text: str) -> tuple[str, Score]:
+    """The value of `--score`."""
+    name, _, ends = text.rpartition("=")
+    try:
+        low, high = map(float, re.split(r"\.\.", ends))
+        if name.strip():
+            return name.strip(), Score(range=(low, high))
+    except ValueError:
+        pass
+    raise EvalkitError(f"--score is '{one_line(text, 60)}'. Write NAME=LOW..HIGH, as in tone=1..5.")
+
+
+def parse_budget(text: str) -> tuple[str, float]:
+    """The value of `--budget`."""
+    name, _, share = text.partition("=")
+    try:
+        return name.strip(), float(share)
+    except ValueError:
+        cure = "Write COST=SHARE, as in cost=0.25 for a rise of 25%."
+        raise EvalkitError(f"--budget is '{one_line(text, 60)}'. {cure}") from None

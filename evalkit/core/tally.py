@@ -1,0 +1,111 @@
+"""Counts per case, the one definition of a rate, and how a rate is held to a limit."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from math import fsum
+from operator import add
+from typing import Self
+
+from evalkit.core.cases import Case
+from evalkit.core.trials import Trial
+
+_ROUNDING = 1e-9
+
+
+def case_rate(passes: int, fails: int) -> float | None:
+    """Errors are no evidence, so a case with nothing else has no rate."""
+    return passes / (passes + fails) if passes + fails else None
+
+
+def mean_rate(rates: Iterable[float | None]) -> float | None:
+    """The rate of a run or a kind: each case that has a rate weighs the same."""
+    known = [rate for rate in rates if rate is not None]
+    return fsum(known) / len(known) if known else None
+
+
+def is_under(value: float, limit: float) -> bool:
+    """A rate that equals its limit meets it, however the floats were summed."""
+    return value < limit - _ROUNDING
+
+
+def has_too_many_errors(errors: int, trials: int, max_error_share: float) -> bool:
+    return trials > 0 and is_under(max_error_share, errors / trials)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, repr=False)
+class Tally:
+    """Columns with one row a case. Columns keep a year of a large suite small and quick to read."""
+
+    ids: tuple[str, ...]
+    fingerprints: tuple[str, ...]
+    """Empty for an imported case, which matches by id alone."""
+    kinds: tuple[str, ...]
+    passes: tuple[int, ...]
+    fails: tuple[int, ...]
+    errors: tuple[int, ...]
+
+    def __post_init__(self) -> None:
+        counts = (self.passes, self.fails, self.errors)
+        if any(len(column) != len(self.ids) for column in (self.fingerprints, self.kinds, *counts)):
+            raise ValueError("each list should have one item for each case")
+        if any(min(column, default=0) < 0 for column in counts):
+            raise ValueError("no count should be negative")
+
+    def __repr__(self) -> str:
+        return f"Tally({len(self.ids)} cases, {sum(self.passes)}/{self.graded} passed)"
+
+    @classmethod
+    def of(cls, cases: Sequence[Case], trials: Iterable[Trial], *, imported: bool) -> Self:
+        counts = Counter((trial.case, trial.outcome) for trial in trials)
+        return cls(
+            ids=tuple(case.id for case in cases),
+            fingerprints=tuple("" if imported else case.fingerprint for case in cases),
+            kinds=tuple(case.kind for case in cases),
+            passes=tuple(counts[case.id, "pass"] for case in cases),
+            fails=tuple(counts[case.id, "fail"] for case in cases),
+            errors=tuple(counts[case.id, "error"] for case in cases),
+        )
+
+    @property
+    def graded(self) -> int:
+        return sum(self.passes) + sum(self.fails)
+
+    @property
+    def graded_by_case(self) -> list[int]:
+        return list(map(add, self.passes, self.fails))
+
+    @property
+    def graded_rows(self) -> list[int]:
+        """The rows of the cases that have a rate."""
+        return [row for row, graded in enumerate(self.graded_by_case) if graded]
+
+    @property
+    def rates(self) -> list[float | None]:
+        return list(map(case_rate, self.passes, self.fails))
+
+    @property
+    def rate(self) -> float | None:
+        return mean_rate(self.rates)
+
+    def aligned_to(self, other: "Tally") -> "Tally":
+        """These counts in `other`'s rows: zeros for a case that is absent here, or was edited since."""
+        if self.ids == other.ids and self.fingerprints == other.fingerprints:
+            return self
+        row_of = {case: row for row, case in enumerate(self.ids)}
+        rows = [
+            row if row is not None and (not wanted or self.fingerprints[row] in ("", wanted)) else None
+            for row, wanted in zip(map(row_of.get, other.ids), other.fingerprints, strict=True)
+        ]
+
+        def pick(column: tuple[int, ...]) -> tuple[int, ...]:
+            return tuple([0 if row is None else column[row] for row in rows])
+
+        return Tally(
+            ids=other.ids,
+            fingerprints=other.fingerprints,
+            kinds=other.kinds,
+            passes=pick(self.passes),
+            fails=pick(self.fails),
+            errors=pick(self.errors),
+        )

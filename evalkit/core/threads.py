@@ -1,0 +1,155 @@
+"""Runs code that may never return, and event loops, on threads of their own."""
+
+import asyncio
+import ctypes
+import signal
+import threading
+from collections.abc import Callable, Coroutine, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
+from typing import Any, ClassVar, TypeVar
+
+T = TypeVar("T")
+
+_PROBE_SECONDS = 1.0
+
+_POLL_SECONDS = 0.2
+"""On Windows, Ctrl-C does not end an endless wait."""
+_CLEAN_UP_SECONDS = 3
+
+
+class Abandoned(BaseException):
+    """Raised inside an agent that has run out of time. `except Exception` does not catch it."""
+
+
+class DaemonThreads(ThreadPoolExecutor):
+    """A thread for each call, which Python does not wait for at exit, as it would for a pool's."""
+
+    def submit(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        return _start(lambda: function(*args, **kwargs))[1]
+
+
+def call_within(function: Callable[[], T], seconds: float) -> T:
+    """Call a function, or abandon it and raise `TimeoutError`."""
+    thread, future = _start(function)
+    if not wait([future], seconds).done:
+        _interrupt(thread)
+        raise TimeoutError
+    return future.result()
+
+
+def await_within(start: Callable[[], Coroutine[Any, Any, T]], seconds: float, case_id: str) -> T:
+    """As `call_within`, for a coroutine. It starts afresh if another case froze the loop meanwhile."""
+
+    async def named() -> T:
+        if task := asyncio.current_task():
+            task.set_name(case_id)
+        return await start()
+
+    while True:
+        host = _AgentLoop.for_case(case_id)
+        future = asyncio.run_coroutine_threadsafe(named(), host.loop)
+        if wait([future], seconds).done:
+            return future.result()
+        future.cancel()
+        culprit = host.frozen_by()
+        if culprit == case_id:
+            _interrupt(host.thread)
+        if culprit in (None, case_id):
+            raise TimeoutError
+
+
+class _AgentLoop:
+    """The event loop of async agents. It is not the runner's, which an agent could freeze.
+
+    One loop serves every run of the process, since a client made at import keeps connections bound to it.
+    """
+
+    _lock = threading.Lock()
+    _loops: ClassVar[dict[str | None, "_AgentLoop"]] = {}
+    """The shared loop under None, and one apart for each case that has frozen a loop."""
+
+    def __init__(self) -> None:
+        self.loop = asyncio.new_event_loop()
+        self.loop.set_default_executor(DaemonThreads())
+        self.thread, _ = _start(self.loop.run_forever)
+        self._culprit: str | None = None
+
+    @classmethod
+    def for_case(cls, case_id: str) -> "_AgentLoop":
+        with cls._lock:
+            key = case_id if case_id in cls._loops else None
+            host = cls._loops.get(key)
+            if host is None or host._culprit is not None or not host.thread.is_alive():
+                host = cls._loops[key] = cls()
+            return host
+
+    def frozen_by(self) -> str | None:
+        """The case that keeps this loop from turning, if one does. The loop then takes no more work."""
+        turned = threading.Event()
+        self.loop.call_soon_threadsafe(turned.set)
+        if self._culprit is None and not turned.wait(_PROBE_SECONDS):
+            with self._lock:
+                if self._culprit is None and (task := asyncio.current_task(self.loop)):
+                    self._culprit = task.get_name()
+                    self._loops[self._culprit] = self
+        return self._culprit
+
+
+def _start(function: Callable[[], T]) -> tuple[threading.Thread, Future[T]]:
+    future: Future[T] = Future()
+    future.set_running_or_notify_cancel()
+
+    def work() -> None:
+        try:
+            future.set_result(function())
+        except BaseException as error:
+            if not future.done():
+                future.set_exception(error)
+
+    thread = threading.Thread(target=work, daemon=True, name="evalkit")
+    thread.start()
+    return thread, future
+
+
+def _interrupt(thread: threading.Thread) -> None:
+    """Stop a loop at its next line of Python. Left running, it would go on spending CPU time and money."""
+    if thread.ident is not None and thread.is_alive():
+        ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread.ident), ctypes.py_object(Abandoned))
+
+
+def run_to_end(start: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    """Block until the coroutine ends. Ctrl-C or SIGTERM cancels it, and raises KeyboardInterrupt."""
+    loop = asyncio.new_event_loop()
+    loop.set_default_executor(DaemonThreads())
+    task = loop.create_task(start())
+
+    def turn() -> T:
+        with asyncio.Runner(loop_factory=lambda: loop):
+            return loop.run_until_complete(task)
+
+    with _sigterm_as_interrupt():
+        outcome = DaemonThreads().submit(turn)
+        try:
+            while not outcome.done():
+                wait([outcome], _POLL_SECONDS)
+        except BaseException:
+            with suppress(RuntimeError):  # the loop has just closed
+                loop.call_soon_threadsafe(task.cancel)
+            wait([outcome], _CLEAN_UP_SECONDS)
+            raise
+    return outcome.result()
+
+
+@contextmanager
+def _sigterm_as_interrupt() -> Iterator[None]:
+    """CI systems cancel a job with SIGTERM. A handler that the calling program has set is left alone."""
+    ours = threading.current_thread() is threading.main_thread()
+    if not ours or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)

@@ -1,0 +1,92 @@
+"""One answer from the agent, and how it was graded."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Outcome = Literal["pass", "fail", "error"]
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    tool: str
+    args: dict[str, Any] = field(default_factory=dict)
+    malformed: str | None = None
+    """The arguments as the model wrote them, where they are not one JSON object."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """What the agent answered. A `python` target may return one, to report its tokens and served model."""
+
+    text: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    stop: Literal["truncated", "refused"] | None = None
+    """Why the answer ended early, if it did."""
+    model: str | None = None
+    """The model that the server says it used."""
+    input_tokens: int | None = None
+    """Cached ones included."""
+    output_tokens: int | None = None
+    cached_tokens: int | None = None
+    cost: float | None = None
+    """Dollars, where the agent states its own. It stands in for the price of the tokens."""
+    messages: tuple[dict[str, Any], ...] = ()
+    """The transcript of a conversation or a tool loop, in the form that a case's `input` takes."""
+    id: str | None = None
+    """The server's name for the response, by which a gateway's replays are told."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Judgement:
+    """What the judge said about one rubric."""
+
+    rubric: str
+    reason: str
+    value: float
+    score: str | None = None
+    """The score's name; None for a yes (1) or a no (0)."""
+    turn: int | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost: float | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Trial:
+    """One draw of one case: a pass, a fail with a reason, or an error, which is missing evidence."""
+
+    case: str
+    index: int
+    """Counts this case's draws from 0."""
+    outcome: Outcome | None = None
+    """None for a trial that has scores alone."""
+    reason: str | None = None
+    """Short and countable, such as `no tool call`."""
+    detail: str | None = None
+    """The particulars: the first differing path, a traceback, the server's message."""
+    reply: Reply | None = None
+    latency: float | None = None
+    """Seconds taken by the last attempt."""
+    attempts: int = 1
+    follow_up: bool = False
+    """Drawn because of earlier results. It counts as evidence and stays out of every rate."""
+    scores: dict[str, float] = field(default_factory=dict, hash=False)
+    judgements: tuple[Judgement, ...] = ()
+    turn: int | None = None
+    """The turn of a conversation that failed, from 1."""
+
+
+@dataclass(frozen=True, slots=True)
+class Grade:
+    """A pass, or a fail with its cause. A user's grader may return one."""
+
+    passed: bool | None = None
+    """None for a grade that has scores alone."""
+    reason: str | None = None
+    """Short and countable, such as `no tool call`."""
+    detail: str | None = None
+    """The particulars, such as the first differing path and both values."""
+    scores: dict[str, float] = field(default_factory=dict, hash=False)
+
+
+PASS = Grade(True)

@@ -1,0 +1,173 @@
+"""`check` and `baseline`: drawing a run and judging it, in one step."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
+from dataclasses import replace
+from math import fsum, sqrt
+
+from evalkit.core.config import Config
+from evalkit.core.errors import EvalkitError
+from evalkit.core.history import History, Method
+from evalkit.core.options import picked
+from evalkit.core.runs import Run
+from evalkit.gating import recording
+from evalkit.gating.baseline import baseline_for
+from evalkit.gating.judging import check_baseline_model, check_method, gate, history_path
+from evalkit.gating.rules import missing_evidence, own_failures, unfit_history
+from evalkit.gating.verdicts import Verdict
+from evalkit.results.loading import ConfigSource, HistorySource, StrPath, load_history, settle
+from evalkit.runner.drawing import draw_run
+from evalkit.runner.options import RunOptions
+from evalkit.runner.preparing import prepare_run
+
+FLOOR_MARGIN = 3.1
+"""Standard errors between the usual rate and the floor that keep chance failures under 1 in 1,000."""
+
+
+def check(
+    config: ConfigSource = None,
+    *,
+    filter: str | None = None,
+    seed: str | None = None,
+    outage: float | None = None,
+    out: StrPath | None = None,
+    resume: bool = False,
+    shard: str | tuple[int, int] | None = None,
+    executor: Executor | None = None,
+    progress: bool = True,
+    history: HistorySource = None,
+    record: bool = False,
+    method: Method = "evidence",
+    baseline_model: str | None = None,
+    **settings: object,
+) -> Verdict:
+    """Run the suite and judge it, drawing further trials only until the evidence decides.
+
+    With no baseline yet, or with `method="band"`, it draws `trials` a case and judges by the band.
+    The options are those of `run` and `gate`; the run is `verdict.run`.
+    """
+    settled = settle(config, **settings)
+    options = picked(RunOptions, locals())
+    # Whatever can be refused is refused before the first paid call.
+    check_method(method)
+    past = load_history(history_path(history, settled) if record else history, config=settled)
+    check_baseline_model(baseline_model, past)
+    run = prepare_run(settled, options)
+    if record:
+        recording.check_recordable(run, past)
+
+    if method == "evidence":
+        run = draw_until_decided(run, past, settled, options, baseline_model=baseline_model, recording=record)
+    else:
+        run = draw_run(run, settled, options)
+    return gate(
+        run,
+        config=settled,
+        history=past,
+        record=record,
+        method=method if run.adaptive else "band",
+        baseline_model=baseline_model,
+    )
+
+
+def baseline(
+    config: ConfigSource = None,
+    *,
+    runs: int = 5,
+    restart: str | None = None,
+    seed: str | None = None,
+    history: HistorySource = None,
+    executor: Executor | None = None,
+    progress: bool = True,
+    on_verdict: Callable[[Verdict], None] | None = None,
+    **settings: object,
+) -> list[Verdict]:
+    """Run and record the whole suite several times, so that a band exists on day one.
+
+    Args:
+        runs: How many. A band needs three.
+        restart: The reason for setting this model's earlier nights aside, after an intended change.
+        seed: Names the runs `SEED-1`, `SEED-2` and so on.
+        on_verdict: Called as each run is recorded.
+
+    The other options are those of `run` and `gate`.
+    """
+    if runs < 1:
+        raise EvalkitError(f"--runs is {runs}, but it should be 1 or more. A band needs three runs.")
+    if restart is not None:
+        restart = recording.required_reason(restart, "--restart")
+    settled = settle(config, **settings)
+    path = history_path(history, settled)
+    verdicts = []
+    for number in range(1, runs + 1):
+        options = RunOptions(seed=seed and f"{seed}-{number}", executor=executor, progress=progress)
+        run = prepare_run(settled, options)
+        recording.check_recordable(run, load_history(path))
+        run = draw_run(run, settled, options)
+        if restart and number == 1:  # only now, so that a bad key does not cost the old baseline
+            recording.restart(path, run.model, restart, time=run.time)
+        verdicts.append(gate(run, config=settled, history=path, record=True))
+        if on_verdict:
+            on_verdict(verdicts[-1])
+    return verdicts
+
+
+def first_round_trials(usual_rates: Sequence[float], config: Config) -> int:
+    """Trials a case before any result is seen: `min_trials`, unless so few could miss the floor by chance.
+
+    The floor is judged on this round alone, so its size may depend on the history but never on the run.
+    """
+    if config.floor and usual_rates:
+        cases = len(usual_rates)
+        error = sqrt(fsum(rate * (1 - rate) for rate in usual_rates) / config.min_trials) / cases
+        if fsum(usual_rates) / cases - FLOOR_MARGIN * error < config.floor:
+            return max(config.trials, config.min_trials)
+    return config.min_trials
+
+
+def draw_until_decided(
+    run: Run,
+    history: History,
+    config: Config,
+    options: RunOptions,
+    *,
+    baseline_model: str | None,
+    recording: bool,
+) -> Run:
+    """Draw a prepared run adaptively. With no baseline to read it against, draw it as planned."""
+    from evalkit.gating.weighing import Scales
+
+    thresholds = config.thresholds
+    baseline = baseline_for(run, history, config.window, baseline_model)
+    if baseline.is_enough and not (run.path and run.path.exists()):  # a resumed run keeps its plan
+        usual_rates = [mean for mean in baseline.case_means if mean is not None]
+        # A recorded night is as precise as any other, whatever drew it.
+        first = (
+            max(config.trials, config.min_trials) if recording else first_round_trials(usual_rates, config)
+        )
+        planned = {case.id: config.trials if case.critical else first for case in run.cases}
+        run = replace(run, planned=planned, adaptive=True)
+    if not run.adaptive:
+        return draw_run(run, config, options)
+
+    scales: Scales | None = None
+
+    def next_round(so_far: Run) -> dict[str, int]:
+        nonlocal scales
+        so_far = replace(so_far, finished=True)
+        # The first round names the served model, and with it the baseline that the verdict will use.
+        baseline = baseline_for(so_far, history, config.window, baseline_model)
+        budget = config.max_trials * len(run.cases) - len(so_far.trials)
+        settled = (
+            budget <= 0
+            or not baseline.is_enough
+            or missing_evidence(so_far, thresholds)
+            or own_failures(so_far, thresholds, conclusive=True)
+            or (not recording and unfit_history(so_far, history, baseline, thresholds, baseline_model))
+        )
+        if settled:
+            return {}
+        scales = scales or Scales(baseline, so_far, recording=recording)
+        return scales.next_draws(so_far, budget)
+
+    return draw_run(run, config, options, next_round)

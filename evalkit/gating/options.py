@@ -1,0 +1,42 @@
+"""How a run is judged: against what, and under which limits."""
+
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from evalkit.core.options import option, switch
+
+if TYPE_CHECKING:
+    from evalkit.core.history import History
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class GateOptions:
+    history: "History | str | PathLike[str] | None" = option(
+        "FILE", "The history, in place of the config's.", Path
+    )
+    record: bool = switch("Append the run and its verdict to the history.")
+    baseline_model: str | None = option("ID", "Read this model's nights, for a renamed snapshot.")
+    method: Literal["band", "evidence"] | None = option(
+        "band|evidence", "How the history is read.", Literal["band", "evidence"]
+    )
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LimitOptions:
+    """Keys of the config that a flag replaces. `Config.with_settings` takes them as they are."""
+
+    floor: float | None = option("X", "Fail under this rate, such as 0.75.", float)
+    max_error_share: float | None = option(
+        "X", "Inconclusive when errors exceed this share of trials.", float
+    )
+    min_coverage: float | None = option(
+        "X", "Inconclusive when under this share of the usual cases is compared.", float
+    )
+    scores: list[str] | None = option(
+        "NAME=LOW..HIGH", "Gate on this score, which has this range. Repeatable.", list[str], flag="--score"
+    )
+    budgets: list[str] | None = option(
+        "COST=SHARE", "Fail on a larger rise, as in cost=0.25. Repeatable.", list[str], flag="--budget"
+    )

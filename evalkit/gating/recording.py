@@ -1,0 +1,192 @@
+"""Adds nights, restarts and exclusions to a history, under its lock."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+
+from evalkit.core.errors import EvalkitError, FileError
+from evalkit.core.history import Exclusion, History, Method, Night, Restart, Thresholds
+from evalkit.core.plaintext import listing, one_line
+from evalkit.core.reading import suggest
+from evalkit.core.runs import Run
+from evalkit.gating.rules import judge
+from evalkit.gating.verdicts import Verdict
+from evalkit.results import history_file
+from evalkit.results.loading import (
+    ConfigSource,
+    StrPath,
+    settle,
+)
+
+
+def record(
+    runs: Sequence[Run],
+    path: Path,
+    thresholds: Thresholds,
+    *,
+    method: Method = "band",
+    baseline_model: str | None = None,
+) -> list[Verdict]:
+    """Judge each run against the nights before it, and append them all, or none if one is refused."""
+    verdicts, nights = [], []
+    with history_file.locked(path) as history:
+        for run in runs:
+            check_recordable(run, history)
+            verdict = stored_verdict(run, history)
+            if verdict is None:
+                _check_not_taken(run, history)
+                verdict = judge(
+                    run, history, thresholds, method=method, baseline_model=baseline_model, recording=True
+                )
+                nights.append(night_of(verdict))
+                history = history_file.extended(history, nights[-1:])
+            verdicts.append(verdict)
+        history_file.append(path, nights)
+    return verdicts
+
+
+def check_recordable(run: Run, history: History) -> None:
+    """Refuse a part of a suite, or another suite. Call it before paying for a run that is to be recorded."""
+    name = one_line(run.name, 80)
+    if run.filter:
+        raise EvalkitError(
+            f"run '{name}' is filtered to '{one_line(run.filter, 80)}', and a history holds whole runs. "
+            "Leave out --filter, or leave out --record."
+        )
+    if run.shard and run.shard[1] > 1:
+        raise EvalkitError(
+            f"run '{name}' is shard {run.shard[0]} of {run.shard[1]}, and a history holds whole runs. "
+            "Join the shards with `evalkit merge`, and record the result."
+        )
+    others = sorted({night.suite_name for night in history.nights if night.suite_name} - {run.suite_name})
+    if run.suite_name and others:
+        raise FileError(
+            history.path or "the history",
+            f"is the history of the suite '{listing(others)}', and run '{name}' is of "
+            f"'{one_line(run.suite_name, 80)}'. "
+            "Give each suite its own history, or correct `name` in the config.",
+        )
+
+
+def restart(path: Path, model: str, reason: str, *, time: datetime) -> Restart:
+    """Set the model's nights from before `time` aside."""
+    entry = Restart(time=time, model=model, reason=reason)
+    with history_file.locked(path):
+        history_file.append(path, [entry])
+    return entry
+
+
+def exclude_night(path: Path, run_name: str, reason: str) -> Exclusion:
+    """Set one night aside. Where nights share a name, `NAME@TIME` or `MODEL/NAME` tells them apart."""
+    reason = required_reason(reason, "--why")
+    if not path.exists():
+        raise FileError(path, "no such file. Check the path.")
+    with history_file.locked(path) as history:
+        night = _night_named(run_name, history, path)
+        entry = Exclusion(time=night.time, model=night.model, run=night.run, reason=reason)
+        if night.identity not in {exclusion.identity for exclusion in history.exclusions}:
+            history_file.append(path, [entry])
+    return entry
+
+
+def _check_not_taken(run: Run, history: History) -> None:
+    """Only a resumed run may replace its own night, and only one that was missing evidence."""
+    night = history.night_of(run)
+    if night and (night.conclusive or run.tally.graded <= night.cases.graded):
+        raise FileError(
+            history.path or "the history",
+            f"already holds a run '{one_line(run.name, 80)}' of this model and time, with other results. "
+            "Give this one its own name or time.",
+        )
+
+
+def required_reason(reason: str, flag: str) -> str:
+    if not reason.strip():
+        raise EvalkitError(f"{flag} needs a reason, which the history keeps for whoever reads it next.")
+    return reason.strip()
+
+
+def _night_named(name: str, history: History, path: Path) -> Night:
+    def spellings(night: Night) -> list[str]:
+        stamp = f"@{night.time.isoformat()}"
+        return [
+            night.run,
+            f"{night.model}/{night.run}",
+            night.run + stamp,
+            f"{night.model}/{night.run}{stamp}",
+        ]
+
+    found = [night for night in history.nights if name in spellings(night)]
+    if len(found) == 1:
+        return found[0]
+    if found:
+        forms = zip(*map(spellings, found), strict=True)
+        distinct = next(form for form in forms if len(set(form)) == len(found))
+        raise FileError(path, f"has {len(found)} nights of that name. Name one of: {listing(distinct)}.")
+    newest = {night.run for night in history.nights[-10:]}
+    cure = one_line(suggest(name, newest), 400) if newest else "It has no nights yet."
+    raise FileError(path, f"has no night named '{one_line(name, 80)}'. {cure}")
+
+
+def night_of(verdict: Verdict) -> Night:
+    run = verdict.run
+    return Night(
+        time=run.time,
+        run=run.name,
+        model=run.model,
+        verdict=verdict.verdict,
+        reasons=verdict.reasons,
+        rate=run.rate,
+        conclusive=verdict.conclusive,
+        method=verdict.method,
+        baseline=verdict.baseline,
+        thresholds=verdict.thresholds,
+        baseline_model=verdict.baseline_model,
+        suite_name=run.suite_name,
+        served_model=run.served_model,
+        setup=run.setup.summary() if run.setup else {},
+        critical=tuple(case.id for case in run.cases if case.critical),
+        cases=run.tally,
+    )
+
+
+def stored_verdict(run: Run, history: History) -> Verdict | None:
+    """The verdict that these very trials were recorded with, whatever has changed since."""
+    night = history.night_of(run)
+    if night is None or not _same_counts(night, run):
+        return None
+    details = judge(
+        run,
+        history,
+        night.thresholds,
+        method=night.method,
+        baseline_model=night.baseline_model,
+        recording=True,
+    )
+    return replace(
+        details,
+        verdict=night.verdict,
+        reasons=night.reasons,
+        conclusive=night.conclusive,
+        baseline=night.baseline,
+    )
+
+
+def _same_counts(night: Night, run: Run) -> bool:
+    ours, theirs = run.tally, night.cases.aligned_to(run.tally)
+    return len(night.cases.ids) == len(ours.ids) and (
+        (theirs.passes, theirs.fails, theirs.errors) == (ours.passes, ours.fails, ours.errors)
+    )
+
+
+def exclude(run: str, *, why: str, history: StrPath | None = None, config: ConfigSource = None) -> Exclusion:
+    """Set one night aside from every later baseline, by appending a line to the history.
+
+    Args:
+        run: The night's name. Where nights share a name, the error says how to tell them apart.
+        why: The reason, which the history keeps.
+        history: The history's path; by default the config's.
+        config: Gives the history's path.
+    """
+    return exclude_night(settle(config).history if history is None else Path(history), run, why)

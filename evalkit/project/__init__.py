@@ -1,0 +1,1 @@
+"""How a repository takes evalkit up."""

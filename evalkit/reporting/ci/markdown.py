@@ -1,0 +1,131 @@
+"""The Markdown of a pull request comment, which is also GitHub's step summary."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from evalkit.core.plaintext import count, one_line, percent
+from evalkit.gating.verdicts import CaseResult, Verdict, deciding
+from evalkit.reporting.ci.cases import as_many_as_fit, marks, worst_first
+from evalkit.reporting.summaries.run import rate_with_counts, run_facts, run_title
+from evalkit.reporting.summaries.verdict_wording import put_in_words
+
+PART_BYTES = 20_000
+"""For each of a page's three parts: sentences, cases and runs. A comment holds 65,536 characters."""
+CASES_LISTED = 50
+
+_QUOTED_COMMAND = r"`(?:evalkit |--)[^`]+`[.,:;]?(?!\S)|`[a-z_]+`[.,:;]?(?!\S)"
+_HARMLESS = re.compile(
+    r"""
+    (?!.*\bgh-\d)  # GH-12 links to an issue
+    [('"]* [-+−]?
+    [^\W_]+ (?: (?: [-_/'] | (?<=\d)[.,](?=\d) ) [^\W_]+ )*
+    [%)'".,:;?]*
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+_LIST_NUMBER = re.compile(r"\d+[.)]")
+
+
+def verdicts_markdown(verdicts: Sequence[Verdict]) -> str:
+    """In full, the verdict that decides the exit code; of several, also a row for each."""
+    verdict = deciding(verdicts)
+    words = put_in_words(verdict)
+    facts = " ".join(f"{label}: {text}." for label, text in run_facts(verdict.run).items() if text)
+    sentences = [
+        *words.causes,
+        *(f"Next: {step}" for step in words.next_steps),
+        *(f"Warning: {warning}" for warning in words.warnings),
+        f"{run_title(verdict.run)}. {facts}",
+        *words.notes,
+    ]
+    parts = [list_markdown(words.headline, sentences), _cases(verdict), _runs(verdicts)]
+    return "\n".join(part for part in parts if part)
+
+
+def list_markdown(title: str, sentences: Sequence[str]) -> str:
+    items = (f"- {prose(one_line(sentence, 1500))}" for sentence in sentences)
+    return f"### {prose(one_line(title, 400))}\n\n{_fitted([], items, len(sentences), 'more line')}"
+
+
+def _cases(verdict: Verdict) -> str:
+    missed = [result for result in worst_first(verdict) if result.fails or not result.graded]
+    if not missed:
+        return ""
+    table = _fitted(
+        header("Case", "Kind", "Passed now", "Passed before", "Errors", "Marks"),
+        map(_case_row, missed[:CASES_LISTED]),
+        len(missed),
+        "more case",
+        " `--csv FILE` writes them all.",
+    )
+    title = f"{len(missed):,} of {count(len(verdict.cases), 'case')} failed a trial or had none graded"
+    opened = " open" if verdict.verdict == "fail" else ""
+    return f"<details{opened}><summary>{title}</summary>\n\n{table}\n</details>\n"
+
+
+def _case_row(result: CaseResult) -> str:
+    before = f"{result.baseline_passes:,}/{result.baseline_trials:,} ({percent(result.baseline_rate)})"
+    return row(
+        [
+            code(one_line(result.case, 120)),
+            code(one_line(result.kind, 60)),
+            f"{result.passes:,}/{result.graded:,}",
+            "" if result.new else before,
+            f"{result.errors:,}",
+            ", ".join(marks(result)),
+        ]
+    )
+
+
+def _runs(verdicts: Sequence[Verdict]) -> str:
+    if len(verdicts) == 1:
+        return ""
+    rows = (
+        row(
+            [
+                code(one_line(verdict.run.name, 80)),
+                code(one_line(verdict.run.model, 80)),
+                rate_with_counts(verdict.run),
+                verdict.verdict,
+                ", ".join(verdict.reasons),
+            ]
+        )
+        for verdict in reversed(verdicts)
+    )
+    return _fitted(header("Run", "Model", "Rate", "Verdict", "Reasons"), rows, len(verdicts), "older run")
+
+
+def _fitted(head: list[str], lines: Iterable[str], total: int, noun: str, cure: str = "") -> str:
+    """As many of the lines as one part holds, and a word on the rest."""
+    shown = list(as_many_as_fit(lines, PART_BYTES))
+    rest = ["", f"Left out: {count(total - len(shown), noun)}.{cure}"] if len(shown) < total else []
+    return "".join(f"{line}\n" for line in [*head, *shown, *rest])
+
+
+def code(text: str) -> str:
+    """A code span that shows exactly this text.
+
+    A backslash does not stop GitHub from making mentions, links, emoji or maths of a word. A code span does.
+    """
+    text = one_line(text)
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    padding = " " if text.strip(" ") and text != text.strip("` ") else ""
+    return f"{fence}{padding}{text}{padding}{fence}" if text else ""
+
+
+def prose(sentence: str) -> str:
+    """A sentence of ours that may hold users' text. Our own `commands` and `keys` stay code."""
+    parts = re.findall(rf"({_QUOTED_COMMAND})|(\S+)", one_line(sentence))
+    words = [ours or (word if _HARMLESS.fullmatch(word) else code(word)) for ours, word in parts]
+    if words and _LIST_NUMBER.fullmatch(words[0]):
+        words[0] = code(words[0])
+    return " ".join(words)
+
+
+def row(cells: Sequence[str]) -> str:
+    """A table row. A pipe ends a cell even inside a code span."""
+    return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
+
+
+def header(*names: str) -> list[str]:
+    return [row(names), row(["---"] * len(names))]

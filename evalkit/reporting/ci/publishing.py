@@ -1,0 +1,134 @@
+"""Results for CI: Markdown, JUnit XML, CSV, and GitHub's step summary and annotations."""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from evalkit.core.errors import FileError
+from evalkit.core.plaintext import count, inert, one_line
+from evalkit.gating.verdicts import Verdict, deciding
+from evalkit.reporting.summaries.run import run_title
+from evalkit.reporting.summaries.verdict_wording import put_in_words
+from evalkit.results.run_file import is_run_file
+
+log = logging.getLogger(__name__)
+
+Level = Literal["notice", "error"]
+
+SUMMARY_BYTES = 1024 * 1024
+"""GitHub drops the whole summary of a step that writes more."""
+MESSAGE_BYTES = 4096
+"""The runner cuts a longer annotation."""
+
+
+def publish(
+    verdicts: Sequence[Verdict],
+    *,
+    markdown: Path | None = None,
+    junit: Path | None = None,
+    csv: Path | None = None,
+) -> None:
+    """Write the files asked for. On GitHub, also append the step summary and annotate the job."""
+    # Each writer is imported only when it is wanted, since most gates want none.
+    inputs = [path for verdict in verdicts for path in (verdict.run.path, verdict.history.path) if path]
+    if markdown or is_running():
+        from evalkit.reporting.ci.markdown import verdicts_markdown
+
+        page = verdicts_markdown(verdicts)
+        add_to_summary(page)
+        annotate_verdicts(verdicts)
+        if markdown:
+            _write(markdown, page, inputs)
+    if junit:
+        from evalkit.reporting.ci.junit import junit_xml
+
+        _write(junit, junit_xml(verdicts), inputs)
+    if csv:
+        from evalkit.reporting.ci.cases import cases_csv
+
+        _write(csv, cases_csv(verdicts), inputs)
+
+
+def publish_text(
+    title: str,
+    sentences: Sequence[str],
+    *,
+    markdown: Path | None = None,
+    level: Level = "notice",
+    inputs: Sequence[Path] = (),
+) -> None:
+    """Publish what is no verdict, such as a comparison: a title and a list of plain sentences."""
+    if markdown or is_running():
+        from evalkit.reporting.ci.markdown import list_markdown
+
+        page = list_markdown(title, sentences)
+        add_to_summary(page)
+        annotate(level, title, sentences)
+        if markdown:
+            _write(markdown, page, inputs)
+
+
+def _write(path: Path, text: str, inputs: Sequence[Path]) -> None:
+    try:
+        if path.resolve() in {one.resolve() for one in inputs} or (path.is_file() and is_run_file(path)):
+            raise FileError(path, "is a run or a history, which is never overwritten. Name another file.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, "utf-8", newline="")
+    except OSError as error:
+        raise FileError(path, f"cannot be written ({error.strerror}). Choose another path.") from None
+
+
+def is_running() -> bool:
+    return os.environ.get("GITHUB_ACTIONS") == "true"
+
+
+def add_to_summary(page: str) -> None:
+    _append("GITHUB_STEP_SUMMARY", f"{page}\n")
+
+
+def set_output(name: str, value: bool) -> None:
+    """Hand a fact to the job's later steps."""
+    _append("GITHUB_OUTPUT", f"{name}={str(value).lower()}\n")
+
+
+def annotate_verdicts(verdicts: Sequence[Verdict]) -> None:
+    """One annotation, for the verdict that decides the exit code: GitHub shows only ten a step."""
+    if not verdicts:
+        return
+    verdict = deciding(verdicts)
+    words = put_in_words(verdict)
+    # The cure stands before the causes, which are what a long message loses.
+    lines = [*words.next_steps, *words.causes, f"{run_title(verdict.run)}."]
+    if len(verdicts) > 1:
+        lines.append(f"The job's summary has the {count(len(verdicts) - 1, 'other run')}.")
+    annotate("notice" if verdict.verdict == "pass" else "error", words.headline, lines)
+
+
+def annotate(level: Level, title: str, lines: Sequence[str]) -> None:
+    """The runner reads commands from standard error too, which leaves standard output to `--json`."""
+    if not is_running():
+        return
+    message = inert("\n".join(map(one_line, [title, *lines])))
+    if len(message.encode()) > MESSAGE_BYTES:
+        ending = "…\nThe rest is in the job's summary."
+        message = message.encode()[: MESSAGE_BYTES - len(ending.encode())].decode(errors="ignore") + ending
+    escaped = message.replace("%", "%25").replace("\n", "%0A")
+    print(f"::{level} title=evalkit::{escaped}", file=sys.stderr, flush=True)
+
+
+def _append(variable: str, text: str) -> None:
+    """A file of the runner's that cannot be written must not cost a verdict."""
+    if not is_running() or not (path := os.environ.get(variable)):
+        return
+    data = text.encode()
+    try:
+        with Path(path).open("ab") as file:
+            if file.tell() + len(data) > SUMMARY_BYTES:
+                log.warning("this step's summary is full, so this result is left out of it.")
+            else:
+                file.write(data)
+    except OSError as error:
+        log.warning("%s cannot be written (%s), and is left as it is.", variable, error.strerror)

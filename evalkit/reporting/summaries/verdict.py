@@ -1,0 +1,127 @@
+"""A verdict as terminal text, which ends with what to do, and as JSON."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from evalkit.core.plaintext import count, one_line, percent, wrapped
+from evalkit.gating.band import MIN_BASELINE_RUNS
+from evalkit.gating.verdicts import CaseResult, Finding, Verdict, deciding
+from evalkit.reporting.summaries import layout
+from evalkit.reporting.summaries.run import labelled, rate_with_counts, run_facts, run_json, run_title
+from evalkit.reporting.summaries.verdict_wording import now_and_before, put_in_words
+
+
+def verdict_text(verdict: Verdict) -> str:
+    """All but the warnings, which belong on standard error."""
+    words = put_in_words(verdict)
+    return layout.paragraphs(
+        [run_title(verdict.run), *labelled(run_facts(verdict.run) | _limits(verdict))],
+        _drops(verdict),
+        [wrapped(note) for note in words.notes],
+        layout.ending(words),
+    )
+
+
+def verdicts_text(verdicts: Sequence[Verdict]) -> str:
+    """A line for each of several runs, then in full the one that decides the exit code."""
+    lines = "\n".join(map(verdict_line, verdicts)) + "\n\n" if len(verdicts) > 1 else ""
+    return lines + verdict_text(deciding(verdicts))
+
+
+def verdict_line(verdict: Verdict) -> str:
+    """One line, for a run among many."""
+    reasons = f" ({', '.join(verdict.reasons)})" if verdict.reasons else ""
+    return f"{one_line(verdict.run.name, 60)}  {rate_with_counts(verdict.run)}  {verdict.verdict}{reasons}"
+
+
+def baseline_text(verdicts: Sequence[Verdict]) -> str:
+    """What `baseline` achieved, once its runs are recorded."""
+    last = verdicts[-1]
+    usable = len(last.baseline_nights) + last.conclusive
+    model = layout.model_name(last.run.model, scripted=last.run.scripted)
+    done = f"Recorded {count(len(verdicts), 'run')} of {model} in {last.history.path}."
+    if failed := sum(verdict.verdict == "fail" for verdict in verdicts):
+        done += f" {failed} failed the gate; failed runs stay in the baseline."
+    if usable < MIN_BASELINE_RUNS:
+        done += f" There is no band yet: it needs {MIN_BASELINE_RUNS} conclusive runs, and has {usable}."
+        step = f"Run `evalkit baseline --runs {MIN_BASELINE_RUNS - usable}`."
+    else:
+        step = "Commit the history. Then change the agent, and run `evalkit check`."
+    return f"{wrapped(done)}\n{wrapped(step, first='Next: ')}"
+
+
+def _limits(verdict: Verdict) -> dict[str, str]:
+    facts = {}
+    if band := verdict.baseline:
+        passes = sum(result.baseline_passes for result in verdict.cases)
+        trials = sum(result.baseline_trials for result in verdict.cases)
+        limit = f", lower limit {percent(band.lower_limit)}" if verdict.method == "band" else ""
+        facts["Baseline"] = (
+            f"{percent(band.mean)} ({passes:,}/{trials:,} in {count(band.runs, 'night')}){limit}"
+        )
+    if verdict.thresholds.floor is not None:
+        facts["Floor"] = percent(verdict.thresholds.floor)
+    if verdict.method == "evidence":
+        facts["Calls"] = f"{len(verdict.run.trials):,}"
+    return facts
+
+
+def _drops(verdict: Verdict) -> list[str]:
+    if not verdict.drops or not verdict.conclusive:
+        return []
+    names = [one_line(result.case, 60) for result in verdict.drops]
+    width = max(map(len, names))
+    rows = (f"  {name:<{width}}  {now_and_before(r)}" for name, r in zip(names, verdict.drops, strict=True))
+    return ["Largest drops (for the reviewer; they gate nothing):", *rows]
+
+
+def verdict_json(verdict: Verdict) -> dict[str, Any]:
+    return {
+        **run_json(verdict.run),
+        "verdict": verdict.verdict,
+        "method": verdict.method,
+        "reasons": list(verdict.reasons),
+        "calls": len(verdict.run.trials),
+        "recorded": verdict.recorded,
+        "floor": verdict.thresholds.floor,
+        "baseline": verdict.baseline and asdict(verdict.baseline),
+        "compared_rate": verdict.compared_rate,
+        "evidence": verdict.evidence and _finding(verdict.evidence),
+        "drops": [_case(result) for result in verdict.drops],
+        "collapsed": [result.case for result in verdict.cases if result.collapsed],
+        "failed_critical": [result.case for result in verdict.failed_critical],
+        "also_failing_on_main": list(verdict.also_failing_on_main),
+        "flaky": verdict.flaky,
+        "unstable": verdict.unstable,
+        "new_cases": verdict.new_cases,
+        "ungraded": verdict.ungraded,
+        "changes": [asdict(change) for change in verdict.changes],
+        **asdict(put_in_words(verdict)),
+    }
+
+
+def _case(result: CaseResult) -> dict[str, Any]:
+    keys = ("case", "kind", "passes", "fails", "errors", "rate")
+    history = ("baseline_passes", "baseline_trials", "baseline_rate", "drop")
+    return {key: getattr(result, key) for key in keys + history}
+
+
+def _finding(finding: Finding) -> dict[str, Any]:
+    inherited = finding.inherited
+    return {
+        "ratio": finding.ratio,
+        "threshold": finding.threshold,
+        "shape": finding.shape if finding.regressed else None,
+        "kind": finding.kind if finding.regressed else None,
+        "cases": [_case(result) for result in finding.cases],
+        "unseen_drop": finding.unseen_drop,
+        "budget_spent": finding.budget_spent,
+        "already_failing_on_main": inherited
+        and {
+            "cases": [_case(result) for result in inherited.cases],
+            "kind": inherited.kind,
+            "since": inherited.since.run,
+            "since_time": inherited.since.time.isoformat(),
+        },
+    }

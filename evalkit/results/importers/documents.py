@@ -1,0 +1,79 @@
+"""Parses the JSON that tools write, and checks the parts of it that we read."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ValidationError, model_validator
+
+from evalkit.core import limits
+from evalkit.core.errors import FileError
+from evalkit.core.reading import describe_invalid, read_text
+
+Documents = Iterator[tuple[int, Any]]
+"""JSON values, each with the line that it starts on."""
+
+_NEXT_VALUE = re.compile(r"[^\s\ufeff]")
+_AGAIN = "Export it again, or restore it."
+
+
+def _amount(value: object) -> object:
+    return value if isinstance(value, int | float) and 0 <= value < 1e15 else None
+
+
+Amount = Annotated[float | None, BeforeValidator(_amount)]
+"""Tokens or time. Custom providers put anything here, and that is no cause to refuse a log."""
+
+
+class Part(BaseModel):
+    """A part of another tool's log. Keys that we do not read are dropped, and null counts as absent."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, value: Any) -> Any:
+        return (
+            {key: item for key, item in value.items() if item is not None}
+            if isinstance(value, dict)
+            else value
+        )
+
+
+P = TypeVar("P", bound=Part)
+
+
+def read_documents(path: Path) -> Documents:
+    """The one value of a JSON file, or each value of a JSON Lines file."""
+    return parse_documents(read_text(path, limits.RESULTS_BYTES), path)
+
+
+def parse_documents(text: str, path: Path) -> Documents:
+    """Unlike a person's JSON, a tool's may hold NaN, and nest deeply in parts that we pass over."""
+    if text.count("{") + text.count("[") > limits.EXPANDED_VALUES:
+        raise FileError(path, f"is over the limit of {limits.EXPANDED_VALUES:,} lists and objects. Split it.")
+    decode = json.JSONDecoder().raw_decode
+    line, start, end = 1, 0, 0
+    while found := _NEXT_VALUE.search(text, end):
+        line += text.count("\n", start, found.start())
+        start = found.start()
+        try:
+            value, end = decode(text, start)
+        except json.JSONDecodeError as error:
+            problem = f"is not valid JSON, or was cut short ({error.msg}: column {error.colno})."
+            raise FileError(path, f"{problem} {_AGAIN}", error.lineno) from None
+        except (ValueError, RecursionError):
+            raise FileError(path, f"is nested too deeply, or has too long a number. {_AGAIN}", line) from None
+        yield line, value
+
+
+def checked(part: type[P], value: object, what: str, path: Path, line: int | None = None) -> P:
+    try:
+        return part.model_validate(value)
+    except ValidationError as error:
+        problem = describe_invalid(error).removesuffix(" Add it.")
+        raise FileError(path, f"{what} is not as the tool writes it: {problem} {_AGAIN}", line) from None
+
+
+def whole(amount: float | None) -> int | None:
+    return None if amount is None else int(amount)

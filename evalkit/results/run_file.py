@@ -1,0 +1,213 @@
+"""The run file: a header line, a line for each trial as it finishes, and an end line.
+
+A later line for the same case and index replaces the earlier one, so resuming only ever appends.
+"""
+
+import codecs
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain, starmap, zip_longest
+from operator import eq
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from types import TracebackType
+from typing import BinaryIO, Self
+
+from evalkit.core import limits
+from evalkit.core.cases import digest
+from evalkit.core.errors import FileError
+from evalkit.core.reading import open_bytes
+from evalkit.core.runs import Run
+from evalkit.core.trials import Trial
+from evalkit.results import lines
+
+FORMAT = 1
+_END = b'{"evalkit":"end"}\n'
+
+
+def safe_name(name: str) -> str:
+    """A file name for a model or run on any system. A changed name gains a hash, so two never collide."""
+    safe = re.sub(r"[^A-Za-z0-9._-]+", "-", name).strip(".-")[:100]
+    return name if name and safe == name else f"{safe or 'unnamed'}-{digest(name)[:6]}"
+
+
+def run_path(folder: Path, run: Run) -> Path:
+    return folder / safe_name(run.model) / f"{safe_name(run.name)}.jsonl"
+
+
+def is_run_file(path: Path) -> bool:
+    """Whether evalkit wrote this file, as against another tool."""
+    with open_bytes(path, limits.RESULTS_BYTES) as file:
+        start = (file.read(4096) + file.readline()).removeprefix(codecs.BOM_UTF8)
+    return re.match(rb'\s*\{[^\n]*"evalkit"\s*:\s*"(run|night|restart|exclusion)"', start) is not None
+
+
+def read_run(path: Path) -> Run:
+    objects = lines.read_objects(path)
+    number, header = next(objects, (1, {}))
+    if header.get("evalkit") != "run":
+        raise FileError(path, "is not a run file. Name one that `evalkit run` or `import` wrote.", number)
+    lines.check_format(header, FORMAT, path, number)
+    run = lines.decode(Run, header, path, number)
+    order = {case.id: row for row, case in enumerate(run.cases)}
+    if len(order) < len(run.cases):
+        raise FileError(path, "lists a case twice. Run or import it again.", number)
+    trials: dict[tuple[int, int], Trial] = {}
+    finished = False
+    for number, value in objects:
+        if value.get("evalkit") == "run":
+            raise FileError(
+                path, "starts a second run. Keep each in its own file; `merge` joins shards.", number
+            )
+        finished = value.get("evalkit") == "end"
+        if not finished:
+            trial = lines.decode(Trial, value, path, number)
+            if trial.case not in order:
+                raise FileError(path, "has a trial of a case that its first line lacks. Delete it.", number)
+            trials[order[trial.case], trial.index] = trial
+    return replace(run, trials=tuple(trials[key] for key in sorted(trials)), finished=finished, path=path)
+
+
+def write_run(run: Run, path: Path) -> Run:
+    """Save a whole run. Saving the same run again changes nothing; another file is never overwritten."""
+    if path.exists() and is_run_file(path) and (_same_bytes(path, run) or _same_content(read_run(path), run)):
+        return replace(run, path=path)
+    with RunWriter.create(run, path) as writer:
+        writer.add_all(run.trials)
+        if run.finished:
+            writer.finish()
+    return replace(run, path=path)
+
+
+def _header(run: Run) -> bytes:
+    return lines.encode(run, tag={"evalkit": "run", "format": FORMAT}, omit={"trials", "finished", "path"})
+
+
+def _same_bytes(path: Path, run: Run) -> bool:
+    """Settles a repeated import without holding a second copy of the run."""
+    wanted = chain([_header(run)], map(lines.encode, run.trials), [_END] * run.finished)
+    with open_bytes(path, limits.RESULTS_BYTES) as file:
+        return all(starmap(eq, zip_longest(file, wanted)))
+
+
+def _same_content(saved: Run, run: Run) -> bool:
+    def by_draw(trials: Iterable[Trial]) -> dict[tuple[str, int], Trial]:
+        return {(trial.case, trial.index): trial for trial in trials}
+
+    return replace(saved, trials=()) == replace(run, trials=()) and by_draw(saved.trials) == by_draw(
+        run.trials
+    )
+
+
+class RunWriter:
+    """Appends trials as they finish. Until `finish`, the file opens as an incomplete run."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+
+    @classmethod
+    def create(cls, run: Run, path: Path) -> Self:
+        """Start a new file with the run's header."""
+        header = _header(run)
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            writer = cls(path.open("xb"))
+        except OSError as error:
+            if path.is_file():
+                raise FileError(path, "already exists. Choose another name, or delete it first.") from None
+            raise FileError(path, f"cannot be written ({error.strerror}). Choose another path.") from None
+        writer._write([header])
+        return writer
+
+    @classmethod
+    def reopen(cls, path: Path) -> Self:
+        return cls(lines.open_to_append(path))
+
+    def add(self, trial: Trial) -> None:
+        self._write([lines.encode(trial)])
+
+    def add_all(self, trials: Iterable[Trial]) -> None:
+        self._write(map(lines.encode, trials))
+
+    def finish(self) -> None:
+        self._write([_END])
+
+    def _write(self, encoded: Iterable[bytes]) -> None:
+        self._file.writelines(encoded)
+        self._file.flush()  # a killed process keeps what the system has been handed
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self._file.close()
+
+
+def save_runs(runs: Sequence[Run], folder: Path) -> list[Run]:
+    """The runs with their paths. One that is there already is left as it is, and nothing is overwritten."""
+    taken: set[str] = set()
+    try:
+        placed = [(run, _place(run, folder, taken)) for run in runs]
+        if new := [(run, path) for run, path in placed if not path.exists()]:
+            _write_together(new, folder)
+    except OSError as error:
+        raise FileError(folder, f"cannot be written ({error.strerror}). Choose another folder.") from None
+    return [replace(run, path=path) for run, path in placed]
+
+
+def _place(run: Run, folder: Path, taken: set[str]) -> Path:
+    """The file that holds this run, or a free one. Where another night has its name, its time joins it."""
+    plain = run_path(folder, run)
+    stamps = (f"{run.time:%Y%m%dT%H%M%S}", f"{run.time:%Y%m%dT%H%M%S.%f}")
+    choices = [plain, *(plain.with_stem(f"{plain.stem}-{stamp}") for stamp in stamps)]
+    for path in choices:
+        if _holds(path, run):
+            return path
+    for path in choices:
+        # Names that differ only in case are one file on macOS and Windows.
+        if not path.exists() and str(path).lower() not in taken:
+            taken.add(str(path).lower())
+            return path
+    raise FileError(choices[-1], "already exists. Choose another folder, or delete it first.")
+
+
+def _holds(path: Path, run: Run) -> bool:
+    if not path.is_file() or not is_run_file(path):
+        return False
+    number, header = next(lines.read_objects(path))
+    saved = lines.decode(Run, {**header, "cases": []}, path, number)
+    if (saved.model, saved.name, saved.time) != (run.model, run.name, run.time):
+        return False
+    try:
+        write_run(run, path)
+    except FileError:
+        problem = "holds a run of the same model, name and time, but with other results."
+        cure = "Delete it to import that run anew, or give this one its own --time or --out."
+        raise FileError(path, f"{problem} {cure}") from None
+    return True
+
+
+def _write_together(placed: list[tuple[Run, Path]], folder: Path) -> None:
+    """Write each file aside and then move them all in, so that a full disk or Ctrl-C leaves none."""
+    wanted = {parent for _, path in placed for parent in path.parents}
+    new_folders = sorted(parent for parent in wanted if not parent.exists())
+    moved = []
+    try:
+        for parent in new_folders:
+            parent.mkdir(exist_ok=True)
+        with TemporaryDirectory(dir=folder, prefix=".importing-") as aside:
+            for number, (run, _) in enumerate(placed):
+                write_run(run, Path(aside, str(number)))
+            for number, (_, path) in enumerate(placed):
+                moved.append(Path(aside, str(number)).rename(path))
+    except BaseException:
+        for path in moved:
+            path.unlink()
+        for parent in reversed(new_folders):
+            with suppress(OSError):
+                parent.rmdir()
+        raise

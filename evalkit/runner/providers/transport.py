@@ -1,0 +1,124 @@
+"""The one HTTP client, behind all three wire formats."""
+
+import asyncio
+import json
+import os
+import ssl
+import urllib.request
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import replace
+
+import aiohttp
+from yarl import URL
+
+from evalkit.core import limits
+from evalkit.core.cases import Case
+from evalkit.core.errors import ProviderError, SetupError
+from evalkit.core.faults import TimedOut, sort_fault
+from evalkit.core.trials import Reply, ToolCall
+from evalkit.runner.providers.endpoint import Endpoint
+from evalkit.runner.providers.wire import NoAnswer
+
+_NO_ANSWER = (NoAnswer, ValueError, LookupError, TypeError, AttributeError, RecursionError)
+
+
+class HttpProvider:
+    def __init__(self, endpoint: Endpoint, session: aiohttp.ClientSession, timeout: float) -> None:
+        self._endpoint, self._session, self._timeout = endpoint, session, timeout
+        self._url = URL(endpoint.url)
+        self._proxy = _proxy_for(self._url)
+
+    async def answer(self, case: Case, index: int) -> Reply:
+        request = self._endpoint.request(case)
+        response, text = await self._post(json.dumps(request.body).encode())
+        if 300 <= response.status < 400:
+            place = response.headers.get("Location", "another address").partition("?")[0]
+            raise SetupError(
+                f"{self._endpoint.address} redirects to {place}, and a key is never sent on. "
+                "Set `base_url` to the final address."
+            )
+        reply = self._read(text) if response.status < 300 else None
+        if reply is None:
+            raise sort_fault(response.status, text, response.headers)
+        calls = (ToolCall(request.names.own(call.tool), call.args, call.malformed) for call in reply.calls)
+        return replace(reply, calls=tuple(calls))
+
+    def _read(self, text: str) -> Reply | None:
+        try:
+            body = json.loads(text)
+            return None if body.get("error") else self._endpoint.wire.read(body)
+        except _NO_ANSWER:
+            return None
+
+    async def _post(self, body: bytes) -> tuple[aiohttp.ClientResponse, str]:
+        try:
+            async with (
+                asyncio.timeout(self._timeout),
+                self._session.post(
+                    self._url, data=body, proxy=self._proxy, allow_redirects=False
+                ) as response,
+            ):
+                return response, await _read_within_limit(response)
+        except TimeoutError:
+            raise TimedOut(f"no answer in {self._timeout:g} s") from None
+        except aiohttp.ClientConnectorCertificateError as error:
+            raise SetupError(
+                f"The certificate of {error.host} is not trusted ({error.certificate_error}). "
+                "Set SSL_CERT_FILE to the file of the authority that signed it."
+            ) from None
+        except aiohttp.ClientHttpProxyError as error:
+            raise sort_fault(error.status, f"the proxy said: {error.message}") from None
+        except (aiohttp.ClientError, OSError) as error:
+            raise ProviderError(f"{type(error).__name__}: {error}") from None
+
+
+@asynccontextmanager
+async def connect(endpoint: Endpoint, timeout: float) -> AsyncIterator[HttpProvider]:
+    """A provider whose connections last for the block. The runner, not the pool, limits concurrency."""
+    trust = _trusted_authorities() if endpoint.url.startswith("https") else True
+    async with aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=0, ssl=trust),
+        headers=endpoint.headers(),
+        timeout=aiohttp.ClientTimeout(),
+        cookie_jar=aiohttp.DummyCookieJar(),
+    ) as session:
+        yield HttpProvider(endpoint, session, timeout)
+
+
+async def _read_within_limit(response: aiohttp.ClientResponse) -> str:
+    body = bytearray()
+    while chunk := await response.content.readany():
+        body += chunk
+        if len(body) > limits.REPLY_BYTES:
+            raise ProviderError(f"the reply is over the limit of {limits.REPLY_BYTES // limits.MB} MB")
+    return body.decode("utf-8-sig", errors="replace")
+
+
+def _proxy_for(url: URL) -> URL | None:
+    """Looked up once: aiohttp's `trust_env` would do it on a thread for each request, and read ~/.netrc."""
+    proxies = urllib.request.getproxies()
+    proxy = proxies.get(url.scheme) or proxies.get("all")
+    if not proxy or urllib.request.proxy_bypass(f"{url.host}:{url.port}"):
+        return None
+    try:
+        address = URL(proxy if "://" in proxy else f"http://{proxy}")
+        if address.scheme in ("http", "https") and address.host:
+            return address
+    except ValueError:
+        pass
+    raise SetupError(
+        f"The proxy in the environment is not an HTTP one. Set {url.scheme.upper()}_PROXY to one."
+    )
+
+
+def _trusted_authorities() -> ssl.SSLContext:
+    """The system's, or those of SSL_CERT_FILE and SSL_CERT_DIR, and any bundle set for requests or curl."""
+    context = ssl.create_default_context()
+    for variable in ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"):
+        if bundle := os.environ.get(variable):
+            try:
+                context.load_verify_locations(bundle)
+            except OSError:
+                raise SetupError(f"{variable} is not a file of certificates. Correct or unset it.") from None
+    return context

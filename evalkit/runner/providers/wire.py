@@ -1,0 +1,115 @@
+"""What the wire formats share: the request before it takes an API's shape, and the reading of replies."""
+
+import json
+import math
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from evalkit.core.cases import Tool, digest
+from evalkit.core.reading import too_deep
+from evalkit.core.trials import Reply, ToolCall
+
+Json = dict[str, Any]
+Stop = Literal["truncated", "refused"]
+
+_LONGEST = 64
+_REFUSED = re.compile(r"[^A-Za-z0-9_-]")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Prompt:
+    """One case as the model sees it. Messages are in the Chat Completions form, and names are as sent."""
+
+    system: str | None
+    messages: list[Json]
+    tools: list[Tool]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Wire:
+    """One API's address and shapes."""
+
+    base_url: str
+    path: str
+    key_variable: str
+    headers: Mapping[str, str]
+    write: Callable[[Prompt], Json]
+    """The request's body, less the model and the sampling settings."""
+    read: Callable[[Json], Reply]
+    """Raises `NoAnswer`, or a lookup or type error, for a body that holds no answer."""
+
+
+class NoAnswer(Exception):
+    """A well-formed body says that the model did not get to answer."""
+
+
+def describe(tool: Tool, schema_key: str) -> Json:
+    """A tool's name, description and schema. The APIs want an object's schema even for no arguments."""
+    described = {"description": tool.description} if tool.description else {}
+    schema = {"type": "object", "properties": {}} | tool.parameters
+    return {"name": tool.name, **described, schema_key: schema}
+
+
+def read_call(name: object, arguments: object) -> ToolCall:
+    """A call whose arguments came as JSON text or as a value. Anything but one object is kept, unrepaired."""
+    if not isinstance(name, str):
+        raise TypeError("a call has no name")
+    if arguments is None or arguments == "":  # how some servers write a call without arguments
+        return ToolCall(name)
+    text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
+    try:
+        args = json.loads(text, parse_constant=_finite, parse_float=_finite)
+    except (ValueError, RecursionError):
+        args = None
+    if not isinstance(args, dict) or too_deep(args):
+        return ToolCall(name, malformed=text)
+    return ToolCall(name, args)
+
+
+def text_of(content: str | list[Json] | None) -> str:
+    """A message's text, which may come in parts among others."""
+    if isinstance(content, str):
+        return content
+    return "".join(part["text"] for part in content or () if part["type"] in ("text", "output_text"))
+
+
+def tokens(usage: Any, *path: str) -> int | None:
+    """A count in a reply's `usage`. Servers leave out any part of it, and that is no fault."""
+    for key in path:
+        usage = usage.get(key) if isinstance(usage, dict) else None
+    return usage if type(usage) is int and usage >= 0 else None
+
+
+def served_model(body: Json) -> str | None:
+    return model if isinstance(model := body.get("model"), str) and model else None
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"{text} is not a JSON number")
+    return number
+
+
+class ToolNames:
+    """`math.gcd` travels as `math_gcd`. A name that is then too long, or taken, ends in a hash."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        unique = set(names)
+        refused = {name for name in unique if len(name) > _LONGEST or _REFUSED.search(name)}
+        self._own = {name: name for name in unique - refused}
+        for name in sorted(refused):
+            sent = _REFUSED.sub("_", name)
+            while len(sent) > _LONGEST or sent in self._own:
+                suffix = f"_{digest([name, sent])}"
+                sent = sent[: _LONGEST - len(suffix)] + suffix
+            self._own[sent] = name
+        self._sent = {own: sent for sent, own in self._own.items()}
+
+    def sent(self, name: str) -> str:
+        return self._sent[name]
+
+    def own(self, sent: str) -> str:
+        """A name that the model made up is left as it is."""
+        return self._own.get(sent, sent)

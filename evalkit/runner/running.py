@@ -1,0 +1,80 @@
+"""Drawing a run: `run`, its dry run, and the Dask executor."""
+
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from contextlib import contextmanager
+
+from evalkit.core.errors import EvalkitError
+from evalkit.core.options import picked
+from evalkit.core.runs import Run
+from evalkit.core.secrets import Scrubber
+from evalkit.results.loading import ConfigSource, StrPath, settle
+from evalkit.runner.connecting import Preview, preview
+from evalkit.runner.drawing import draw_run
+from evalkit.runner.options import RunOptions
+from evalkit.runner.preparing import prepare_run
+
+_CONNECT_SECONDS = 10
+
+
+def run(
+    config: ConfigSource = None,
+    *,
+    filter: str | None = None,
+    seed: str | None = None,
+    outage: float | None = None,
+    out: StrPath | None = None,
+    resume: bool = False,
+    shard: str | tuple[int, int] | None = None,
+    executor: Executor | None = None,
+    progress: bool = True,
+    **settings: object,
+) -> Run:
+    """Put each case to the agent several times, saving every trial as it finishes.
+
+    Args:
+        config: Settings, or a config file's path. By default, `evalkit.toml`.
+        filter: Only the cases of this suite or kind.
+        seed: The run's name, which also seeds the stub. Unique by default.
+        outage: The share of the stub's trials to turn into errors.
+        out: The run file. By default, `runs/MODEL/NAME.jsonl` beside the config.
+        resume: Draw only the unstarted and errored trials of a saved run: the one that `out` or `seed`
+            names, else the model's newest unfinished one.
+        shard: Draw part I of N of the cases, as `"2/3"` or `(2, 3)`.
+        executor: Calls a `python` target, in place of this process's threads.
+        progress: Show progress on standard error.
+        **settings: Keys of the config to replace, such as `model` or `trials`.
+
+    Raises:
+        EvalkitError: The run could not start, or met a fault that no retry cures.
+    """
+    settled = settle(config, **settings)
+    options = picked(RunOptions, locals())
+    return draw_run(prepare_run(settled, options), settled, options)
+
+
+def dry_run(config: ConfigSource, options: RunOptions, **settings: object) -> Preview:
+    """What `run` would send. It needs no key, and sends and writes nothing."""
+    settled = settle(config, **settings)
+    return preview(prepare_run(settled, options, dry=True), settled)
+
+
+@contextmanager
+def scheduler_executor(address: str | None) -> Iterator[Executor | None]:
+    """An executor on the Dask scheduler at this address, for the length of the block. None gives None."""
+    if address is None:
+        yield None
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise EvalkitError("--scheduler needs Dask. Install it: pip install distributed") from None
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        problem = Scrubber(base_url=address).text(f"No Dask scheduler answers at {address} ({error}).")
+        raise EvalkitError(f"{problem} Check the address, as in tcp://HOST:8786.") from None
+    try:
+        yield client.get_executor(pure=False)
+    finally:
+        client.close()

@@ -1,0 +1,89 @@
+"""The check that a reply is JSON which fits a schema. Imported only for a suite that has one."""
+
+import json
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from jsonschema import Draft202012Validator, SchemaError
+from jsonschema.exceptions import best_match
+from jsonschema.protocols import Validator
+from jsonschema.validators import validator_for
+from pydantic_core import from_json
+from referencing import Registry, Resource
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012
+
+from evalkit.core.reading import too_deep
+from evalkit.suite.expectations.examples import schema_example
+from evalkit.suite.expectations.patterns import ExpectError, as_json, shorten, spell_path
+from evalkit.suite.expectations.texts import Fault
+
+
+@dataclass(frozen=True, slots=True)
+class FitsSchema:
+    schema: dict[str, Any]
+    validator: Validator
+
+    def fault(self, text: str) -> Fault | None:
+        try:
+            value = from_json(text.encode(errors="replace"), allow_inf_nan=False)
+        except ValueError as error:
+            return Fault("not JSON", f"{error}, in {shorten(as_json(text))}")
+        if too_deep(value):
+            return Fault("wrong JSON", "nested past the limit")
+        try:
+            worst = best_match(self.validator.iter_errors(value))
+        except RecursionError:
+            raise ExpectError("'expect.schema' refers to itself without end. Correct its '$ref'.") from None
+        if worst is None:
+            return None
+        return Fault(
+            "wrong JSON", f"{spell_path(tuple(worst.absolute_path)) or 'reply'}: {shorten(worst.message)}"
+        )
+
+    def example(self) -> str:
+        return as_json(schema_example(self.schema))
+
+    def __str__(self) -> str:
+        return f"JSON that fits the schema {as_json(self.schema)}"
+
+
+def parse_schema(raw: object) -> FitsSchema:
+    if not isinstance(raw, dict):
+        raise ExpectError('\'expect.schema\' should be a JSON Schema, such as {"type": "object"}.')
+    return _checked(json.dumps(raw))
+
+
+@lru_cache(maxsize=1024)
+def _checked(text: str) -> FitsSchema:
+    """Checking a schema is slow, and the cases of a suite tend to share a few."""
+    schema = json.loads(text)
+    named = isinstance(schema.get("$schema"), str)
+    dialect = validator_for(schema, default=Draft202012Validator) if named else Draft202012Validator
+    try:
+        dialect.check_schema(schema)
+    except SchemaError as error:
+        where = spell_path(("expect", "schema", *error.absolute_path))
+        raise ExpectError(
+            f"'{where}' is not valid JSON Schema: {shorten(error.message)}. Correct it."
+        ) from None
+    # Left to its default registry, jsonschema would download whatever a `$ref` names.
+    registry: Registry[Any] = Registry()
+    resource = Resource.from_contents(schema, default_specification=DRAFT202012)
+    _check_references(resource, registry.resolver_with_root(resource))
+    return FitsSchema(schema, dialect(schema, registry=registry))
+
+
+def _check_references(resource: Resource[Any], resolver: Any) -> None:
+    for key in ("$ref", "$dynamicRef"):
+        if isinstance(resource.contents, dict) and key in resource.contents:
+            try:
+                resolver.lookup(resource.contents[key])
+            except (Unresolvable, ValueError):
+                raise ExpectError(
+                    f"'expect.schema' refers to {shorten(as_json(resource.contents[key]))}, which is not "
+                    "inside it. Nothing is fetched: put that schema under '$defs'."
+                ) from None
+    for part in resource.subresources():
+        _check_references(part, resolver.in_subresource(part))

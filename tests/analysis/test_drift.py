@@ -1,0 +1,92 @@
+from dataclasses import replace
+from datetime import timedelta
+
+import pytest
+
+from evalkit.analysis import drift
+from evalkit.core.errors import EvalkitError
+from evalkit.core.history import Exclusion, History, Restart
+from evalkit.core.runs import Setup
+from tests.builders import FIRST_NIGHT, history_of, run_of, spread
+
+
+def review(*nights, **lines):
+    runs = [run_of(n, day=day) if isinstance(n, dict) else n for day, n in enumerate(nights)]
+    return drift.review(replace(history_of(*runs), **lines), window=30)
+
+
+def suite(refund_passes=40):
+    return spread(refund_passes, cases=8, kind="refund") | spread(150, cases=32, kind="other")
+
+
+def test_an_empty_history_has_nothing_to_show():
+    found = drift.review(History(), window=30)
+    assert (found.model, found.drift, found.regressions, found.events) == (None, None, (), ())
+
+
+def test_a_slide_that_the_gate_passes_every_night_is_flagged():
+    found = review(*(spread(180 - day * 2 // 7) for day in range(28)))
+    assert {night.verdict for night in found.nights} == {"pass"}
+    assert found.drift.flagged
+    assert found.drift.per_week == pytest.approx(-0.01, abs=0.001)
+
+
+def test_hard_cases_that_join_the_suite_are_no_drift_and_no_regression():
+    harder = suite() | spread(5, cases=10, kind="hard")
+    found = review(*[suite()] * 10, *[harder] * 10)
+    assert (found.drift.flagged, found.regressions) == (False, ())
+
+
+def test_a_regression_is_dated_and_shows_what_changed_that_night():
+    runs = [
+        run_of(suite(40 if day < 8 else 20), day=day, setup=Setup(provider="python", system=f"v{day // 8}"))
+        for day in range(12)
+    ]
+    (kind,) = [found for found in review(*runs).regressions if found.scope == "kind"]
+    assert (kind.name, kind.since.run, kind.nights) == ("refund", "day-8", 4)
+    assert (kind.rate_before, kind.rate_after) == pytest.approx((1, 0.5))
+    assert [change.what for change in kind.changes] == ["prompt"]
+
+
+def test_a_restart_accepts_the_fall_before_it():
+    restart = Restart(time=FIRST_NIGHT + timedelta(days=8), model="m1", reason="stricter grading")
+    found = review(*[suite()] * 8, *[suite(20)] * 4, restarts=(restart,))
+    assert (found.regressions, len(found.tracked)) == ((), 4)
+    assert [(event.what, event.night.run) for event in found.events] == [("restart", "day-8")]
+
+
+def test_outages_and_excluded_nights_are_events_and_are_not_tracked():
+    exclusion = Exclusion(time=FIRST_NIGHT, model="m1", run="day-0", reason="bad deploy")
+    found = review({"a": "FF"}, {"a": "PE"}, {"a": "PP"}, exclusions=(exclusion,))
+    assert [night.run for night in found.tracked] == ["day-2"]
+    details = [(event.what, event.detail) for event in found.events]
+    assert details == [("exclusion", "bad deploy"), ("outage", "1 error in 2 trials")]
+
+
+def test_a_new_model_and_a_moved_alias_are_both_snapshot_events():
+    names = [("m1", "s1"), ("m1", "s2"), ("m2", None), ("m1", "s2")]
+    found = review(*(run_of({"a": "P"}, day=d, model=m, served=s) for d, (m, s) in enumerate(names)))
+    assert [event.detail for event in found.events] == ["s1 to s2, both served as m1", "m1 to m2"]
+    assert [night.run for night in found.tracked] == ["day-1", "day-3"]
+
+
+def test_flaky_cases_and_those_that_never_pass_are_named():
+    found = review(*({"good": "PP", "dead": "FF", "flaky": flaky} for flaky in ("PP", "FF", "PF", "PP")))
+    assert [(record.case, record.passes, record.graded) for record in found.flaky] == [("flaky", 5, 8)]
+    assert [record.case for record in found.never_pass] == ["dead"]
+
+
+def test_a_case_that_broke_is_a_regression_and_not_flaky():
+    found = review(*[{"a": "PPPPP", "b": "PPPPP"}] * 8, *[{"a": "PPPPP", "b": "FFFFF"}] * 4)
+    assert ([one.name for one in found.regressions if one.scope == "case"], found.flaky) == (["b"], ())
+
+
+def test_an_outage_does_not_end_a_spell_of_failed_nights():
+    outage = dict.fromkeys(suite(), "EEEEE")
+    (spell,) = review(*[suite()] * 10, suite(10), outage, suite(0), suite()).red_spells
+    assert ([night.run for night in spell.nights], spell.ended_by.run) == (["day-10", "day-12"], "day-13")
+
+
+def test_an_unknown_model_is_refused_with_the_nearest():
+    with pytest.raises(EvalkitError, match="Did you mean 'model-a'"):
+        drift.review(history_of(run_of({"a": "P"}, model="model-a")), window=30, model="model-b")

@@ -1,1 +1,0 @@
-from tests.loopback import provider, server, shop  # noqa: F401

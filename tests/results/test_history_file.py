@@ -1,0 +1,108 @@
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, given, settings, strategies as st
+
+from evalkit.core.errors import FileError
+from evalkit.core.history import Exclusion, Restart
+from evalkit.results import history_file
+from tests.builders import FIRST_NIGHT, steady
+
+NIGHTS = steady({"007": "PPF", "naïve <b>": "PEP"}, 4).nights
+ENTRIES = [
+    *NIGHTS,
+    Restart(time=FIRST_NIGHT, model="m1", reason="new prompt"),
+    Exclusion(time=FIRST_NIGHT, model="m1", run="day-0", reason="bad deploy"),
+]
+reusing_files = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+
+
+@pytest.fixture
+def path(tmp_path):
+    history_file.append(tmp_path / "main.jsonl", ENTRIES)
+    return tmp_path / "main.jsonl"
+
+
+def test_a_history_reads_back_as_written_with_a_version_on_each_line(path):
+    assert history_file.read_history(path) == history_file.assemble(ENTRIES)
+    assert [json.loads(line)["format"] for line in path.read_bytes().splitlines()] == [1] * 6
+
+
+def test_a_history_that_does_not_exist_yet_is_empty(tmp_path):
+    assert history_file.read_history(tmp_path / "none.jsonl").nights == ()
+
+
+@reusing_files
+@given(st.data(), st.sampled_from([b"\n", b"\r\n", b"\n\n"]), st.sampled_from([b"", b"\xef\xbb\xbf"]))
+def test_lines_out_of_order_doubled_or_saved_on_windows_read_the_same(path, data, newline, mark):
+    lines = path.read_bytes().splitlines()
+    merged = data.draw(st.permutations(lines + data.draw(st.lists(st.sampled_from(lines), max_size=4))))
+    path.with_name("merged").write_bytes(mark + newline.join(merged))
+    assert history_file.read_history(path.with_name("merged")) == history_file.read_history(path)
+
+
+def test_a_write_cut_short_anywhere_damages_neither_earlier_lines_nor_the_next(tmp_path):
+    path = tmp_path / "main.jsonl"
+    history_file.append(path, NIGHTS[:1])
+    first = path.read_bytes()
+    history_file.append(path, NIGHTS[1:2])
+    both = path.read_bytes()
+    for size in range(len(first), len(both) - 1):
+        path.write_bytes(both[:size])
+        assert history_file.read_history(path).nights == NIGHTS[:1]
+        history_file.append(path, NIGHTS[1:2])
+        assert path.read_bytes() == both
+
+
+def test_a_last_line_that_lacks_only_its_newline_is_kept(tmp_path):
+    path = tmp_path / "main.jsonl"
+    history_file.append(path, NIGHTS[:1])
+    path.write_bytes(path.read_bytes().rstrip())
+    history_file.append(path, NIGHTS[1:2])
+    assert history_file.read_history(path).nights == NIGHTS[:2]
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        (b"<<<<<<< HEAD", "git conflict marker. Delete the marker lines"),
+        (b'{"evalkit":"night","format":2}', "format 2.*Upgrade evalkit"),
+        (b'{"evalkit":"novelty","format":2}', "format 2.*Upgrade evalkit"),
+        (b'{"evalkit":"night","format":1}', "is damaged"),
+        (b'{"id":"a case"}', "is not a line of an evalkit history"),
+        (b'{"evalkit":"night","for', "not valid JSON"),
+        (b"[" * 100_000, "not valid JSON"),
+        (b"[]", "one JSON object a line"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_a_bad_line_is_named_with_its_cure(path, line, said):
+    first, *rest = path.read_bytes().splitlines()
+    path.write_bytes(b"\n".join([first, line, *rest]))
+    with pytest.raises(FileError, match=f"main.jsonl, line 2: .*{said}"):
+        history_file.read_history(path)
+
+
+@reusing_files
+@given(st.data())
+def test_any_damage_is_read_or_refused_and_never_crashes(path, data):
+    whole = path.read_bytes()
+    at = data.draw(st.integers(0, len(whole)))
+    path.with_name("damaged").write_bytes(whole[:at] + data.draw(st.binary(max_size=4)) + whole[at + 2 :])
+    try:
+        outcome = len(history_file.read_history(path.with_name("damaged")).nights)
+    except FileError as refusal:
+        outcome = refusal.line
+    assert 1 <= outcome <= len(ENTRIES) + 1
+
+
+def test_the_sample_of_format_1_opens_whole(tmp_path):
+    sample = Path(__file__).parent / "samples" / "history-format-1.jsonl"
+    history = history_file.read_history(sample)
+    assert [(night.run, night.verdict) for night in history.nights][-2:] == [
+        ("n4", "fail"),
+        ("n5", "inconclusive"),
+    ]
+    history_file.append(tmp_path / "again", [*history.nights, *history.restarts, *history.exclusions])
+    assert sorted((tmp_path / "again").read_bytes().splitlines()) == sorted(sample.read_bytes().splitlines())
