@@ -17,6 +17,7 @@ from evalkit.suite.cases import Entry, parse_case, parse_tools
 from evalkit.suite.expectations.forms import Expectation, parse_expect
 from evalkit.suite.expectations.patterns import ExpectError
 from evalkit.suite.files import read_csv, read_json
+from evalkit.suite.template import read_template
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +28,8 @@ class Suite:
     system: str | None = None
     """The system prompt's text."""
     tools: tuple[Tool, ...] = ()
+    template: str | None = None
+    """The template's text."""
 
 
 def load_suite(config: Config) -> Suite:
@@ -51,7 +54,8 @@ def load_suite(config: Config) -> Suite:
             unoffered.append((entry, missing, offered))
     if unoffered:
         _report_unoffered(unoffered, config)
-    return Suite(tuple(cases), system or None, tools)
+    template = read_template(config.template, cases) if config.template else None
+    return Suite(tuple(cases), system or None, tools, template)
 
 
 def _entries(path: Path, wrapper: str) -> Iterator[Entry]:
