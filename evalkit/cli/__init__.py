@@ -1,14 +1,14 @@
 """The `evalkit` command. Exits 1 and 2 are verdicts, so every other ending is steered to 3 or 130."""
 
+import ctypes
 import gc
-import io
 import logging
 import os
 import sys
 import threading
 from collections.abc import Sequence
 
-from evalkit.cli.output import LogHandler, say
+from evalkit.cli.output import LogHandler, prepare_streams, say
 from evalkit.core.errors import EvalkitError
 
 COULD_NOT = 3
@@ -18,8 +18,8 @@ EXIT_WAIT_SECONDS = 3
 
 def main() -> int:
     """The entry point of the process."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)  # no encoding costs a verdict
+    _end_with(COULD_NOT)
+    prepare_streams()
     gc.set_threshold(50_000)  # modules and records live to the end, so frequent collections find nothing
     code = execute(sys.argv[1:])
     gc.freeze()  # nor would the last one
@@ -27,7 +27,18 @@ def main() -> int:
     deadline = threading.Timer(EXIT_WAIT_SECONDS, os._exit, [code])
     deadline.daemon = True
     deadline.start()
+    _end_with(code)
     return code
+
+
+def _end_with(code: int) -> None:
+    """Make this the process's exit code, whoever calls C's `exit`. The newest call wins.
+
+    numpy's BLAS calls `exit(1)` when memory runs out, which would read as a failed verdict.
+    """
+    if os.name == "posix":
+        libc = ctypes.CDLL(None)
+        libc["__cxa_atexit"](libc["_exit"], ctypes.c_void_p(code), None)
 
 
 def execute(args: Sequence[str]) -> int:
@@ -43,6 +54,8 @@ def execute(args: Sequence[str]) -> int:
         return INTERRUPTED
     except EvalkitError as error:
         say(f"error: {error}", to_stderr=True)
+    except MemoryError:
+        say("error: memory ran out. Give this job more, or split its input.", to_stderr=True)
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
         say(

@@ -61,9 +61,9 @@ def _app(names: list[str]) -> typer.Typer:
 
 def _print_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
+        from evalkit.core.bundled import version
 
-        say(f"evalkit {version('evalkit-ci')}")
+        say(f"evalkit {version()}")
         raise typer.Exit
 
 

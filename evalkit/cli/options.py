@@ -27,14 +27,15 @@ Json = Annotated[bool, typer.Option("--json", help=_JSON_HELP)]
 class Outputs:
     report: Path | None = option("FILE", "Also write the HTML report here.", Path)
     notebook: Path | None = option("FILE", "Render your own copy of the notebook.", Path)
+    param: list[str] | None = option("NAME=VALUE", "Set a parameter of that notebook, as text.", list[str])
     markdown: Path | None = option("FILE", "Write a summary for a pull request comment.", Path)
     junit: Path | None = option("FILE", "Write JUnit XML for a test dashboard.", Path)
     csv: Path | None = option("FILE", "Write each case's result as CSV.", Path)
     json: bool = switch(_JSON_HELP)
 
     def check_notebook(self) -> None:
-        if self.notebook and not self.report:
-            raise EvalkitError("--notebook chooses the notebook of a report. Add --report FILE.")
+        if (self.notebook or self.param) and not self.report:
+            raise EvalkitError("--notebook and --param shape a report. Add --report FILE.")
 
 
 def with_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -49,6 +50,7 @@ def with_options(command: Callable[..., None]) -> Callable[..., None]:
         if not (isinstance(group, type) and is_dataclass(group)):
             parameters.append(parameter.replace(kind=parameter.KEYWORD_ONLY))
             continue
+        wanted += ["param"] * ("notebook" in wanted)
         flags = [one for one in flags_of(group) if not wanted or one[0] in wanted]
         groups[name] = group, [field for field, _, _ in flags]
         for field, spelling, flag in flags:

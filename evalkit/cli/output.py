@@ -1,13 +1,31 @@
 """The only ways that a command prints, so that users' and models' text is always made inert."""
 
+import io
 import json
 import logging
 import os
 import re
 import sys
+from contextlib import suppress
 from typing import Any, TextIO
 
 from evalkit.core.plaintext import inert
+
+
+def prepare_streams() -> None:
+    """No encoding may cost a verdict, and nor may a standard error that is full or closed."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
+    # With none, the null device also takes its descriptor, which a run file would otherwise get.
+    raw = _Lossy(sys.stderr.fileno(), "w", closefd=False) if sys.stderr else _Lossy(os.devnull, "w")
+    sys.stderr = io.TextIOWrapper(raw, errors="backslashreplace", write_through=True)
+
+
+class _Lossy(io.FileIO):
+    def write(self, data: Any, /) -> int:
+        with suppress(OSError):
+            return super().write(data)
+        return len(data)
 
 
 def say(text: str = "", *, to_stderr: bool = False) -> None:
@@ -31,6 +49,8 @@ class LogHandler(logging.Handler):
 def _print(text: str, stream: TextIO) -> None:
     try:
         print(text, file=stream, flush=True)
-    except BrokenPipeError:
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())  # or the last flush fails too
         # A reader such as `head` has left. The work and its exit code still matter.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        if not isinstance(error, BrokenPipeError):
+            raise

@@ -1,12 +1,20 @@
-"""Finds the notebooks and the example project: inside the package in a wheel, beside it in a checkout."""
+"""This copy's version, notebooks and example: inside the package in a wheel, beside it in a checkout."""
 
+from functools import cache
 from pathlib import Path
 
 _PACKAGE = Path(__file__).parent.parent
 
 
+@cache
+def version() -> str:
+    from importlib import metadata  # slow to import
+
+    return metadata.version("evalkit-ci")
+
+
 def notebook(name: str) -> Path:
-    """The shipped notebook `run`, `compare`, `history` or `explore`."""
+    """The shipped notebook of this name, such as `run`."""
     return _packaged_or(_PACKAGE.parent / "notebooks", "_notebooks") / f"{name}.ipynb"
 
 

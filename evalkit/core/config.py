@@ -138,6 +138,7 @@ class Config(BaseModel):
             changed = self.model_validate({**dict(self), **given})
         except ValidationError as error:
             raise EvalkitError(describe_invalid(error, Config.model_fields)) from None
+        changed = self.model_construct(self.model_fields_set | given.keys(), **dict(changed))
         changed._files = self._files
         return changed
 

@@ -27,8 +27,9 @@ def count(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
-def percent(rate: float | None) -> str:
-    return "no rate" if rate is None else f"{rate:.1%}"
+def percent(rate: float | None, digits: int = 1) -> str:
+    """Halves round up, however the floats were summed, so that one rate has one spelling."""
+    return "no rate" if rate is None else f"{rate + 1e-9:.{digits}%}"
 
 
 def listing(names: Sequence[str], most: int = 8) -> str:

@@ -100,3 +100,24 @@ def test_a_reader_that_leaves_early_does_not_change_the_exit_code(recorded):
     with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == (b"", 0)
+
+
+@pytest.mark.parametrize("redirection", ["2>&-", "2>/dev/full"])
+@pytest.mark.parametrize(("command", "code"), [("run", 0), ("gate missing.jsonl", 3)])
+def test_a_standard_error_that_is_closed_or_full_changes_no_exit_code(project, redirection, command, code):
+    script = f'"$0" -m evalkit {command} {redirection}'
+    assert subprocess.run(["sh", "-c", script, sys.executable], capture_output=True).returncode == code
+
+
+def test_a_verdict_that_cannot_be_printed_is_no_verdict(recorded):
+    script = '"$0" -m evalkit gate pr.jsonl >/dev/full'
+    assert subprocess.run(["sh", "-c", script, sys.executable], capture_output=True).returncode == 3
+
+
+@pytest.mark.parametrize("code", [0, 1])
+def test_a_library_that_ends_the_process_gives_no_verdict(project, code):
+    Path("agent.py").write_text(f"import ctypes\ndef answer(case):\n    ctypes.CDLL(None).exit({code})\n")
+    Path("evalkit.toml").write_text(
+        'provider = "python"\ntarget = "agent:answer"\nmodel = "m"\nconcurrency = 1\n'
+    )
+    assert subprocess.run([sys.executable, "-m", "evalkit", "check"], capture_output=True).returncode == 3

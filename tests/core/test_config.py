@@ -70,3 +70,56 @@ def test_a_flag_replaces_a_key_and_is_checked_like_one(folder):
     assert (changed.floor, changed.trials, changed.file) == (0, 7, config.file)
     with pytest.raises(EvalkitError, match="fraction from 0 to 1"):
         config.with_settings(floor=75)
+
+
+def test_a_config_extends_another_whose_paths_stay_its_own(folder):
+    Path("shared.toml").write_text(
+        'model = "m"\nsystem = "prompt.md"\ntrials = 9\n'
+        "[params]\na = 1\nb = 1\n[scores.tone]\nrange = [1, 5]\n"
+    )
+    Path("refunds").mkdir()
+    Path("refunds/evalkit.toml").write_text('extends = "../shared.toml"\ntrials = 2\n[params]\nb = 2\n')
+    config = load_config("refunds/evalkit.toml")
+    assert (config.model, config.trials, config.params) == ("m", 2, {"a": 1, "b": 2})
+    assert config.scores["tone"].range == (1, 5)
+    assert config.system.resolve() == folder / "prompt.md"
+    assert config.history == Path("refunds/history/main.jsonl")
+    assert [one.resolve() for one in config.folders] == [folder / "refunds", folder]
+
+
+@pytest.mark.parametrize(("parent", "said"), [("a.toml", "circle"), ("gone.toml", "no file")])
+def test_a_broken_extends_is_refused(folder, parent, said):
+    Path("a.toml").write_text('extends = "b.toml"')
+    Path("b.toml").write_text(f'extends = "{parent}"')
+    with pytest.raises(FileError, match=f"b.toml.*{said}"):
+        load_config("a.toml")
+
+
+def test_flags_add_to_the_scores_and_budgets(folder):
+    Path("evalkit.toml").write_text(
+        '[scores.harm]\nrange = [0, 1]\nbetter = "lower"\n[budgets]\ncost = 0.25\n'
+    )
+    config = load_config().with_settings(scores=["harm=0..10", "tone=-1..1.5"], budgets=["latency=0.5"])
+    assert [(s.range, s.better) for s in config.scores.values()] == [
+        ((0, 10), "lower"),
+        ((-1, 1.5), "higher"),
+    ]
+    assert config.budgets == {"cost": 0.25, "latency": 0.5}
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("[scores.tone]\nrange = [5, 1]", "lowest value"),
+        ("[scores.tone]\nrange = [1, 5]\nflor = 2", "unknown key 'scores.tone.flor'"),
+        ("[budgets]\nmoney = 0.2", "output_tokens"),
+        ('[judge]\nmodel = "m"', "'judge.provider' is missing"),
+        ('headers = "Bearer hunter2"', "'headers' is wrong"),
+        ('[judge]\nprovider = "stub"\nmodel = "m"\napi_key = "hunter2"', "unknown key"),
+    ],
+)
+def test_a_mistake_in_a_table_is_named_and_no_key_is_repeated(folder, text, said):
+    Path("evalkit.toml").write_text(text)
+    with pytest.raises(FileError, match=said) as refusal:
+        load_config()
+    assert "hunter2" not in str(refusal.value)
