@@ -72,6 +72,8 @@ class Finding:
     unseen_drop: float | None
     """On a pass: the smallest drop in the rate that would have been caught four times in five."""
     budget_spent: bool
+    weights: tuple[float, ...] = ()
+    """For each of the run's cases: the log likelihood ratio of its having dropped."""
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

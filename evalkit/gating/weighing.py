@@ -54,4 +54,5 @@ class Scales:
             unseen_drop=self._reference.unseen_drop(graded) if passed else None,
             # `check` only stops short of the draws that the evidence asks for when its budget is spent.
             budget_spent=passed and run.adaptive and bool(self.next_draws(run, len(run.trials))),
+            weights=evidence.weights,
         )

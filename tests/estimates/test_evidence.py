@@ -113,3 +113,28 @@ def test_a_case_that_a_fix_clearly_leaves_broken_is_still_named():
     fixed[3] = 0
     inherited = reference.weigh(fixed, trials, sequential=False).inherited
     assert (inherited.cases, inherited.since) == ((3,), 8)
+
+
+def test_cases_that_broke_and_were_mended_on_different_nights_are_each_read_at_their_latest_rate():
+    unchanged_fails = relapse_fails = 0
+    for seed in range(20):
+        suite = simulate("settled", seed, cases=40, nights=10)
+        *broken, mended = np.argsort(-suite.rates[-1])[:4]
+        for case, night in zip(broken, (3, 7, 9), strict=True):
+            suite.rates[night:, case] = 0.02
+        suite.rates[:6, mended] = 0.02
+        reference = Reference(*suite.history())
+        unchanged_fails += play_sequential(reference, suite.draw).regressed
+        suite.rates[-1, mended] = 0.02
+        relapse_fails += play_sequential(reference, suite.draw).regressed
+    assert unchanged_fails <= 1
+    assert relapse_fails >= 18
+
+
+def test_two_misses_by_a_case_that_never_missed_weigh_more_than_three_by_a_coin_toss():
+    past = np.tile([5, 5, 5, 2, 0], (10, 1))
+    past[::2, 3] = 3
+    trials = np.tile([5, 5, 5, 5, 0], (10, 1))
+    evidence = Reference(past, trials, [""] * 5).weigh([1, 3, 3, 0, 0], [3] * 5, sequential=False)
+    steady, unharmed, _, coin_toss, new = evidence.weights
+    assert steady > coin_toss > new == 0 > unharmed

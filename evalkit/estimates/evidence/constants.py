@@ -33,8 +33,6 @@ POPULATION_CONCENTRATIONS = (0.25, 0.5, 1, 2, 4, 10, 30, 90)
 VAGUE_BETA = (0.4, 0.2)
 # [prior] The share of cases that come from B, however alike the others are.
 OUTLIER_SHARE = 0.03
-# [prior] The fitted beta counts as this many cases beside the suite's own: a large suite speaks for itself.
-POPULATION_WEIGHT = 60
 
 # (3) Switching cases, which were broken or mended on main by themselves.
 
@@ -55,10 +53,10 @@ RETENTION_WEIGHTS = {
 }
 # [prior] The weights of the shapes: scattered cases, one kind, or every case.
 SHAPE_WEIGHTS = {"cases": 0.35, "kind": 0.35, "diffuse": 0.3}
-# [prior] A scattered drop affects each case independently: this many on average, or one of these shares.
+# [prior] A scattered drop affects each case independently: this many on average, or this share.
 FEW_CASES = 0.5
-SCATTERED_SHARES = (0.06, 0.25)
-SCATTERED_WEIGHTS = np.array([0.6, 0.25, 0.15])
+SCATTERED_SHARE = 0.08
+SCATTERED_WEIGHTS = np.array([0.6, 0.4])
 
 # (5) Change points in the history.
 
@@ -78,7 +76,6 @@ MIN_POSTERIOR = 0.002
 FLAKIER_SHARE = 0.22
 FLAKIER_DIPS = np.array([1.0, 1.5, 2.4])
 FLAKIER_WEIGHTS = np.array([0.7, 0.22, 0.08])
-FLAKIER_SD = 0.1
 # [numerical] The values of −u that are summed over. Log likelihoods are smooth in u, so they are worked out
 # at the knots and interpolated.
 DIPS = np.r_[np.arange(0, 1, 0.04), np.arange(1, 3.01, 0.125)]

@@ -25,7 +25,7 @@ class DropPrior:
     def __init__(self, kinds: Sequence[str], by_shape: Mapping[Shape, Floats] | None = None) -> None:
         by_shape = by_shape or BY_SHAPE
         self.cases = len(kinds)
-        self._shares = np.array([c.FEW_CASES / max(self.cases, 1), *c.SCATTERED_SHARES])
+        self._shares = np.array([c.FEW_CASES / max(self.cases, 1), c.SCATTERED_SHARE])
         members = defaultdict(list)
         for case, kind in enumerate(kinds):
             members[kind].append(case)

@@ -62,17 +62,10 @@ def fit_night_effects(passes: Ints, trials: Ints) -> NightEffects:
 
 def _estimate_each_night(passes: Ints, trials: Ints) -> tuple[Floats, Floats]:
     """Each night's u and its precision, by one Newton step from the cases' pooled rates."""
-    totals = np.maximum(trials.sum(axis=0), 1)
-    rates = passes.sum(axis=0) / totals
-    variance = trials * rates * (1 - rates)
-    information = variance.sum(axis=1) + 1e-9
-    residuals = passes - trials * rates
-    estimates = residuals.sum(axis=1) / information
-    # Case effects make a night's total noisier than sampling alone would.
-    observed = ((residuals - variance * estimates[:, None]) ** 2).sum()
-    expected = (variance * (1 - (trials - 1) / totals) * (1 - variance / information[:, None])).sum()
-    overdispersion = max(1, observed / (expected + 1e-9))
-    return np.clip(estimates, -c.MAX_NIGHT_EFFECT, c.MAX_NIGHT_EFFECT), information / overdispersion
+    rates = passes.sum(axis=0) / np.maximum(trials.sum(axis=0), 1)
+    information = (trials * rates * (1 - rates)).sum(axis=1) + 1e-9
+    estimates = (passes - trials * rates).sum(axis=1) / information
+    return np.clip(estimates, -c.MAX_NIGHT_EFFECT, c.MAX_NIGHT_EFFECT), information
 
 
 class Likelihood:
@@ -116,11 +109,7 @@ def fit_case_rates(history: Likelihood, without_drop: Likelihood | None = None) 
     table = np.log(history.table(case_kernel))
     logs = np.asarray(sum(table[night] for night in history.rows))
     top = logs.max(axis=1)
-    likelihood = np.exp(logs - top[:, None])
-    first_pass = normalised(likelihood * population)
-    # Each case's prior leaves that case out, so that its own nights count once.
-    prior = normalised(c.POPULATION_WEIGHT * population + first_pass.sum(axis=0) - first_pass)
-    joint = likelihood * prior
+    joint = np.exp(logs - top[:, None]) * population
     log_odds = log_switching - top - np.log(joint.sum(axis=1))
     return CaseRates(case_kernel, normalised(joint), switching, midway, log_odds)
 

@@ -26,6 +26,8 @@ class Evidence:
     carriers: tuple[int, ...]
     """The cases that carry the evidence, strongest first; empty on a pass."""
     inherited: Inherited | None
+    weights: tuple[float, ...] = ()
+    """For each case, the log likelihood ratio of its being affected to its being spared; 0 with no counts."""
 
 
 class Reference:
@@ -73,13 +75,22 @@ class Reference:
         threshold = c.SEQUENTIAL_THRESHOLD if sequential else c.FIXED_THRESHOLD
         run = self._known_counts(passes, trials)
         if not run[1].any():
-            return Evidence(1.0, threshold, False, "diffuse", None, (), None)
+            return Evidence(1.0, threshold, False, "diffuse", None, (), None, (0.0,) * self.cases)
         factor = BayesFactor(self._prior, *run)
         ratio = self._discounted(factor, sequential=sequential)
         regressed = ratio >= threshold
         shape, kind = self._likeliest_shape(factor)
-        carriers = self._carriers(factor, shape, *run) if regressed else ()
-        return Evidence(ratio, threshold, regressed, shape, kind, carriers, self._inherited(factor, run))
+        affected, weights = np.zeros((2, self.cases))
+        affected[self._known], weights[self._known] = factor.by_case()
+        carriers: tuple[int, ...] = ()
+        if regressed:
+            likely = (affected >= min(0.5, affected.max() / 2)) | (shape == "diffuse")
+            rows = self._below_expected(factor, *run)
+            carriers = tuple(sorted(rows[likely[rows]].tolist(), key=lambda case: -weights[case]))
+        inherited = self._inherited(factor, run)
+        return Evidence(
+            ratio, threshold, regressed, shape, kind, carriers, inherited, tuple(weights.tolist())
+        )
 
     def next_draws(self, passes: ArrayLike, trials: ArrayLike, *, budget: int, drawable: ArrayLike) -> Ints:
         """Further trials for each case, at most `budget` in all and only where `drawable`. Zeros: stop."""
@@ -119,20 +130,17 @@ class Reference:
         return factor.value * (1 - (1 - w) * factor.broad_share)
 
     def _likeliest_shape(self, factor: BayesFactor) -> tuple[Shape, str | None]:
-        by_group = factor.h1.with_drop.sum(axis=(0, 1, 2))
-        by_group[-1] += factor.h1.dip_only.sum()
+        by_group = factor.dropped.sum(axis=(0, 1, 2))
+        by_group[-1] += factor.flakier.sum()
         return self._drops.likeliest(by_group)
 
-    def _carriers(self, factor: BayesFactor, shape: Shape, passes: Ints, trials: Ints) -> tuple[int, ...]:
-        affected, strength = factor.by_case()
-        likely = (affected >= min(0.5, affected.max() / 2)) | (shape == "diffuse")
-        expected = self._hypotheses[int(factor.h0.by_hypothesis.argmax())].predictive @ RATES
-        carriers = np.flatnonzero(likely & (passes < expected * trials))
-        return tuple(self._known[carriers[np.argsort(-strength[carriers], kind="stable")]].tolist())
+    def _below_expected(self, factor: BayesFactor, passes: Ints, trials: Ints) -> Ints:
+        expected = self._hypotheses[int(factor.by_hypothesis(worse=False).argmax())].predictive @ RATES
+        return np.asarray(self._known[passes < expected * trials])
 
     def _inherited(self, factor: BayesFactor, run: tuple[Ints, Ints]) -> Inherited | None:
-        posterior = factor.h1 if factor.value >= c.FIXED_THRESHOLD else factor.h0
-        found = find_inherited(self._hypotheses, posterior.by_hypothesis, self._history, run)
+        posterior = factor.by_hypothesis(worse=factor.value >= c.FIXED_THRESHOLD)
+        found = find_inherited(self._hypotheses, posterior, self._history, run)
         if found is None:
             return None
         return Inherited(tuple(self._known[list(found.cases)].tolist()), found.kind, found.since)
