@@ -1,0 +1,65 @@
+"""The score test's constants. Scores are scaled to 0..1. Those marked (sim) were set by simulation."""
+
+import numpy as np
+
+# The mean Bayes factor over the declared scores at which a run fails (sim). Looking after every round
+# gives chance more tries, so it needs the higher bar.
+FIXED_THRESHOLD = 8.0
+SEQUENTIAL_THRESHOLD = 60.0
+# Past a trillion to one, more digits tell a reader nothing.
+LARGEST_BAYES_FACTOR = 1e12
+
+# A trial is low when it is this far under its case's mean: any lapse, half a step of a 1 to 5 rating,
+# and more than a whole step.
+MARGINS = (0.02, 0.12, 0.3)
+# The prior weights of the test on low trials at each margin, and then of the test on means (sim).
+WEIGHTS = (0.28, 0.21, 0.21, 0.3)
+
+# How far a case's variance is pulled towards the suite's, so that a case with no lapse yet may have one (sim).
+VARIANCE_SHRINKAGE = 0.25
+# The least standard deviation of a trial, so that a score that never varied may still move by a rounding.
+LEAST_DEVIATION = 0.01
+# The correlation of a case's trials within a night, where the history has too few repeats to measure it.
+PRIOR_CORRELATION = 0.15
+# The estimate of the nightly swing that ignores steps is the noisier one. It rules only when this much lower.
+PEAK_ALLOWANCE = 2.0
+# A night counts as at most this many trials of a case, over the correlation (sim).
+MOST_CORRELATED_TRIALS = 1.2
+# The standard deviation of a whole night's shift, in standard deviations of a trial, and its prior (sim).
+NIGHT_SPREADS = np.array([0.03, 0.06, 0.12, 0.25, 0.5, 1.0, 2.0, 4.0])
+NIGHT_SPREAD_PRIOR = np.array([0.25, 0.35, 0.25, 0.08, 0.04, 0.02, 0.007, 0.003])
+# Nights are calm up to this spread. Beyond it, a fall is measured by the spread and not by a trial's deviation.
+CALM_SPREAD = 0.12
+# The share of their Bayes factor that the tests on low trials keep where nights are not calm (sim).
+RESTLESS_TRUST = 0.1
+# The size of a fall, in standard deviations of a trial, and its prior in all cases and in one kind.
+FALL_SIZES = np.array([0.2, 0.3, 0.45, 0.7, 1.0, 1.5, 2.3, 3.5, 6, 10, 20, 50])
+FALL_PRIOR_ALL = np.array([3, 4, 3, 2, 1, 0.5, 0.3, 0.2, 0.1, 0.1, 0.1, 0.1])
+FALL_PRIOR_KIND = np.array([0, 0, 2, 4, 3, 2, 1, 0.5, 0.3, 0.2, 0.2, 0.2])
+# The prior share of falls that touch all cases and not one kind.
+ALL_CASES_SHARE = 0.5
+# The prior odds of a change point on the newest night. One that is n nights old has 1/n of these.
+CHANGE_POINT_ODDS = 0.05
+# A fall on main is named only at this posterior probability, so that a sound history is hardly ever accused.
+SURE = 0.98
+# Where a few cases fell, those at least this share as far down as the worst are named with it.
+NEAR_WORST = 0.6
+
+# Further trials are drawn while the mean Bayes factor lies between this and the threshold (sim).
+DOUBT = 0.4
+# A round gives a suspect half as many trials as it has had, or this many.
+LEAST_DRAWS = 2
+# Past this many trials, a case's score in the run is known about as well as its usual score.
+MOST_TRIALS = 24
+
+# Paired runs fail at this mean wealth, which by Ville's inequality at most 1 unchanged run in 100 reaches.
+PAIRED_THRESHOLD = 100.0
+# Pairs that agree leave the wealth near 1, so doubt begins above that (sim).
+PAIRED_DOUBT = 1.2
+# A bet on a pair stakes one of these shares of the wealth, with these priors for all cases, a kind and a case.
+STAKES = np.array([0.12, 0.25, 0.45, 0.7, 0.95])
+STAKE_PRIORS = np.array([[2, 4, 3, 2, 1], [0, 1, 3, 4, 2], [0, 0, 0, 1, 3]])
+# It pays in full on a difference well over one of these: any difference at all, or over a step of a rating.
+PAYOFF_SCALES = np.array([0.01, 0.25])
+# A scattered fall hits about one case, or this share of the suite.
+SCATTERED_SHARE = 0.06
