@@ -1,8 +1,9 @@
 """Numbers that a trial carries beside its outcome: scores, which a grader gives, and costs."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
-from math import isfinite
+from math import ceil, floor, isfinite
 from typing import Literal, get_args
 
 from pydantic import ConfigDict, with_config
@@ -12,6 +13,7 @@ from evalkit.core.plaintext import one_line
 
 CostName = Literal["cost", "latency", "input_tokens", "output_tokens"]
 COSTS: tuple[CostName, ...] = get_args(CostName)
+COMMON_RANGES = ((0.0, 1.0), (1.0, 5.0), (0.0, 5.0), (0.0, 10.0), (0.0, 100.0), (-1.0, 1.0))
 
 
 @with_config(ConfigDict(extra="forbid"))
@@ -34,6 +36,26 @@ class Score:
     def admits(self, value: float) -> bool:
         """A value off the range is missing evidence."""
         return self.range[0] <= value <= self.range[1]
+
+    @property
+    def best(self) -> float:
+        return self.range[self.better == "higher"]
+
+    @property
+    def worst(self) -> float:
+        return self.range[self.better == "lower"]
+
+    def misses_floor(self, mean: float) -> bool:
+        """A mean that equals the floor meets it, however the floats were summed."""
+        return self.floor is not None and (self.floor - mean) / (self.best - self.worst) > 1e-9
+
+
+def likely_score(values: Iterable[float]) -> Score:
+    """A declaration for an undeclared score: the first common range that holds its values."""
+    seen = {min(max(value, -1e300), 1e300) for value in values}
+    low, high = min(seen, default=0), max(seen, default=0)
+    own = (float(min(floor(low), 0)), float(max(ceil(high), 1)))
+    return Score(range=next((ends for ends in COMMON_RANGES if ends[0] <= low and high <= ends[1]), own))
 
 
 def parse_score(text: str) -> tuple[str, Score]:

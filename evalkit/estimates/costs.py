@@ -1,24 +1,27 @@
-"""How a run's cost, tokens or latency compare with past runs of the same cases."""
+"""How a run's cost, tokens or latency compare with past runs of the same cases.
 
+Every verdict reads this, so it is plain Python: loading numpy would take longer than the band does.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
-
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
-from scipy import stats
-
-Floats = NDArray[np.float64]
+from math import exp, fsum, log, sqrt
+from statistics import NormalDist, fmean
 
 # A rise is clear when an unchanged run would show one as large less often than this.
 ALPHA = 0.005
-# A smaller rise is never called clear: it is true, perhaps, but no news.
+# A smaller rise is never called clear: it may be true, but it is no news.
 LEAST_RISE = 0.02
-# Standard deviations of the logarithm of a night's total. The prior is flat over these, and fades past the
-# spread that public nightly runs of unchanged agents reach: 15% for tokens and 25% for latency.
-NIGHT_SPREADS = np.geomspace(0.003, 3, 40)
-TOKEN_SPREAD = 0.15
-LATENCY_SPREAD = 0.25
-# Latency is never steadier than this, however calm a few nights look.
-LEAST_LATENCY_SPREAD = 0.03
+# Nor is a rise in latency of fewer seconds, which a busy machine gives an agent that answers at once.
+LEAST_SECONDS = 0.01
+# The standard deviation of the logarithm of a night's total. Its prior is flat in the logarithm from a least
+# value, and fades past the most that public nightly runs of unchanged agents show.
+NIGHT_SPREADS = [0.003 * 1.2**step for step in range(40)]
+TOKEN_SPREADS = (0.003, 0.15)
+LATENCY_SPREADS = (0.04, 0.25)
+
+Column = Sequence[float | None]
+"""Each case's mean for a trial, or None where it was not measured."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +31,7 @@ class CostChange:
     mean: float
     baseline_mean: float
     cases: int
+    nights: int
     clear_rise: bool
     """Whether the run is higher than sampling and the nights' own noise explain."""
     since: int | None = None
@@ -35,80 +39,87 @@ class CostChange:
 
 
 def compare_costs(
-    nights: ArrayLike, run: ArrayLike, *, is_latency: bool = False, shared_minutes: bool = False
+    nights: Sequence[Column], run: Column, *, is_latency: bool = False, shared_minutes: bool = False
 ) -> CostChange | None:
     """Compare a run with its baseline; None where they measured no case in common.
 
     Args:
-        nights: Nights × cases, oldest first: the case's mean for a trial, or NaN.
-        run: The same for the run.
+        nights: Oldest first.
+        run: In the same rows.
         is_latency: Latency moves more from night to night than tokens do.
         shared_minutes: The baseline is one run, drawn beside this one, so no night's noise parts them.
     """
-    table = np.vstack([np.asarray(nights, dtype=float), np.asarray(run, dtype=float)])
-    table = table[:, ~np.isnan(table[-1]) & ~np.isnan(table[:-1]).all(axis=0)]
-    if not table.size:
+    usual = {}
+    for row, past in enumerate(zip(*nights, strict=True)):
+        if run[row] is not None and (known := [value for value in past if value is not None]):
+            usual[row] = fsum(known) / len(known)
+    if not usual:
         return None
-    measured = np.flatnonzero(~np.isnan(table).all(axis=1))
-    table = table[measured]
-    noise = _Noise(is_latency, shared_minutes)
-    mean, usual = float(table[-1].mean()), float(np.nanmean(table[:-1], axis=0).mean())
-    # A lasting rise on main is no noise. Find the night that it began, and read the run against both sides.
-    rises = [night for night in range(2, len(table) - 1) if noise.all_rose(table[:night], table[night:-1])]
-    if not rises:
-        return CostChange(mean, usual, table.shape[1], noise.rose(table[:-1], table[-1]))
-    start = rises[0]
-    if noise.rose(table[:-1], table[-1], step=start):
-        return CostChange(mean, usual, table.shape[1], True)
-    still_up = noise.rose(table[:start], table[-1])
-    return CostChange(mean, usual, table.shape[1], still_up, int(measured[start]) if still_up else None)
+    mean, baseline_mean = fmean(run[row] or 0 for row in usual), fmean(usual.values())
+    levels = {
+        index: level for index, night in enumerate(nights) if (level := _level(night, usual)) is not None
+    }
+    clear, since = False, None
+    if mean - baseline_mean > max(LEAST_RISE * baseline_mean, LEAST_SECONDS * is_latency):
+        # The ratio estimator's variance, so that one runaway case is not taken for a rise in all.
+        rise, freedom = mean / (baseline_mean or mean), max(len(usual) - 1, 1)
+        misfit = fsum((((run[row] or 0) - rise * own) / mean) ** 2 for row, own in usual.items())
+        sampling = misfit / len(usual) / freedom
+        if not baseline_mean:
+            clear = True
+        elif shared_minutes:
+            from scipy.special import stdtr
+
+            clear = len(usual) > 1 and bool(stdtr(freedom, -log(rise) / sqrt(sampling + 1e-12)) < ALPHA)
+        else:
+            spreads = LATENCY_SPREADS if is_latency else TOKEN_SPREADS
+            clear, start = _Nights(spreads, sampling).judge([*levels.values()], log(rise))
+            since = None if start is None else [*levels][start]
+    measured = sum(any(night[row] is not None for row in usual) for night in nights)
+    return CostChange(mean, baseline_mean, len(usual), measured, clear, since)
+
+
+def _level(night: Column, usual: dict[int, float]) -> float | None:
+    """The logarithm of a night's total, over what the cases that it measured usually cost."""
+    total = expected = 0.0
+    for row, own in usual.items():
+        if (value := night[row]) is not None:
+            total, expected = total + value, expected + own
+    return log(total / expected) if total > 0 and expected > 0 else None
 
 
 @dataclass(frozen=True, slots=True)
-class _Noise:
-    """A normal model of the logarithm of each night's total, with an unknown spread."""
+class _Nights:
+    """A normal model of the nights' levels, with an unknown spread."""
 
-    is_latency: bool
-    shared_minutes: bool
+    spreads: tuple[float, float]
+    sampling: float
+    """The variance that the run's own cases give its level."""
 
-    def all_rose(self, before: Floats, after: Floats) -> bool:
-        return all(self.rose(before, night) for night in after)
+    def judge(self, levels: list[float], run: float) -> tuple[bool, int | None]:
+        """Whether the run rose and, if only as far as main already had, the night on which that began."""
+        # A lasting rise on main is no noise, and must neither hide a further rise nor be blamed on the run.
+        for start in range(2, len(levels)):
+            before, after = levels[:start], levels[start:]
+            if self._is_above(min(after), before):
+                if self._is_above(run, after, before):
+                    return True, None
+                return (True, start) if self._is_above(run, before) else (False, None)
+        return self._is_above(run, levels), None
 
-    def rose(self, nights: Floats, run: Floats, step: int = 0) -> bool:
-        """Whether the run is clearly above the nights' level, or above their level since a step."""
-        common = ~np.isnan(run) & ~np.isnan(nights[step:]).all(axis=0)
-        nights, run = nights[:, common], run[common]
-        if not run.sum() > 0:
+    def _is_above(self, level: float, nights: list[float], others: Sequence[float] = ()) -> bool:
+        """Whether the level is clearly above these nights. `others` show the spread, not the level."""
+        gap = level - fmean(nights)
+        if gap < log(1 + LEAST_RISE):
             return False
-        usual = np.nanmean(nights[step:], axis=0)
-        if not usual.sum() > 0:
-            return True
-        rise = run.sum() / usual.sum()
-        if rise < 1 + LEAST_RISE:
-            return False
-        # The ratio estimator's variance, so that one runaway case is not taken for a rise in all.
-        freedom = max(len(run) - 1, 1)
-        sampling = ((run - rise * usual) ** 2).sum() / run.sum() ** 2 * len(run) / freedom
-        if self.shared_minutes:
-            return len(run) > 1 and bool(stats.t.sf(np.log(rise) / np.sqrt(sampling + 1e-12), freedom) < ALPHA)
-        levels = [_levels(part, usual) for part in (nights[:step], nights[step:])]
+        parts = [(part, fmean(part)) for part in (nights, others) if part]
+        squares = fsum((one - centre) ** 2 for part, centre in parts for one in part)
+        freedom = sum(len(part) - 1 for part, _ in parts)
+        least, most = self.spreads
+        spreads = [spread for spread in NIGHT_SPREADS if spread >= least]
+        logs = [-log(1 + (s / most) ** 6) - freedom * log(s) - squares / (2 * s**2) for s in spreads]
+        top = max(logs)
+        weights = [exp(one - top) for one in logs]
         # The nights' spread includes their own sampling, so the larger of the two stands for both.
-        variance = np.maximum(NIGHT_SPREADS**2 * (1 + 1 / max(len(levels[1]), 1)), sampling)
-        return bool(self._posterior(levels) @ stats.norm.sf(np.log(rise) / np.sqrt(variance)) < ALPHA)
-
-    def _posterior(self, levels: list[Floats]) -> Floats:
-        prior = 1 / (1 + (NIGHT_SPREADS / (LATENCY_SPREAD if self.is_latency else TOKEN_SPREAD)) ** 6)
-        if self.is_latency:
-            prior *= NIGHT_SPREADS >= LEAST_LATENCY_SPREAD
-        squares = sum(part.var() * len(part) for part in levels if len(part))
-        freedom = sum(len(part) - 1 for part in levels if len(part))
-        logs = np.log(prior + 1e-300) - freedom * np.log(NIGHT_SPREADS) - squares / (2 * NIGHT_SPREADS**2)
-        weights = np.exp(logs - logs.max())
-        return np.asarray(weights / weights.sum())
-
-
-def _levels(nights: Floats, usual: Floats) -> Floats:
-    """The logarithm of each night's total, over what the cases that it measured usually cost."""
-    totals, expected = np.nansum(nights, axis=1), ~np.isnan(nights) @ usual
-    positive = (totals > 0) & (expected > 0)
-    return np.asarray(np.log(totals[positive] / expected[positive]))
+        errors = [sqrt(max(s**2 * (1 + 1 / len(nights)), self.sampling)) for s in spreads]
+        return fmean([NormalDist().cdf(-gap / error) for error in errors], weights) < ALPHA

@@ -3,6 +3,7 @@
 import numpy as np
 
 from evalkit.estimates.evidence.reference import Reference, play_sequential
+from tests.benchmarks.scores import scores  # noqa: F401
 
 TRIALS = 5
 

@@ -15,7 +15,7 @@ MARGINS = (0.02, 0.12, 0.3)
 # The prior weights of the test on low trials at each margin, and then of the test on means (sim).
 WEIGHTS = (0.28, 0.21, 0.21, 0.3)
 
-# How far a case's variance is pulled towards the suite's, so that a case with no lapse yet may have one (sim).
+# How far a case's variance is pulled towards the suite's, since any case may yet lapse (sim).
 VARIANCE_SHRINKAGE = 0.25
 # The least standard deviation of a trial, so that a score that never varied may still move by a rounding.
 LEAST_DEVIATION = 0.01
@@ -28,7 +28,7 @@ MOST_CORRELATED_TRIALS = 1.2
 # The standard deviation of a whole night's shift, in standard deviations of a trial, and its prior (sim).
 NIGHT_SPREADS = np.array([0.03, 0.06, 0.12, 0.25, 0.5, 1.0, 2.0, 4.0])
 NIGHT_SPREAD_PRIOR = np.array([0.25, 0.35, 0.25, 0.08, 0.04, 0.02, 0.007, 0.003])
-# Nights are calm up to this spread. Beyond it, a fall is measured by the spread and not by a trial's deviation.
+# Nights are calm up to this spread. Beyond it, the sizes of a fall grow with the spread.
 CALM_SPREAD = 0.12
 # The share of their Bayes factor that the tests on low trials keep where nights are not calm (sim).
 RESTLESS_TRUST = 0.1
@@ -56,7 +56,7 @@ MOST_TRIALS = 24
 PAIRED_THRESHOLD = 100.0
 # Pairs that agree leave the wealth near 1, so doubt begins above that (sim).
 PAIRED_DOUBT = 1.2
-# A bet on a pair stakes one of these shares of the wealth, with these priors for all cases, a kind and a case.
+# A bet on a pair stakes one of these shares of the wealth. Their priors: for all cases, a kind, a case.
 STAKES = np.array([0.12, 0.25, 0.45, 0.7, 0.95])
 STAKE_PRIORS = np.array([[2, 4, 3, 2, 1], [0, 1, 3, 4, 2], [0, 0, 0, 1, 3]])
 # It pays in full on a difference well over one of these: any difference at all, or over a step of a rating.

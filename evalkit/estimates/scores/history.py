@@ -103,4 +103,6 @@ def _inherited(
     if nightly[-2:].min() < nightly.mean() / 2:
         return None
     kind = groups.kinds[group]
-    return replace(locate("kind" if kind else "diffuse", kind, members, lost[night:].sum(axis=0)), since=night)
+    return replace(
+        locate("kind" if kind else "diffuse", kind, members, lost[night:].sum(axis=0)), since=night
+    )

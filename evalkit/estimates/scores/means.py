@@ -112,7 +112,7 @@ def weigh_means(sample: Sample, groups: Groups, *, excuse_inherited: bool) -> Me
     since = NightMeans(Residuals(sample.where(~outdated), sample.correlation), groups)
     further = since.step_log_factors()[-1] + np.log(groups.prior)
     by_group = np.logaddexp(steps[-1], log_odds + further) - np.logaddexp(0, log_odds)
-    # The newest nights must show the fall by themselves: a new fall also favours a change point just before it.
+    # A new fall also favours a change point just before it, so the change point must beat that too.
     sure = log_odds - np.logaddexp(0, np.logaddexp.reduce(steps[-1])) > np.log(c.SURE / (1 - c.SURE))
     return MeanEvidence(
         log_bayes_factor=float(np.logaddexp.reduce(by_group)),

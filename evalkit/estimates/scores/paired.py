@@ -23,7 +23,9 @@ Differences = Sequence[Sequence[float]]
 
 def weigh_pairs(scores: Sequence[Differences], kinds: Sequence[str]) -> ScoreTest:
     """The wealth of a fixed mixture of bets on a fall: a martingale, however the pairs were chosen."""
-    return ScoreTest(tuple(_weigh(differences, kinds) for differences in scores), c.PAIRED_THRESHOLD, c.PAIRED_DOUBT)
+    return ScoreTest(
+        tuple(_weigh(differences, kinds) for differences in scores), c.PAIRED_THRESHOLD, c.PAIRED_DOUBT
+    )
 
 
 def _weigh(differences: Differences, kinds: Sequence[str]) -> ScoreEvidence:
@@ -36,7 +38,8 @@ def _weigh(differences: Differences, kinds: Sequence[str]) -> ScoreEvidence:
     payoffs = np.tanh(-values / c.PAYOFF_SCALES[:, None])
     # Bets × cases, in logarithms.
     wealth = np.array(
-        [np.bincount(case, np.log1p(stake * row), len(kinds)) for row in payoffs for stake in c.STAKES]
+        [np.bincount(case, np.log1p(stake * row), len(kinds)) for row in payoffs for stake in c.STAKES],
+        dtype=float,
     )
     priors = np.tile(c.STAKE_PRIORS, len(c.PAYOFF_SCALES)).T
     on_all, on_kind, on_case = np.log(priors / priors.sum(axis=0) + TINY).T

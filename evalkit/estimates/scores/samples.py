@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_array
 
+from evalkit.estimates.evidence import Shape
 from evalkit.estimates.scores import constants as c
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
-Shape = Literal["cases", "kind", "diffuse"]
 # Keeps a quotient or a logarithm finite where there is no data.
 TINY = 1e-12
 
@@ -36,6 +36,10 @@ class Sample:
         night, case = np.divmod(np.repeat(np.arange(counts.size), counts.ravel()), counts.shape[1])
         value = np.fromiter((v for night in nights for values in night for v in values), np.float64)
         return cls((len(nights), counts.shape[1]), night, case, value)
+
+    def scaled(self, worst: float, best: float) -> Self:
+        """From a score's own units."""
+        return type(self)(self.shape, self.night, self.case, (self.value - worst) / (best - worst))
 
     @cached_property
     def counts(self) -> Floats:

@@ -1,0 +1,144 @@
+"""Each case's scores and mean costs: what a night keeps of them, and what every comparison reads."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from math import fsum, isfinite
+from typing import Self
+
+from evalkit.core.runs import Price, Run
+from evalkit.core.scores import CostName, Score
+from evalkit.core.trials import Trial
+
+# Significant digits that a history keeps.
+SCORE_DIGITS = 6
+COST_DIGITS = 4
+
+ScoreColumn = tuple[tuple[float, ...], ...]
+CostColumn = tuple[float | None, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, repr=False)
+class Measurements:
+    """Columns with one row a case, in the order of the `Tally` that they go with."""
+
+    scores: dict[str, ScoreColumn] = field(default_factory=dict, hash=False)
+    """Each trial's value, in its own units and whether or not it is in range."""
+    costs: dict[CostName, CostColumn] = field(default_factory=dict, hash=False)
+    """The mean for a trial; None where no trial measured it."""
+    declared: dict[str, Score] = field(default_factory=dict, hash=False)
+    """The declarations in force, by which a changed range is told."""
+
+    def __post_init__(self) -> None:
+        if len({len(column) for column in (*self.scores.values(), *self.costs.values())}) > 1:
+            raise ValueError("each list should have one item for each case")
+
+    def __repr__(self) -> str:
+        return f"Measurements(scores={list(self.scores)}, costs={list(self.costs)})"
+
+    @classmethod
+    def of(cls, run: Run, *, follow_ups: bool = False) -> Self:
+        """Of the planned trials. Follow-ups favour cases that look worse, so they would bias a mean."""
+        scores: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+        costs: dict[CostName, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+        for trial in answered(run, follow_ups=follow_ups):
+            for name, value in trial.scores.items():
+                if isfinite(value):
+                    scores[name][trial.case].append(value)
+            for cost, value in costs_of(trial, run.price).items():
+                costs[cost][trial.case].append(value)
+        ids = [case.id for case in run.cases]
+        return cls(
+            scores={name: tuple(tuple(own.get(case, ())) for case in ids) for name, own in scores.items()},
+            costs={name: tuple(mean_of(own.get(case, ())) for case in ids) for name, own in costs.items()},
+            declared=run.scores,
+        )
+
+    @classmethod
+    def for_night(cls, run: Run, declared: dict[str, Score]) -> Self:
+        """Rounded, to keep a history small. `declared` are the config's scores."""
+        exact = cls.of(run)
+        return cls(
+            scores={
+                name: tuple(tuple(_rounded(value, SCORE_DIGITS) for value in values) for values in column)
+                for name, column in exact.scores.items()
+            },
+            costs={
+                name: tuple(mean and _rounded(mean, COST_DIGITS) for mean in column)
+                for name, column in exact.costs.items()
+            },
+            declared=declared_for(run, declared),
+        )
+
+    def in_rows(self, rows: Sequence[int | None]) -> Self:
+        """These rows in this order, with nothing measured where a row is None."""
+        return replace(
+            self,
+            scores={
+                name: tuple([() if row is None else column[row] for row in rows])
+                for name, column in self.scores.items()
+            },
+            costs={
+                name: tuple([None if row is None else column[row] for row in rows])
+                for name, column in self.costs.items()
+            },
+        )
+
+    def values(self, name: str, score: Score | None = None) -> ScoreColumn:
+        """A score's values for each case, less those off its range. Empty where it was not measured."""
+        column = self.scores.get(name, ())
+        return tuple([tuple(filter(score.admits, values)) for values in column]) if score else column
+
+    def case_means(self, name: str, score: Score | None = None) -> list[float | None]:
+        return [mean_of(values) for values in self.values(name, score)]
+
+    def mean(self, name: str, score: Score | None = None) -> float | None:
+        """A score's mean, in which each case that has one weighs the same."""
+        return mean_of(self.case_means(name, score))
+
+
+def declared_for(run: Run, settings: dict[str, Score]) -> dict[str, Score]:
+    """The scores that gate this run: its own declarations, under those of the config and the flags."""
+    return run.scores | settings
+
+
+def answered(run: Run, *, follow_ups: bool = False) -> list[Trial]:
+    """The trials whose scores and costs count. An error's latency is a time-out's, not the model's."""
+    return [trial for trial in run.trials if trial.outcome != "error" and (follow_ups or not trial.follow_up)]
+
+
+def costs_of(trial: Trial, price: Price | None) -> dict[CostName, float]:
+    """The agent's costs that this trial measured. The judge's are on its `judgements`."""
+    costs: dict[CostName, float | None] = {"cost": None, "latency": trial.latency}
+    if reply := trial.reply:
+        costs |= {
+            "cost": reply.cost,
+            "input_tokens": reply.input_tokens,
+            "output_tokens": reply.output_tokens,
+        }
+        if reply.cost is None and price and (reply.input_tokens, reply.output_tokens) != (None, None):
+            costs["cost"] = price_of(price, reply.input_tokens, reply.output_tokens, reply.cached_tokens)
+    return {name: value for name, value in costs.items() if value is not None and 0 <= value < 1e300}
+
+
+def price_of(
+    price: Price, input_tokens: int | None, output_tokens: int | None, cached_tokens: int | None = None
+) -> float:
+    """Dollars. The input tokens include the cached ones."""
+    cached = min(cached_tokens or 0, input_tokens or 0)
+    fresh = (input_tokens or 0) - cached
+    cached_price = price.input if price.cached_input is None else price.cached_input
+    return (fresh * price.input + cached * cached_price + (output_tokens or 0) * price.output) / 1e6
+
+
+def mean_of(values: Iterable[float | None]) -> float | None:
+    """The mean of those that are known."""
+    known = [value for value in values if value is not None]
+    try:
+        return fsum(known) / len(known) if known else None
+    except OverflowError:
+        return fsum(value / len(known) for value in known)
+
+
+def _rounded(value: float, digits: int) -> float:
+    return float(f"{value:.{digits}g}")

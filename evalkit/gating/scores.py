@@ -1,0 +1,360 @@
+"""What a run's scores and costs show, against its baseline's nights or against a run of the base branch."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Literal
+
+from evalkit.core.errors import EvalkitError
+from evalkit.core.history import Night, Status, Thresholds
+from evalkit.core.measurements import Measurements, ScoreColumn, answered, declared_for, mean_of
+from evalkit.core.plaintext import one_line
+from evalkit.core.runs import Run
+from evalkit.core.scores import COSTS, CostName, Score, likely_score
+from evalkit.core.tally import has_too_many_errors, is_under
+from evalkit.estimates.costs import compare_costs
+from evalkit.gating.band import MIN_BASELINE_RUNS
+
+if TYPE_CHECKING:
+    from evalkit.estimates.scores import Fall, ScoreTest
+
+Means = Sequence[float | None]
+Doubt = Literal["errors", "new-grader", "no-baseline"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ScoreFall:
+    """Where a score got worse. The means are over that kind, those cases or all cases, in its own units."""
+
+    shape: Literal["cases", "kind", "diffuse"]
+    kind: str | None
+    cases: tuple[str, ...]
+    """Those that carry it, strongest first."""
+    before: float
+    after: float
+    since: Night | None = None
+    """For a fall that main already shows, the night on which it began."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ScoreResult:
+    """One score in this run, beside its baseline. All figures are in the score's own units."""
+
+    name: str
+    score: Score
+    """Its declaration or, if it has none, the one that its values suggest."""
+    declared: bool
+    mean: float | None
+    """Over the planned trials of all cases, each case weighing the same."""
+    compared_mean: float | None = None
+    """Like `baseline_mean`, over the cases that both have."""
+    baseline_mean: float | None = None
+    nights: int = 0
+    """How many baseline nights have it, on this range."""
+    expected: int = 0
+    """The planned trials that should have it."""
+    missing: int = 0
+    """Those of them in which it is blank or off its range."""
+    earlier_range: tuple[float, float] | None = None
+    """The baseline's range, where that is another."""
+    doubt: Doubt | None = None
+    """Why it could not be held against a baseline."""
+    under_floor: bool = False
+    bayes_factor: float | None = None
+    fall: ScoreFall | None = None
+    """A fall that fails the run or, for an undeclared score, one that is clear."""
+    inherited: ScoreFall | None = None
+    case_means: tuple[float | None, ...] = field(default=(), repr=False)
+    """Like `case_baseline_means`, in the order of the run's cases."""
+    case_baseline_means: tuple[float | None, ...] = field(default=(), repr=False)
+    night_means: tuple[float | None, ...] = field(default=(), repr=False)
+    """Each baseline night's mean over the compared cases that it has."""
+
+    @property
+    def verdict(self) -> Status | None:
+        """None if it is not declared, or belongs to none of the cases that were run."""
+        if not self.declared or (self.mean is None and not self.doubt):
+            return None
+        if self.fall or self.under_floor:
+            return "fail"
+        floor_suffices = self.doubt == "no-baseline" and self.score.floor is not None
+        return "inconclusive" if self.doubt and not floor_suffices else "pass"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CostResult:
+    """One cost's mean for a planned trial. With a baseline, both means are over the cases that both have."""
+
+    name: CostName
+    mean: float
+    baseline_mean: float | None = None
+    budget: float | None = None
+    judged: bool = False
+    """Whether there is enough of a baseline to hold it to a budget."""
+    clear_rise: bool = False
+    since: Night | None = None
+    """Where main had already risen as far: the night on which that began."""
+
+    @property
+    def change(self) -> float | None:
+        """As a share of the baseline's."""
+        return self.mean / self.baseline_mean - 1 if self.baseline_mean else None
+
+    @property
+    def over_budget(self) -> bool:
+        if self.budget is None or self.baseline_mean is None:
+            return False
+        return self.mean > 0 if self.change is None else is_under(self.budget, self.change)
+
+    @property
+    def failed(self) -> bool:
+        return self.judged and self.over_budget and self.clear_rise and self.since is None
+
+
+class ScoreCheck:
+    """A run's scores and costs beside a control. `against_nights` and `against_base` make one."""
+
+    def __init__(
+        self,
+        run: Run,
+        thresholds: Thresholds,
+        past: Sequence[Measurements],
+        *,
+        nights: Sequence[Night] = (),
+        base: Run | None = None,
+        recording: bool = False,
+    ) -> None:
+        self._run, self._thresholds, self._past = run, thresholds, past
+        self._nights, self._base, self._recording = nights, base, recording
+        self._planned = Measurements.of(run)
+        self._declared = declared_for(run, thresholds.scores)
+        self._least_nights = 1 if base else MIN_BASELINE_RUNS
+
+    @classmethod
+    def against_nights(
+        cls,
+        run: Run,
+        thresholds: Thresholds,
+        nights: Sequence[Night],
+        past: Sequence[Measurements],
+        *,
+        recording: bool = False,
+    ) -> "ScoreCheck":
+        """`past` are the nights' measurements in the rows of the run's cases, oldest first."""
+        return cls(run, thresholds, past, nights=nights, recording=recording)
+
+    @classmethod
+    def against_base(cls, run: Run, thresholds: Thresholds, base: Run) -> "ScoreCheck":
+        """Trials pair up by case and index. The base holds no case that differs from the run's."""
+        return cls(run, thresholds, [Measurements.of(replace(base, cases=run.cases))], base=base)
+
+    def scores(self) -> dict[str, ScoreResult]:
+        """Declared scores first. They share one false-alarm rate, and the others share a stricter one."""
+        results = {name: self._measure(name) for name in (*self._declared, *self._planned.scores)}
+        for declared in (True, False):
+            family = [result for result in results.values() if result.declared == declared and _fit(result)]
+            if family:
+                test = self._test(family, strict=self._run.adaptive or not declared)
+                for result, evidence, fell in zip(family, test.scores, test.fell, strict=True):
+                    results[result.name] = replace(
+                        result,
+                        bayes_factor=evidence.bayes_factor,
+                        fall=self._located(result, evidence.fall) if fell else None,
+                        inherited=self._located(result, evidence.inherited) if evidence.inherited else None,
+                    )
+        return results
+
+    def next_draws(self, budget: int) -> dict[str, int]:
+        """Further trials, or pairs, where a declared score is in doubt; none once the scores are decided."""
+        results = [self._measure(name) for name in self._declared]
+        family = [result for result in results if _fit(result)]
+        if not family or any(result.under_floor for result in results):
+            return {}
+        drawn, scored = defaultdict[str, int](int), defaultdict[str, int](int)
+        for trial in self._run.trials:
+            drawn[trial.case] += 1
+        for trial in answered(self._run, follow_ups=True):
+            scored[trial.case] += any(result.name in trial.scores for result in family)
+        # Each draw of a critical case is another chance to fail; one that is seldom scored tells little.
+        drawable = [not case.critical and 2 * scored[case.id] > drawn[case.id] for case in self._run.cases]
+        draws = self._test(family, strict=True).next_draws(budget=budget, drawable=drawable)
+        return {case.id: int(count) for case, count in zip(self._run.cases, draws, strict=True) if count}
+
+    def costs(self, *, shared_minutes: bool = False) -> dict[CostName, CostResult]:
+        """Each cost that the run measured. A budget on any other is refused."""
+        budgets, results = self._thresholds.budgets, {}
+        for name in COSTS:
+            column = self._planned.costs.get(name, ())
+            if (mean := mean_of(column)) is None:
+                if name in budgets and answered(self._run):
+                    raise unmeasured_budget(name, self._run.model)
+                continue
+            past = [night.costs.get(name) or [None] * len(column) for night in self._past]
+            change = compare_costs(past, column, is_latency=name == "latency", shared_minutes=shared_minutes)
+            results[name] = CostResult(name=name, mean=mean, budget=budgets.get(name))
+            if change:
+                results[name] = replace(
+                    results[name],
+                    mean=change.mean,
+                    baseline_mean=change.baseline_mean,
+                    judged=change.nights >= self._least_nights,
+                    clear_rise=change.clear_rise,
+                    since=None if change.since is None or self._recording else self._nights[change.since],
+                )
+        return results
+
+    def _measure(self, name: str) -> ScoreResult:
+        """All that needs no test."""
+        declared, size = self._declared.get(name), len(self._run.cases)
+        everywhere = (night.scores.get(name, ()) for night in (self._planned, *self._past))
+        score = declared or likely_score(v for column in everywhere for values in column for v in values)
+        nightly = [[mean_of(values) for values in column] for column in self._columns(name, score)]
+        means = self._planned.case_means(name, score) or [None] * size
+        usual = [mean_of(case) for case in zip(*nightly, strict=True)] or [None] * size
+        rows = [row for row in range(size) if means[row] is not None and usual[row] is not None]
+        night_means = tuple(mean_of(night[row] for row in rows) for night in nightly)
+        nights = sum(mean is not None for mean in night_means)
+        expected, missing = self._count_missing(name, score)
+        earlier = [own.range for night in self._past if (own := night.declared.get(name)) and declared]
+        earlier_range = next((ends for ends in reversed(earlier) if ends != score.range), None)
+
+        mean = mean_of(means)
+        doubt: Doubt | None = None
+        if mean is None and not expected and (self._run.left_out or self._run.filter):
+            pass  # it belongs to cases that were left out
+        elif mean is None or has_too_many_errors(missing, expected, self._thresholds.max_error_share):
+            doubt = "errors"
+        elif nights < self._least_nights:
+            doubt = "new-grader" if earlier_range else "no-baseline"
+        return ScoreResult(
+            name=name,
+            score=score,
+            declared=declared is not None,
+            mean=mean,
+            compared_mean=mean_of(means[row] for row in rows),
+            baseline_mean=mean_of(usual[row] for row in rows),
+            nights=nights,
+            expected=expected,
+            missing=missing,
+            earlier_range=earlier_range,
+            doubt=doubt,
+            under_floor=mean is not None and doubt != "errors" and score.misses_floor(mean),
+            case_means=tuple(means),
+            case_baseline_means=tuple(usual),
+            night_means=night_means,
+        )
+
+    def _columns(self, name: str, score: Score) -> list[ScoreColumn]:
+        """Each night's values. A night that was scored on another range has none."""
+        blank = ((),) * len(self._run.cases)
+        return [
+            night.values(name, score) or blank
+            if name not in self._declared or night.declared.get(name, score).range == score.range
+            else blank
+            for night in self._past
+        ]
+
+    def _count_missing(self, name: str, score: Score) -> tuple[int, int]:
+        """A score may belong to some cases only: those that have it in this run, or had it last time."""
+        last = next(
+            (night.scores[name] for night in reversed(self._past) if any(night.scores.get(name, ()))), ()
+        )
+        cases = self._run.cases
+        owners = {
+            cases[row].id
+            for column in (self._planned.scores.get(name, ()), last)
+            for row, values in enumerate(column)
+            if values
+        }
+        # A trial that failed a cheap check is never put to the judge.
+        values = [
+            trial.scores.get(name)
+            for trial in answered(self._run)
+            if trial.case in owners and (name in trial.scores or trial.outcome != "fail")
+        ]
+        return len(values), sum(value is None or not score.admits(value) for value in values)
+
+    def _test(self, family: Sequence[ScoreResult], *, strict: bool) -> "ScoreTest":
+        from evalkit.estimates.scores import Sample, weigh_history, weigh_pairs
+
+        kinds = [case.kind for case in self._run.cases]
+        if self._base:
+            return weigh_pairs([_differences(self._run, self._base, result) for result in family], kinds)
+        drawn = Measurements.of(self._run, follow_ups=True) if self._run.adaptive else self._planned
+        samples = []
+        for result in family:
+            sample = Sample.of(
+                [*self._columns(result.name, result.score), drawn.values(result.name, result.score)]
+            )
+            samples.append(sample.scaled(result.score.worst, result.score.best))
+        return weigh_history(samples, kinds, sequential=strict, excuse_inherited=not self._recording)
+
+    def _located(self, result: ScoreResult, fall: "Fall") -> ScoreFall:
+        """The fall in the score's units. One in a few cases is measured on all their trials."""
+        cases, name, score = self._run.cases, result.name, result.score
+        before: Means = result.case_baseline_means
+        after: Means = result.case_means
+        if fall.since is not None:
+            earlier = zip(*self._columns(name, score)[: fall.since], strict=True)
+            before = [mean_of(map(mean_of, nights)) for nights in earlier]
+        rows: Sequence[int] = [row for row, case in enumerate(cases) if fall.kind in (None, case.kind)]
+        if fall.shape == "cases" and fall.cases:
+            rows = fall.cases
+        if fall.shape == "cases" or self._base:
+            after = Measurements.of(self._run, follow_ups=True).case_means(name, score)
+        if self._base:
+            before = Measurements.of(replace(self._base, cases=cases), follow_ups=True).case_means(
+                name, score
+            )
+        rows = [row for row in rows if before[row] is not None and after[row] is not None]
+        return ScoreFall(
+            shape=fall.shape,
+            kind=fall.kind,
+            cases=tuple(cases[row].id for row in fall.cases),
+            before=mean_of(before[row] for row in rows) or 0.0,
+            after=mean_of(after[row] for row in rows) or 0.0,
+            since=None if fall.since is None else self._nights[fall.since],
+        )
+
+
+def score_failed(scores: Mapping[str, ScoreResult]) -> bool:
+    return any(result.verdict == "fail" for result in scores.values())
+
+
+def budget_failed(costs: Mapping[CostName, CostResult]) -> bool:
+    return any(result.failed for result in costs.values())
+
+
+def score_doubts(scores: Mapping[str, ScoreResult]) -> set[Doubt]:
+    """Why declared scores could not be judged."""
+    return {result.doubt for result in scores.values() if result.doubt and result.verdict == "inconclusive"}
+
+
+def unmeasured_budget(name: CostName, model: str) -> EvalkitError:
+    cures = {
+        "cost": f"Add '{one_line(model, 80)}' to the config's `prices`, or give each reply or row a `cost`",
+        "latency": "Give each row a `latency`",
+    }
+    cure = cures.get(name, f"Have the agent return a `Reply` with `{name}`, or give each row that column")
+    return EvalkitError(
+        f"there is a budget on {name}, which this run did not measure. {cure}, or drop the budget."
+    )
+
+
+def _fit(result: ScoreResult) -> bool:
+    return result.baseline_mean is not None and result.doubt is None
+
+
+def _differences(run: Run, base: Run, result: ScoreResult) -> list[list[float]]:
+    """For each case, each pair's score less the base's, as a share of the range with higher better."""
+    name, score = result.name, result.score
+
+    def values(side: Run) -> dict[tuple[str, int], float]:
+        scored = (trial for trial in answered(side, follow_ups=True) if name in trial.scores)
+        return {(t.case, t.index): t.scores[name] for t in scored if score.admits(t.scores[name])}
+
+    theirs, by_case = values(base), defaultdict(list)
+    for pair, value in values(run).items():
+        if pair in theirs:
+            by_case[pair[0]].append((value - theirs[pair]) / (score.best - score.worst))
+    return [by_case[case.id] for case in run.cases]
