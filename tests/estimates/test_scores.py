@@ -1,0 +1,84 @@
+from itertools import product
+
+import numpy as np
+import pytest
+
+from evalkit.estimates.costs import compare_costs
+from evalkit.estimates.scores import weigh_history, weigh_pairs
+from tests.benchmarks.scores import SHAPES, sample_of
+
+KINDS = [f"kind-{case % 4}" for case in range(24)]
+
+
+def weighed(*scores):
+    return weigh_history([sample_of(values) for values in scores], KINDS, sequential=False)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_unchanged_scores_seldom_fail_whatever_their_shape(shape):
+    rng = np.random.default_rng(1)
+    assert sum(weighed(SHAPES[shape](rng, (7, 24, 5))).regressed for _ in range(20)) <= 1
+
+
+def test_a_small_even_fall_in_a_tight_score_is_found_by_its_mean():
+    values = SHAPES["tight"](np.random.default_rng(2), (11, 24, 5))
+    values[-1] -= 0.015
+    test = weighed(values)
+    assert test.regressed
+    assert test.scores[0].fall.shape == "diffuse"
+
+
+def test_only_the_score_that_fell_is_blamed():
+    rng = np.random.default_rng(3)
+    scores = [SHAPES["rare"](rng, (11, 24, 5)) for _ in range(3)]
+    scores[1][-1, 2::4] *= 0.75
+    test = weighed(*scores)
+    assert test.fell == (False, True, False)
+    assert test.scores[1].fall.kind == "kind-2"
+
+
+def test_trials_that_repeat_each_other_count_once():
+    values = SHAPES["repeating"](np.random.default_rng(4), (11, 24, 5))
+    assert sample_of(values).correlation == pytest.approx(1)
+    assert weighed(values).scores[0].useful_trials == 1
+
+
+def test_gaps_in_the_history_and_cases_without_one_are_borne():
+    rng = np.random.default_rng(5)
+    values = SHAPES["uneven"](rng, (6, 24, 3))
+    values[rng.random(values.shape) < 0.4] = np.nan
+    values[:-1, :4], values[2], values[-1, :4] = np.nan, np.nan, 0
+    assert not weighed(values).regressed
+
+
+def test_the_paired_wealth_is_a_fair_bet():
+    """Over every way to give the differences signs, the mean wealth is exactly one."""
+    sizes = np.array([0.25, 0.5, 0.02, 1, 0.25, 0.1, 0.25, 0.75])
+    signed = ((sizes * signs).reshape(4, 2) for signs in product((1, -1), repeat=8))
+    wealth = [weigh_pairs([differences], ["a", "a", "b", "b"]).bayes_factor for differences in signed]
+    assert np.mean(wealth) == pytest.approx(1)
+    assert max(wealth) > 5
+
+
+@pytest.mark.parametrize(("spread", "is_latency"), [(0, False), (0.05, False), (0.2, True)])
+def test_a_cost_seldom_rises_by_chance_and_a_tripling_is_clear(spread, is_latency):
+    rng = np.random.default_rng(6)
+    tables = np.exp(
+        rng.normal(0, 1, 20) + rng.normal(0, spread, (200, 11, 1)) + rng.normal(0, 0.1, (200, 11, 20))
+    )
+
+    def clear(factor):
+        changes = (compare_costs(t[:-1].tolist(), t[-1] * factor, is_latency=is_latency) for t in tables)
+        return np.mean([change.clear_rise for change in changes])
+
+    assert clear(1) <= 0.02
+    assert clear(3) >= 0.95
+
+
+def test_one_runaway_case_is_no_clear_rise():
+    assert not compare_costs([[1.0] * 20] * 10, [1.0] * 19 + [15.0]).clear_rise
+
+
+def test_costs_are_compared_on_the_same_cases():
+    change = compare_costs([[1.0, 9.0, None], [None, 9.0, None]], [1.0, None, 50.0])
+    assert (change.mean, change.baseline_mean, change.cases, change.nights) == (1, 1, 1, 1)
