@@ -14,6 +14,7 @@ from evalkit.core.errors import EvalkitError, FileError
 from evalkit.core.plaintext import one_line
 
 REMOTE = "origin"
+_SUBMODULE = "160000 "
 
 
 class GitError(EvalkitError):
@@ -40,8 +41,8 @@ class Repository:
         except GitError:
             return None
 
-    def git(self, *args: str | Path) -> str:
-        environment = {**os.environ, "GIT_TERMINAL_PROMPT": "0", "GIT_LITERAL_PATHSPECS": "1"}
+    def git(self, *args: str | Path, **variables: str) -> str:
+        environment = {**os.environ, "GIT_TERMINAL_PROMPT": "0", "GIT_LITERAL_PATHSPECS": "1", **variables}
         try:
             done = subprocess.run(
                 ["git", *args], cwd=self.root, env=environment, stdin=subprocess.DEVNULL, capture_output=True
@@ -70,6 +71,38 @@ class Repository:
                 f"this checkout shares no commit with '{one_line(base, 80)}'. Check the name, and fetch that "
                 "branch with all its commits: `fetch-depth: 0` on GitHub, `GIT_DEPTH: 0` on GitLab."
             ) from None
+
+    def commit_of(self, ref: str) -> str | None:
+        """The commit that a branch, a tag or any other name stands for, if this clone has it."""
+        try:
+            return self.git("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
+        except GitError:
+            return None
+
+    @property
+    def is_shallow(self) -> bool:
+        return self.git("rev-parse", "--is-shallow-repository") == "true"
+
+    def export(self, commit: str, folder: Path) -> None:
+        """Write a commit's files, and its submodules' where they are here, and change nothing in `.git`.
+
+        `git worktree` would register the folder, and `git archive` leaves out files marked `export-ignore`.
+        """
+        folder.mkdir(parents=True, exist_ok=True)
+        whole = ("-c", "core.splitIndex=false", "-c", "core.sparseCheckout=false", "-c", "core.fsmonitor=")
+        with TemporaryDirectory(prefix="evalkit-") as scratch:
+            apart = {"GIT_INDEX_FILE": str(Path(scratch, "index")), "GIT_WORK_TREE": str(folder.resolve())}
+            self.git(*whole, "read-tree", "--no-recurse-submodules", commit, **apart)
+            self.git(*whole, "checkout-index", "--all", **apart)
+        for entry in self.git("ls-tree", "-r", "-d", "-z", commit).split("\0"):
+            about, _, path = entry.partition("\t")
+            if about.startswith(_SUBMODULE) and (self.root / path / ".git").exists():
+                type(self)(self.root / path).export(about.split()[-1], folder / path)
+
+    def ignored(self) -> list[Path]:
+        """The files and whole folders that git ignores, as paths from the root."""
+        listed = self.git("ls-files", "--others", "--ignored", "--exclude-standard", "--directory", "-z")
+        return [Path(name) for name in listed.split("\0") if name]
 
     def check_out(self, commit: str, folder: Path) -> Self:
         """A second working tree. This one is left as it is."""
