@@ -84,7 +84,9 @@ def _checkout(
     with blaming_the_base(ref, root):
         base = load_config(root / file.relative_to(working_root))
     written = load_config(file)
-    given = {key: getattr(config, key) for key in _CONNECTION if getattr(config, key) != getattr(written, key)}
+    given = {
+        key: getattr(config, key) for key in _CONNECTION if getattr(config, key) != getattr(written, key)
+    }
     base = base.with_settings(**given, model=base.model or config.model)
     return Checkout(root, working_root, base, commit and commit[:12])
 
@@ -129,7 +131,9 @@ def _not_found(ref: str, file: Path, repository: Repository | None) -> EvalkitEr
         return FileError(ref, f"is a file, and no checkout. {cure}")
     if repository is None:
         cure = "Name the folder of another checkout, or run this in a git repository."
-        return EvalkitError(f"--base '{name}' is no folder, and {file.parent} is in no git repository. {cure}")
+        return EvalkitError(
+            f"--base '{name}' is no folder, and {file.parent} is in no git repository. {cure}"
+        )
     branch = name.removeprefix(f"{REMOTE}/")
     plain = not set(branch) & set("~^@:")
     fetch = shlex.join(["git", "fetch", REMOTE, f"{branch}:refs/remotes/{REMOTE}/{branch}"])
