@@ -130,13 +130,17 @@ class Repository:
             ) from None
         return self.git("rev-parse", "FETCH_HEAD")
 
-    def commit(self, file: Path, message: str) -> str:
-        """Commit this file if it has changed, and give the newest commit."""
+    def commit(self, file: Path, message: str, *also: Path) -> str:
+        """Commit what has changed of this file, and of `also` unless ignored. Gives the newest commit."""
         self.git("add", "--force", "--", file)
-        if self.git("status", "--porcelain", "--", file):
+        listing = ("ls-files", "--cached", "--others", "--exclude-standard", "--")
+        paths = [file, *(path for path in also if self.git(*listing, path))]
+        if paths[1:]:
+            self.git("add", "--all", "--", *paths[1:])
+        if self.git("status", "--porcelain", "--", *paths):
             named = self.git("config", "--default", "", "user.email")
             author = () if named else ("-c", "user.name=evalkit", "-c", "user.email=evalkit@localhost")
-            self.git(*author, "commit", "--message", message, "--", file)
+            self.git(*author, "commit", "--message", message, "--", *paths)
         return self.git("rev-parse", "HEAD")
 
     def push(self, commit: str, branch: str) -> None:

@@ -103,7 +103,7 @@ def blaming_the_base(ref: str, root: Path) -> Iterator[None]:
 
 
 def _share_ignored(repository: Repository, root: Path) -> None:
-    """What git ignores, such as `.env` or a search index, is part of neither commit, and both agents need it."""
+    """What git ignores, such as `.env` or a search index, is in neither commit, and both need it."""
     for path in repository.ignored():
         if path.name != "__pycache__" and path.suffix != ".pyc":
             with suppress(OSError):  # the base has its own, or lacks the folder

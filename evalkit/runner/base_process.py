@@ -59,7 +59,7 @@ class BaseProcess(Executor):
         self._waiting: dict[int, Future[Any]] = {}
         self._ended = False
         threading.Thread(target=self._listen, daemon=True, name="evalkit").start()
-        path = [os.path.abspath(entry) for entry in sys.path]
+        path = [str(Path(entry).absolute()) for entry in sys.path]
         extra = [Path(packages).resolve()] if packages else []
         self._isolated = self.submit(_isolate, _Mirror(root, working_root), path, list(folders), extra)
 
@@ -172,7 +172,7 @@ def _isolate(mirror: _Mirror, path: list[str], folders: list[Path], packages: li
     sys.path[:] = dict.fromkeys([*standard, *own, *rest])
     # For the processes that the agent starts.
     inherited = [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
-    kept = [os.path.abspath(entry) for entry in inherited if not mirror.of(entry)]
+    kept = [str(Path(entry).absolute()) for entry in inherited if not mirror.of(entry)]
     os.environ["PYTHONPATH"] = os.pathsep.join([*own, *kept])
     for name, module in list(sys.modules.items()):  # a .pth file may have imported some
         if (file := getattr(module, "__file__", None)) and mirror.of(file):
@@ -204,7 +204,7 @@ def _installed_from(mirror: _Mirror) -> tuple[set[str], list[Path]]:
 
 
 class _Redirector:
-    """The first finder. An editable install may name the working tree's files with no help from `sys.path`."""
+    """The first finder. An editable install may reach the working tree with no help from `sys.path`."""
 
     def __init__(self, mirror: _Mirror, copies: set[str]) -> None:
         self._mirror, self._copies = mirror, copies

@@ -42,7 +42,7 @@ KEPT = np.array([0.94, 0.86, 0.7, 0.5, 0.27, 0.03])
 """Effects: the share of its passes that a hurt case keeps..."""
 SHIFTS = np.array([0.5, 1.0, 1.9])
 """...or the fall in its log-odds, which makes a flaky case flakier."""
-SHAPE_PRIOR: dict[Shape, float] = {"cases": 0.45, "kind": 0.2, "diffuse": 0.35}
+SHAPE_PRIOR: dict[Shape, float] = {"cases": 0.42, "kind": 0.24, "diffuse": 0.34}
 EFFECT_PRIOR = {
     "cases": np.array([0, 0, 0.3, 1, 3, 3, 0, 0, 0]),
     "kind": np.array([0, 1, 5, 2, 1, 1, 0, 0, 0.0]),
@@ -55,10 +55,13 @@ LARGEST_STAKE = 0.98
 # Drawing. Set by simulation.
 FIRST_PAIRS = 1
 """How many of a case's first trials are paired, where it has no history."""
-WORTH_A_CALL = 0.036
+WORTH_A_CALL = 0.046
 """Drawing stops when no call is worth this much, divided by the number of cases..."""
 FEWEST_CASES = 40
 """...or by this, in a smaller suite."""
+LOWEST_RATE = 0.6
+"""A hard suite has fewer passes to lose. With no history, that bar is multiplied by the square of the
+suite's rate, or of this if it is higher."""
 PAIR_FROM = 0.5
 """With a history, the change is drawn alone until it is this likely to be worse."""
 GROWTH = 0.2
