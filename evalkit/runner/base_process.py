@@ -144,7 +144,7 @@ class _Mirror:
     def of(self, path: str | Path) -> Path | None:
         """None for a place that is not the working tree's own, such as a virtual environment inside it."""
         real = Path(path).resolve()
-        others = (self.root, _EVALKIT, sys.prefix, sys.base_prefix, *_site_folders())
+        others: list[str | Path] = [self.root, _EVALKIT, sys.prefix, sys.base_prefix, *_site_folders()]
         inside = [one for one in (Path(other).resolve() for other in others) if self._holds(one)]
         if not real.is_relative_to(self.working_root) or any(map(real.is_relative_to, inside)):
             return None
