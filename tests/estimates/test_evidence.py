@@ -21,8 +21,8 @@ def test_check_seldom_fails_an_unchanged_run_though_it_looks_after_every_round()
 
 
 def test_three_nights_seldom_make_a_bad_night_look_like_a_drop_and_still_show_a_hurt_kind():
-    noisy = (simulate("flaky, noisy nights", seed, nights=3) for seed in range(300))
-    assert failures(gates.sequential, noisy) <= 7
+    noisy = (simulate("flaky, noisy nights", seed, nights=3) for seed in range(600))
+    assert failures(gates.sequential, noisy) <= 14
     hurt = (simulate("settled", seed, nights=3).hurt("kind") for seed in range(60))
     assert failures(gates.sequential, hurt) >= 54
 

@@ -5,6 +5,7 @@ zero, so that cases which improved are never evidence against those which did no
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import ndtr
@@ -33,7 +34,9 @@ class RunPrior:
         self.log_usual_dips = np.log(nights.weights @ _normal_dips(np.zeros(1), nights.sds) + c.TINY)
         flakier = _normal_dips(c.FLAKIER_DIPS, np.sqrt([nights.variance]))
         self.log_flakier_dips = np.log(c.FLAKIER_SHARE * (c.FLAKIER_WEIGHTS @ flakier + c.TINY))
-        self.log_drops = np.log((1 - c.FLAKIER_SHARE) * drops.prior + c.TINY**3)
+        none = np.zeros_like(drops.prior)
+        self.h0_drops = np.array([[none if h.minor_drops is None else h.minor_drops] for h in hypotheses])
+        self.h1_drops = (1 - c.FLAKIER_SHARE) * drops.prior
 
 
 def _normal_dips(means: Floats, sds: Floats) -> Floats:
@@ -42,15 +45,36 @@ def _normal_dips(means: Floats, sds: Floats) -> Floats:
     return np.asarray(np.diff(ndtr((edges - means[:, None]) / sds[:, None])))
 
 
-class BayesFactor:
-    """Equation (6) for one run's counts. Axes run hypothesis, dip, retention, then group or case.
+@dataclass(frozen=True, slots=True)
+class Posterior:
+    """Within H0 or within H1, given the run. The two arrays together sum to one."""
 
-    Attributes:
-        value: The Bayes factor.
-        h0: The posterior within H0, by hypothesis and dip.
-        flakier: The part of the posterior within H1 in which every case is flakier, likewise.
-        dropped: The rest of it, by hypothesis, dip, retention and group.
-    """
+    dip_only: Floats
+    """Hypotheses × knots."""
+    with_drop: Floats
+    """Hypotheses × knots × retentions × groups."""
+    log_marginal_likelihood: float
+
+    @classmethod
+    def of(cls, log_dip_only: Floats, log_with_drop: Floats, drop_prior: Floats) -> "Posterior":
+        """From the logarithms of prior × likelihood at every dip, which lack only the drop's prior."""
+        log_with_drop = log_with_drop + np.log(drop_prior + c.TINY**3)
+        top = max(log_dip_only.max(), log_with_drop.max())
+        dip_only, with_drop = (
+            np.exp(np.maximum(logs - top, np.log(c.TINY))) for logs in (log_dip_only, log_with_drop)
+        )
+        total = dip_only.sum() + with_drop.sum()
+        hypotheses, dips, *rest = with_drop.shape
+        with_drop = (TO_KNOTS.T @ with_drop.reshape(hypotheses, dips, -1)).reshape(hypotheses, -1, *rest)
+        return cls(dip_only @ TO_KNOTS / total, with_drop / total, float(top + np.log(total)))
+
+    @property
+    def by_hypothesis(self) -> Floats:
+        return np.asarray(self.dip_only.sum(axis=1) + self.with_drop.sum(axis=(1, 2, 3)))
+
+
+class BayesFactor:
+    """Equation (6) for one run's counts. Axes run hypothesis, dip, retention, then group or case."""
 
     def __init__(self, prior: RunPrior, passes: Ints, trials: Ints) -> None:
         self._drops, self._predictive = prior.drops, prior.predictive
@@ -63,44 +87,50 @@ class BayesFactor:
         self._ratios = self._marginals[:, :, 1:] / self._marginals[:, :, :1]
 
         no_drop = np.log(self._marginals[:, :, 0]).sum(axis=-1) @ TO_DIPS.T + prior.log_hypotheses[:, None]
+        usual_night = no_drop + prior.log_usual_dips
         at_knots = np.stack([self._drops.log_bayes_factors(ratios) for ratios in self._ratios])
-        by_drop = TO_DIPS @ (at_knots + prior.log_drops).reshape(*at_knots.shape[:2], -1)
-        unchanged = no_drop + prior.log_usual_dips
-        flakier = no_drop + prior.log_flakier_dips
-        log_m0, h0 = _marginalise(unchanged[..., None])
-        log_m1, h1 = _marginalise(
-            np.concatenate([flakier[..., None], unchanged[..., None] + by_drop], axis=-1)
-        )
-        self.value = float(np.exp(min(log_m1 - log_m0, np.log(c.MAX_BAYES_FACTOR))))
-        self.h0, self.flakier, self.dropped = h0[..., 0], h1[..., 0], h1[..., 1:].reshape(at_knots.shape)
+        at_dips = TO_DIPS @ at_knots.reshape(*at_knots.shape[:2], -1)
+        with_drop = at_dips.reshape(*no_drop.shape, *self._drops.prior.shape) + usual_night[..., None, None]
+        self.h0 = Posterior.of(usual_night, with_drop, prior.h0_drops)
+        self.h1 = Posterior.of(no_drop + prior.log_flakier_dips, with_drop, prior.h1_drops)
 
-    def by_hypothesis(self, *, worse: bool) -> Floats:
-        """The posterior of each hypothesis about main, within H1 or within H0."""
-        return np.asarray((self.flakier + self.dropped.sum(axis=(2, 3)) if worse else self.h0).sum(axis=1))
+    @property
+    def value(self) -> float:
+        log_factor = self.h1.log_marginal_likelihood - self.h0.log_marginal_likelihood
+        return float(np.exp(min(log_factor, np.log(c.MAX_BAYES_FACTOR))))
 
     @property
     def broad_share(self) -> float:
         """The posterior probability, within H1, of a fall in every case."""
-        return float(self.flakier.sum() + self.dropped[..., -1].sum())
+        return float(self.h1.dip_only.sum() + self.h1.with_drop[..., -1].sum())
 
     def divergences(self) -> Floats:
         """D of equation (8): how far H1 and H0 disagree about each case's next trial."""
         passing = self._integrate(self._likelihoods * RUN_RATES) / self._marginals
         if_spared, if_affected = passing[:, :, 0], passing[:, :, 1:]
-        unchanged = np.tensordot(self.h0, if_spared)
+        broad = self.h1.with_drop * self._drops.has_shape("diffuse")
+        weights = np.stack([self.h0.with_drop, broad, self.h1.with_drop - broad])
+        affected_h0, affected_broad, affected_narrow = self._drops.affected(weights, self._ratios)
+        losses = if_spared[:, :, None] - if_affected
+
+        def forecast(dip_only: Floats, with_drop: Floats, affected: Floats) -> Floats:
+            dips = dip_only + with_drop.sum(axis=(2, 3))
+            lost = np.einsum("hdrc,hdrc->c", affected, losses)
+            return np.asarray((np.tensordot(dips, if_spared) - lost) / dips.sum())
+
+        unchanged = forecast(self.h0.dip_only, self.h0.with_drop, affected_h0)
         # Falls in every case look like each other and like a bad night, so they share one forecast.
-        broad = np.tensordot(self.flakier, if_spared) + np.tensordot(self.dropped[..., -1], if_affected, 3)
-        of_broad = self.broad_share * _hellinger(unchanged, broad / self.broad_share)
+        of_broad = self.broad_share * _hellinger(unchanged, forecast(self.h1.dip_only, broad, affected_broad))
         # A drop in a few cases counts by itself: however improbable, it is quickly settled.
-        narrow = self._drops.affected(self.dropped * (1 - self._drops.has_shape("diffuse")), self._ratios)
-        dips = self.dropped.sum(axis=(2, 3))
-        by_retention = np.tensordot(dips / dips.sum(), if_affected)
-        of_narrow = narrow.sum(axis=(0, 1)) * _hellinger(unchanged, by_retention)
+        by_retention = np.tensordot(
+            normalised(self.h1.with_drop.sum(axis=(2, 3)).ravel()), np.concatenate(if_affected), 1
+        )
+        of_narrow = affected_narrow.sum(axis=(0, 1)) * _hellinger(unchanged, by_retention)
         return np.asarray(of_broad + of_narrow.sum(axis=0))
 
     def by_case(self) -> tuple[Floats, Floats]:
         """Within H1: each case's probability of being affected, and its mean log likelihood ratio if so."""
-        affected = self._drops.affected(self.dropped, self._ratios).reshape(-1, self._drops.cases)
+        affected = self._drops.affected(self.h1.with_drop, self._ratios).reshape(-1, self._drops.cases)
         weights = normalised(affected.T + c.TINY)
         return affected.sum(axis=0), (weights * np.log(self._ratios).reshape(affected.shape).T).sum(axis=1)
 
@@ -114,13 +144,6 @@ class BayesFactor:
         return np.ascontiguousarray(averages.transpose(1, 2, 0)).reshape(
             hypotheses, *RUN_RATES.shape[:2], cases
         )
-
-
-def _marginalise(log_joint: Floats) -> tuple[float, Floats]:
-    """From log(prior × likelihood), with dips on axis 1: its log sum, and the posterior at the knots."""
-    top = log_joint.max()
-    joint = np.exp(np.maximum(log_joint - top, np.log(c.TINY)))
-    return float(top + np.log(joint.sum())), TO_KNOTS.T @ joint / joint.sum()
 
 
 def _hellinger(unchanged: Floats, worse: Floats) -> Floats:

@@ -43,6 +43,11 @@ class Hypothesis:
     """Each case's probability of being in the drop."""
     nights: range = range(0)
     kind: str | None = None
+    minor_drops: Floats | None = None
+    """With no drop, retentions × groups: the odds of ongoing drops too improbable to be hypotheses.
+
+    Each is slight, but on a thin history they add up, and without them a bad night is blamed on the run.
+    """
 
 
 def fit_history(
@@ -92,6 +97,8 @@ class _ChangePoints:
 
         # Drops that differ only in their dates predict much the same, so the likeliest stands for all.
         pooled = np.stack([posterior[~ongoing].sum(axis=0), posterior[ongoing].sum(axis=0)])
+        # Pooling loses which scattered cases fell, and another few must not be excused in their place.
+        minor = pooled[1] * (1 - self.drops.has_shape("cases")) * self.excuse
         hypotheses = []
         for place in np.argsort(-pooled, axis=None)[: c.MAX_HYPOTHESES]:
             if pooled.flat[place] < c.MIN_POSTERIOR:
@@ -100,9 +107,11 @@ class _ChangePoints:
             span = np.argmax(posterior[:, size, group] * (ongoing == is_ongoing))
             nights = range(starts[span], stops[span])
             hypotheses.append(self._drop(pooled.flat[place], nights, size, group, ratios[span, size]))
+            if is_ongoing:
+                minor[size, group] = 0
         no_drop = 1 - posterior.sum()
         if no_drop >= c.MIN_POSTERIOR or not hypotheses:
-            hypotheses.append(self._no_drop(max(no_drop, c.MIN_POSTERIOR)))
+            hypotheses.append(self._no_drop(max(no_drop, c.MIN_POSTERIOR), minor))
         return sorted(hypotheses, key=lambda hypothesis: -hypothesis.posterior)
 
     def _span_ratios(self, first: Ints, last: Ints) -> Floats:
@@ -125,9 +134,10 @@ class _ChangePoints:
         ratios += self.switching
         return ratios
 
-    def _no_drop(self, posterior: float) -> Hypothesis:
+    def _no_drop(self, posterior: float, minor: Floats) -> Hypothesis:
         predictive = self._predictive(self.rates.stationary @ self.rates.case_kernel, self.switching)
-        return Hypothesis(posterior, predictive, self.switching, np.zeros_like(self.switching))
+        nobody = np.zeros_like(self.switching)
+        return Hypothesis(posterior, predictive, self.switching, nobody, minor_drops=minor / posterior)
 
     def _drop(self, posterior: float, nights: range, size: int, group: int, ratios: Floats) -> Hypothesis:
         rates = self.rates

@@ -130,17 +130,17 @@ class Reference:
         return factor.value * (1 - (1 - w) * factor.broad_share)
 
     def _likeliest_shape(self, factor: BayesFactor) -> tuple[Shape, str | None]:
-        by_group = factor.dropped.sum(axis=(0, 1, 2))
-        by_group[-1] += factor.flakier.sum()
+        by_group = factor.h1.with_drop.sum(axis=(0, 1, 2))
+        by_group[-1] += factor.h1.dip_only.sum()
         return self._drops.likeliest(by_group)
 
     def _below_expected(self, factor: BayesFactor, passes: Ints, trials: Ints) -> Ints:
-        expected = self._hypotheses[int(factor.by_hypothesis(worse=False).argmax())].predictive @ RATES
+        expected = self._hypotheses[int(factor.h0.by_hypothesis.argmax())].predictive @ RATES
         return np.asarray(self._known[passes < expected * trials])
 
     def _inherited(self, factor: BayesFactor, run: tuple[Ints, Ints]) -> Inherited | None:
-        posterior = factor.by_hypothesis(worse=factor.value >= c.FIXED_THRESHOLD)
-        found = find_inherited(self._hypotheses, posterior, self._history, run)
+        posterior = factor.h1 if factor.value >= c.FIXED_THRESHOLD else factor.h0
+        found = find_inherited(self._hypotheses, posterior.by_hypothesis, self._history, run)
         if found is None:
             return None
         return Inherited(tuple(self._known[list(found.cases)].tolist()), found.kind, found.since)
