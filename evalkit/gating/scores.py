@@ -122,8 +122,10 @@ class ScoreCheck:
         *,
         nights: Sequence[Night] = (),
         base: Run | None = None,
+        falls: "Mapping[str, Fall] | None" = None,
         recording: bool = False,
     ) -> None:
+        self._falls = falls or {}
         self._run, self._thresholds, self._past = run, thresholds, past
         self._nights, self._base, self._recording = nights, base, recording
         self._planned = Measurements.of(run)
@@ -144,13 +146,18 @@ class ScoreCheck:
         return cls(run, thresholds, past, nights=nights, recording=recording)
 
     @classmethod
-    def against_base(cls, run: Run, thresholds: Thresholds, base: Run) -> "ScoreCheck":
-        """Trials pair up by case and index. The base holds no case that differs from the run's."""
-        return cls(run, thresholds, [Measurements.of(replace(base, cases=run.cases))], base=base)
+    def against_base(
+        cls, run: Run, thresholds: Thresholds, base: Run, falls: "Mapping[str, Fall] | None" = None
+    ) -> "ScoreCheck":
+        """`falls` are what the paired test found. The base holds no case that differs from the run's."""
+        return cls(run, thresholds, [Measurements.of(replace(base, cases=run.cases))], base=base, falls=falls)
 
     def scores(self) -> dict[str, ScoreResult]:
         """Declared scores first. They share one false-alarm rate, and the others share a stricter one."""
         results = {name: self._measure(name) for name in (*self._declared, *self._planned.scores)}
+        if self._base:
+            falls = {name: self._located(results[name], fall) for name, fall in self._falls.items()}
+            return {name: replace(result, fall=falls.get(name)) for name, result in results.items()}
         for declared in (True, False):
             family = [result for result in results.values() if result.declared == declared and _fit(result)]
             if family:
@@ -165,7 +172,7 @@ class ScoreCheck:
         return results
 
     def next_draws(self, budget: int) -> dict[str, int]:
-        """Further trials, or pairs, where a declared score is in doubt; none once the scores are decided."""
+        """Further trials where a declared score is in doubt; none once the scores are decided."""
         results = [self._measure(name) for name in self._declared]
         family = [result for result in results if _fit(result)]
         if not family or any(result.under_floor for result in results):
@@ -275,11 +282,9 @@ class ScoreCheck:
         return len(values), sum(value is None or not score.admits(value) for value in values)
 
     def _test(self, family: Sequence[ScoreResult], *, strict: bool) -> "ScoreTest":
-        from evalkit.estimates.scores import Sample, weigh_history, weigh_pairs
+        from evalkit.estimates.scores import Sample, weigh_history
 
         kinds = [case.kind for case in self._run.cases]
-        if self._base:
-            return weigh_pairs([_differences(self._run, self._base, result) for result in family], kinds)
         drawn = Measurements.of(self._run, follow_ups=True) if self._run.adaptive else self._planned
         samples = []
         for result in family:
@@ -343,18 +348,3 @@ def unmeasured_budget(name: CostName, model: str) -> EvalkitError:
 
 def _fit(result: ScoreResult) -> bool:
     return result.baseline_mean is not None and result.doubt is None
-
-
-def _differences(run: Run, base: Run, result: ScoreResult) -> list[list[float]]:
-    """For each case, each pair's score less the base's, as a share of the range with higher better."""
-    name, score = result.name, result.score
-
-    def values(side: Run) -> dict[tuple[str, int], float]:
-        scored = (trial for trial in answered(side, follow_ups=True) if name in trial.scores)
-        return {(t.case, t.index): t.scores[name] for t in scored if score.admits(t.scores[name])}
-
-    theirs, by_case = values(base), defaultdict(list)
-    for pair, value in values(run).items():
-        if pair in theirs:
-            by_case[pair[0]].append((value - theirs[pair]) / (score.best - score.worst))
-    return [by_case[case.id] for case in run.cases]

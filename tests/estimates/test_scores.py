@@ -1,10 +1,8 @@
-from itertools import product
-
 import numpy as np
 import pytest
 
 from evalkit.estimates.costs import compare_costs
-from evalkit.estimates.scores import weigh_history, weigh_pairs
+from evalkit.estimates.scores import weigh_history
 from tests.benchmarks.scores import SHAPES, sample_of
 
 KINDS = [f"kind-{case % 4}" for case in range(24)]
@@ -49,15 +47,6 @@ def test_gaps_in_the_history_and_cases_without_one_are_borne():
     values[rng.random(values.shape) < 0.4] = np.nan
     values[:-1, :4], values[2], values[-1, :4] = np.nan, np.nan, 0
     assert not weighed(values).regressed
-
-
-def test_the_paired_wealth_is_a_fair_bet():
-    """Over every way to give the differences signs, the mean wealth is exactly one."""
-    sizes = np.array([0.25, 0.5, 0.02, 1, 0.25, 0.1, 0.25, 0.75])
-    signed = ((sizes * signs).reshape(4, 2) for signs in product((1, -1), repeat=8))
-    wealth = [weigh_pairs([differences], ["a", "a", "b", "b"]).bayes_factor for differences in signed]
-    assert np.mean(wealth) == pytest.approx(1)
-    assert max(wealth) > 5
 
 
 @pytest.mark.parametrize(("spread", "is_latency"), [(0, False), (0.05, False), (0.2, True)])

@@ -8,6 +8,7 @@ import pytest
 from evalkit.core.errors import EvalkitError
 from evalkit.core.measurements import Measurements
 from evalkit.core.scores import Score
+from evalkit.estimates.scores import Fall
 from evalkit.gating.scores import ScoreCheck, budget_failed, score_doubts, score_failed
 from evalkit.reporting.summaries import scores as words
 from tests.builders import FIRST_NIGHT, thresholds
@@ -116,12 +117,11 @@ def test_draws_go_to_the_case_in_doubt_and_stop_once_decided():
     assert check(rated(99, fallen="refunds"), sound()).next_draws(100) == {}
 
 
-def test_a_paired_run_fails_only_where_it_is_under_the_base():
-    limits, fallen = thresholds(scores=TONE), rated(1, fallen="refunds")
-    assert ScoreCheck.against_base(fallen, limits, rated(2)).scores()["tone"].fall.kind == "refunds"
-    assert (
-        ScoreCheck.against_base(fallen, limits, rated(2, fallen="refunds")).scores()["tone"].verdict == "pass"
-    )
+def test_a_fall_against_the_base_is_measured_on_both_sides():
+    falls = {"tone": Fall("kind", "refunds", (0, 1))}
+    run, base = rated(1, fallen="refunds", to=2), rated(2, fallen="refunds", to=4)
+    fall = ScoreCheck.against_base(run, thresholds(scores=TONE), base, falls).scores()["tone"].fall
+    assert (fall.before, fall.after, fall.cases) == (4, 2, ("refunds-0", "refunds-1"))
 
 
 def costly(seed, factor=1.0, noise=0.01):

@@ -1,7 +1,6 @@
-"""The score test: whether graded scores fell, against each case's history or against a paired run."""
+"""The score test: whether graded scores fell, against each case's history."""
 
 from evalkit.estimates.scores.history import weigh_history
-from evalkit.estimates.scores.paired import weigh_pairs
 from evalkit.estimates.scores.samples import Fall, Sample, ScoreEvidence, ScoreTest
 
-__all__ = ["Fall", "Sample", "ScoreEvidence", "ScoreTest", "weigh_history", "weigh_pairs"]
+__all__ = ["Fall", "Sample", "ScoreEvidence", "ScoreTest", "weigh_history"]

@@ -51,15 +51,3 @@ DOUBT = 0.4
 LEAST_DRAWS = 2
 # Past this many trials, a case's score in the run is known about as well as its usual score.
 MOST_TRIALS = 24
-
-# Paired runs fail at this mean wealth, which by Ville's inequality at most 1 unchanged run in 100 reaches.
-PAIRED_THRESHOLD = 100.0
-# Pairs that agree leave the wealth near 1, so doubt begins above that (sim).
-PAIRED_DOUBT = 1.2
-# A bet on a pair stakes one of these shares of the wealth. Their priors: for all cases, a kind, a case.
-STAKES = np.array([0.12, 0.25, 0.45, 0.7, 0.95])
-STAKE_PRIORS = np.array([[2, 4, 3, 2, 1], [0, 1, 3, 4, 2], [0, 0, 0, 1, 3]])
-# It pays in full on a difference well over one of these: any difference at all, or over a step of a rating.
-PAYOFF_SCALES = np.array([0.01, 0.25])
-# A scattered fall hits about one case, or this share of the suite.
-SCATTERED_SHARE = 0.06

@@ -32,7 +32,7 @@ def weigh_history(
         excuse_inherited: Whether a fall that main already shows counts as unchanged.
     """
     scores = tuple(_weigh(sample, kinds, sequential, excuse_inherited) for sample in samples)
-    return ScoreTest(scores, c.SEQUENTIAL_THRESHOLD if sequential else c.FIXED_THRESHOLD, c.DOUBT)
+    return ScoreTest(scores, c.SEQUENTIAL_THRESHOLD if sequential else c.FIXED_THRESHOLD)
 
 
 def _weigh(sample: Sample, kinds: Sequence[str], sequential: bool, excuse: bool) -> ScoreEvidence:

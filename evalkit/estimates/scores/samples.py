@@ -160,8 +160,6 @@ class ScoreTest:
 
     scores: tuple[ScoreEvidence, ...]
     threshold: float
-    doubt: float
-    """The least Bayes factor that is worth further trials."""
 
     @property
     def bayes_factor(self) -> float:
@@ -180,10 +178,10 @@ class ScoreTest:
         """Further trials of each case, for the likeliest falls of the scores in doubt. Zeros: stop."""
         allowed = np.asarray(drawable, dtype=bool)
         draws = np.zeros(len(allowed), dtype=np.int64)
-        if not self.doubt <= self.bayes_factor < self.threshold:
+        if not c.DOUBT <= self.bayes_factor < self.threshold:
             return draws
         for score in sorted(self.scores, key=lambda score: -score.bayes_factor):
-            if score.bayes_factor >= self.doubt:
+            if score.bayes_factor >= c.DOUBT:
                 cases = np.array(score.fall.suspects, dtype=np.int64)
                 had = score.trials[cases].astype(np.int64)
                 wanted = np.minimum(np.maximum(had // 2, c.LEAST_DRAWS), score.useful_trials - had)
