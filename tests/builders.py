@@ -7,8 +7,9 @@ from evalkit.core.config import Config
 from evalkit.core.history import History
 from evalkit.core.runs import Run
 from evalkit.core.trials import Reply, Trial
+from evalkit.gating import judgement
+from evalkit.gating.options import GateOptions
 from evalkit.gating.recording import night_of
-from evalkit.gating.rules import judge
 from evalkit.results.history_file import extended
 
 FIRST_NIGHT = datetime(2026, 3, 1, 3, 17, tzinfo=UTC)
@@ -17,6 +18,10 @@ _OUTCOMES = {"P": "pass", "F": "fail", "E": "error"}
 
 def thresholds(**settings):
     return Config().with_settings(**settings).thresholds
+
+
+def judge(run, history, limits, *, recording=False, **options):
+    return judgement.judge(run, history, limits, GateOptions(record=recording, **options))
 
 
 def run_of(results, *, day=0, critical=(), edited=(), served=None, **fields):

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
@@ -36,12 +37,12 @@ def gate(
 
     The default method is the band. Exits 0 for a pass, 1 for a fail and 2 when inconclusive.
     """
-    from evalkit.gating.judging import gate_all
+    from evalkit.gating.judging import judge_runs
     from evalkit.results.loading import load_runs, settle
 
     outputs.check_notebook()
     settled = settle(config, **keywords(limits))
-    verdicts = gate_all(load_runs(runs, **keywords(reading)), config=settled, **keywords(judging))
+    verdicts = judge_runs(load_runs(runs, config=settled, **keywords(reading)), settled, judging, reading)
     _conclude(verdicts, outputs, config)
 
 
@@ -66,7 +67,7 @@ def check(
     outputs.check_notebook()
     settled = settle(config, **keywords(agent), **keywords(limits))
     with scheduler_executor(scheduler) as executor:
-        verdict = checking.check(settled, executor=executor, **keywords(drawing), **keywords(judging))
+        verdict = checking.check_suite(settled, replace(drawing, executor=executor), judging)
     _conclude([verdict], outputs, config)
 
 

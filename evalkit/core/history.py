@@ -1,6 +1,7 @@
-"""The lines of a history: nights, restarts and exclusions."""
+"""The lines of a history: nights, restarts, exclusions and acceptances."""
 
-from dataclasses import dataclass, field
+from collections.abc import Set
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Literal
@@ -62,6 +63,10 @@ class Night:
     served_model: str | None = None
     setup: dict[str, str] = field(default_factory=dict)
     """See `Setup.summary`."""
+    graded_by: dict[str, str] = field(default_factory=dict)
+    """See `Run.graded_by`. Empty where it is not known."""
+    version: str | None = None
+    """Of the evalkit that recorded it."""
     critical: tuple[str, ...] = ()
     cases: Tally
 
@@ -72,6 +77,10 @@ class Night:
     @property
     def scripted(self) -> bool:
         return self.setup.get("provider") == "stub"
+
+    def without(self, cases: Set[str]) -> "Night":
+        """As if these cases had not been drawn."""
+        return replace(self, cases=self.cases.without(cases)) if cases else self
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -97,6 +106,17 @@ class Exclusion:
         return self.time, self.model, self.run
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Acceptance:
+    """Sets some cases' earlier nights aside, after an intended change. `time` is that of the run."""
+
+    time: AwareDatetime
+    model: str
+    run: str
+    reason: str
+    cases: tuple[str, ...]
+
+
 @dataclass(frozen=True, slots=True, kw_only=True, repr=False)
 class History:
     """A history's lines in time order, each once."""
@@ -104,6 +124,7 @@ class History:
     nights: tuple[Night, ...] = ()
     restarts: tuple[Restart, ...] = ()
     exclusions: tuple[Exclusion, ...] = ()
+    acceptances: tuple[Acceptance, ...] = ()
     path: Path | None = field(default=None, compare=False)
 
     def __repr__(self) -> str:
@@ -119,14 +140,18 @@ class History:
     ) -> list[Night]:
         """The nights that may enter a baseline: conclusive, since the last restart, and not excluded.
 
-        With `served_model`, nights known to have been served by another model stay out.
+        A night from before an acceptance comes without the accepted cases. With `served_model`, nights
+        known to have been served by another model stay out.
         """
-        restarts = [
-            r.time for r in self.restarts if r.model == model and (before is None or r.time <= before)
-        ]
+
+        def applies(line: Restart | Acceptance) -> bool:
+            return line.model == model and (before is None or line.time <= before)
+
+        restarts = [restart.time for restart in self.restarts if applies(restart)]
+        accepted = [acceptance for acceptance in self.acceptances if applies(acceptance)]
         excluded = {exclusion.identity for exclusion in self.exclusions}
         return [
-            night
+            night.without({case for line in accepted if night.time < line.time for case in line.cases})
             for night in self.nights
             if night.model == model
             and night.conclusive

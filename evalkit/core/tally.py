@@ -1,7 +1,7 @@
 """Counts per case, the one definition of a rate, and how a rate is held to a limit."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass
 from math import fsum
 from operator import add
@@ -44,9 +44,11 @@ class Tally:
     passes: tuple[int, ...]
     fails: tuple[int, ...]
     errors: tuple[int, ...]
+    scored: tuple[int, ...] = ()
+    """Trials that have scores and no outcome. Empty where no case has any."""
 
     def __post_init__(self) -> None:
-        counts = (self.passes, self.fails, self.errors)
+        counts = (self.passes, self.fails, self.errors, self.scored or self.passes)
         if any(len(column) != len(self.ids) for column in (self.fingerprints, self.kinds, *counts)):
             raise ValueError("each list should have one item for each case")
         if any(min(column, default=0) < 0 for column in counts):
@@ -57,7 +59,9 @@ class Tally:
 
     @classmethod
     def of(cls, cases: Sequence[Case], trials: Iterable[Trial], *, imported: bool) -> Self:
-        counts = Counter((trial.case, trial.outcome) for trial in trials)
+        # A trial with neither an outcome nor a score is missing evidence, as an error is.
+        counts = Counter((t.case, t.outcome or ("scored" if t.scores else "error")) for t in trials)
+        scored = tuple(counts[case.id, "scored"] for case in cases)
         return cls(
             ids=tuple(case.id for case in cases),
             fingerprints=tuple("" if imported else case.fingerprint for case in cases),
@@ -65,6 +69,7 @@ class Tally:
             passes=tuple(counts[case.id, "pass"] for case in cases),
             fails=tuple(counts[case.id, "fail"] for case in cases),
             errors=tuple(counts[case.id, "error"] for case in cases),
+            scored=scored if any(scored) else (),
         )
 
     @property
@@ -74,6 +79,16 @@ class Tally:
     @property
     def graded_by_case(self) -> list[int]:
         return list(map(add, self.passes, self.fails))
+
+    @property
+    def answered_by_case(self) -> list[int]:
+        """Trials that gave an outcome or a score."""
+        return list(map(add, self.graded_by_case, self.scored)) if self.scored else self.graded_by_case
+
+    @property
+    def error_share(self) -> float:
+        errors = sum(self.errors)
+        return errors / (errors + self.graded + sum(self.scored)) if errors else 0
 
     @property
     def graded_rows(self) -> list[int]:
@@ -97,15 +112,22 @@ class Tally:
             row if row is not None and (not wanted or self.fingerprints[row] in ("", wanted)) else None
             for row, wanted in zip(map(row_of.get, other.ids), other.fingerprints, strict=True)
         ]
+        return self._picked(rows, other)
 
+    def without(self, cases: Set[str]) -> "Tally":
+        """The same rows, with zeros for these cases."""
+        return self._picked([None if case in cases else row for row, case in enumerate(self.ids)], self)
+
+    def _picked(self, rows: Sequence[int | None], names: "Tally") -> "Tally":
         def pick(column: tuple[int, ...]) -> tuple[int, ...]:
             return tuple([0 if row is None else column[row] for row in rows])
 
         return Tally(
-            ids=other.ids,
-            fingerprints=other.fingerprints,
-            kinds=other.kinds,
+            ids=names.ids,
+            fingerprints=names.fingerprints,
+            kinds=names.kinds,
             passes=pick(self.passes),
             fails=pick(self.fails),
             errors=pick(self.errors),
+            scored=self.scored and pick(self.scored),
         )

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from math import fsum, sqrt
+from statistics import median_high, median_low
 
 from evalkit.core.history import Band
 from evalkit.core.tally import is_under as is_under
@@ -12,6 +13,11 @@ MIN_TRIALS = 3
 COLLAPSE_BASELINE_TRIALS = 15
 FLAKY_SD = 0.20
 DROPS_LISTED = 5
+LEAST_MISS_RATE = 0.03
+"""Nights that seldom miss are taken to miss one trial of the run, or this share of a run of few trials."""
+OUTLYING = 4
+"""Robust standard deviations from the median night."""
+_MAD_TO_SD = 1.4826
 
 
 def is_under_floor(rate: float | None, floor: float | None) -> bool:
@@ -26,12 +32,38 @@ def sample_deviation(rates: Sequence[float]) -> float:
 
 def band_of(rates: Sequence[float], graded: int, sigma: float) -> Band | None:
     """The band around the baseline runs' rates, for a run of `graded` trials; None on too little data."""
+    return _band(rates, graded, sigma) if len(rates) >= MIN_BASELINE_RUNS and graded else None
+
+
+def _band(rates: Sequence[float], graded: int, sigma: float) -> Band:
     runs = len(rates)
-    if runs < MIN_BASELINE_RUNS or not graded:
-        return None
-    mean, sd = fsum(rates) / runs, sample_deviation(rates)
-    noise = max(sd, sqrt(mean * (1 - mean) / graded)) * sqrt(1 + 1 / runs)
+    mean, sd = fsum(rates) / runs, sample_deviation(rates) if runs > 1 else 0
+    noise = max(sd, _sampling_error(mean, graded)) * sqrt(1 + 1 / runs)
     return Band(runs=runs, mean=mean, sd=sd, noise=noise, lower_limit=mean - sigma * noise)
+
+
+def _sampling_error(rate: float, graded: int) -> float:
+    """Of a run's rate. It is never zero at the top: nights without a miss do not show that none can come."""
+    rate = min(rate, 1 - min(1 / graded, LEAST_MISS_RATE))
+    return sqrt(rate * (1 - rate) / graded)
+
+
+def outliers_that_hide(rate: float, rates: Sequence[float], graded: int, sigma: float) -> list[int]:
+    """The places of the outlying nights, if they double the band's width and the others would fail `rate`."""
+    band = band_of(rates, graded, sigma)
+    if band is None:
+        return []
+    middle = median_high(rates)
+    spread = max(_MAD_TO_SD * median_low(abs(one - middle) for one in rates), _sampling_error(middle, graded))
+    far = [place for place, one in enumerate(rates) if abs(one - middle) > OUTLYING * spread]
+    # Where most nights are dead, it is the living ones that lie far from the median.
+    dead = [place for place, one in enumerate(rates) if one < max(rates) / 2 and band.lower_limit <= 0]
+    for outlying in (far, dead):
+        others = [one for place, one in enumerate(rates) if place not in outlying]
+        narrow = _band(others, graded, sigma)
+        if outlying and band.noise >= 2 * narrow.noise and is_under(rate, narrow.lower_limit):
+            return outlying
+    return []
 
 
 def has_collapsed(

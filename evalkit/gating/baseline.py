@@ -1,6 +1,6 @@
 """The nights that a run is read against, and each of its cases beside its own history."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -46,6 +46,10 @@ class Baseline:
     def case_fails(self) -> list[int]:
         return [sum(case) for case in self._by_case([tally.fails for tally in self.tallies])]
 
+    @cached_property
+    def case_answers(self) -> list[int]:
+        return [sum(case) for case in self._by_case([tally.answered_by_case for tally in self.tallies])]
+
     def rates_over(self, rows: Sequence[int]) -> tuple[float, ...]:
         """Each night's rate over those of these cases that have a history.
 
@@ -68,13 +72,12 @@ class Baseline:
 
 
 def baseline_for(run: Run, history: History, window: int, baseline_model: str | None = None) -> Baseline:
-    """The newest `window` usable nights from before the run that share a graded case with it."""
-    usable = history.usable_nights(
-        baseline_model or run.model,
-        served_model=None if baseline_model else run.served_model,
-        before=run.time,
-    )
-    chosen = list(islice(_sharing_a_case(usable[::-1], run.tally), window))[::-1]
+    """The newest `window` comparable nights that share a graded case with the run."""
+    return baseline_of(run, comparable_nights(run, history, baseline_model)[0], window)
+
+
+def baseline_of(run: Run, nights: Sequence[Night], window: int) -> Baseline:
+    chosen = list(islice(_sharing_a_case(nights[::-1], run.tally), window))[::-1]
     return Baseline(
         nights=tuple(night for night, _ in chosen),
         tallies=tuple(tally for _, tally in chosen),
@@ -82,12 +85,44 @@ def baseline_for(run: Run, history: History, window: int, baseline_model: str | 
     )
 
 
+def comparable_nights(
+    run: Run, history: History, baseline_model: str | None = None
+) -> tuple[list[Night], list[Night]]:
+    """The usable nights from before the run: those that were graded as it was, and the others."""
+    usable = history.usable_nights(
+        baseline_model or run.model,
+        served_model=None if baseline_model else run.served_model,
+        before=run.time,
+    )
+    same: list[Night] = []
+    others: list[Night] = []
+    graded_by: dict[str, str] = {}
+    for night in reversed(usable):
+        graded_by = night.graded_by or graded_by  # a night that does not say is taken to be like the next
+        (others if new_grader_parts(graded_by, run.graded_by) else same).append(night)
+    return same[::-1], others[::-1]
+
+
+def new_grader_parts(before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
+    """The changes of yardstick that start a baseline afresh.
+
+    The source of the user's own grader is not among them, since most edits to its file change no grade.
+    """
+    return [part for part in changed_parts(before, after) if not part.startswith("grader ")]
+
+
+def changed_parts(before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
+    """A part that one side lacks is not known to differ: a subset may have no judged case."""
+    return [part for part in after if before.get(part, after[part]) != after[part]]
+
+
 def _sharing_a_case(nights: Sequence[Night], ours: Tally) -> Iterator[tuple[Night, Tally]]:
     # Before its first trial, or in a total outage, a run is matched on all its cases.
-    rows = ours.graded_rows or range(len(ours.ids))
+    rows = [row for row, answered in enumerate(ours.answered_by_case) if answered] or range(len(ours.ids))
     for night in nights:
         theirs = night.cases.aligned_to(ours)
-        if any(theirs.passes[row] or theirs.fails[row] for row in rows):
+        answered = theirs.answered_by_case
+        if any(answered[row] for row in rows):
             yield night, theirs
 
 
@@ -106,12 +141,14 @@ def case_results(run: Run, baseline: Baseline, pass_share: float) -> tuple[CaseR
                 passes=counts.passes[row],
                 fails=counts.fails[row],
                 errors=counts.errors[row],
+                scored=counts.scored[row] if counts.scored else 0,
                 rate=rate,
                 meets_pass_share=rate is not None and not is_under(rate, pass_share),
                 baseline_passes=baseline_passes,
                 baseline_trials=baseline_trials,
                 baseline_rate=usual,
                 drop=None if usual is None or rate is None else usual - rate,
+                new=not baseline.case_answers[row],
                 flaky=is_flaky(nightly),
                 collapsed=has_collapsed(
                     passes=counts.passes[row],

@@ -4,16 +4,20 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from math import fsum, sqrt
+from typing import Literal
 
 from evalkit.core.config import Config
 from evalkit.core.errors import EvalkitError
-from evalkit.core.history import History, Method
+from evalkit.core.history import History
 from evalkit.core.options import picked
 from evalkit.core.runs import Run
 from evalkit.gating import recording
 from evalkit.gating.baseline import baseline_for
-from evalkit.gating.judging import check_baseline_model, check_method, gate, history_path
-from evalkit.gating.rules import missing_evidence, own_failures, unfit_history
+from evalkit.gating.judgement import Assessment
+from evalkit.gating.judging import gate, judge_runs, open_history
+from evalkit.gating.options import GateOptions
+from evalkit.gating.requests import Request
+from evalkit.gating.rules import worth_drawing
 from evalkit.gating.verdicts import Verdict
 from evalkit.results.loading import ConfigSource, HistorySource, StrPath, load_history, settle
 from evalkit.runner.drawing import draw_run
@@ -37,7 +41,7 @@ def check(
     progress: bool = True,
     history: HistorySource = None,
     record: bool = False,
-    method: Method = "evidence",
+    method: Literal["band", "evidence"] = "evidence",
     baseline_model: str | None = None,
     **settings: object,
 ) -> Verdict:
@@ -46,28 +50,27 @@ def check(
     With no baseline yet, or with `method="band"`, it draws `trials` a case and judges by the band.
     The options are those of `run` and `gate`; the run is `verdict.run`.
     """
-    settled = settle(config, **settings)
-    options = picked(RunOptions, locals())
-    # Whatever can be refused is refused before the first paid call.
-    check_method(method)
-    past = load_history(history_path(history, settled) if record else history, config=settled)
-    check_baseline_model(baseline_model, past)
-    run = prepare_run(settled, options)
-    if record:
-        recording.check_recordable(run, past)
+    drawing, judging = picked(RunOptions, locals()), picked(GateOptions, locals())
+    return check_suite(settle(config, **settings), drawing, judging)
 
-    if method == "evidence":
-        run = draw_until_decided(run, past, settled, options, baseline_model=baseline_model, recording=record)
+
+def check_suite(config: Config, drawing: RunOptions, judging: GateOptions) -> Verdict:
+    # Whatever can be refused is refused before the first paid call.
+    history = open_history(config, judging)
+    run = prepare_run(config, drawing)
+    if judging.record:
+        recording.path_of(history)
+        recording.check_recordable(run, history)
+
+    if judging.method == "band":
+        run = draw_run(run, config, drawing)
     else:
-        run = draw_run(run, settled, options)
-    return gate(
-        run,
-        config=settled,
-        history=past,
-        record=record,
-        method=method if run.adaptive else "band",
-        baseline_model=baseline_model,
+        run = draw_until_decided(run, history, config, drawing, judging)
+    by_evidence = run.adaptive and judging.method != "band"
+    (verdict,) = judge_runs(
+        [run], config, replace(judging, history=history, method="evidence" if by_evidence else "band")
     )
+    return replace(verdict, request=Request.of(config, history, judging, drawn=True))
 
 
 def baseline(
@@ -97,7 +100,7 @@ def baseline(
     if restart is not None:
         restart = recording.required_reason(restart, "--restart")
     settled = settle(config, **settings)
-    path = history_path(history, settled)
+    path = recording.path_of(load_history(history, config=settled))
     verdicts = []
     for number in range(1, runs + 1):
         options = RunOptions(seed=seed and f"{seed}-{number}", executor=executor, progress=progress)
@@ -126,29 +129,21 @@ def first_round_trials(usual_rates: Sequence[float], config: Config) -> int:
 
 
 def draw_until_decided(
-    run: Run,
-    history: History,
-    config: Config,
-    options: RunOptions,
-    *,
-    baseline_model: str | None,
-    recording: bool,
+    run: Run, history: History, config: Config, drawing: RunOptions, judging: GateOptions
 ) -> Run:
     """Draw a prepared run adaptively. With no baseline to read it against, draw it as planned."""
     from evalkit.gating.weighing import Scales
 
-    thresholds = config.thresholds
-    baseline = baseline_for(run, history, config.window, baseline_model)
+    baseline = baseline_for(run, history, config.window, judging.baseline_model)
     if baseline.is_enough and not (run.path and run.path.exists()):  # a resumed run keeps its plan
         usual_rates = [mean for mean in baseline.case_means if mean is not None]
         # A recorded night is as precise as any other, whatever drew it.
-        first = (
-            max(config.trials, config.min_trials) if recording else first_round_trials(usual_rates, config)
-        )
+        as_a_night = max(config.trials, config.min_trials)
+        first = as_a_night if judging.record else first_round_trials(usual_rates, config)
         planned = {case.id: config.trials if case.critical else first for case in run.cases}
         run = replace(run, planned=planned, adaptive=True)
     if not run.adaptive:
-        return draw_run(run, config, options)
+        return draw_run(run, config, drawing)
 
     scales: Scales | None = None
 
@@ -156,18 +151,11 @@ def draw_until_decided(
         nonlocal scales
         so_far = replace(so_far, finished=True)
         # The first round names the served model, and with it the baseline that the verdict will use.
-        baseline = baseline_for(so_far, history, config.window, baseline_model)
+        assessment = Assessment(so_far, history, config.thresholds, judging)
         budget = config.max_trials * len(run.cases) - len(so_far.trials)
-        settled = (
-            budget <= 0
-            or not baseline.is_enough
-            or missing_evidence(so_far, thresholds)
-            or own_failures(so_far, thresholds, conclusive=True)
-            or (not recording and unfit_history(so_far, history, baseline, thresholds, baseline_model))
-        )
-        if settled:
+        if budget <= 0 or not (assessment.baseline.is_enough and worth_drawing(assessment.first_facts())):
             return {}
-        scales = scales or Scales(baseline, so_far, recording=recording)
+        scales = scales or Scales(assessment.baseline, so_far, recording=judging.record)
         return scales.next_draws(so_far, budget)
 
-    return draw_run(run, config, options, next_round)
+    return draw_run(run, config, drawing, next_round)

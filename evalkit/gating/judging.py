@@ -1,17 +1,19 @@
-"""Judging runs that have been drawn already."""
+"""`gate` and `explain`: judging runs that have been drawn already."""
 
-from collections.abc import Iterable
-from pathlib import Path
-from typing import get_args
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import fields, replace
+from typing import Literal
 
 from evalkit.core.config import Config
 from evalkit.core.errors import EvalkitError, FileError
-from evalkit.core.history import History, Method
+from evalkit.core.history import History, Thresholds
+from evalkit.core.options import picked
 from evalkit.core.plaintext import listing, one_line
-from evalkit.core.reading import suggest
+from evalkit.core.runs import Run
 from evalkit.gating import recording
-from evalkit.gating.recording import stored_verdict
-from evalkit.gating.rules import judge
+from evalkit.gating.judgement import judge
+from evalkit.gating.options import GateOptions
+from evalkit.gating.requests import Request
 from evalkit.gating.verdicts import Verdict
 from evalkit.results.loading import (
     ConfigSource,
@@ -22,6 +24,9 @@ from evalkit.results.loading import (
     load_runs,
     settle,
 )
+from evalkit.results.options import ImportOptions
+
+_GATE_SETTINGS = {part.name for part in fields(Thresholds)} | {"prices", "columns"}
 
 
 def gate(
@@ -30,7 +35,7 @@ def gate(
     config: ConfigSource = None,
     history: HistorySource = None,
     record: bool = False,
-    method: Method = "band",
+    method: Literal["band", "evidence"] = "band",
     baseline_model: str | None = None,
     **settings: object,
 ) -> Verdict:
@@ -43,17 +48,10 @@ def gate(
         record: Also append the run and its verdict to the history. Doing so twice changes nothing.
         method: `band` reads the run's rate; `evidence` reads each case against its own history.
         baseline_model: Read this model's nights in place of the run's own, for a renamed snapshot.
-        **settings: Config keys to replace, such as `floor=0.8`.
+        **settings: The config's limits to replace, such as `floor=0.8`.
     """
-    (verdict,) = gate_all(
-        [load_run(run)],
-        config=settle(config, **settings),
-        history=history,
-        record=record,
-        method=method,
-        baseline_model=baseline_model,
-    )
-    return verdict
+    options, settled = picked(GateOptions, locals()), settle_limits(config, settings)
+    return judge_runs([load_run(run, config=settled)], settled, options)[0]
 
 
 def gate_all(
@@ -62,26 +60,13 @@ def gate_all(
     config: ConfigSource = None,
     history: HistorySource = None,
     record: bool = False,
-    method: Method = "band",
+    method: Literal["band", "evidence"] = "band",
     baseline_model: str | None = None,
     **settings: object,
 ) -> list[Verdict]:
     """Judge several runs, or a folder of them, in time order. The options are those of `gate`."""
-    settled = settle(config, **settings)
-    loaded = load_runs(runs, config=settled)
-    check_method(method)
-    if record:
-        path = history_path(history, settled)
-        if baseline_model:
-            check_baseline_model(baseline_model, load_history(path))
-        return recording.record(
-            loaded, path, settled.thresholds, method=method, baseline_model=baseline_model
-        )
-    past = load_history(history, config=settled)
-    check_baseline_model(baseline_model, past)
-    return [
-        judge(run, past, settled.thresholds, method=method, baseline_model=baseline_model) for run in loaded
-    ]
+    options, settled = picked(GateOptions, locals()), settle_limits(config, settings)
+    return judge_runs(load_runs(runs, config=settled), settled, options)
 
 
 def explain(
@@ -89,7 +74,7 @@ def explain(
     *,
     config: ConfigSource = None,
     history: HistorySource = None,
-    method: Method | None = None,
+    method: Literal["band", "evidence"] | None = None,
     baseline_model: str | None = None,
     **settings: object,
 ) -> Verdict:
@@ -97,34 +82,50 @@ def explain(
 
     It writes nothing. By default a run drawn by `check` is read by the evidence, and others by the band.
     """
-    settled = settle(config, **settings)
+    options, settled = picked(GateOptions, locals()), settle_limits(config, settings)
     loaded, past = load_run(run, config=settled), load_history(history, config=settled)
-    return stored_verdict(loaded, past) or gate(
-        loaded,
-        config=settled,
-        history=past,
-        method=method or ("evidence" if loaded.adaptive else "band"),
-        baseline_model=baseline_model,
-    )
+    options = replace(options, history=past, method=method or ("evidence" if loaded.adaptive else "band"))
+    if stored := recording.stored_verdict(loaded, past):
+        return replace(stored, request=Request.of(settled, past, options))
+    return judge_runs([loaded], settled, options)[0]
 
 
-def history_path(history: HistorySource, config: Config) -> Path:
-    """The file to record into."""
-    if not isinstance(history, History):
-        return config.history if history is None else Path(history)
-    if history.path is None:
-        raise EvalkitError("this history has no file to record into. Pass a path as `history`.")
-    return history.path
+def judge_runs(
+    runs: Sequence[Run], config: Config, options: GateOptions, reading: ImportOptions | None = None
+) -> list[Verdict]:
+    """Judge runs in their order, and record them if that is asked. `reading` is how they were opened."""
+    history = open_history(config, options)
+    if options.record:
+        verdicts = recording.record(runs, recording.path_of(history), config.thresholds, options)
+    else:
+        verdicts = [judge(run, history, config.thresholds, options) for run in runs]
+    request = Request.of(config, history, options, reading=reading or ImportOptions())
+    return [replace(verdict, request=request) for verdict in verdicts]
 
 
-def check_method(method: str) -> None:
-    if method not in get_args(Method):
-        raise EvalkitError(f"unknown method '{one_line(method, 60)}'. {suggest(method, get_args(Method))}")
-
-
-def check_baseline_model(model: str | None, history: History) -> None:
-    """A mistyped name must not pass for a history that is merely short."""
-    known = sorted({night.model for night in history.nights})
+def open_history(config: Config, options: GateOptions) -> History:
+    """The history that the options name. A mistyped model must not pass for one that is merely short."""
+    history = load_history(options.history, config=config)
+    if options.record and isinstance(options.history, History):
+        history = load_history(recording.path_of(history))
+    model, known = options.baseline_model, sorted({night.model for night in history.nights})
     if model is not None and model not in known:
         cure = f"Name one of: {listing(known)}." if known else "It is empty: leave out --baseline-model."
         raise FileError(history.path or "the history", f"has no nights of '{one_line(model, 80)}'. {cure}")
+    return history
+
+
+def settle_limits(config: ConfigSource, settings: Mapping[str, object]) -> Config:
+    """The config with these keys replaced. A key that judging never reads is refused."""
+    given = [key for key, value in settings.items() if value is not None and key not in _GATE_SETTINGS]
+    if for_reading := [key for key in given if key in {part.name for part in fields(ImportOptions)}]:
+        key = for_reading[0]
+        hint = " To read another model's nights, pass `baseline_model`." if key == "model" else ""
+        raise EvalkitError(
+            f"`{key}` has no effect on how a run is judged. To read another tool's log with it, pass "
+            f"`evalkit.load_run(path, {key}=...)` as the run.{hint}"
+        )
+    settled = settle(config, **settings)
+    if given:
+        raise EvalkitError(f"`{given[0]}` has no effect on a run that is drawn already. Leave it out.")
+    return settled

@@ -5,7 +5,9 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from evalkit.core.errors import EvalkitError
 from evalkit.core.options import option, switch
+from evalkit.core.plaintext import one_line
 
 if TYPE_CHECKING:
     from evalkit.core.history import History
@@ -21,6 +23,10 @@ class GateOptions:
     method: Literal["band", "evidence"] | None = option(
         "band|evidence", "How the history is read.", Literal["band", "evidence"]
     )
+
+    def __post_init__(self) -> None:
+        if self.method not in (None, "band", "evidence"):
+            raise EvalkitError(f"unknown method '{one_line(str(self.method), 60)}'. Use band or evidence.")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

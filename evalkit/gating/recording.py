@@ -1,49 +1,54 @@
-"""Adds nights, restarts and exclusions to a history, under its lock."""
+"""Adds nights, restarts, exclusions and acceptances to a history, under its lock."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from evalkit.core import bundled
 from evalkit.core.errors import EvalkitError, FileError
-from evalkit.core.history import Exclusion, History, Method, Night, Restart, Thresholds
+from evalkit.core.history import Exclusion, History, Night, Restart, Thresholds
 from evalkit.core.plaintext import listing, one_line
 from evalkit.core.reading import suggest
 from evalkit.core.runs import Run
-from evalkit.gating.rules import judge
+from evalkit.gating.judgement import judge
+from evalkit.gating.options import GateOptions
 from evalkit.gating.verdicts import Verdict
 from evalkit.results import history_file
-from evalkit.results.loading import (
-    ConfigSource,
-    StrPath,
-    settle,
-)
+from evalkit.results.loading import ConfigSource, StrPath, settle
+from evalkit.results.replies import keep_replies
+
+_CLOCK_SKEW = timedelta(days=1)
+"""How far ahead of this machine's clock a night may be dated: a local time that names no zone can be."""
 
 
 def record(
-    runs: Sequence[Run],
-    path: Path,
-    thresholds: Thresholds,
-    *,
-    method: Method = "band",
-    baseline_model: str | None = None,
+    runs: Sequence[Run], path: Path, thresholds: Thresholds, options: GateOptions | None = None
 ) -> list[Verdict]:
     """Judge each run against the nights before it, and append them all, or none if one is refused."""
-    verdicts, nights = [], []
+    options = replace(options or GateOptions(), record=True)
+    verdicts, added = [], []
     with history_file.locked(path) as history:
         for run in runs:
             check_recordable(run, history)
             verdict = stored_verdict(run, history)
             if verdict is None:
                 _check_not_taken(run, history)
-                verdict = judge(
-                    run, history, thresholds, method=method, baseline_model=baseline_model, recording=True
-                )
-                nights.append(night_of(verdict))
-                history = history_file.extended(history, nights[-1:])
+                verdict = judge(run, history, thresholds, options)
+                added.append((run, night_of(verdict)))
+                history = history_file.extended(history, [added[-1][1]])
             verdicts.append(verdict)
-        history_file.append(path, nights)
+        history_file.append(path, [night for _, night in added])
+        for run, _ in added:
+            keep_replies(run, history)
     return verdicts
+
+
+def path_of(history: History) -> Path:
+    """The file to record into."""
+    if history.path is None:
+        raise EvalkitError("this history has no file to record into. Pass a path as `history`.")
+    return history.path
 
 
 def check_recordable(run: Run, history: History) -> None:
@@ -58,6 +63,16 @@ def check_recordable(run: Run, history: History) -> None:
         raise EvalkitError(
             f"run '{name}' is shard {run.shard[0]} of {run.shard[1]}, and a history holds whole runs. "
             "Join the shards with `evalkit merge`, and record the result."
+        )
+    if run.left_out:
+        raise EvalkitError(
+            f"run '{name}' leaves out {listing(run.left_out, most=3)}, and a history holds whole runs. "
+            "Leave out --case and --failed, or leave out --record."
+        )
+    if run.time > datetime.now(UTC) + _CLOCK_SKEW:
+        raise EvalkitError(
+            f"run '{name}' is dated {run.time:%Y-%m-%d}, which is in the future, so no baseline would hold "
+            "it. Correct the clock or the date in its file; for another tool's log, pass --time."
         )
     others = sorted({night.suite_name for night in history.nights if night.suite_name} - {run.suite_name})
     if run.suite_name and others:
@@ -138,7 +153,7 @@ def night_of(verdict: Verdict) -> Night:
         verdict=verdict.verdict,
         reasons=verdict.reasons,
         rate=run.rate,
-        conclusive=verdict.conclusive,
+        conclusive=verdict.enters_baseline,
         method=verdict.method,
         baseline=verdict.baseline,
         thresholds=verdict.thresholds,
@@ -146,6 +161,8 @@ def night_of(verdict: Verdict) -> Night:
         suite_name=run.suite_name,
         served_model=run.served_model,
         setup=run.setup.summary() if run.setup else {},
+        graded_by=run.graded_by,
+        version=bundled.version(),
         critical=tuple(case.id for case in run.cases if case.critical),
         cases=run.tally,
     )
@@ -156,21 +173,9 @@ def stored_verdict(run: Run, history: History) -> Verdict | None:
     night = history.night_of(run)
     if night is None or not _same_counts(night, run):
         return None
-    details = judge(
-        run,
-        history,
-        night.thresholds,
-        method=night.method,
-        baseline_model=night.baseline_model,
-        recording=True,
-    )
-    return replace(
-        details,
-        verdict=night.verdict,
-        reasons=night.reasons,
-        conclusive=night.conclusive,
-        baseline=night.baseline,
-    )
+    options = GateOptions(method=night.method, baseline_model=night.baseline_model, record=True)
+    details = judge(run, history, night.thresholds, options)
+    return replace(details, verdict=night.verdict, reasons=night.reasons, baseline=night.baseline)
 
 
 def _same_counts(night: Night, run: Run) -> bool:

@@ -1,149 +1,145 @@
-"""The gate: a run and a history in, a verdict out."""
+"""The gate's rules, in order. `judge` holds a run to them, and `plan` holds simulated runs to them."""
 
-from datetime import timedelta
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
-from evalkit.core.history import Band, History, Method, Night, Status, Thresholds
-from evalkit.core.runs import Run
-from evalkit.core.tally import has_too_many_errors, is_under, mean_rate
-from evalkit.gating.band import band_of, is_under_floor
-from evalkit.gating.baseline import Baseline, baseline_for, case_results, largest_drops
-from evalkit.gating.verdicts import CaseResult, Finding, Verdict
-from evalkit.results.measures import Change, changes_between
-
-
-def judge(
-    run: Run,
-    history: History,
-    thresholds: Thresholds,
-    *,
-    method: Method = "band",
-    baseline_model: str | None = None,
-    recording: bool = False,
-) -> Verdict:
-    """Judge a run against the nights before it. A pure function: it reads no file and no clock."""
-    baseline = baseline_for(run, history, thresholds.window, baseline_model)
-    results = case_results(run, baseline, thresholds.pass_share)
-    compared = [row for row in run.tally.graded_rows if not results[row].new]
-    compared_rate = mean_rate(results[row].rate for row in compared)
-    baseline_rates = baseline.rates_over(compared)
-    graded = run.tally.graded_by_case
-    band = band_of(baseline_rates, sum(graded[row] for row in compared), thresholds.sigma)
-
-    missing = missing_evidence(run, thresholds)
-    own = own_failures(run, thresholds, conclusive=not missing)
-    unfit = [] if recording else unfit_history(run, history, baseline, thresholds, baseline_model)
-    finding, regressions = None, []
-    if band and not missing and (own or not unfit):
-        finding = _weigh(run, baseline, results, recording) if method == "evidence" else None
-        regressions = _regressions(compared_rate, band, results, finding)
-    status, codes = _decide(own + regressions, missing or unfit)
-
-    earlier = baseline.nights or history.usable_nights(run.model, before=run.time)
-    return Verdict(
-        run=run,
-        verdict=status,
-        reasons=codes,
-        method=method,
-        thresholds=thresholds,
-        conclusive=not missing,
-        recorded=recording,
-        baseline=band,
-        baseline_model=baseline_model,
-        baseline_nights=baseline.nights,
-        baseline_rates=baseline_rates,
-        compared_rate=compared_rate,
-        cases=results,
-        drops=largest_drops(results),
-        evidence=finding,
-        also_failing_on_main=() if recording else (*shared_with_main(run, baseline, thresholds, own),),
-        changes=_changes(run, earlier[-1]) if earlier else (),
-        changed_since=earlier[-1] if earlier else None,
-        history=history,
-    )
+from evalkit.core.history import Band, Method, Status, Thresholds
+from evalkit.core.tally import is_under
+from evalkit.gating.band import is_under_floor
+from evalkit.gating.coverage import Coverage
 
 
-def _weigh(run: Run, baseline: Baseline, results: tuple[CaseResult, ...], recording: bool) -> Finding:
-    from evalkit.gating.weighing import Scales
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Facts:
+    """All that the rules read. A default means that nothing is wrong."""
 
-    return Scales(baseline, run, recording=recording).weigh(run, results)
+    thresholds: Thresholds
+    method: Method
+    rate: float | None
 
+    # Of the run alone.
+    finished: bool = True
+    error_share: float = 0
+    unanswered: bool = False
+    """No trial was graded, or none of a critical case."""
+    failed_critical: bool = False
 
-def _regressions(
-    rate: float | None, band: Band, results: tuple[CaseResult, ...], finding: Finding | None
-) -> list[str]:
-    if finding:
-        return holding(evidence=finding.regressed)
-    return holding(
-        band=rate is not None and is_under(rate, band.lower_limit),
-        collapsed=any(result.collapsed for result in results),
-    )
+    # Of the history. A run that is being recorded is not asked these, or no history could begin.
+    new_snapshot: bool = False
+    new_grader: bool = False
+    days_since_baseline: float = 0
+    lacks_baseline: bool = False
+    had_baseline: bool = False
 
+    # Of the run beside its baseline.
+    band: Band | None = None
+    compared_rate: float | None = None
+    collapsed: bool = False
+    regressed: bool = False
+    """By the evidence method."""
 
-def _decide(failures: list[str], doubts: list[str]) -> tuple[Status, tuple[str, ...]]:
-    if failures:
-        order = ("floor", "band", "evidence", "collapsed", "critical")
-        return "fail", tuple(sorted(failures, key=order.index))
-    return ("inconclusive" if doubts else "pass"), tuple(doubts)
-
-
-def _changes(run: Run, night: Night) -> tuple[Change, ...]:
-    served = [{"served model": model} if model else {} for model in (night.served_model, run.served_model)]
-    return changes_between(night.setup, run.setup.summary() if run.setup else {}) + changes_between(*served)
-
-
-def missing_evidence(run: Run, thresholds: Thresholds) -> list[str]:
-    """Why the run's rate cannot be judged, or enter a baseline."""
-    counts = run.full_tally
-    outage = any(
-        has_too_many_errors(sum(tally.errors), sum(tally.errors) + tally.graded, thresholds.max_error_share)
-        for tally in (run.tally, counts)
-    )
-    unanswered = run.rate is None or any(
-        case.critical and not graded for case, graded in zip(run.cases, counts.graded_by_case, strict=True)
-    )
-    return holding(errors=outage or (run.finished and unanswered), incomplete=not run.finished)
+    # Of what the comparison could not see.
+    coverage: Coverage | None = None
+    errors_gather: bool = False
+    could_not_fail: bool = False
 
 
-def own_failures(run: Run, thresholds: Thresholds, *, conclusive: bool) -> list[str]:
-    """Why the run fails whatever its history says."""
-    fails = run.full_tally.fails
-    return holding(
-        floor=conclusive and is_under_floor(run.rate, thresholds.floor),
-        critical=any(case.critical and fails[row] for row, case in enumerate(run.cases)),
-    )
+class Rule(NamedTuple):
+    code: str
+    side: Literal["fail", "inconclusive"]
+    test: Callable[[Facts], bool]
+    unless: tuple[str, ...] = ()
+    """The codes of earlier rules that leave this one nothing to judge by."""
 
 
-def unfit_history(
-    run: Run, history: History, baseline: Baseline, thresholds: Thresholds, baseline_model: str | None
-) -> list[str]:
-    """Why the history cannot vouch for this run."""
-    if baseline_model is None and _is_new_snapshot(run, history):
-        return ["new-snapshot"]
-    age_in_days = (run.time - baseline.nights[-1].time) / timedelta(days=1) if baseline.nights else 0
-    stale = 0 < thresholds.max_history_age_days < age_in_days
-    return holding(stale=stale, no_baseline=thresholds.floor is None and not baseline.is_enough)
+class Decision(NamedTuple):
+    status: Status
+    reasons: tuple[str, ...]
 
 
-def shared_with_main(run: Run, baseline: Baseline, thresholds: Thresholds, reasons: list[str]) -> list[str]:
-    """Those of the run's own failures that the newest baseline night has too, on the same cases."""
-    if not (reasons and baseline.nights):
-        return []
-    rates = baseline.rates_over(run.tally.graded_rows)
-    fails, main_fails = run.full_tally.fails, baseline.tallies[-1].fails
-    shared = holding(
-        floor=bool(rates) and is_under_floor(rates[-1], thresholds.floor),
-        critical=all(main_fails[row] for row, case in enumerate(run.cases) if case.critical and fails[row]),
-    )
-    return [reason for reason in shared if reason in reasons]
+def _has_too_many_errors(facts: Facts) -> bool:
+    over = is_under(facts.thresholds.max_error_share, facts.error_share)
+    return over or (facts.finished and facts.unanswered)
 
 
-def _is_new_snapshot(run: Run, history: History) -> bool:
-    models = {night.model for night in history.nights}
-    served = {night.served_model for night in history.usable_nights(run.model)} - {None}
-    moved_alias = run.served_model is not None and bool(served) and run.served_model not in served
-    return moved_alias or (bool(models) and run.model not in models)
+def _lacks_a_baseline(facts: Facts) -> bool:
+    """A floor alone serves only a project that has never had a baseline."""
+    limits = facts.thresholds
+    has_floor = limits.floor is not None and facts.rate is not None
+    return facts.lacks_baseline and (facts.had_baseline or not has_floor)
 
 
-def holding(**conditions: bool) -> list[str]:
-    """The codes of the conditions that hold."""
-    return [name.replace("_", "-") for name, holds in conditions.items() if holds]
+def _is_under_the_band(facts: Facts) -> bool:
+    rate, band = facts.compared_rate, facts.band
+    return facts.method == "band" and rate is not None and band is not None and is_under(rate, band.lower_limit)
+
+
+def _covers_too_little(facts: Facts) -> bool:
+    coverage = facts.coverage
+    return coverage is not None and (coverage.is_short(facts.thresholds) or bool(coverage.broken_by_edit))
+
+
+_UNSOUND = ("errors", "incomplete")
+_ANOTHER_BASELINE = (*_UNSOUND, "new-snapshot", "new-grader")
+_NO_CONTROL = (*_ANOTHER_BASELINE, "stale", "no-baseline")
+
+RULES = (
+    # Is enough of the run there?
+    Rule("errors", "inconclusive", _has_too_many_errors),
+    Rule("incomplete", "inconclusive", lambda f: not f.finished),
+    # Does it fail whatever its history says?
+    Rule("floor", "fail", lambda f: is_under_floor(f.rate, f.thresholds.floor), _UNSOUND),
+    Rule("critical", "fail", lambda f: f.failed_critical),
+    # Can the history vouch for it?
+    Rule("new-snapshot", "inconclusive", lambda f: f.new_snapshot, _UNSOUND),
+    Rule("new-grader", "inconclusive", lambda f: f.new_grader, _ANOTHER_BASELINE),
+    Rule(
+        "stale",
+        "inconclusive",
+        lambda f: 0 < f.thresholds.max_history_age_days < f.days_since_baseline,
+        _ANOTHER_BASELINE,
+    ),
+    Rule("no-baseline", "inconclusive", _lacks_a_baseline, _ANOTHER_BASELINE),
+    # Did it get worse?
+    Rule("band", "fail", _is_under_the_band, _NO_CONTROL),
+    Rule("evidence", "fail", lambda f: f.regressed, _NO_CONTROL),
+    Rule("collapsed", "fail", lambda f: f.method == "band" and f.collapsed, _NO_CONTROL),
+    # Would a pass claim more than was seen?
+    Rule("coverage", "inconclusive", _covers_too_little, _ANOTHER_BASELINE),
+    Rule("wide-band", "inconclusive", lambda f: f.could_not_fail, _NO_CONTROL),
+    Rule("errors", "inconclusive", lambda f: f.errors_gather, _ANOTHER_BASELINE),
+)
+
+
+def decide(facts: Facts) -> Decision:
+    """A fail beats a doubt, and a run that meets no rule passes."""
+    holding = _holding(facts)
+    if failures := [rule.code for rule in holding if rule.side == "fail"]:
+        return Decision("fail", tuple(sorted(dict.fromkeys(failures), key="critical".__eq__)))
+    return Decision("inconclusive" if holding else "pass", tuple(rule.code for rule in holding))
+
+
+def is_conclusive(facts: Facts) -> bool:
+    """Whether enough trials were graded for the rate to be judged."""
+    return not any(rule.test(facts) for rule in RULES[: len(_UNSOUND)])
+
+
+def is_comparable(facts: Facts) -> bool:
+    """Whether the rules will ask how the run stands against its baseline, which takes time to work out."""
+    return not any(rule.code in _NO_CONTROL for rule in _holding(facts))
+
+
+def worth_drawing(facts: Facts) -> bool:
+    """Whether further trials could still fail a run that nothing has failed yet."""
+    return is_comparable(facts) and decide(facts).status != "fail"
+
+
+def _holding(facts: Facts) -> list[Rule]:
+    """The rules that hold, in order. Once one has failed the run, no further doubt is raised."""
+    found: list[Rule] = []
+    for rule in RULES:
+        moot = any(one.code in rule.unless or (one.side, rule.side) == ("fail", "inconclusive") for one in found)
+        if not moot and rule.test(facts):
+            found.append(rule)
+    return found

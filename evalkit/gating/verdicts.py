@@ -1,11 +1,15 @@
 """A gate's answer, with all that is needed to explain it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 from evalkit.core.history import Band, History, Method, Night, Status, Thresholds
 from evalkit.core.runs import Run
+from evalkit.gating.band import MIN_BASELINE_RUNS
+from evalkit.gating.coverage import Coverage
+from evalkit.gating.requests import Request
 from evalkit.results.measures import Change
 
 EXIT_CODES: dict[Status, int] = {"pass": 0, "fail": 1, "inconclusive": 2}
@@ -22,6 +26,8 @@ class CaseResult:
     """Like `fails` and `errors`, of all trials, follow-ups included."""
     fails: int
     errors: int
+    scored: int = 0
+    """Trials that have scores and no outcome."""
     rate: float | None
     """Of the planned trials alone."""
     meets_pass_share: bool
@@ -31,6 +37,8 @@ class CaseResult:
     """The mean of its nightly rates; None for a new or edited case."""
     drop: float | None
     """`baseline_rate` less `rate`."""
+    new: bool
+    """Whether it has no history: it is new, edited or accepted."""
     flaky: bool
     collapsed: bool
 
@@ -39,8 +47,8 @@ class CaseResult:
         return self.passes + self.fails
 
     @property
-    def new(self) -> bool:
-        return self.baseline_rate is None
+    def answered(self) -> int:
+        return self.graded + self.scored
 
     @property
     def unstable(self) -> bool:
@@ -83,8 +91,7 @@ class Verdict:
     run: Run
     verdict: Status
     reasons: tuple[str, ...]
-    """Fail: floor, band, evidence, collapsed, critical.
-    Inconclusive: errors, incomplete, stale, new-snapshot, no-baseline."""
+    """The codes of the rules that decided it."""
     method: Method
     thresholds: Thresholds
     conclusive: bool
@@ -96,8 +103,14 @@ class Verdict:
     baseline_nights: tuple[Night, ...]
     baseline_rates: tuple[float, ...]
     """Each baseline night's rate over this run's cases."""
+    outlying_nights: tuple[Night, ...]
+    """Those that widen the band so far that it hides this run's fall."""
     compared_rate: float | None
     """This run's rate over the cases that have a history: the figure held against the lower limit."""
+    coverage: Coverage | None
+    """None with no baseline."""
+    gathered_errors: tuple[str, ...]
+    """The cases that used to answer, and on which errors gather more than chance allows."""
     cases: tuple[CaseResult, ...]
     drops: tuple[CaseResult, ...]
     """The five largest, flaky cases aside. They gate nothing."""
@@ -108,6 +121,7 @@ class Verdict:
     changed_since: Night | None
     """The night that `changes` are from: the baseline's newest, or with no baseline the model's newest."""
     history: History = field(compare=False)
+    request: Request = field(default=Request(), compare=False)
 
     def __repr__(self) -> str:
         return f"Verdict({self.verdict!r}, reasons={self.reasons}, run={self.run.name!r}, rate={self.rate})"
@@ -134,11 +148,48 @@ class Verdict:
 
     @property
     def ungraded(self) -> list[str]:
-        return [result.case for result in self.cases if not result.graded]
+        return [result.case for result in self.cases if not result.answered]
 
     @property
     def failed_critical(self) -> list[CaseResult]:
         return [result for result in self.cases if result.critical and result.fails]
+
+    @property
+    def has_baseline(self) -> bool:
+        return len(self.baseline_nights) >= MIN_BASELINE_RUNS
+
+    @property
+    def enters_baseline(self) -> bool:
+        """A night of too few cases stays out, or it would become the measure of what is usual."""
+        short = self.coverage is not None and self.coverage.is_short(self.thresholds, count_edited=True)
+        return self.conclusive and not short
+
+    @cached_property
+    def blamed(self) -> tuple[str, ...]:
+        """The cases that a failed verdict points at, the clearest first. Any other verdict blames none."""
+        by_reason: dict[str, Iterable[CaseResult]] = {
+            "critical": self.failed_critical,
+            "collapsed": (result for result in self.cases if result.collapsed),
+            "evidence": self.evidence.cases if self.evidence else (),
+            "band": self.drops,
+            "floor": self.drops,
+        }
+        named = (result.case for reason in by_reason if reason in self.reasons for result in by_reason[reason])
+        return tuple(dict.fromkeys(named))
+
+    def worst_first(self) -> list[CaseResult]:
+        """All the cases: the blamed ones, then those that missed, by how far they fell."""
+        places = {case: place for place, case in enumerate(dict.fromkeys((*self.blamed, *self.gathered_errors)))}
+        return sorted(
+            self.cases,
+            key=lambda result: (
+                places.get(result.case, len(places)),
+                not (result.critical and result.fails),
+                not (result.fails or result.errors),
+                -max(round(result.drop or 0, 9), 0),
+                1 if result.rate is None else result.rate,
+            ),
+        )
 
 
 def deciding(verdicts: Sequence[Verdict]) -> Verdict:

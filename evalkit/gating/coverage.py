@@ -1,0 +1,132 @@
+"""What a run leaves unseen of the cases that its baseline usually grades."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import exp, fsum, lgamma, log
+
+from evalkit.core.history import Thresholds
+from evalkit.core.runs import Run
+from evalkit.core.tally import Tally, is_under
+
+GATHERING_P_VALUE = 0.004
+"""For each of the two tests in `gathered_errors`, so that scattered errors hold up under 1% of runs."""
+ERROR_PRONE_SHARE = 0.25
+"""A case whose past trials erred this often is expected to err again."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Coverage:
+    """Accounts for each usual case: it was compared, or it is in one of the four lists."""
+
+    usual: int
+    """The cases that the newest baseline run graded, less those that a filter left out."""
+    compared: int
+    missing: tuple[str, ...]
+    skipped: tuple[str, ...]
+    errored: tuple[str, ...]
+    """Those that have no graded trial in this run."""
+    edited: tuple[str, ...]
+    broken_by_edit: tuple[str, ...]
+    """The edited cases that used to pass, and that fail every trial in this run."""
+
+    @property
+    def is_partial(self) -> bool:
+        return self.compared < self.usual
+
+    def is_short(self, thresholds: Thresholds, *, count_edited: bool = False) -> bool:
+        """Whether too few cases were compared. With `count_edited`, whether too few were even graded."""
+        if thresholds.min_coverage is None:
+            return is_under(thresholds.max_error_share, len(self.skipped) / self.usual)
+        seen = self.compared + len(self.edited) * count_edited
+        return is_under(seen / self.usual, thresholds.min_coverage)
+
+
+def coverage_of(run: Run, earlier: Sequence[Tally]) -> Coverage | None:
+    """Against the newest of the earlier runs, oldest first, that graded one of the run's cases."""
+    now, skipped = run.full_tally, set(run.skipped)
+    row_of = {case: row for row, case in enumerate(now.ids)}
+    named = row_of.keys() | skipped
+    newest = next((tally for tally in reversed(earlier) if not named.isdisjoint(_answered(tally))), None)
+    if newest is None:
+        return None
+    usual, left_out = _answered(newest), set(run.left_out)
+    if (run.filter or run.shard) and not left_out:  # a run file of format 1 does not list them
+        left_out = set(usual) - named
+    answered, same_case = now.answered_by_case, newest.aligned_to(now).answered_by_case
+
+    fates: dict[str, list[str]] = {fate: [] for fate in ("compared", "missing", "skipped", "errored", "edited")}
+    for case in usual:
+        if (row := row_of.get(case)) is not None:
+            fates["edited" if not same_case[row] else "compared" if answered[row] else "errored"].append(case)
+        elif case not in left_out:
+            fates["skipped" if case in skipped else "missing"].append(case)
+    failing = [case for case in fates["edited"] if now.fails[row_of[case]] and not now.passes[row_of[case]]]
+    return Coverage(
+        usual=sum(map(len, fates.values())),
+        compared=len(fates["compared"]),
+        missing=tuple(fates["missing"]),
+        skipped=tuple(fates["skipped"]),
+        errored=tuple(fates["errored"]),
+        edited=tuple(fates["edited"]),
+        broken_by_edit=_used_to_pass(failing, newest, earlier),
+    )
+
+
+def _answered(tally: Tally) -> list[str]:
+    return [case for case, answered in zip(tally.ids, tally.answered_by_case, strict=True) if answered]
+
+
+def _used_to_pass(cases: list[str], newest: Tally, earlier: Sequence[Tally]) -> tuple[str, ...]:
+    """Those that passed at least half of their trials, as they stood in the newest run."""
+    if not cases:
+        return ()
+    nights, row_of = [tally.aligned_to(newest) for tally in earlier], {c: r for r, c in enumerate(newest.ids)}
+    passes = {case: sum(night.passes[row_of[case]] for night in nights) for case in cases}
+    return tuple(c for c in cases if passes[c] >= max(1, sum(night.fails[row_of[c]] for night in nights)))
+
+
+def gathered_errors(now: Tally, earlier: Sequence[Tally]) -> tuple[str, ...]:
+    """The cases on which errors gather more than chance allows, of those that used to answer.
+
+    `earlier` is in the rows of `now`. Errors that fall at random are as likely on one trial as on another,
+    whatever their number. So the test asks how often this many errors, dealt at random, would fill so many
+    cases: first most of their trials, then all. With one trial a case, nothing can show.
+    """
+    if not any(now.errors):
+        return ()
+    answered = now.answered_by_case
+    trials = {row: answered[row] + now.errors[row] for row in _used_to_answer(earlier)}
+    total, errors = sum(trials.values()), sum(now.errors[row] for row in trials)
+    for least in ({size: size // 2 + 1 for size in trials.values()}, {size: size for size in trials.values()}):
+        filled = [row for row, size in trials.items() if size and now.errors[row] >= least[size]]
+        if not filled:
+            continue
+        chance = {size: _hypergeometric_tail(least[size], size, errors, total) for size in least if size}
+        mean_chance = fsum(chance[size] for size in trials.values() if size) / len(trials)
+        # A union bound over the sets of that many cases, whose counts are negatively associated.
+        if _log_choose(len(trials), len(filled)) + len(filled) * log(mean_chance) < log(GATHERING_P_VALUE):
+            return tuple(now.ids[row] for row in filled)
+    return ()
+
+
+def _used_to_answer(earlier: Sequence[Tally]) -> list[int]:
+    """The rows of the cases that seldom erred, and that never lost a night of several trials to errors."""
+    answers = zip(*(tally.answered_by_case for tally in earlier), strict=True)
+    errors = zip(*(tally.errors for tally in earlier), strict=True)
+    return [
+        row
+        for row, (answered, erred) in enumerate(zip(answers, errors, strict=True))
+        if sum(erred) < ERROR_PRONE_SHARE * (sum(erred) + sum(answered))
+        and not any(lost > 1 and not kept for kept, lost in zip(answered, erred, strict=True))
+    ]
+
+
+def _hypergeometric_tail(least: int, size: int, errors: int, total: int) -> float:
+    """The chance that `size` of `total` trials hold at least `least` of the errors. scipy is slow to load."""
+    possible = range(max(least, size - (total - errors)), min(size, errors) + 1)
+    ways = (_log_choose(errors, k) + _log_choose(total - errors, size - k) for k in possible)
+    return max(fsum(exp(way - _log_choose(total, size)) for way in ways), 1e-300)
+
+
+def _log_choose(n: int, k: int) -> float:
+    return lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1)

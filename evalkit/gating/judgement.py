@@ -1,0 +1,184 @@
+"""The gate: a run and a history in, the facts that the rules read, and a verdict out."""
+
+from collections import Counter
+from dataclasses import replace
+from datetime import timedelta
+from functools import cached_property
+
+from evalkit.core import bundled
+from evalkit.core.history import History, Night, Thresholds
+from evalkit.core.runs import Run
+from evalkit.core.tally import mean_rate
+from evalkit.gating import rules
+from evalkit.gating.band import MIN_BASELINE_RUNS, band_of, is_under_floor, outliers_that_hide
+from evalkit.gating.baseline import (
+    Baseline,
+    baseline_of,
+    case_results,
+    changed_parts,
+    comparable_nights,
+    largest_drops,
+)
+from evalkit.gating.coverage import coverage_of, gathered_errors
+from evalkit.gating.options import GateOptions
+from evalkit.gating.rules import Facts
+from evalkit.gating.verdicts import CaseResult, Finding, Verdict
+from evalkit.results.measures import Change, changes_between
+
+
+def judge(run: Run, history: History, thresholds: Thresholds, options: GateOptions | None = None) -> Verdict:
+    """Judge a run against the nights before it. A pure function: it reads no clock, and writes nothing."""
+    return Assessment(run, history, thresholds, options or GateOptions()).verdict()
+
+
+class Assessment:
+    """Works out each fact once, and the costly ones only where a rule will read them."""
+
+    def __init__(self, run: Run, history: History, thresholds: Thresholds, options: GateOptions) -> None:
+        self._run, self._history, self._thresholds, self._options = run, history, thresholds, options
+        self._nights, self._graded_otherwise = comparable_nights(run, history, options.baseline_model)
+        self.baseline = baseline_of(run, self._nights, thresholds.window)
+
+    def verdict(self) -> Verdict:
+        run, baseline, thresholds = self._run, self.baseline, self._thresholds
+        results = self._results
+        compared = [row for row in run.tally.graded_rows if results[row].baseline_rate is not None]
+        graded = run.tally.graded_by_case
+        trials, rates = sum(graded[row] for row in compared), baseline.rates_over(compared)
+        gathered = gathered_errors(run.full_tally, baseline.tallies)
+        facts = replace(
+            self.first_facts(),
+            band=band_of(rates, trials, thresholds.sigma),
+            compared_rate=mean_rate(results[row].rate for row in compared),
+            collapsed=any(result.collapsed for result in results),
+            coverage=coverage_of(run, [night.cases for night in self._nights[-thresholds.window :]]),
+            errors_gather=bool(gathered),
+        )
+        finding = None
+        outlying: tuple[Night, ...] = ()
+        if facts.band and facts.compared_rate is not None and rules.is_comparable(facts):
+            finding = self._weigh(baseline) if facts.method == "evidence" else None
+            facts = replace(facts, regressed=bool(finding and finding.regressed))
+            if not (finding and (finding.regressed or finding.inherited)):
+                places = outliers_that_hide(facts.compared_rate or 0, rates, trials, thresholds.sigma)
+                outlying = self._hiding(places, by_evidence=finding is not None)
+                facts = replace(facts, could_not_fail=bool(outlying) or facts.compared_rate == 0)
+        status, reasons = rules.decide(facts)
+
+        since = next((nights[-1] for nights in self._likest_nights() if nights), None)
+        return Verdict(
+            run=run,
+            verdict=status,
+            reasons=reasons,
+            method=facts.method,
+            thresholds=thresholds,
+            conclusive=rules.is_conclusive(facts),
+            recorded=self._options.record,
+            baseline=facts.band,
+            baseline_model=self._options.baseline_model,
+            baseline_nights=baseline.nights,
+            baseline_rates=rates,
+            outlying_nights=outlying,
+            compared_rate=facts.compared_rate,
+            coverage=facts.coverage,
+            gathered_errors=gathered,
+            cases=results,
+            drops=largest_drops(results),
+            evidence=finding,
+            also_failing_on_main=self._shared_with_main(reasons),
+            changes=_changes(run, since) if since else (),
+            changed_since=since,
+            history=self._history,
+        )
+
+    def first_facts(self) -> Facts:
+        """Those of the run alone and of its history: enough to tell whether the two are worth comparing."""
+        run, counts = self._run, self._run.full_tally
+        answered = counts.answered_by_case
+        critical = [row for row, case in enumerate(run.cases) if case.critical]
+        facts = Facts(
+            thresholds=self._thresholds,
+            method=self._options.method or "band",
+            rate=run.rate,
+            finished=run.finished,
+            error_share=max(run.tally.error_share, counts.error_share),
+            unanswered=not any(run.tally.answered_by_case) or not all(answered[row] for row in critical),
+            failed_critical=any(counts.fails[row] for row in critical),
+        )
+        if self._options.record:
+            return facts
+        nights, enough = self.baseline.nights, self.baseline.is_enough
+        otherwise = len(self._graded_otherwise)
+        by_model = Counter(night.model for night in self._history.nights if night.conclusive)
+        return replace(
+            facts,
+            new_snapshot=self._options.baseline_model is None and _is_new_snapshot(run, self._history),
+            new_grader=not enough and otherwise > 0 and len(nights) + otherwise >= MIN_BASELINE_RUNS,
+            days_since_baseline=(run.time - nights[-1].time) / timedelta(days=1) if nights else 0,
+            lacks_baseline=not enough,
+            had_baseline=max(by_model.values(), default=0) >= MIN_BASELINE_RUNS,
+        )
+
+    @cached_property
+    def _results(self) -> tuple[CaseResult, ...]:
+        return case_results(self._run, self.baseline, self._thresholds.pass_share)
+
+    def _weigh(self, baseline: Baseline) -> Finding:
+        from evalkit.gating.weighing import Scales
+
+        return Scales(baseline, self._run, recording=self._options.record).weigh(self._run, self._results)
+
+    def _hiding(self, places: list[int], *, by_evidence: bool) -> tuple[Night, ...]:
+        """These outlying nights, unless the evidence passes the run without them too."""
+        nights = self.baseline.nights
+        if places and by_evidence:
+            kept = [night for place, night in enumerate(nights) if place not in places]
+            others = baseline_of(self._run, kept, len(nights))
+            if others.is_enough and not self._weigh(others).regressed:
+                return ()
+        return tuple(nights[place] for place in places)
+
+    def _likest_nights(self) -> list[list[Night]]:
+        """Where to look for the night that changes are told from, the best first."""
+        any_night = self._history.usable_nights(self._run.model, before=self._run.time)
+        first = [] if self.baseline.is_enough else self._graded_otherwise
+        return [first, list(self.baseline.nights), any_night]
+
+    def _shared_with_main(self, reasons: tuple[str, ...]) -> tuple[str, ...]:
+        """Those of the run's own failures that the newest baseline night has too, on the same cases."""
+        run, baseline = self._run, self.baseline
+        if self._options.record or not (reasons and baseline.nights):
+            return ()
+        rates = baseline.rates_over(run.tally.graded_rows)
+        fails, main_fails = run.full_tally.fails, baseline.tallies[-1].fails
+        failed = [row for row, case in enumerate(run.cases) if case.critical and fails[row]]
+        shared = {
+            "floor": bool(rates) and is_under_floor(rates[-1], self._thresholds.floor),
+            "critical": all(main_fails[row] for row in failed),
+        }
+        return tuple(reason for reason in reasons if shared.get(reason))
+
+
+def _is_new_snapshot(run: Run, history: History) -> bool:
+    models = {night.model for night in history.nights}
+    served = {night.served_model for night in history.usable_nights(run.model)} - {None}
+    moved_alias = run.served_model is not None and bool(served) and run.served_model not in served
+    return moved_alias or (bool(models) and run.model not in models)
+
+
+def _changes(run: Run, night: Night) -> tuple[Change, ...]:
+    """The yardstick comes first, since a change to it moves the results of an agent that is the same."""
+    yardstick = (
+        Change(what=part, before=night.graded_by[part], after=run.graded_by[part])
+        for part in changed_parts(night.graded_by, run.graded_by)
+    )
+
+    def single(what: str, before: str | None, after: str | None) -> tuple[Change, ...]:
+        return (Change(what=what, before=before, after=after),) if before and after and before != after else ()
+
+    return (
+        *yardstick,
+        *changes_between(night.setup, run.setup.summary() if run.setup else {}),
+        *single("served model", night.served_model, run.served_model),
+        *single("evalkit version", night.version, night.version and bundled.version()),
+    )
