@@ -1,5 +1,6 @@
 """The lines of a history: nights, restarts, exclusions and acceptances."""
 
+from collections import Counter
 from collections.abc import Set
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -15,6 +16,8 @@ from evalkit.core.tally import Tally
 Status = Literal["pass", "fail", "inconclusive"]
 Method = Literal["band", "evidence"]
 RunIdentity = tuple[datetime, str, str]
+
+MIN_BASELINE_RUNS = 3
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -129,6 +132,11 @@ class History:
 
     def __repr__(self) -> str:
         return f"History({len(self.nights)} nights, path={self.path!r})"
+
+    @property
+    def has_had_a_baseline(self) -> bool:
+        by_model = Counter(night.model for night in self.nights if night.conclusive)
+        return max(by_model.values(), default=0) >= MIN_BASELINE_RUNS
 
     def night_of(self, run: Run) -> Night | None:
         """The line that recorded this run, if one did."""

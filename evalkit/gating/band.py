@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from math import fsum, sqrt
 from statistics import median_high, median_low
 
-from evalkit.core.history import Band
+from evalkit.core.history import MIN_BASELINE_RUNS as MIN_BASELINE_RUNS, Band
 from evalkit.core.tally import is_under as is_under
 
-MIN_BASELINE_RUNS = 3
 MIN_TRIALS = 3
 """Under this many trials a case the gate warns, and no case can count as collapsed."""
 COLLAPSE_BASELINE_TRIALS = 15

@@ -132,18 +132,25 @@ def draw_until_decided(
     run: Run, history: History, config: Config, drawing: RunOptions, judging: GateOptions
 ) -> Run:
     """Draw a prepared run adaptively. With no baseline to read it against, draw it as planned."""
-    from evalkit.gating.weighing import Scales
+    run = planned_adaptively(run, history, config, judging)
+    return draw_run(run, config, drawing, next_round_for(history, config, judging) if run.adaptive else None)
 
+
+def planned_adaptively(run: Run, history: History, config: Config, judging: GateOptions) -> Run:
+    """The run with `check`'s first round as its plan. One that is resumed, or has no baseline, keeps its own."""
     baseline = baseline_for(run, history, config.window, judging.baseline_model)
-    if baseline.is_enough and not (run.path and run.path.exists()):  # a resumed run keeps its plan
-        usual_rates = [mean for mean in baseline.case_means if mean is not None]
-        # A recorded night is as precise as any other, whatever drew it.
-        as_a_night = max(config.trials, config.min_trials)
-        first = as_a_night if judging.record else first_round_trials(usual_rates, config)
-        planned = {case.id: config.trials if case.critical else first for case in run.cases}
-        run = replace(run, planned=planned, adaptive=True)
-    if not run.adaptive:
-        return draw_run(run, config, drawing)
+    if not baseline.is_enough or (run.path and run.path.exists()):
+        return run
+    usual_rates = [mean for mean in baseline.case_means if mean is not None]
+    # A recorded night is as precise as any other, whatever drew it.
+    first = max(config.trials, config.min_trials) if judging.record else first_round_trials(usual_rates, config)
+    planned = {case.id: config.trials if case.critical else first for case in run.cases}
+    return replace(run, planned=planned, adaptive=True)
+
+
+def next_round_for(history: History, config: Config, judging: GateOptions) -> Callable[[Run], dict[str, int]]:
+    """Given a run so far, how many more trials to draw of which cases. None are drawn once it is decided."""
+    from evalkit.gating.weighing import Scales
 
     scales: Scales | None = None
 
@@ -152,10 +159,10 @@ def draw_until_decided(
         so_far = replace(so_far, finished=True)
         # The first round names the served model, and with it the baseline that the verdict will use.
         assessment = Assessment(so_far, history, config.thresholds, judging)
-        budget = config.max_trials * len(run.cases) - len(so_far.trials)
+        budget = config.max_trials * len(so_far.cases) - len(so_far.trials)
         if budget <= 0 or not (assessment.baseline.is_enough and worth_drawing(assessment.first_facts())):
             return {}
         scales = scales or Scales(assessment.baseline, so_far, recording=judging.record)
         return scales.next_draws(so_far, budget)
 
-    return draw_run(run, config, drawing, next_round)
+    return next_round

@@ -1,6 +1,5 @@
 """The gate: a run and a history in, the facts that the rules read, and a verdict out."""
 
-from collections import Counter
 from dataclasses import replace
 from datetime import timedelta
 from functools import cached_property
@@ -109,15 +108,20 @@ class Assessment:
             return facts
         nights, enough = self.baseline.nights, self.baseline.is_enough
         otherwise = len(self._graded_otherwise)
-        by_model = Counter(night.model for night in self._history.nights if night.conclusive)
         return replace(
             facts,
             new_snapshot=self._options.baseline_model is None and _is_new_snapshot(run, self._history),
             new_grader=not enough and otherwise > 0 and len(nights) + otherwise >= MIN_BASELINE_RUNS,
             days_since_baseline=(run.time - nights[-1].time) / timedelta(days=1) if nights else 0,
-            lacks_baseline=not enough,
-            had_baseline=max(by_model.values(), default=0) >= MIN_BASELINE_RUNS,
+            lacks_baseline=not (enough and self._can_compare),
+            had_baseline=self._history.has_had_a_baseline,
         )
+
+    @property
+    def _can_compare(self) -> bool:
+        """Nights of scores alone are no baseline for outcomes."""
+        rows = self._run.tally.graded_rows
+        return not rows or any(self.baseline.case_means[row] is not None for row in rows)
 
     @cached_property
     def _results(self) -> tuple[CaseResult, ...]:

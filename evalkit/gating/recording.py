@@ -52,7 +52,7 @@ def path_of(history: History) -> Path:
 
 
 def check_recordable(run: Run, history: History) -> None:
-    """Refuse a part of a suite, or another suite. Call it before paying for a run that is to be recorded."""
+    """Refuse a run that is no whole night of this history. Call it before paying for the run."""
     name = one_line(run.name, 80)
     if run.filter:
         raise EvalkitError(
@@ -69,6 +69,12 @@ def check_recordable(run: Run, history: History) -> None:
             f"run '{name}' leaves out {listing(run.left_out, most=3)}, and a history holds whole runs. "
             "Leave out --case and --failed, or leave out --record."
         )
+    check_belongs(run, history)
+
+
+def check_belongs(run: Run, history: History) -> None:
+    """Refuse a run from the future, or of another suite."""
+    name = one_line(run.name, 80)
     if run.time > datetime.now(UTC) + _CLOCK_SKEW:
         raise EvalkitError(
             f"run '{name}' is dated {run.time:%Y-%m-%d}, which is in the future, so no baseline would hold "
@@ -122,23 +128,24 @@ def required_reason(reason: str, flag: str) -> str:
     return reason.strip()
 
 
-def _night_named(name: str, history: History, path: Path) -> Night:
-    def spellings(night: Night) -> list[str]:
-        stamp = f"@{night.time.isoformat()}"
-        return [
-            night.run,
-            f"{night.model}/{night.run}",
-            night.run + stamp,
-            f"{night.model}/{night.run}{stamp}",
-        ]
+def shortest_name(night: Night, history: History) -> str:
+    """What `--exclude` takes for this night and no other."""
+    taken = {name for other in history.nights if other.identity != night.identity for name in _names(other)}
+    return next((name for name in _names(night) if name not in taken), _names(night)[-1])
 
-    found = [night for night in history.nights if name in spellings(night)]
+
+def _names(night: Night) -> list[str]:
+    stamp = f"@{night.time.isoformat()}"
+    return [night.run, f"{night.model}/{night.run}", night.run + stamp, f"{night.model}/{night.run}{stamp}"]
+
+
+def _night_named(name: str, history: History, path: Path) -> Night:
+    found = [night for night in history.nights if name in _names(night)]
     if len(found) == 1:
         return found[0]
     if found:
-        forms = zip(*map(spellings, found), strict=True)
-        distinct = next(form for form in forms if len(set(form)) == len(found))
-        raise FileError(path, f"has {len(found)} nights of that name. Name one of: {listing(distinct)}.")
+        distinct = [shortest_name(night, history) for night in found[:9]]
+        raise FileError(path, f"has {len(found)} nights of that name. Name one of: {listing(distinct, most=9)}.")
     newest = {night.run for night in history.nights[-10:]}
     cure = one_line(suggest(name, newest), 400) if newest else "It has no nights yet."
     raise FileError(path, f"has no night named '{one_line(name, 80)}'. {cure}")

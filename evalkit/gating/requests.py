@@ -19,6 +19,8 @@ class Request:
     """What differs from a bare command in the working folder."""
 
     config: Path | None = None
+    model: str | None = None
+    """The one that the config's file names."""
     judging: GateOptions = GateOptions()
     limits: LimitOptions = LimitOptions()
     agent: AgentOptions = AgentOptions()
@@ -40,6 +42,7 @@ class Request:
         changed["budgets"] = [f"{name}={share:.12g}" for name, share in budgets]
         return cls(
             config=None if config.file == DEFAULT_FILE else config.file,
+            model=stated.model,
             judging=replace(judging, history=None if history.path == stated.history else history.path),
             limits=LimitOptions(**{part.name: changed.get(part.name) for part in fields(LimitOptions)}),
             agent=AgentOptions(model=changed.get("model"), trials=changed.get("trials")),

@@ -159,6 +159,11 @@ class Verdict:
         return len(self.baseline_nights) >= MIN_BASELINE_RUNS
 
     @property
+    def was_compared(self) -> bool:
+        """Whether anything in it was held against a baseline."""
+        return self.baseline is not None
+
+    @property
     def enters_baseline(self) -> bool:
         """A night of too few cases stays out, or it would become the measure of what is usual."""
         short = self.coverage is not None and self.coverage.is_short(self.thresholds, count_edited=True)
@@ -175,6 +180,19 @@ class Verdict:
             "floor": self.drops,
         }
         named = (result.case for reason in by_reason if reason in self.reasons for result in by_reason[reason])
+        return tuple(dict.fromkeys(named))
+
+    @property
+    def acceptable(self) -> tuple[str, ...]:
+        """The cases that `accept` takes unless it is told which. A fall in every case singles out none."""
+        named = [result.case for result in self.cases if result.collapsed and "collapsed" in self.reasons]
+        if (finding := self.evidence) and finding.regressed and finding.shape != "diffuse":
+            named += [result.case for result in finding.cases]
+            named += [r.case for r in self.cases if finding.shape == "kind" and r.kind == finding.kind]
+        if coverage := self.coverage:
+            named += coverage.broken_by_edit
+            if coverage.is_short(self.thresholds):
+                named += [*coverage.missing, *coverage.skipped, *coverage.errored, *coverage.edited]
         return tuple(dict.fromkeys(named))
 
     def worst_first(self) -> list[CaseResult]:

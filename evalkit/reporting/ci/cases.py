@@ -1,4 +1,4 @@
-"""Each case's result for CI: which are listed first, how many fit, and all of them as CSV."""
+"""Each case's result for CI: its marks, how many fit, and all of them as CSV."""
 
 import csv
 import io
@@ -15,27 +15,6 @@ _OF_A_CASE = (
     *("baseline_passes", "baseline_trials", "baseline_rate", "drop"),
     *("critical", "collapsed", "flaky", "unstable", "new"),
 )
-
-
-def blamed(verdict: Verdict) -> set[str]:
-    """The cases that a failed verdict points at. Any other verdict blames none."""
-    by_reason: dict[str, Iterable[CaseResult]] = {
-        "critical": verdict.failed_critical,
-        "collapsed": (result for result in verdict.cases if result.collapsed),
-        "evidence": verdict.evidence.cases if verdict.evidence else (),
-        "band": verdict.drops,
-        "floor": verdict.drops,
-    }
-    return {result.case for reason in verdict.reasons for result in by_reason.get(reason, ())}
-
-
-def worst_first(verdict: Verdict) -> list[CaseResult]:
-    """The blamed cases, then the others that missed, each by how far it dropped."""
-    at_fault = blamed(verdict)
-    return sorted(
-        verdict.cases,
-        key=lambda r: (r.case not in at_fault, r.meets_pass_share, -round(r.drop or 0, 9), r.rate or 0),
-    )
 
 
 def marks(result: CaseResult) -> list[str]:

@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from evalkit.core.plaintext import count, one_line
 from evalkit.gating.verdicts import CaseResult, Verdict, deciding
-from evalkit.reporting.ci.cases import blamed, marks, worst_first
+from evalkit.reporting.ci.cases import marks
 from evalkit.reporting.summaries.run import rate_with_counts, run_title
 from evalkit.reporting.summaries.verdict_wording import now_and_before, put_in_words
 
@@ -65,13 +65,13 @@ def _cases_that_fit(verdict: Verdict, room: int) -> tuple[list[Element], int]:
     """The cases' tests, worst first, and the bytes that they leave."""
     if room <= 0:
         return [], room
-    at_fault = blamed(verdict)
+    at_fault = set(verdict.blamed)
     reasons: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for trial in verdict.run.trials:
         if trial.outcome in ("fail", "error"):
             reasons[trial.case][trial.reason or trial.outcome] += 1
     tests = []
-    for result in worst_first(verdict):
+    for result in verdict.worst_first():
         test = _case_test(result, reasons[result.case], at_fault=result.case in at_fault)
         room -= len(tostring(test, "utf-8"))
         if room < 0:

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from evalkit.core.plaintext import count, one_line, percent
+from evalkit.core.plaintext import count, one_line
 from evalkit.gating.verdicts import CaseResult, Verdict, deciding
-from evalkit.reporting.ci.cases import as_many_as_fit, marks, worst_first
+from evalkit.reporting.ci.cases import as_many_as_fit, marks
 from evalkit.reporting.summaries.run import rate_with_counts, run_facts, run_title
-from evalkit.reporting.summaries.verdict_wording import put_in_words
+from evalkit.reporting.summaries.verdict_wording import caveat, put_in_words
 
 PART_BYTES = 20_000
 """For each of a page's three parts: sentences, cases and runs. A comment holds 65,536 characters."""
@@ -48,7 +48,7 @@ def list_markdown(title: str, sentences: Sequence[str]) -> str:
 
 
 def _cases(verdict: Verdict) -> str:
-    missed = [result for result in worst_first(verdict) if result.fails or not result.graded]
+    missed = [result for result in verdict.worst_first() if result.fails or not result.answered]
     if not missed:
         return ""
     table = _fitted(
@@ -64,7 +64,7 @@ def _cases(verdict: Verdict) -> str:
 
 
 def _case_row(result: CaseResult) -> str:
-    before = f"{result.baseline_passes:,}/{result.baseline_trials:,} ({percent(result.baseline_rate)})"
+    before = f"{result.baseline_passes:,}/{result.baseline_trials:,}"
     return row(
         [
             code(one_line(result.case, 120)),
@@ -87,7 +87,7 @@ def _runs(verdicts: Sequence[Verdict]) -> str:
                 code(one_line(verdict.run.model, 80)),
                 rate_with_counts(verdict.run),
                 verdict.verdict,
-                ", ".join(verdict.reasons),
+                ", ".join(verdict.reasons) or caveat(verdict),
             ]
         )
         for verdict in reversed(verdicts)

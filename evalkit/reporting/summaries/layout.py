@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from evalkit.core.plaintext import one_line, percent, wrapped
+from evalkit.core.history import Night
+from evalkit.core.plaintext import count, one_line, percent, wrapped
 from evalkit.results.measures import Interval
 
 SCRIPTED = "scripted stub, not a real model"
@@ -14,7 +15,7 @@ WIDTH = 100
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Wording:
     headline: str
-    """A verdict's opens with `Pass`, `Fail` or `Inconclusive`."""
+    """A verdict's opens with `Pass`, `Fail`, `Inconclusive` or `Recorded`."""
     causes: tuple[str, ...]
     """Why, with the counts."""
     warnings: tuple[str, ...]
@@ -67,9 +68,28 @@ def kind_name(kind: str) -> str:
     return one_line(kind, 60) or "(no kind)"
 
 
-def rate_of(rate: float | None, passes: int, graded: int) -> str:
-    """`81.0% (162/200)`."""
-    return f"{percent(rate)} ({passes:,}/{graded:,})"
+def name_of(night: Night) -> str:
+    return f"{one_line(night.run, 60)} ({night.time:%Y-%m-%d})"
+
+
+def rate_of(rate: float | None, passes: int, graded: int, digits: int = 1) -> str:
+    """`81.0% (162/200)`. Each case weighs the same in a rate, so with unequal trials it is no fraction."""
+    if is_the_fraction(rate, passes, graded, digits):
+        return f"{percent(rate, digits)} ({passes:,}/{graded:,})"
+    return f"{percent(rate, digits)} (mean of the cases, over {count(graded, 'trial')})"
+
+
+def is_the_fraction(rate: float | None, passes: int, graded: int, digits: int = 1) -> bool:
+    return rate is None or not graded or percent(rate, digits) == percent(passes / graded, digits)
+
+
+def digits_to_tell_apart(rate: float | None, limit: float | None) -> int:
+    """So that a rate is never said to be under a limit that reads the same."""
+    return next((digits for digits in range(1, 6) if percent(rate, digits) != percent(limit, digits)), 1)
+
+
+def points(share: float) -> str:
+    return f"{share * 100:.1f} points"
 
 
 def signed(difference: float) -> str:

@@ -7,16 +7,17 @@ from typing import Any
 from evalkit.core.plaintext import count, one_line, percent, wrapped
 from evalkit.gating.band import MIN_BASELINE_RUNS
 from evalkit.gating.verdicts import CaseResult, Finding, Verdict, deciding
-from evalkit.reporting.summaries import layout
+from evalkit.reporting.summaries import commands, layout
+from evalkit.reporting.summaries.reasons import compared_rate, now_and_before
 from evalkit.reporting.summaries.run import labelled, rate_with_counts, run_facts, run_json, run_title
-from evalkit.reporting.summaries.verdict_wording import now_and_before, put_in_words
+from evalkit.reporting.summaries.verdict_wording import caveat, is_unjudged, put_in_words
 
 
 def verdict_text(verdict: Verdict) -> str:
     """All but the warnings, which belong on standard error."""
-    words = put_in_words(verdict)
+    words, said = put_in_words(verdict), caveat(verdict)
     return layout.paragraphs(
-        [run_title(verdict.run), *labelled(run_facts(verdict.run) | _limits(verdict))],
+        [run_title(verdict.run) + (f": {said}" if said else ""), *labelled(run_facts(verdict.run) | _limits(verdict))],
         _drops(verdict),
         [wrapped(note) for note in words.notes],
         layout.ending(words),
@@ -31,35 +32,40 @@ def verdicts_text(verdicts: Sequence[Verdict]) -> str:
 
 def verdict_line(verdict: Verdict) -> str:
     """One line, for a run among many."""
-    reasons = f" ({', '.join(verdict.reasons)})" if verdict.reasons else ""
-    return f"{one_line(verdict.run.name, 60)}  {rate_with_counts(verdict.run)}  {verdict.verdict}{reasons}"
+    return f"{one_line(verdict.run.name, 60)}  {rate_with_counts(verdict.run)}  {in_brief(verdict)}"
+
+
+def in_brief(verdict: Verdict) -> str:
+    """`fail (band)`, `pass (on 12 of 40 cases)`."""
+    if is_unjudged(verdict):
+        return caveat(verdict)
+    said = ", ".join(verdict.reasons) or caveat(verdict)
+    return f"{verdict.verdict} ({said})" if said else verdict.verdict
 
 
 def baseline_text(verdicts: Sequence[Verdict]) -> str:
     """What `baseline` achieved, once its runs are recorded."""
     last = verdicts[-1]
-    usable = len(last.baseline_nights) + last.conclusive
+    usable = len(last.baseline_nights) + last.enters_baseline
     model = layout.model_name(last.run.model, scripted=last.run.scripted)
     done = f"Recorded {count(len(verdicts), 'run')} of {model} in {last.history.path}."
     if failed := sum(verdict.verdict == "fail" for verdict in verdicts):
         done += f" {failed} failed the gate; failed runs stay in the baseline."
     if usable < MIN_BASELINE_RUNS:
         done += f" There is no band yet: it needs {MIN_BASELINE_RUNS} conclusive runs, and has {usable}."
-        step = f"Run `evalkit baseline --runs {MIN_BASELINE_RUNS - usable}`."
+        step = f"Run {commands.record(last, MIN_BASELINE_RUNS - usable)}."
     else:
-        step = "Commit the history. Then change the agent, and run `evalkit check`."
+        step = f"Commit the history. Then change the agent, and run {commands.check(last)}."
     return f"{wrapped(done)}\n{wrapped(step, first='Next: ')}"
 
 
 def _limits(verdict: Verdict) -> dict[str, str]:
     facts = {}
     if band := verdict.baseline:
-        passes = sum(result.baseline_passes for result in verdict.cases)
-        trials = sum(result.baseline_trials for result in verdict.cases)
-        limit = f", lower limit {percent(band.lower_limit)}" if verdict.method == "band" else ""
-        facts["Baseline"] = (
-            f"{percent(band.mean)} ({passes:,}/{trials:,} in {count(band.runs, 'night')}){limit}"
-        )
+        if verdict.new_cases:  # or the run's rate would seem to be what the limit is for
+            facts["Compared"] = f"{compared_rate(verdict)}, over the cases with a history"
+        limit = f", lower limit {percent(max(band.lower_limit, 0))}" if verdict.method == "band" else ""
+        facts["Baseline"] = f"{percent(band.mean)} (mean of {count(band.runs, 'night')}){limit}"
     if verdict.thresholds.floor is not None:
         facts["Floor"] = percent(verdict.thresholds.floor)
     if verdict.method == "evidence":
@@ -87,6 +93,9 @@ def verdict_json(verdict: Verdict) -> dict[str, Any]:
         "floor": verdict.thresholds.floor,
         "baseline": verdict.baseline and asdict(verdict.baseline),
         "compared_rate": verdict.compared_rate,
+        "coverage": verdict.coverage and asdict(verdict.coverage),
+        "gathered_errors": list(verdict.gathered_errors),
+        "outlying_nights": [night.run for night in verdict.outlying_nights],
         "evidence": verdict.evidence and _finding(verdict.evidence),
         "drops": [_case(result) for result in verdict.drops],
         "collapsed": [result.case for result in verdict.cases if result.collapsed],

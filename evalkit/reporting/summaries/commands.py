@@ -1,0 +1,95 @@
+"""The commands that a verdict suggests. Each carries the flags that the verdict was reached with."""
+
+import shlex
+from collections.abc import Iterable
+from pathlib import Path
+
+from evalkit.core.history import Night
+from evalkit.core.plaintext import one_line
+from evalkit.gating.recording import shortest_name
+from evalkit.gating.verdicts import Verdict
+
+_ONLY_HISTORY = ("record", "method", "baseline_model", "base")
+
+
+def report(verdict: Verdict) -> str | None:
+    """None for a run that has no file of its own."""
+    run, request = verdict.run, verdict.request
+    if run.path is None:
+        return None
+    flags = request.arguments("judging", "limits", "reading", without=("record", "method"))
+    if verdict.method == "evidence" or (run.adaptive and verdict.method == "band"):
+        flags += ["--method", verdict.method]
+    if verdict.history.night_of(run) and not verdict.recorded:  # `report` would show the stored verdict
+        return _command("gate", _file(run.path), *flags, "--report", "report.html")
+    return _command("report", _file(run.path), *flags)
+
+
+def resume(verdict: Verdict) -> str | None:
+    run, request = verdict.run, verdict.request
+    if run.path is None or not _can_draw(verdict):
+        return None
+    start = ["--resume", "--out", _file(run.path), *_model(verdict)]
+    if request.drawn or run.adaptive:
+        return _command("check", *start, *request.arguments("judging", "limits", "agent", without=["model"]))
+    return _command("run", *start, *request.arguments())
+
+
+def rerun_failed(verdict: Verdict) -> str | None:
+    run = verdict.run
+    if run.path is None or not (verdict.request.drawn and run.fails):
+        return None
+    flags = verdict.request.arguments("judging", "limits", "agent", without=["record"])
+    return _command("check", "--failed", _file(run.path), *flags)
+
+
+def record(verdict: Verdict, runs: int = 5, *, restart: bool = False) -> str:
+    """For another tool's results, RUN stands for the files that the reader has yet to make."""
+    request = verdict.request
+    if not _can_draw(verdict):
+        flags = request.arguments("judging", "limits", "reading", without=(*_ONLY_HISTORY, "time"))
+        return _command("gate", "RUN..." if runs > 1 else "RUN", "--record", *flags)
+    flags = request.arguments("judging", "limits", "agent", without=(*_ONLY_HISTORY, "model"))
+    return _command("baseline", "--runs", str(runs), *["--restart", "why"] * restart, *_model(verdict), *flags)
+
+
+def check(verdict: Verdict) -> str:
+    return _command("check", *verdict.request.arguments("judging", "limits", "agent", without=_ONLY_HISTORY))
+
+
+def accept(verdict: Verdict, cases: Iterable[str] = ()) -> str:
+    path = verdict.run.path
+    flags = verdict.request.arguments("judging", "limits", "reading", without=_ONLY_HISTORY)
+    named = (word for case in cases for word in ("--case", case))
+    return _command("accept", _file(path) if path else "RUN", "--why", "why", *named, *flags)
+
+
+def history(verdict: Verdict) -> str:
+    model = verdict.baseline_model or verdict.run.model
+    newest = verdict.history.nights[-1].model if verdict.history.nights else model
+    return _command("history", *["--model", model] * (model != newest), *_history_flags(verdict))
+
+
+def exclude(verdict: Verdict, night: Night) -> str:
+    name = shortest_name(night, verdict.history)
+    return _command("history", "--exclude", name, "--why", "why", *_history_flags(verdict))
+
+
+def _history_flags(verdict: Verdict) -> list[str]:
+    return verdict.request.arguments("judging", without=_ONLY_HISTORY)
+
+
+def _can_draw(verdict: Verdict) -> bool:
+    return not verdict.run.imported_from and (verdict.request.drawn or verdict.request.model is not None)
+
+
+def _model(verdict: Verdict) -> list[str]:
+    return [] if verdict.run.model == verdict.request.model else ["--model", verdict.run.model]
+
+
+def _file(path: Path) -> str:
+    return f"./{path}" if str(path).startswith("-") else str(path)
+
+
+def _command(*words: str) -> str:
+    return f"`{one_line(shlex.join(['evalkit', *words]))}`"
