@@ -65,15 +65,21 @@ def _named(run: Run, history: History, kinds: list[str], ids: list[str]) -> tupl
             raise EvalkitError(f"--kind '{one_line(name, 80)}' matches no case. {one_line(cure, 400)}")
     for name in ids:
         if name not in kind_of:
-            raise EvalkitError(f"--case '{one_line(name, 80)}' is no case. {one_line(suggest(name, kind_of), 400)}")
+            raise EvalkitError(
+                f"--case '{one_line(name, 80)}' is no case. {one_line(suggest(name, kind_of), 400)}"
+            )
     wanted = {name.casefold() for name in kinds}
     return tuple(case for case, kind in kind_of.items() if case in ids or kind.casefold() in wanted)
 
 
 def _in_the_verdict(run: Run, history: History, config: Config) -> tuple[str, ...]:
     """Those that either method names, less any that are accepted from this run already."""
-    unaccepted = replace(history, acceptances=tuple(one for one in history.acceptances if one.time != run.time))
-    verdicts = [judge(run, unaccepted, config.thresholds, GateOptions(method=m)) for m in ("band", "evidence")]
+    unaccepted = replace(
+        history, acceptances=tuple(one for one in history.acceptances if one.time != run.time)
+    )
+    verdicts = [
+        judge(run, unaccepted, config.thresholds, GateOptions(method=m)) for m in ("band", "evidence")
+    ]
     if cases := tuple(dict.fromkeys(case for verdict in verdicts for case in verdict.acceptable)):
         return cases
     reasons = listing(list(dict.fromkeys(reason for verdict in verdicts for reason in verdict.reasons)))

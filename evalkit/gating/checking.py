@@ -143,7 +143,9 @@ def planned_adaptively(run: Run, history: History, config: Config, judging: Gate
         return run
     usual_rates = [mean for mean in baseline.case_means if mean is not None]
     # A recorded night is as precise as any other, whatever drew it.
-    first = max(config.trials, config.min_trials) if judging.record else first_round_trials(usual_rates, config)
+    first = (
+        max(config.trials, config.min_trials) if judging.record else first_round_trials(usual_rates, config)
+    )
     planned = {case.id: config.trials if case.critical else first for case in run.cases}
     return replace(run, planned=planned, adaptive=True)
 

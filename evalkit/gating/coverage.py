@@ -54,7 +54,9 @@ def coverage_of(run: Run, earlier: Sequence[Tally]) -> Coverage | None:
         left_out = set(usual) - named
     answered, same_case = now.answered_by_case, newest.aligned_to(now).answered_by_case
 
-    fates: dict[str, list[str]] = {fate: [] for fate in ("compared", "missing", "skipped", "errored", "edited")}
+    fates: dict[str, list[str]] = {
+        fate: [] for fate in ("compared", "missing", "skipped", "errored", "edited")
+    }
     for case in usual:
         if (row := row_of.get(case)) is not None:
             fates["edited" if not same_case[row] else "compared" if answered[row] else "errored"].append(case)
@@ -97,7 +99,10 @@ def gathered_errors(now: Tally, earlier: Sequence[Tally]) -> tuple[str, ...]:
     answered = now.answered_by_case
     trials = {row: answered[row] + now.errors[row] for row in _used_to_answer(earlier)}
     total, errors = sum(trials.values()), sum(now.errors[row] for row in trials)
-    for least in ({size: size // 2 + 1 for size in trials.values()}, {size: size for size in trials.values()}):
+    for least in (
+        {size: size // 2 + 1 for size in trials.values()},
+        {size: size for size in trials.values()},
+    ):
         filled = [row for row, size in trials.items() if size and now.errors[row] >= least[size]]
         if not filled:
             continue

@@ -178,7 +178,9 @@ def _changes(run: Run, night: Night) -> tuple[Change, ...]:
     )
 
     def single(what: str, before: str | None, after: str | None) -> tuple[Change, ...]:
-        return (Change(what=what, before=before, after=after),) if before and after and before != after else ()
+        return (
+            (Change(what=what, before=before, after=after),) if before and after and before != after else ()
+        )
 
     return (
         *yardstick,

@@ -25,8 +25,13 @@ class GateOptions:
     )
 
     def __post_init__(self) -> None:
-        if self.method not in (None, "band", "evidence"):
-            raise EvalkitError(f"unknown method '{one_line(str(self.method), 60)}'. Use band or evidence.")
+        if self.method is not None:
+            check_method(self.method)
+
+
+def check_method(method: str) -> None:
+    if method not in ("band", "evidence"):
+        raise EvalkitError(f"unknown method '{one_line(str(method), 60)}'. Use band or evidence.")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -145,7 +145,9 @@ def _night_named(name: str, history: History, path: Path) -> Night:
         return found[0]
     if found:
         distinct = [shortest_name(night, history) for night in found[:9]]
-        raise FileError(path, f"has {len(found)} nights of that name. Name one of: {listing(distinct, most=9)}.")
+        raise FileError(
+            path, f"has {len(found)} nights of that name. Name one of: {listing(distinct, most=9)}."
+        )
     newest = {night.run for night in history.nights[-10:]}
     cure = one_line(suggest(name, newest), 400) if newest else "It has no nights yet."
     raise FileError(path, f"has no night named '{one_line(name, 80)}'. {cure}")

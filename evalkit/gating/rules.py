@@ -72,7 +72,9 @@ def _lacks_a_baseline(facts: Facts) -> bool:
 
 def _is_under_the_band(facts: Facts) -> bool:
     rate, band = facts.compared_rate, facts.band
-    return facts.method == "band" and rate is not None and band is not None and is_under(rate, band.lower_limit)
+    return (
+        facts.method == "band" and rate is not None and band is not None and is_under(rate, band.lower_limit)
+    )
 
 
 def _covers_too_little(facts: Facts) -> bool:
@@ -139,7 +141,13 @@ def _holding(facts: Facts) -> list[Rule]:
     """The rules that hold, in order. Once one has failed the run, no further doubt is raised."""
     found: list[Rule] = []
     for rule in RULES:
-        moot = any(one.code in rule.unless or (one.side, rule.side) == ("fail", "inconclusive") for one in found)
+        moot = any(
+            one.code in rule.unless or (one.side, rule.side) == ("fail", "inconclusive") for one in found
+        )
         if not moot and rule.test(facts):
             found.append(rule)
     return found
+
+
+def holding(**conditions: bool) -> list[str]:
+    return [name for name, holds in conditions.items() if holds]

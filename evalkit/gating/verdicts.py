@@ -179,7 +179,9 @@ class Verdict:
             "band": self.drops,
             "floor": self.drops,
         }
-        named = (result.case for reason in by_reason if reason in self.reasons for result in by_reason[reason])
+        named = (
+            result.case for reason in by_reason if reason in self.reasons for result in by_reason[reason]
+        )
         return tuple(dict.fromkeys(named))
 
     @property
@@ -197,7 +199,9 @@ class Verdict:
 
     def worst_first(self) -> list[CaseResult]:
         """All the cases: the blamed ones, then those that missed, by how far they fell."""
-        places = {case: place for place, case in enumerate(dict.fromkeys((*self.blamed, *self.gathered_errors)))}
+        places = {
+            case: place for place, case in enumerate(dict.fromkeys((*self.blamed, *self.gathered_errors)))
+        }
         return sorted(
             self.cases,
             key=lambda result: (

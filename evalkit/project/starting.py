@@ -14,7 +14,7 @@ from evalkit.core.config import DEFAULT_FILE, Config, load_config
 from evalkit.core.errors import EvalkitError, FileError
 from evalkit.core.history import Method
 from evalkit.core.plaintext import count
-from evalkit.gating.judging import check_method
+from evalkit.gating.options import check_method
 from evalkit.results.loading import StrPath
 
 if TYPE_CHECKING:

@@ -7,8 +7,7 @@ import pytest
 
 import evalkit
 from evalkit.analysis.simulation import Gates, Scope
-from evalkit.gating.rules import judge
-from tests.builders import history_of, run_of
+from tests.builders import history_of, judge, run_of
 
 RATES = np.r_[0.98, np.ones(5), np.linspace(0.6, 0.95, 6)]
 IDS = [f"kind{row % 3}-{row}" for row in range(len(RATES))]

@@ -7,8 +7,7 @@ from hypothesis import given, strategies as st
 
 from evalkit.core.history import History
 from evalkit.gating.band import sample_deviation
-from evalkit.gating.rules import judge
-from tests.builders import history_of, run_of, spread, steady, thresholds
+from tests.builders import history_of, judge, run_of, spread, steady, thresholds
 
 NIGHTS = [0.880, 0.885, 0.905, 0.910, 0.925, 0.875, 0.850, 0.895, 0.900, 0.885]
 

@@ -6,9 +6,8 @@ from datetime import timedelta
 import pytest
 
 from evalkit.core.history import Exclusion, Restart
-from evalkit.gating.rules import judge
 from evalkit.results.history_file import extended
-from tests.builders import FIRST_NIGHT, history_of, run_of, spread, steady, thresholds
+from tests.builders import FIRST_NIGHT, history_of, judge, run_of, spread, steady, thresholds
 
 USUAL = spread(180)
 

@@ -3,8 +3,7 @@
 import pytest
 
 from evalkit.core.history import History
-from evalkit.gating.rules import judge
-from tests.builders import run_of, spread, steady, thresholds
+from tests.builders import judge, run_of, spread, steady, thresholds
 
 USUAL = spread(180)
 

@@ -2,8 +2,7 @@
 
 import pytest
 
-from evalkit.gating.rules import judge
-from tests.builders import history_of, run_of, steady, thresholds
+from tests.builders import history_of, judge, run_of, steady, thresholds
 
 KINDS = ("refund", "order", "address", "stock", "chat")
 USUAL = {f"{kind}-{row}": "PPPFF" if row == 0 else "PPPPP" for kind in KINDS for row in range(8)}

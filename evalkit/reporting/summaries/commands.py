@@ -50,7 +50,9 @@ def record(verdict: Verdict, runs: int = 5, *, restart: bool = False) -> str:
         flags = request.arguments("judging", "limits", "reading", without=(*_ONLY_HISTORY, "time"))
         return _command("gate", "RUN..." if runs > 1 else "RUN", "--record", *flags)
     flags = request.arguments("judging", "limits", "agent", without=(*_ONLY_HISTORY, "model"))
-    return _command("baseline", "--runs", str(runs), *["--restart", "why"] * restart, *_model(verdict), *flags)
+    return _command(
+        "baseline", "--runs", str(runs), *["--restart", "why"] * restart, *_model(verdict), *flags
+    )
 
 
 def check(verdict: Verdict) -> str:

@@ -95,7 +95,9 @@ def _errors(verdict: Verdict) -> Explanation:
     headline = "too many trials ended in errors" if too_many else "no trial was graded"
     if critical and any(result.answered for result in verdict.cases):
         ungraded = f"the critical {listing(critical, most=3)} had no graded trial"
-        headline = f"{headline}, and {ungraded}" if too_many and errors > _errors_of(verdict, critical) else ungraded
+        headline = (
+            f"{headline}, and {ungraded}" if too_many and errors > _errors_of(verdict, critical) else ungraded
+        )
     return Explanation(
         headline,
         " ".join(filter(None, [*causes, "Errors are missing evidence, not wrong answers."])),
@@ -197,7 +199,9 @@ def _new_grader(verdict: Verdict) -> Explanation | None:
         f"{one_line(run.graded_by[part], 120)}."
         for part in parts
     )
-    regrade = "" if run.imported_from else " Or grade main's saved runs again: `evalkit regrade RUN --out FILE`."
+    regrade = (
+        "" if run.imported_from else " Or grade main's saved runs again: `evalkit regrade RUN --out FILE`."
+    )
     return Explanation(
         f"the {listing(parts, most=3)} is not the baseline's",
         f"{' '.join(changed)} Results that were graded differently cannot be compared.",
@@ -213,7 +217,10 @@ def _no_baseline(verdict: Verdict) -> Explanation:
         unset = "No floor is set. " if verdict.thresholds.floor is None else ""
         headline = "there is no floor and no band to judge by" if unset else "there is no band to judge by"
         return Explanation(headline, f"{unset}{no_band(verdict)}", f"{get_a_band(verdict)}{floor}")
-    headline, cause = "this run has no baseline", f"{no_band(verdict)} A floor alone does not stand in for one."
+    headline, cause = (
+        "this run has no baseline",
+        f"{no_band(verdict)} A floor alone does not stand in for one.",
+    )
     earlier, _ = comparable_nights(run, history, verdict.baseline_model)
     later = [night for night in history.usable_nights(run.model) if night.time >= run.time]
     if later and len(earlier) + len(later) >= MIN_BASELINE_RUNS:
@@ -319,7 +326,9 @@ def not_compared(coverage: Coverage) -> str:
         "edited": coverage.edited,
     }
     lost = (f"{len(cases):,} {fate} ({listing(cases, most=4)})" for fate, cases in fates.items() if cases)
-    return f"Of the {count(coverage.usual, 'case')} that the baseline grades, not compared: {'; '.join(lost)}."
+    return (
+        f"Of the {count(coverage.usual, 'case')} that the baseline grades, not compared: {'; '.join(lost)}."
+    )
 
 
 def strength(ratio: float) -> str:

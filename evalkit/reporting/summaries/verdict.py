@@ -17,7 +17,10 @@ def verdict_text(verdict: Verdict) -> str:
     """All but the warnings, which belong on standard error."""
     words, said = put_in_words(verdict), caveat(verdict)
     return layout.paragraphs(
-        [run_title(verdict.run) + (f": {said}" if said else ""), *labelled(run_facts(verdict.run) | _limits(verdict))],
+        [
+            run_title(verdict.run) + (f": {said}" if said else ""),
+            *labelled(run_facts(verdict.run) | _limits(verdict)),
+        ],
         _drops(verdict),
         [wrapped(note) for note in words.notes],
         layout.ending(words),

@@ -9,11 +9,10 @@ from markdown_it import MarkdownIt
 from evalkit.core.errors import FileError
 from evalkit.core.history import History
 from evalkit.core.plaintext import one_line
-from evalkit.gating.rules import judge
 from evalkit.reporting.ci import junit
 from evalkit.reporting.ci.markdown import code, header, prose, row
 from evalkit.reporting.ci.publishing import publish, publish_text
-from tests.builders import run_of, steady, thresholds
+from tests.builders import judge, run_of, steady, thresholds
 
 MARKUP = [
     "<script>alert(1)</script>",
