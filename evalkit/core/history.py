@@ -9,6 +9,7 @@ from typing import Literal
 
 from pydantic import AwareDatetime
 
+from evalkit.core.measurements import Measurements
 from evalkit.core.runs import Run
 from evalkit.core.scores import CostName, Score
 from evalkit.core.tally import Tally
@@ -72,6 +73,15 @@ class Night:
     """Of the evalkit that recorded it."""
     critical: tuple[str, ...] = ()
     cases: Tally
+    measurements: Measurements = field(default_factory=Measurements)
+    """Its scores and costs, in the rows of `cases`."""
+    revision: int = 0
+    """Counts the regradings of its run. The highest stands for the night."""
+
+    def __post_init__(self) -> None:
+        columns = (*self.measurements.scores.values(), *self.measurements.costs.values())
+        if any(len(column) != len(self.cases.ids) for column in columns):
+            raise ValueError("each list should have one item for each case")
 
     @property
     def identity(self) -> RunIdentity:
@@ -83,7 +93,15 @@ class Night:
 
     def without(self, cases: Set[str]) -> "Night":
         """As if these cases had not been drawn."""
-        return replace(self, cases=self.cases.without(cases)) if cases else self
+        if not cases:
+            return self
+        rows = [None if case in cases else row for row, case in enumerate(self.cases.ids)]
+        measurements = self.measurements.in_rows(rows)
+        return replace(self, cases=self.cases.in_rows(rows, self.cases), measurements=measurements)
+
+    def measurements_for(self, cases: Tally) -> Measurements:
+        """In the rows of these cases, with nothing for one that is absent here or was edited since."""
+        return self.measurements.in_rows(self.cases.rows_of(cases))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -1,7 +1,7 @@
 """Counts per case, the one definition of a rate, and how a rate is held to a limit."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from math import fsum
 from operator import add
@@ -107,18 +107,19 @@ class Tally:
         """These counts in `other`'s rows: zeros for a case that is absent here, or was edited since."""
         if self.ids == other.ids and self.fingerprints == other.fingerprints:
             return self
+        return self.in_rows(self.rows_of(other), other)
+
+    def rows_of(self, other: "Tally") -> list[int | None]:
+        """For each of `other`'s cases, its row here."""
         row_of = {case: row for row, case in enumerate(self.ids)}
-        rows = [
+        return [
             row if row is not None and (not wanted or self.fingerprints[row] in ("", wanted)) else None
             for row, wanted in zip(map(row_of.get, other.ids), other.fingerprints, strict=True)
         ]
-        return self._picked(rows, other)
 
-    def without(self, cases: Set[str]) -> "Tally":
-        """The same rows, with zeros for these cases."""
-        return self._picked([None if case in cases else row for row, case in enumerate(self.ids)], self)
+    def in_rows(self, rows: Sequence[int | None], names: "Tally") -> "Tally":
+        """These rows under the ids of `names`, with zeros where a row is None."""
 
-    def _picked(self, rows: Sequence[int | None], names: "Tally") -> "Tally":
         def pick(column: tuple[int, ...]) -> tuple[int, ...]:
             return tuple([0 if row is None else column[row] for row in rows])
 

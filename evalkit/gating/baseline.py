@@ -47,8 +47,10 @@ class Baseline:
         return [sum(case) for case in self._by_case([tally.fails for tally in self.tallies])]
 
     @cached_property
-    def case_answers(self) -> list[int]:
-        return [sum(case) for case in self._by_case([tally.answered_by_case for tally in self.tallies])]
+    def case_was_drawn(self) -> list[bool]:
+        """Errors count: a case that has only ever erred is not new."""
+        columns = [column for tally in self.tallies for column in (tally.answered_by_case, tally.errors)]
+        return [any(case) for case in self._by_case(columns)]
 
     def rates_over(self, rows: Sequence[int]) -> tuple[float, ...]:
         """Each night's rate over those of these cases that have a history.
@@ -148,7 +150,7 @@ def case_results(run: Run, baseline: Baseline, pass_share: float) -> tuple[CaseR
                 baseline_trials=baseline_trials,
                 baseline_rate=usual,
                 drop=None if usual is None or rate is None else usual - rate,
-                new=not baseline.case_answers[row],
+                new=not baseline.case_was_drawn[row],
                 flaky=is_flaky(nightly),
                 collapsed=has_collapsed(
                     passes=counts.passes[row],

@@ -1,14 +1,16 @@
 """`check` and `baseline`: drawing a run and judging it, in one step."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
+from itertools import islice
 from math import fsum, sqrt
-from typing import Literal
 
 from evalkit.core.config import Config
 from evalkit.core.errors import EvalkitError
-from evalkit.core.history import History
+from evalkit.core.history import History, Method
+from evalkit.core.measurements import declared_for
 from evalkit.core.options import picked
 from evalkit.core.runs import Run
 from evalkit.gating import recording
@@ -41,7 +43,7 @@ def check(
     progress: bool = True,
     history: HistorySource = None,
     record: bool = False,
-    method: Literal["band", "evidence"] = "evidence",
+    method: Method = "evidence",
     baseline_model: str | None = None,
     **settings: object,
 ) -> Verdict:
@@ -137,7 +139,7 @@ def draw_until_decided(
 
 
 def planned_adaptively(run: Run, history: History, config: Config, judging: GateOptions) -> Run:
-    """The run with `check`'s first round as its plan. One that is resumed, or has no baseline, keeps its own."""
+    """With `check`'s first round as its plan. A resumed run keeps its own, as does one with no baseline."""
     baseline = baseline_for(run, history, config.window, judging.baseline_model)
     if not baseline.is_enough or (run.path and run.path.exists()):
         return run
@@ -162,9 +164,18 @@ def next_round_for(history: History, config: Config, judging: GateOptions) -> Ca
         # The first round names the served model, and with it the baseline that the verdict will use.
         assessment = Assessment(so_far, history, config.thresholds, judging)
         budget = config.max_trials * len(so_far.cases) - len(so_far.trials)
-        if budget <= 0 or not (assessment.baseline.is_enough and worth_drawing(assessment.first_facts())):
+        if not (assessment.baseline.is_enough and worth_drawing(assessment.first_facts())):
             return {}
-        scales = scales or Scales(assessment.baseline, so_far, recording=judging.record)
-        return scales.next_draws(so_far, budget)
+        if config.budgets:  # one that cannot be applied is refused before any more is spent
+            assessment.score_check.costs()
+        if budget <= 0:
+            return {}
+        draws = Counter(
+            assessment.score_check.next_draws(budget) if declared_for(so_far, config.scores) else {}
+        )
+        if so_far.rate is not None:
+            scales = scales or Scales(assessment.baseline, so_far, recording=judging.record)
+            draws |= Counter(scales.next_draws(so_far, budget))
+        return dict(Counter(islice(draws.elements(), budget)))
 
     return next_round

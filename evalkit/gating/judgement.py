@@ -7,6 +7,7 @@ from functools import cached_property
 from evalkit.core import bundled
 from evalkit.core.history import History, Night, Thresholds
 from evalkit.core.runs import Run
+from evalkit.core.scores import CostName
 from evalkit.core.tally import mean_rate
 from evalkit.gating import rules
 from evalkit.gating.band import MIN_BASELINE_RUNS, band_of, is_under_floor, outliers_that_hide
@@ -21,6 +22,7 @@ from evalkit.gating.baseline import (
 from evalkit.gating.coverage import coverage_of, gathered_errors
 from evalkit.gating.options import GateOptions
 from evalkit.gating.rules import Facts
+from evalkit.gating.scores import CostResult, ScoreCheck, ScoreResult, budget_failed, score_doubts
 from evalkit.gating.verdicts import CaseResult, Finding, Verdict
 from evalkit.results.measures import Change, changes_between
 
@@ -39,14 +41,14 @@ class Assessment:
         self.baseline = baseline_of(run, self._nights, thresholds.window)
 
     def verdict(self) -> Verdict:
-        run, baseline, thresholds = self._run, self.baseline, self._thresholds
-        results = self._results
+        run, baseline, thresholds, results = self._run, self.baseline, self._thresholds, self._results
         compared = [row for row in run.tally.graded_rows if results[row].baseline_rate is not None]
         graded = run.tally.graded_by_case
         trials, rates = sum(graded[row] for row in compared), baseline.rates_over(compared)
         gathered = gathered_errors(run.full_tally, baseline.tallies)
+        scores, costs = self.score_check.scores(), self.score_check.costs()
         facts = replace(
-            self.first_facts(),
+            with_scores(self.first_facts(), scores, costs, recording=self._options.record),
             band=band_of(rates, trials, thresholds.sigma),
             compared_rate=mean_rate(results[row].rate for row in compared),
             collapsed=any(result.collapsed for result in results),
@@ -55,7 +57,7 @@ class Assessment:
         )
         finding = None
         outlying: tuple[Night, ...] = ()
-        if facts.band and facts.compared_rate is not None and rules.is_comparable(facts):
+        if facts.band and rules.is_comparable(facts):
             finding = self._weigh(baseline) if facts.method == "evidence" else None
             facts = replace(facts, regressed=bool(finding and finding.regressed))
             if not (finding and (finding.regressed or finding.inherited)):
@@ -84,6 +86,8 @@ class Assessment:
             cases=results,
             drops=largest_drops(results),
             evidence=finding,
+            scores=scores,
+            costs=costs,
             also_failing_on_main=self._shared_with_main(reasons),
             changes=_changes(run, since) if since else (),
             changed_since=since,
@@ -124,6 +128,12 @@ class Assessment:
         return not rows or any(self.baseline.case_means[row] is not None for row in rows)
 
     @cached_property
+    def score_check(self) -> ScoreCheck:
+        run, nights = self._run, self.baseline.nights
+        past = [night.measurements_for(run.tally) for night in nights]
+        return ScoreCheck.against_nights(run, self._thresholds, nights, past, recording=self._options.record)
+
+    @cached_property
     def _results(self) -> tuple[CaseResult, ...]:
         return case_results(self._run, self.baseline, self._thresholds.pass_share)
 
@@ -161,6 +171,28 @@ class Assessment:
             "critical": all(main_fails[row] for row in failed),
         }
         return tuple(reason for reason in reasons if shared.get(reason))
+
+
+def with_scores(
+    facts: Facts,
+    scores: dict[str, ScoreResult],
+    costs: dict[CostName, CostResult],
+    *,
+    recording: bool = False,
+) -> Facts:
+    """A score that has no baseline yet holds up only a run that has no rate to be judged by."""
+    declared, doubts = [result for result in scores.values() if result.verdict], score_doubts(scores)
+    uncompared = facts.rate is None and (not declared or any(r.doubt == "no-baseline" for r in declared))
+    return replace(
+        facts,
+        has_score_floor=bool(declared) and "no-baseline" not in doubts and uncompared,
+        under_score_floor=any(result.under_floor for result in declared),
+        new_grader=facts.new_grader or ("new-grader" in doubts and not recording),
+        lacks_baseline=facts.lacks_baseline or (uncompared and not recording),
+        score_fell=any(result.fall for result in declared),
+        over_budget=budget_failed(costs),
+        scores_missing="errors" in doubts,
+    )
 
 
 def _is_new_snapshot(run: Run, history: History) -> bool:

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields, replace
-from typing import Literal
 
 from evalkit.core.config import Config
 from evalkit.core.errors import EvalkitError, FileError
-from evalkit.core.history import History, Thresholds
+from evalkit.core.history import History, Method, Thresholds
+from evalkit.core.measurements import declared_for
 from evalkit.core.options import picked
 from evalkit.core.plaintext import listing, one_line
 from evalkit.core.runs import Run
@@ -35,7 +35,7 @@ def gate(
     config: ConfigSource = None,
     history: HistorySource = None,
     record: bool = False,
-    method: Literal["band", "evidence"] = "band",
+    method: Method = "band",
     baseline_model: str | None = None,
     **settings: object,
 ) -> Verdict:
@@ -60,7 +60,7 @@ def gate_all(
     config: ConfigSource = None,
     history: HistorySource = None,
     record: bool = False,
-    method: Literal["band", "evidence"] = "band",
+    method: Method = "band",
     baseline_model: str | None = None,
     **settings: object,
 ) -> list[Verdict]:
@@ -74,7 +74,7 @@ def explain(
     *,
     config: ConfigSource = None,
     history: HistorySource = None,
-    method: Literal["band", "evidence"] | None = None,
+    method: Method | None = None,
     baseline_model: str | None = None,
     **settings: object,
 ) -> Verdict:
@@ -98,9 +98,21 @@ def judge_runs(
     if options.record:
         verdicts = recording.record(runs, recording.path_of(history), config.thresholds, options)
     else:
+        for run in runs:
+            _check_judgeable(run, config)
         verdicts = [judge(run, history, config.thresholds, options) for run in runs]
     request = Request.of(config, history, options, reading=reading or ImportOptions())
     return [replace(verdict, request=request) for verdict in verdicts]
+
+
+def _check_judgeable(run: Run, config: Config) -> None:
+    if run.rate is None and run.tally.scored and not declared_for(run, config.scores):
+        names = list(dict.fromkeys(name for trial in run.trials for name in trial.scores))
+        raise FileError(
+            run.path or f"run '{one_line(run.name, 80)}'",
+            f"has scores ({listing(names, most=5)}) and no outcomes, and none is declared, so none gates. "
+            "Pass --score NAME=LOW..HIGH, or add [scores.NAME] to the config.",
+        )
 
 
 def open_history(config: Config, options: GateOptions) -> History:

@@ -8,6 +8,7 @@ from pathlib import Path
 from evalkit.core import bundled
 from evalkit.core.errors import EvalkitError, FileError
 from evalkit.core.history import Exclusion, History, Night, Restart, Thresholds
+from evalkit.core.measurements import Measurements
 from evalkit.core.plaintext import listing, one_line
 from evalkit.core.reading import suggest
 from evalkit.core.runs import Run
@@ -174,6 +175,7 @@ def night_of(verdict: Verdict) -> Night:
         version=bundled.version(),
         critical=tuple(case.id for case in run.cases if case.critical),
         cases=run.tally,
+        measurements=Measurements.for_night(run, verdict.thresholds.scores),
     )
 
 

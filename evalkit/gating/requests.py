@@ -1,7 +1,7 @@
 """How a verdict was asked for, so that a suggested command can ask the same way."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -21,10 +21,10 @@ class Request:
     config: Path | None = None
     model: str | None = None
     """The one that the config's file names."""
-    judging: GateOptions = GateOptions()
-    limits: LimitOptions = LimitOptions()
-    agent: AgentOptions = AgentOptions()
-    reading: ImportOptions = ImportOptions()
+    judging: GateOptions = field(default_factory=GateOptions)
+    limits: LimitOptions = field(default_factory=LimitOptions)
+    agent: AgentOptions = field(default_factory=AgentOptions)
+    reading: ImportOptions = field(default_factory=ImportOptions)
     drawn: bool = False
     """Whether `check` drew the run."""
 

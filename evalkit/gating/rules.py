@@ -24,6 +24,8 @@ class Facts:
     unanswered: bool = False
     """No trial was graded, or none of a critical case."""
     failed_critical: bool = False
+    has_score_floor: bool = False
+    under_score_floor: bool = False
 
     # Of the history. A run that is being recorded is not asked these, or no history could begin.
     new_snapshot: bool = False
@@ -38,10 +40,13 @@ class Facts:
     collapsed: bool = False
     regressed: bool = False
     """By the evidence method."""
+    score_fell: bool = False
+    over_budget: bool = False
 
     # Of what the comparison could not see.
     coverage: Coverage | None = None
     errors_gather: bool = False
+    scores_missing: bool = False
     could_not_fail: bool = False
 
 
@@ -65,8 +70,7 @@ def _has_too_many_errors(facts: Facts) -> bool:
 
 def _lacks_a_baseline(facts: Facts) -> bool:
     """A floor alone serves only a project that has never had a baseline."""
-    limits = facts.thresholds
-    has_floor = limits.floor is not None and facts.rate is not None
+    has_floor = facts.has_score_floor if facts.rate is None else facts.thresholds.floor is not None
     return facts.lacks_baseline and (facts.had_baseline or not has_floor)
 
 
@@ -92,6 +96,7 @@ RULES = (
     Rule("incomplete", "inconclusive", lambda f: not f.finished),
     # Does it fail whatever its history says?
     Rule("floor", "fail", lambda f: is_under_floor(f.rate, f.thresholds.floor), _UNSOUND),
+    Rule("score", "fail", lambda f: f.under_score_floor, _UNSOUND),
     Rule("critical", "fail", lambda f: f.failed_critical),
     # Can the history vouch for it?
     Rule("new-snapshot", "inconclusive", lambda f: f.new_snapshot, _UNSOUND),
@@ -107,10 +112,12 @@ RULES = (
     Rule("band", "fail", _is_under_the_band, _NO_CONTROL),
     Rule("evidence", "fail", lambda f: f.regressed, _NO_CONTROL),
     Rule("collapsed", "fail", lambda f: f.method == "band" and f.collapsed, _NO_CONTROL),
+    Rule("score", "fail", lambda f: f.score_fell, _NO_CONTROL),
+    Rule("budget", "fail", lambda f: f.over_budget, _NO_CONTROL),
     # Would a pass claim more than was seen?
     Rule("coverage", "inconclusive", _covers_too_little, _ANOTHER_BASELINE),
     Rule("wide-band", "inconclusive", lambda f: f.could_not_fail, _NO_CONTROL),
-    Rule("errors", "inconclusive", lambda f: f.errors_gather, _ANOTHER_BASELINE),
+    Rule("errors", "inconclusive", lambda f: f.errors_gather or f.scores_missing, _ANOTHER_BASELINE),
 )
 
 

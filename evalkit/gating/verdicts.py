@@ -7,9 +7,11 @@ from typing import Literal
 
 from evalkit.core.history import Band, History, Method, Night, Status, Thresholds
 from evalkit.core.runs import Run
+from evalkit.core.scores import CostName
 from evalkit.gating.band import MIN_BASELINE_RUNS
 from evalkit.gating.coverage import Coverage
 from evalkit.gating.requests import Request
+from evalkit.gating.scores import CostResult, ScoreFall, ScoreResult
 from evalkit.results.measures import Change
 
 EXIT_CODES: dict[Status, int] = {"pass": 0, "fail": 1, "inconclusive": 2}
@@ -115,6 +117,8 @@ class Verdict:
     drops: tuple[CaseResult, ...]
     """The five largest, flaky cases aside. They gate nothing."""
     evidence: Finding | None
+    scores: dict[str, ScoreResult]
+    costs: dict[CostName, CostResult]
     also_failing_on_main: tuple[str, ...]
     """Those of the reasons `floor` and `critical` that the newest baseline night shares."""
     changes: tuple[Change, ...]
@@ -161,7 +165,12 @@ class Verdict:
     @property
     def was_compared(self) -> bool:
         """Whether anything in it was held against a baseline."""
-        return self.baseline is not None
+        return self.baseline is not None or any(one.verdict and not one.doubt for one in self.scores.values())
+
+    @property
+    def has_uncompared_rates(self) -> bool:
+        """Whether `rate` takes in cases that `compared_rate` does not."""
+        return any(result.rate is not None and result.drop is None for result in self.cases)
 
     @property
     def enters_baseline(self) -> bool:
@@ -172,17 +181,20 @@ class Verdict:
     @cached_property
     def blamed(self) -> tuple[str, ...]:
         """The cases that a failed verdict points at, the clearest first. Any other verdict blames none."""
-        by_reason: dict[str, Iterable[CaseResult]] = {
-            "critical": self.failed_critical,
-            "collapsed": (result for result in self.cases if result.collapsed),
-            "evidence": self.evidence.cases if self.evidence else (),
-            "band": self.drops,
-            "floor": self.drops,
+        by_reason: dict[str, Iterable[str]] = {
+            "critical": (result.case for result in self.failed_critical),
+            "collapsed": (result.case for result in self.cases if result.collapsed),
+            "evidence": (result.case for result in (self.evidence.cases if self.evidence else ())),
+            "score": (case for fall in self._score_falls for case in fall.cases),
+            "band": (result.case for result in self.drops),
+            "floor": (result.case for result in self.drops),
         }
-        named = (
-            result.case for reason in by_reason if reason in self.reasons for result in by_reason[reason]
-        )
+        named = (case for reason, cases in by_reason.items() if reason in self.reasons for case in cases)
         return tuple(dict.fromkeys(named))
+
+    @property
+    def _score_falls(self) -> list[ScoreFall]:
+        return [result.fall for result in self.scores.values() if result.declared and result.fall]
 
     @property
     def acceptable(self) -> tuple[str, ...]:
@@ -191,6 +203,9 @@ class Verdict:
         if (finding := self.evidence) and finding.regressed and finding.shape != "diffuse":
             named += [result.case for result in finding.cases]
             named += [r.case for r in self.cases if finding.shape == "kind" and r.kind == finding.kind]
+        for fall in self._score_falls:
+            named += fall.cases if fall.shape != "diffuse" else ()
+            named += [r.case for r in self.cases if fall.shape == "kind" and r.kind == fall.kind]
         if coverage := self.coverage:
             named += coverage.broken_by_edit
             if coverage.is_short(self.thresholds):

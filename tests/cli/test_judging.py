@@ -43,7 +43,7 @@ def test_text_gives_counts_beside_the_rate_and_ends_with_the_verdict_and_what_to
     assert "88.9% (80 passed, 10 failed, 10 errors; 1 case)" in result.out
     ending = result.out.split("\n\n")[-1]
     assert ending.startswith("Pass: on the floor alone, with no band yet.")
-    assert re.search("Next: .*`evalkit baseline --runs 5`", ending)
+    assert re.search("Next: .*`evalkit baseline --runs 5 --model m1 --floor 0.75`", ending, re.S)
 
 
 @pytest.mark.parametrize(("kinds", "code"), [("pass fail outage", 1), ("outage pass", 2), ("pass pass", 0)])

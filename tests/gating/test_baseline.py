@@ -48,7 +48,7 @@ def test_an_excluded_night_stays_out():
 
 
 def test_new_and_edited_cases_count_for_the_floor_and_not_for_the_band():
-    now = USUAL | {"case-39": "FFFFF", "hard-1": "FFFFF", "hard-2": "FFFFF", "hard-3": "FFFFF"}
+    now = USUAL | {"case-39": "FFFFP", "hard-1": "FFFFF", "hard-2": "FFFFF", "hard-3": "FFFFF"}
     run, history = run_of(now, day=5, edited=["case-39"]), steady(USUAL)
     verdict = judge(run, history, thresholds())
     assert verdict.new_cases == ["case-39", "hard-1", "hard-2", "hard-3"]

@@ -27,7 +27,7 @@ def report(verdict: Verdict) -> str | None:
 
 def resume(verdict: Verdict) -> str | None:
     run, request = verdict.run, verdict.request
-    if run.path is None or not _can_draw(verdict):
+    if run.path is None or run.imported_from or not (request.drawn or request.model):
         return None
     start = ["--resume", "--out", _file(run.path), *_model(verdict)]
     if request.drawn or run.adaptive:
@@ -46,7 +46,7 @@ def rerun_failed(verdict: Verdict) -> str | None:
 def record(verdict: Verdict, runs: int = 5, *, restart: bool = False) -> str:
     """For another tool's results, RUN stands for the files that the reader has yet to make."""
     request = verdict.request
-    if not _can_draw(verdict):
+    if verdict.run.imported_from:
         flags = request.arguments("judging", "limits", "reading", without=(*_ONLY_HISTORY, "time"))
         return _command("gate", "RUN..." if runs > 1 else "RUN", "--record", *flags)
     flags = request.arguments("judging", "limits", "agent", without=(*_ONLY_HISTORY, "model"))
@@ -79,10 +79,6 @@ def exclude(verdict: Verdict, night: Night) -> str:
 
 def _history_flags(verdict: Verdict) -> list[str]:
     return verdict.request.arguments("judging", without=_ONLY_HISTORY)
-
-
-def _can_draw(verdict: Verdict) -> bool:
-    return not verdict.run.imported_from and (verdict.request.drawn or verdict.request.model is not None)
 
 
 def _model(verdict: Verdict) -> list[str]:

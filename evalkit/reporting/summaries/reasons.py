@@ -10,7 +10,7 @@ from evalkit.gating.band import MIN_BASELINE_RUNS
 from evalkit.gating.baseline import comparable_nights, new_grader_parts
 from evalkit.gating.coverage import Coverage
 from evalkit.gating.verdicts import CaseResult, Finding, Verdict
-from evalkit.reporting.summaries import commands
+from evalkit.reporting.summaries import commands, scores
 from evalkit.reporting.summaries.layout import digits_to_tell_apart, name_of, points, rate_of
 
 _BEYOND_LUCK = 10_000
@@ -71,6 +71,27 @@ def _collapsed(verdict: Verdict) -> Explanation:
     return Explanation("a case that always passed now always fails", cause)
 
 
+def _score(verdict: Verdict) -> Explanation | None:
+    causes = scores.score_causes(verdict.scores)
+    if not causes:
+        return None
+    headline = causes[0].partition(". It shows most")[0].removesuffix(".")
+    others = [name for name, result in verdict.scores.items() if result.verdict == "fail"][1:]
+    more = f", and {count(len(others), 'other score')} got worse" if others else ""
+    return Explanation(headline + more, " ".join(causes))
+
+
+def _budget(verdict: Verdict) -> Explanation | None:
+    over = [scores.COST_LABELS[name] for name, cost in verdict.costs.items() if cost.failed]
+    if not over:
+        return None
+    return Explanation(
+        f"the rise in {' and '.join(over)} is over its budget",
+        " ".join(scores.budget_causes(verdict.costs)),
+        "Bring it back down or, if the rise is worth paying for, raise the budget.",
+    )
+
+
 # Reasons to doubt the run.
 
 
@@ -85,6 +106,9 @@ def _errors(verdict: Verdict) -> Explanation:
         + (f", and up to {percent(allowed)} may." if too_many else "."),
         f"No trial of the critical {listing(critical)} was graded." if critical else "",
     ]
+    if verdict.conclusive and not verdict.gathered_errors:
+        unscored = " ".join(scores.score_doubt_causes(verdict.scores, "errors"))
+        return Explanation("too many trials lack a declared score", unscored, "Then judge the run again.")
     if gathered := verdict.gathered_errors:
         causes.append(_gathering(verdict))
         return Explanation(
@@ -93,6 +117,12 @@ def _errors(verdict: Verdict) -> Explanation:
             f"Read those cases' errors: this change may cause them. If they were an outage, rerun.{resume}",
         )
     headline = "too many trials ended in errors" if too_many else "no trial was graded"
+    cure = f"An outage says nothing about the agent: rerun, do not debug.{resume}"
+    if chronic := _always_erring(verdict):
+        causes.append(f"These cases erred on earlier nights too: {listing(chronic, most=5)}.")
+        cure = (
+            "Errors that keep to the same cases are no outage. Mend those cases, or raise `max_error_share`."
+        )
     if critical and any(result.answered for result in verdict.cases):
         ungraded = f"the critical {listing(critical, most=3)} had no graded trial"
         headline = (
@@ -101,8 +131,22 @@ def _errors(verdict: Verdict) -> Explanation:
     return Explanation(
         headline,
         " ".join(filter(None, [*causes, "Errors are missing evidence, not wrong answers."])),
-        f"An outage says nothing about the agent: rerun, do not debug.{resume}",
+        cure,
     )
+
+
+def _always_erring(verdict: Verdict) -> list[str]:
+    """The cases that had only errors both now and last time, if they hold most of the run's errors."""
+    run, model = verdict.run, verdict.baseline_model or verdict.run.model
+    earlier = [night for night in verdict.history.nights if night.model == model and night.time < run.time]
+    if not earlier or len(verdict.ungraded) == len(run.cases):
+        return []
+    then = earlier[-1].cases.aligned_to(run.tally)
+    rows = zip(verdict.cases, then.errors, then.answered_by_case, strict=True)
+    cases = [now for now, errors, answered in rows if errors and not (answered or now.answered)]
+    if not any(then.answered_by_case) or 2 * sum(now.errors for now in cases) <= run.errors:
+        return []
+    return [now.case for now in cases]
 
 
 def _errors_of(verdict: Verdict, cases: Sequence[str]) -> int:
@@ -151,8 +195,7 @@ def _coverage(verdict: Verdict) -> Explanation | None:
         headlines.append(f"{count(len(broken), 'edited case')} used to pass and failed every trial")
         causes.append(f"The edit may be wrong, or may hide a regression, in {listing(broken)}.")
         cures.append("Check the edited cases' inputs and expected answers.")
-    if verdict.method != "base":
-        cures.append(f"If this is intended, run {commands.accept(verdict)} and commit the history.")
+    cures.append(f"If this is intended, run {commands.accept(verdict)} and commit the history.")
     return Explanation(", and ".join(headlines), " ".join(causes), " ".join(cures)) if headlines else None
 
 
@@ -193,7 +236,11 @@ def _new_grader(verdict: Verdict) -> Explanation | None:
     run, night = verdict.run, verdict.changed_since
     parts = new_grader_parts(night.graded_by, run.graded_by) if night else []
     if night is None or not parts:
-        return None
+        ranges = " ".join(scores.score_doubt_causes(verdict.scores, "new-grader"))
+        cure = (
+            f"If the change is intended, record three or more runs of main with {commands.record(verdict)}."
+        )
+        return Explanation("a score's range is not the baseline's", ranges, cure) if ranges else None
     changed = (
         f"The {one_line(part, 60)} was {one_line(night.graded_by[part], 120)}, and is "
         f"{one_line(run.graded_by[part], 120)}."
@@ -212,10 +259,16 @@ def _new_grader(verdict: Verdict) -> Explanation | None:
 
 def _no_baseline(verdict: Verdict) -> Explanation:
     run, history = verdict.run, verdict.history
+    if verdict.has_baseline:
+        unknown = scores.score_doubt_causes(verdict.scores, "no-baseline") or [
+            "Its nights did not measure it."
+        ]
+        headline = "the baseline lacks what this run is judged by"
+        return Explanation(headline, " ".join(unknown), get_a_band(verdict))
     if not history.has_had_a_baseline:
         floor = "" if run.rate is None else " Or set a floor, with `--floor` or in the config."
-        unset = "No floor is set. " if verdict.thresholds.floor is None else ""
-        headline = "there is no floor and no band to judge by" if unset else "there is no band to judge by"
+        unset = "" if run.rate is None else "No floor is set. "
+        headline = f"there is {'no floor and no band' if unset else 'no baseline'} to judge by"
         return Explanation(headline, f"{unset}{no_band(verdict)}", f"{get_a_band(verdict)}{floor}")
     headline, cause = (
         "this run has no baseline",
@@ -226,7 +279,8 @@ def _no_baseline(verdict: Verdict) -> Explanation:
     if later and len(earlier) + len(later) >= MIN_BASELINE_RUNS:
         return Explanation(
             headline,
-            f"It is dated {run.time:%Y-%m-%d %H:%M}, before {count(len(later), 'night')} of its history. {cause}",
+            f"It is dated {run.time:%Y-%m-%d %H:%M}, before {count(len(later), 'night')} of its history. "
+            + cause,
             "Run it again, or correct its date" + (" with `--time`." if run.imported_from else "."),
         )
     if len(earlier) >= MIN_BASELINE_RUNS:
@@ -260,6 +314,8 @@ _REASONS: dict[str, Callable[[Verdict], Explanation | None]] = {
     "band": _band,
     "evidence": _evidence,
     "collapsed": _collapsed,
+    "score": _score,
+    "budget": _budget,
     "errors": _errors,
     "incomplete": _incomplete,
     "coverage": _coverage,
@@ -293,11 +349,11 @@ def against_the_band(verdict: Verdict) -> str:
     under = is_under(rate, band.lower_limit)
     digits = digits_to_tell_apart(rate, band.lower_limit) if under else 1
     known = sum(result.drop is not None for result in verdict.cases)
-    whose = f" of the {count(known, 'case')} with a history" if verdict.new_cases else ""
+    whose = f" of the {count(known, 'case')} with a history" if verdict.has_uncompared_rates else ""
     return (
-        f"The rate{whose}, {compared_rate(verdict, digits)}, {'is under' if under else 'meets'} the lower limit "
-        f"of {percent(max(band.lower_limit, 0), digits)}. The last {count(band.runs, 'night')} averaged "
-        f"{percent(band.mean)}, give or take {points(band.noise)}."
+        f"The rate{whose}, {compared_rate(verdict, digits)}, {'is under' if under else 'meets'} the lower "
+        f"limit of {percent(max(band.lower_limit, 0), digits)}. The last {count(band.runs, 'night')} "
+        f"averaged {percent(band.mean)}, give or take {points(band.noise)}."
     )
 
 
@@ -326,9 +382,7 @@ def not_compared(coverage: Coverage) -> str:
         "edited": coverage.edited,
     }
     lost = (f"{len(cases):,} {fate} ({listing(cases, most=4)})" for fate, cases in fates.items() if cases)
-    return (
-        f"Of the {count(coverage.usual, 'case')} that the baseline grades, not compared: {'; '.join(lost)}."
-    )
+    return f"Not compared, of the usual {count(coverage.usual, 'case')}: {'; '.join(lost)}."
 
 
 def strength(ratio: float) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 from evalkit.core.plaintext import count, one_line, percent, wrapped
 from evalkit.gating.band import MIN_BASELINE_RUNS
 from evalkit.gating.verdicts import CaseResult, Finding, Verdict, deciding
-from evalkit.reporting.summaries import commands, layout
+from evalkit.reporting.summaries import commands, layout, scores
 from evalkit.reporting.summaries.reasons import compared_rate, now_and_before
 from evalkit.reporting.summaries.run import labelled, rate_with_counts, run_facts, run_json, run_title
 from evalkit.reporting.summaries.verdict_wording import caveat, is_unjudged, put_in_words
@@ -21,6 +21,7 @@ def verdict_text(verdict: Verdict) -> str:
             run_title(verdict.run) + (f": {said}" if said else ""),
             *labelled(run_facts(verdict.run) | _limits(verdict)),
         ],
+        scores.measure_table(verdict.scores, verdict.costs),
         _drops(verdict),
         [wrapped(note) for note in words.notes],
         layout.ending(words),
@@ -65,7 +66,7 @@ def baseline_text(verdicts: Sequence[Verdict]) -> str:
 def _limits(verdict: Verdict) -> dict[str, str]:
     facts = {}
     if band := verdict.baseline:
-        if verdict.new_cases:  # or the run's rate would seem to be what the limit is for
+        if verdict.has_uncompared_rates:  # or the run's rate would seem to be what the limit is for
             facts["Compared"] = f"{compared_rate(verdict)}, over the cases with a history"
         limit = f", lower limit {percent(max(band.lower_limit, 0))}" if verdict.method == "band" else ""
         facts["Baseline"] = f"{percent(band.mean)} (mean of {count(band.runs, 'night')}){limit}"
@@ -100,6 +101,8 @@ def verdict_json(verdict: Verdict) -> dict[str, Any]:
         "gathered_errors": list(verdict.gathered_errors),
         "outlying_nights": [night.run for night in verdict.outlying_nights],
         "evidence": verdict.evidence and _finding(verdict.evidence),
+        "scores": scores.scores_json(verdict.scores),
+        "costs": scores.costs_json(verdict.costs),
         "drops": [_case(result) for result in verdict.drops],
         "collapsed": [result.case for result in verdict.cases if result.collapsed],
         "failed_critical": [result.case for result in verdict.failed_critical],

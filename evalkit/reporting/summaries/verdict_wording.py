@@ -7,7 +7,7 @@ from evalkit.core.plaintext import count, listing, one_line, percent
 from evalkit.core.tally import is_under, mean_rate
 from evalkit.gating.band import MIN_BASELINE_RUNS, MIN_TRIALS
 from evalkit.gating.verdicts import Verdict
-from evalkit.reporting.summaries import commands, reasons
+from evalkit.reporting.summaries import commands, reasons, scores
 from evalkit.reporting.summaries.layout import Wording, name_of as name_of, points as points
 from evalkit.reporting.summaries.reasons import (
     Explanation,
@@ -35,7 +35,7 @@ def caveat(verdict: Verdict) -> str:
         return ""
     if is_unjudged(verdict):
         return "recorded, not judged"
-    return ", ".join(filter(None, ["" if verdict.has_baseline else "on the floor alone", _extent(verdict)]))
+    return ", ".join(filter(None, ["" if verdict.was_compared else "on the floor alone", _extent(verdict)]))
 
 
 def is_unjudged(verdict: Verdict) -> bool:
@@ -47,7 +47,8 @@ def _headline(verdict: Verdict, explained: list[Explanation]) -> str:
     if is_unjudged(verdict):
         return "Recorded, not judged: there is no baseline to compare it with."
     if verdict.verdict == "pass":
-        return f"Pass: {', '.join(filter(None, [_why_it_passed(verdict), _extent(verdict)]))}."
+        parts = _why_it_passed(verdict), _extent(verdict), _unjudged_measures(verdict)
+        return f"Pass: {', '.join(filter(None, parts))}."
     clauses = (
         one.headline + (" (also failing on main)" if reason in verdict.also_failing_on_main else "")
         for reason, one in zip(verdict.reasons, explained, strict=True)
@@ -57,12 +58,25 @@ def _headline(verdict: Verdict, explained: list[Explanation]) -> str:
 
 def _why_it_passed(verdict: Verdict) -> str:
     finding = verdict.evidence
-    if finding and finding.inherited:
+    if _is_inherited(verdict):
         return "the drop is already failing on main"
     if finding:
-        spent = "`max_trials` is spent, without enough evidence of a regression"
+        spent = "the budget is spent, without enough evidence of a regression"
         return spent if finding.budget_spent else "no evidence of a regression"
-    return "the rate is within the band" if verdict.baseline else "on the floor alone, with no band yet"
+    if verdict.baseline:
+        return "the rate is within the band"
+    return "no declared score got worse" if verdict.was_compared else "on the floor alone, with no band yet"
+
+
+def _is_inherited(verdict: Verdict) -> bool:
+    in_a_score = any(result.declared and result.inherited for result in verdict.scores.values())
+    return in_a_score or bool(verdict.evidence and verdict.evidence.inherited)
+
+
+def _unjudged_measures(verdict: Verdict) -> str:
+    names = [name for name, result in verdict.scores.items() if result.declared and result.doubt]
+    names += [name for name, cost in verdict.costs.items() if cost.budget is not None and not cost.judged]
+    return f"with no baseline for {listing(names, most=3)}" if names and verdict.was_compared else ""
 
 
 def _extent(verdict: Verdict) -> str:
@@ -105,6 +119,9 @@ def _grounds_for_a_pass(verdict: Verdict) -> Iterator[str]:
         yield reasons.against_the_band(verdict)
         if verdict.baseline.lower_limit <= 0:
             yield "With so wide a band, even a large drop could have gone unseen."
+    elif verdict.was_compared:
+        judged = [name for name, result in verdict.scores.items() if result.verdict and not result.doubt]
+        yield f"{listing(judged)}: no new fall against {count(len(verdict.baseline_nights), 'night')}."
     elif not verdict.has_baseline:
         if floor is not None and verdict.rate is not None:
             yield f"The rate, {rate}, meets the floor of {percent(floor)}."
@@ -138,7 +155,7 @@ def _next_steps(verdict: Verdict, explained: list[Explanation], *, in_report: bo
         yield more if wanted else "Commit the history: the next run has a baseline."
     elif not verdict.has_baseline:
         yield reasons.get_a_band(verdict)
-    elif finding and finding.inherited:
+    elif _is_inherited(verdict):
         yield f"This change is not to blame. Fix main: {commands.history(verdict)} shows when the drop began."
     elif finding and finding.budget_spent:
         yield "To settle it, raise `max_trials` or check the whole suite."
@@ -150,15 +167,17 @@ def _next_steps(verdict: Verdict, explained: list[Explanation], *, in_report: bo
 
 def _where_to_look(verdict: Verdict, *, in_report: bool) -> str:
     replied = any(trial.reply for trial in verdict.run.trials)
+    look = "See the costs" if verdict.reasons == ("budget",) else "See the cases that fell"
     report = commands.report(verdict) or "add `--report report.html` to the command"
     where = "below" if in_report else f"in the report: {report}"
-    return f"{'Read the failing replies' if replied else 'See the cases that fell'} {where}."
+    return f"{'Read the failing replies' if replied and verdict.reasons != ('budget',) else look} {where}."
 
 
 def _after_a_failure(verdict: Verdict) -> Iterator[str]:
     if verdict.also_failing_on_main:
         yield "Main's newest night fails the same way, so fix main first."
-    if {"floor", "critical"} & set(verdict.reasons):
+    under_a_floor = any(result.declared and result.under_floor for result in verdict.scores.values())
+    if under_a_floor or {"floor", "critical"} & set(verdict.reasons):
         return
     if verdict.acceptable:
         yield f"If the change is intended, start those cases afresh: {commands.accept(verdict)}."
@@ -174,6 +193,9 @@ def _warnings(verdict: Verdict) -> Iterator[str]:
             f"This run has {count(typical, 'trial')} a case. Under {MIN_TRIALS}, a broken case looks like an "
             "unlucky one: run more trials."
         )
+    yield from scores.measure_warnings(verdict.scores, verdict.costs) if verdict.has_baseline else ()
+    if verdict.thresholds.floor is not None and run.rate is None and run.tally.scored:
+        yield "This run has scores and no outcomes, so `floor` does not apply. Give a score its own."
     ours = run.suite_name
     others = sorted({night.suite_name or ours or "" for night in verdict.history.nights} - {ours})
     if ours and others:
@@ -182,6 +204,7 @@ def _warnings(verdict: Verdict) -> Iterator[str]:
 
 def _notes(verdict: Verdict) -> Iterator[str]:
     run, coverage = verdict.run, verdict.coverage
+    yield from scores.measure_notes(verdict.scores, verdict.costs)
     lists = {
         "Changed since the baseline": [change.what for change in verdict.changes],
         "No graded trial, so no rate": verdict.ungraded if len(verdict.ungraded) < len(run.cases) else [],

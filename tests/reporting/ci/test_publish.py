@@ -73,7 +73,7 @@ def test_away_from_github_nothing_is_printed_or_written(folder, capsys):
 
 def test_on_github_the_summary_is_appended_and_the_annotation_avoids_standard_output(summary, capsys):
     summary.write_text("Earlier.\n")
-    publish([judged(USUAL | {"a-1": "EEEEE"})])
+    publish([judged(dict.fromkeys(USUAL, "PPPEE"))])
     out, err = capsys.readouterr()
     assert summary.read_text().startswith("Earlier.\n### Inconclusive")
     assert out == ""
