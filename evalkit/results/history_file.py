@@ -1,20 +1,31 @@
-"""The history file: append-only JSON Lines, which read the same in any order and when doubled."""
+"""The history file: JSON Lines that only ever grow, and read the same in any order and when doubled."""
 
+import codecs
 import os
+import shutil
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import astuple, replace
+from datetime import datetime
 from pathlib import Path
 
 from evalkit.core.errors import FileError
-from evalkit.core.history import Exclusion, History, Night, Restart
+from evalkit.core.history import Acceptance, Exclusion, History, Night, Restart
 from evalkit.results import lines
 
-FORMAT = 1
+FORMAT = 2
+"""The newest. A line is written in the oldest format that holds its meaning."""
 LOCK_WAIT_SECONDS = 120
 
-Entry = Night | Restart | Exclusion
-_TYPES: dict[str, type[Entry]] = {"night": Night, "restart": Restart, "exclusion": Exclusion}
+Entry = Night | Restart | Exclusion | Acceptance
+_TYPES: dict[str, type[Entry]] = {
+    "night": Night,
+    "restart": Restart,
+    "exclusion": Exclusion,
+    "acceptance": Acceptance,
+}
+_TAGS = {entry_type: tag for tag, entry_type in _TYPES.items()}
 
 
 def read_history(path: Path) -> History:
@@ -28,16 +39,22 @@ def assemble(entries: Iterable[Entry], path: Path | None = None) -> History:
     nights = sorted((e for e in listed if isinstance(e, Night)), key=lambda n: (n.identity, _fullness(n)))
     restarts = {entry for entry in listed if isinstance(entry, Restart)}
     exclusions = {entry for entry in listed if isinstance(entry, Exclusion)}
+    acceptances = {entry for entry in listed if isinstance(entry, Acceptance)}
     return History(
         nights=tuple({night.identity: night for night in nights}.values()),
         restarts=tuple(sorted(restarts, key=lambda restart: (restart.time, restart.model, restart.reason))),
         exclusions=tuple(sorted(exclusions, key=lambda exclusion: (exclusion.identity, exclusion.reason))),
+        acceptances=tuple(sorted(acceptances, key=astuple)),
         path=path,
     )
 
 
 def extended(history: History, entries: Iterable[Entry]) -> History:
-    return assemble([*history.nights, *history.restarts, *history.exclusions, *entries], history.path)
+    return assemble([*entries_of(history), *entries], history.path)
+
+
+def entries_of(history: History) -> list[Entry]:
+    return [*history.nights, *history.restarts, *history.exclusions, *history.acceptances]
 
 
 @contextmanager
@@ -62,21 +79,79 @@ def locked(path: Path) -> Iterator[History]:
 
 
 def append(path: Path, entries: Iterable[Entry]) -> None:
-    """Add lines. Call it inside `locked`."""
-    names = {entry_type: name for name, entry_type in _TYPES.items()}
+    """Add lines: at the end, or in a git repository where they merge cleanly. Call it inside `locked`."""
+    entries = list(entries)
     encoded = [
-        lines.encode(entry, tag={"evalkit": names[type(entry)], "format": FORMAT}) for entry in entries
+        lines.encode(entry, tag={"evalkit": _TAGS[type(entry)], "format": _format_of(entry)})
+        for entry in entries
     ]
-    if encoded:
-        with lines.open_to_append(path) as file:
+    if not encoded:
+        return
+    with lines.open_to_append(path) as file:
+        in_git = any((folder / ".git").exists() for folder in path.resolve().parents)
+        file.flush()
+        if not in_git or (places := _places(path, entries, encoded)) is None:
             file.writelines(encoded)
             file.flush()
             os.fsync(file.fileno())
+            return
+    _insert(path.resolve(), places)
 
 
-def _fullness(night: Night) -> tuple[bool, int, str, tuple[str, ...]]:
+def _format_of(entry: Entry) -> int:
+    """Format 2 is for what a reader of format 1 would get wrong. It passes over keys that it lacks."""
+    if isinstance(entry, Night):
+        return 2 if entry.cases.scored or entry.revision or entry.method not in ("band", "evidence") else 1
+    return 2 if isinstance(entry, Acceptance) else 1
+
+
+def _places(path: Path, entries: list[Entry], encoded: list[bytes]) -> dict[int, list[bytes]] | None:
+    """The new lines by the number of the line that they follow; None if they all belong at the end.
+
+    GitHub merges without `merge=union`, and two branches that add lines in one place conflict. So a night
+    follows its model's newest, as main's nights will. What a pull request adds (a model's first nights, a
+    restart, an exclusion or an acceptance) goes anywhere else, and the line between keeps the two apart.
+    """
+    newest: dict[str, tuple[datetime, int]] = {}
+    last = 0
+    for last, value in lines.read_objects(path):
+        if value.get("evalkit") in ("night", "restart"):
+            head = lines.decode(Restart, {**value, "reason": ""}, path, last)
+            newest[head.model] = max(newest.get(head.model, (head.time, last)), (head.time, last))
+    places: dict[int, list[bytes]] = {}
+    if all(isinstance(entry, Night) and entry.model in newest for entry in entries):
+        for entry, line in zip(entries, encoded, strict=True):
+            places.setdefault(newest[entry.model][1], []).append(line)
+    else:
+        # Two pull requests are unlikely to draw the same place.
+        free = sorted(set(range(last)) - {number for _, number in newest.values()}) or [0]
+        places[free[zlib.crc32(b"".join(encoded)) % len(free)]] = encoded
+    return None if places.keys() == {last} else places
+
+
+def _insert(path: Path, places: dict[int, list[bytes]]) -> None:
+    """Write the file anew beside itself, so that a full disk or Ctrl-C leaves it as it was."""
+    aside = path.with_name(f".{path.name}.new")
+    try:
+        with path.open("rb") as old, aside.open("wb") as new:
+            if old.read(len(codecs.BOM_UTF8)) == codecs.BOM_UTF8:
+                new.write(codecs.BOM_UTF8)
+            old.seek(new.tell())
+            new.writelines(places.get(0, ()))
+            for number, line in enumerate(old, 1):
+                new.writelines([line, *places.get(number, ())])
+            new.flush()
+            os.fsync(new.fileno())
+        shutil.copymode(path, aside)
+        aside.replace(path)
+    finally:
+        aside.unlink(missing_ok=True)
+
+
+def _fullness(night: Night) -> tuple[int, bool, int, str, tuple[str, ...]]:
     # The verdict only breaks ties, so that the order of lines never matters.
-    return night.conclusive, night.cases.graded, night.verdict, night.reasons
+    answered = night.cases.graded + sum(night.cases.scored)
+    return night.revision, night.conclusive, answered, night.verdict, night.reasons
 
 
 def _entries(path: Path) -> Iterator[Entry]:

@@ -41,7 +41,9 @@ def is_run_file(path: Path) -> bool:
     """Whether evalkit wrote this file, as against another tool."""
     with open_bytes(path, limits.RESULTS_BYTES) as file:
         start = (file.read(4096) + file.readline()).removeprefix(codecs.BOM_UTF8)
-    return re.match(rb'\s*\{[^\n]*"evalkit"\s*:\s*"(run|night|restart|exclusion)"', start) is not None
+    return (
+        re.match(rb'\s*\{[^\n]*"evalkit"\s*:\s*"(run|night|restart|exclusion|acceptance)"', start) is not None
+    )
 
 
 def read_run(path: Path) -> Run:

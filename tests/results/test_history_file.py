@@ -1,11 +1,14 @@
 import json
+import subprocess
+from dataclasses import replace
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, given, settings, strategies as st
 
 from evalkit.core.errors import FileError
-from evalkit.core.history import Exclusion, Restart
+from evalkit.core.history import Acceptance, Exclusion, Restart
 from evalkit.results import history_file
 from tests.builders import FIRST_NIGHT, steady
 
@@ -67,8 +70,8 @@ def test_a_last_line_that_lacks_only_its_newline_is_kept(tmp_path):
     ("line", "said"),
     [
         (b"<<<<<<< HEAD", "git conflict marker. Delete the marker lines"),
-        (b'{"evalkit":"night","format":2}', "format 2.*Upgrade evalkit"),
-        (b'{"evalkit":"novelty","format":2}', "format 2.*Upgrade evalkit"),
+        (b'{"evalkit":"night","format":3}', "format 3.*Upgrade evalkit"),
+        (b'{"evalkit":"novelty","format":3}', "format 3.*Upgrade evalkit"),
         (b'{"evalkit":"night","format":1}', "is damaged"),
         (b'{"id":"a case"}', "is not a line of an evalkit history"),
         (b'{"evalkit":"night","for', "not valid JSON"),
@@ -106,3 +109,64 @@ def test_the_sample_of_format_1_opens_whole(tmp_path):
     ]
     history_file.append(tmp_path / "again", [*history.nights, *history.restarts, *history.exclusions])
     assert sorted((tmp_path / "again").read_bytes().splitlines()) == sorted(sample.read_bytes().splitlines())
+
+
+def test_only_a_line_that_format_1_cannot_mean_is_in_format_2(tmp_path):
+    accepted = Acceptance(time=FIRST_NIGHT, model="m1", run="day-0", reason="new policy", cases=("007",))
+    regraded = replace(NIGHTS[0], revision=1, conclusive=False)
+    path = tmp_path / "main.jsonl"
+    history_file.append(path, [NIGHTS[0], accepted, regraded, accepted])
+    assert [json.loads(line)["format"] for line in path.read_bytes().splitlines()] == [1, 2, 2, 2]
+    history = history_file.read_history(path)
+    assert (history.nights, history.acceptances) == ((regraded,), (accepted,))
+
+
+def night(day, model="m1"):
+    return replace(NIGHTS[0], time=FIRST_NIGHT + timedelta(days=day), run=f"day-{day}", model=model)
+
+
+def proposals(day, model):
+    time = FIRST_NIGHT + timedelta(days=day, hours=1)
+    return {
+        "adoption": [[night(day, f"after-{model}")], [night(day + 0.1, f"after-{model}")]],
+        "restart": [[Restart(time=time, model=model, reason="new prompt")], [night(day + 0.1, model)]],
+        "exclusion": [[Exclusion(time=time, model=model, run="day-0", reason="bad deploy")]],
+        "acceptance": [
+            [
+                Acceptance(time=time, model=model, run="pr", reason="why", cases=("007",)),
+                night(day + 0.1, model),
+            ]
+        ],
+    }
+
+
+@pytest.mark.parametrize("first", ["adoption", "restart", "exclusion", "acceptance"])
+def test_a_pull_requests_lines_merge_with_mains_later_nights_without_merge_union(tmp_path, first):
+    path, model = tmp_path / "main.jsonl", "m1"
+
+    def git(*arguments):
+        who = ["-c", "user.name=t", "-c", "user.email=t@example.com", "-c", "commit.gpgsign=false"]
+        subprocess.run(["git", *who, *arguments], cwd=tmp_path, check=True, capture_output=True)
+
+    def record(batches):
+        for batch in batches:
+            history_file.append(path, batch)
+            everything.extend(batch)
+        git("add", ".")
+        git("commit", "-m", "record")
+
+    everything = []
+    git("init", "-b", "main")
+    record([[night(0)]])
+    start = path.read_bytes()
+    record([[night(1)], [night(2)]])
+    assert path.read_bytes().startswith(start)
+    for day, change in ((3, first), (6, "restart"), (9, "adoption"), (12, "acceptance")):
+        git("switch", "-c", f"pr-{day}")
+        record(proposals(day, model)[change])
+        git("switch", "main")
+        record([[night(day + 1, model)], [night(day + 2, model)]])
+        git("merge", f"pr-{day}", "-m", "merge")
+        model = f"after-{model}" if change == "adoption" else model
+    assert history_file.read_history(path) == history_file.assemble(everything)
+    assert len(path.read_bytes().splitlines()) == len(everything)
