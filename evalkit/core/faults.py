@@ -1,4 +1,7 @@
-"""Sorts each fault to one of three sides: the agent's behaviour, an outage, or the set-up."""
+"""Sorts each fault to one of three sides: the agent's behaviour, an outage, or the set-up.
+
+A fault comes as an HTTP response, as an exception, or as the words that another tool's log kept of one.
+"""
 
 import json
 import re
@@ -10,15 +13,6 @@ from email.utils import parsedate_to_datetime
 from evalkit.core.errors import ProviderError, SetupError
 from evalkit.core.secrets import Scrubber
 from evalkit.core.user_code import user_traceback
-
-# By name, so that no SDK need be imported. Each is a base class in the standard library, in the OpenAI and
-# Anthropic SDKs, or in httpx, requests, aiohttp or botocore.
-_CONNECTION_ERRORS = {
-    *("ConnectionError", "TimeoutError", "gaierror", "URLError", "IncompleteRead", "APIConnectionError"),
-    *("NetworkError", "TimeoutException", "RemoteProtocolError", "Timeout", "ChunkedEncodingError"),
-    *("ClientConnectionError", "ClientPayloadError", "HTTPClientError"),
-}
-_MOST_CAUSES = 8
 
 
 class Misbehaved(Exception):
@@ -41,21 +35,28 @@ Fault = Misbehaved | ProviderError | SetupError
 
 REJECTED = "request rejected"
 """The reason for a rejection that names no cause particular to the case."""
+TIMED_OUT = "timed out"
 
 _SEARCHED = 20_000
+_MOST_CAUSES = 8
+
 # Servers agree on no error format, so causes are told by the codes and phrases anywhere in the body.
 _SPENT_QUOTA = re.compile(
     "insufficient_quota|credit_balance_exhausted|spend_limit_(exceeded|reached)|billing_not_active"
     "|billing_hard_limit|credit balance is too low|reached your specified (workspace )?api usage limits"
-    "|requestsperday"
+    "|requestsperday|budget_?exceeded|exceeded_?budget|budget has been exceeded|crossed (its )?budget"
 )
+_PASSING_402 = re.compile(r"in[ _-]flight|temporar|(try|retry) again (in|later|shortly)|retry (in|after)")
+_BAD_KEY = re.compile("api_key_invalid|api key not valid|api key expired|incorrect api key|invalid_api_key")
 _UNPARSED_CALL = re.compile(
     "error parsing tool call|failed to parse (input|tool call)|tool_use_failed|malformed_function_call"
 )
 _TOO_LONG = re.compile(
-    "context[ _](length|size|window)|(prompt|input) is too long|request_too_large|string_above_max_length"
+    "context[ _]?(length|size|window)|(prompt|input) is too long|request_too_large|string_above_max_length"
 )
-_FILTERED = re.compile("content[ _](filter|policy|management)|invalid_prompt|_policy|moderation|flagged")
+_FILTERED = re.compile(
+    "content[ _]?(filter|policy|management)|invalid_prompt|_policy|moderation|flagged|prohibited_content"
+)
 _CURES = {
     401: "The key was refused. Check the variable that `api_key_env` names.",
     403: "Access was refused. Check that the key may use this model.",
@@ -65,15 +66,60 @@ _CURES = {
     410: "The model or the address has been retired. Check `model` and `base_url`.",
 }
 
+# Types go by name, so that no SDK need be imported, and a log's record of one reads the same. They are those
+# of Python's standard library, httpx, requests, aiohttp, botocore, Java, and the model vendors' SDKs.
+_STATUS_OF_TYPE = {
+    429: re.compile("RateLimit|Throttling|TooManyRequests|ResourceExhausted"),
+    503: re.compile("Overloaded|ServiceUnavailable|ServerError$|BadGateway|DeadlineExceeded"),
+    401: re.compile("^(Authentication(Error|Exception)|Unauthenticated)$"),
+    403: re.compile("^PermissionDenied(Error|Exception)?$"),
+    402: re.compile("^BudgetExceededError$"),
+    400: re.compile("^(BadRequest|ContextWindowExceeded|ContentPolicyViolation)(Error|Exception)$"),
+}
+_CONNECTION_TYPE = re.compile(
+    r"Connect(ion|or)?(Refused|Reset|Aborted|Closed)?(Error|Exception)$|Disconnected|Timeout(Error|Exception)?$"
+    r"|^(Provider|Network|Proxy|SSL|URL|RemoteProtocol|Read|ChunkedEncoding|ClientPayload|HTTPClient)Error$"
+    r"|^(IncompleteRead|gaierror|UnknownHostException|SocketException)$"
+)
+_CARRIER_TYPE = re.compile(
+    r"(|Runtime|OS|IO|Retry|Fetch|Axios|Completion|Execution|\w*(HTTP|Http|API|Api|Client|Model|Status|Response"
+    r"|Request|OpenAI|Anthropic|Ollama|LLM)\w*)(Error|Exception)|"
+)
+"""Types that say nothing themselves, so that their message is read. A `KeyError: 429` is no rate limit."""
+_TYPE_NAME = re.compile(
+    r"(?:[\w$]{1,80}\.){0,12}(\w{0,80}(?:Error|Exception|Timeout|Exhausted|Exceeded|Unavailable|gaierror))"
+    r"(?:[(:>]|$| \[)"
+)
+_WRAPPED_TYPE = re.compile(r"(?:raised |[Cc]aused by:? |Last error: )" + _TYPE_NAME.pattern)
+_STATUS_IN_WORDS = re.compile(
+    r"(?:^(?:\w*(?:Error|Exception)[:(] ?['\"]?)*(?=\d{3}(?: [A-Z{]| status|$))"
+    r"|(?i:(?:error code|status(?:[ _]?code)?|api error|http(?:/[\d.]+)?(?: error)?|(?:client|server) error)"
+    r"['\"]?[:= (]{1,3}['\"]?))([45]\d\d)\b"
+)
+_RATE_LIMIT_WORDS = re.compile(r"rate[ _-]?limit(ed|[ _](reached|exceeded|error)|\W*$)|too many requests")
+_OUTAGE_WORDS = re.compile(
+    r"\be(conn(refused|reset|aborted)|timedout|notfound|ai_again|hostunreach|netunreach)\b|socket hang up"
+    r"|connection (error|refused|reset|timed out)|request timed out|dial tcp|i/o timeout|no such host"
+    r"|overloaded|service unavailable|bad gateway|gateway time-?out|internal server error|network is unreachable"
+    r"|fetch failed|context deadline exceeded"
+)
 
-def sort_fault(status: int, body: str, headers: Mapping[str, str] | None = None) -> Fault:
-    """The exception for a response that holds no answer. An error inside a 200 comes here too."""
-    said = f"HTTP {status}: {_message(body)}"
+
+def sort_response(status: int, body: str, headers: Mapping[str, str] | None = None) -> Fault:
+    """The fault of a response that holds no answer. An error inside a 200 comes here too."""
+    said, wait = f"HTTP {status}: {_message(body)}", retry_after(headers or {})
     text = body[:_SEARCHED].lower()
     if status == 200 and "error" not in text:  # a stray page's words, or the model's, name no cause
         text = ""
+    if status == 200 and (inner := re.search(r'"code": ?"?(40[12]|429)\b', text)):
+        status = int(inner[1])
+    if status == 402 and (wait is not None or _PASSING_402.search(text)):
+        # OpenRouter holds credit back for the requests in flight, so fewer at once cures it.
+        return ProviderError(said, status=429, retry_after=wait)
     if status == 402 or _SPENT_QUOTA.search(text):
         return SetupError(f"The quota or credit is spent. Add credit, or raise the spend limit. {said}")
+    if status in (200, 400) and _BAD_KEY.search(text):
+        status = 401
     if _UNPARSED_CALL.search(text):
         return Misbehaved("malformed arguments", said)
     if status in (200, 400, 403, 422) and _FILTERED.search(text):
@@ -84,9 +130,85 @@ def sort_fault(status: int, body: str, headers: Mapping[str, str] | None = None)
         return SetupError(f"{_CURES[status]} {said}")
     if 400 <= status < 500 and status not in (408, 409, 425, 429, 499):
         return Rejected(REJECTED, said)
-    if status == 200 and re.search(r'rate_limit|"code": ?429', text):
+    if status == 200 and "rate_limit" in text:
         status = 429
-    return ProviderError(said, status=status, retry_after=retry_after(headers or {}))
+    return ProviderError(said, status=status, retry_after=wait)
+
+
+def sort_exception(error: BaseException) -> Fault:
+    """A fault of our own types, which any executor can pickle, and free of this process's secrets."""
+    scrub = Scrubber().text
+    causes = [(cause, scrub(_words_of(cause))) for cause in _causes(error)]
+    for cause, words in causes:
+        said = f"{type(cause).__name__}: {words}"
+        if isinstance(cause, ProviderError):
+            return ProviderError(words, status=cause.status, retry_after=cause.retry_after)
+        if isinstance(cause, SetupError):
+            return SetupError(words)
+        if status := _status(cause):
+            return sort_response(status, said + scrub(_body(cause, said)), _headers(cause))
+    for cause, words in causes:
+        name = type(cause).__name__
+        by_type = (_by_type(base.__name__, f"{name}: {words}") for base in type(cause).__mro__)
+        if fault := next(filter(None, by_type), None) or _by_words(name, words):
+            return fault
+    return Misbehaved(f"crashed: {type(error).__name__}", scrub(user_traceback(error)))
+
+
+def sort_logged(type_name: str, message: str, *, status: int | None = None) -> Fault:
+    """The fault of an exception of which a log kept only words. A failed assertion is no fault: sort it first.
+
+    Args:
+        type_name: Dotted or not. If it is empty, the message may open with it, as a `repr` does.
+    """
+    message = message.strip()[:_SEARCHED]
+    opening = _TYPE_NAME.match(message)
+    name = type_name.rpartition(".")[2]
+    if opening and _CARRIER_TYPE.fullmatch(name):
+        name = opening[1]
+    if status and 400 <= status < 600:
+        return sort_response(status, message)
+    fault = _by_type(name, message or name) or _by_words(name, message)
+    return fault or Misbehaved(f"crashed: {name}" if name else "crashed", message)
+
+
+def reason_of(fault: Fault) -> str:
+    """A trial's short and countable reason. It fails if the fault is `Misbehaved`, and is else an error."""
+    if isinstance(fault, Misbehaved):
+        return fault.reason
+    if isinstance(fault, SetupError):
+        return "set-up fault"
+    if isinstance(fault, TimedOut):
+        return TIMED_OUT
+    return "rate limited" if fault.status == 429 else "provider error"
+
+
+def _by_type(name: str, said: str) -> Fault | None:
+    for status, pattern in _STATUS_OF_TYPE.items():
+        if pattern.search(name):
+            return sort_response(status, said)
+    return ProviderError(said) if _CONNECTION_TYPE.search(name) else None
+
+
+def _by_words(name: str, message: str) -> Fault | None:
+    if name == "TypeError" and message.endswith("fetch failed"):  # Node's name for any network fault
+        return ProviderError(message)
+    if not _CARRIER_TYPE.fullmatch(name):
+        return None
+    headline = message.partition("\n")[0][:400]  # below it, a traceback quotes the user's source
+    if status := _STATUS_IN_WORDS.search(headline):
+        return sort_response(int(status[1]), message)
+    if (wrapped := _WRAPPED_TYPE.search(message[:_SEARCHED])) and (fault := _by_type(wrapped[1], message)):
+        return fault
+    if _RATE_LIMIT_WORDS.search(lower := headline.lower()) or _SPENT_QUOTA.search(lower):
+        return sort_response(429, message)
+    if _BAD_KEY.search(lower):
+        return sort_response(401, message)
+    if name.startswith(("HTTP", "API", "Client", "Model")) and (
+        bare := re.search(r"\b(40[138]|429|5\d\d)\b", headline[:120])
+    ):
+        return sort_response(int(bare[1]), message)
+    return ProviderError(message) if _OUTAGE_WORDS.search(lower) else None
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
@@ -111,22 +233,6 @@ def _message(body: str) -> str:
         message, code = str(error["message"]), error.get("code") or error.get("type")
         return f"{message} ({code})" if isinstance(code, str) else message
     return body.strip() or "no message"
-
-
-def sort_exception(error: BaseException) -> Fault:
-    """A fault of our own types, which any executor can pickle, and free of this process's secrets."""
-    scrub = Scrubber().text
-    for cause in _causes(error):
-        said = scrub(f"{type(cause).__name__}: {_words_of(cause)}")
-        if isinstance(cause, ProviderError):
-            return ProviderError(scrub(_words_of(cause)), status=cause.status, retry_after=cause.retry_after)
-        if isinstance(cause, SetupError):
-            return SetupError(scrub(_words_of(cause)))
-        if status := _status(cause):
-            return sort_fault(status, said + scrub(_body(cause, said)), _headers(cause))
-        if any(base.__name__ in _CONNECTION_ERRORS for base in type(cause).__mro__):
-            return ProviderError(said)
-    return Misbehaved(f"crashed: {type(error).__name__}", scrub(user_traceback(error)))
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

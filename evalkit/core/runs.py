@@ -12,7 +12,7 @@ from pydantic import AwareDatetime, NonNegativeFloat
 from evalkit.core.cases import Case, Tool, digest
 from evalkit.core.scores import Score
 from evalkit.core.tally import Tally
-from evalkit.core.trials import Outcome, Trial
+from evalkit.core.trials import Outcome, Trial, copies_among
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -92,9 +92,21 @@ class Run:
         return self.setup is not None and self.setup.provider == "stub"
 
     @cached_property
+    def counted_trials(self) -> tuple[Trial, ...]:
+        """The trials that are evidence. Copies of one reply, from a gateway's cache, count once."""
+        copies = copies_among(self.trials)
+        if not copies:
+            return self.trials
+        return tuple(trial for trial in self.trials if (trial.case, trial.index) not in copies)
+
+    @property
+    def copies(self) -> int:
+        return len(self.trials) - len(self.counted_trials)
+
+    @cached_property
     def tally(self) -> Tally:
         """The counts behind every rate. Follow-up trials favour cases that just failed, so they stay out."""
-        planned = (trial for trial in self.trials if not trial.follow_up)
+        planned = (trial for trial in self.counted_trials if not trial.follow_up)
         return Tally.of(self.cases, planned, imported=self.imported_from is not None)
 
     @cached_property
@@ -102,7 +114,7 @@ class Run:
         """The counts of all trials, follow-ups included."""
         if not self.adaptive:
             return self.tally
-        return Tally.of(self.cases, self.trials, imported=self.imported_from is not None)
+        return Tally.of(self.cases, self.counted_trials, imported=self.imported_from is not None)
 
     @property
     def rate(self) -> float | None:
@@ -138,5 +150,5 @@ class Run:
         return min(served, key=lambda model: (-served[model], model), default=None)
 
     def _count_reasons(self, outcome: Outcome, *, unnamed: str) -> dict[str, int]:
-        reasons = Counter(trial.reason or unnamed for trial in self.trials if trial.outcome == outcome)
+        reasons = Counter(t.reason or unnamed for t in self.counted_trials if t.outcome == outcome)
         return dict(reasons.most_common())

@@ -1,5 +1,7 @@
 """One answer from the agent, and how it was graded."""
 
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -34,6 +36,10 @@ class Reply:
     """The transcript of a conversation or a tool loop, in the form that a case's `input` takes."""
     id: str | None = None
     """The server's name for the response, by which a gateway's replays are told."""
+    replayed: bool = False
+    """The server, or another tool's log, says that it came from a cache."""
+    turns: tuple["Reply", ...] = ()
+    """In a conversation, the answer to each turn. `text` is then the last one's, and `calls` are all."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -90,3 +96,30 @@ class Grade:
 
 
 PASS = Grade(True)
+
+
+def copies_among(trials: Sequence[Trial]) -> set[tuple[str, int]]:
+    """The case and index of each trial whose reply a cache replayed from another trial of its case.
+
+    A reply is a replay if it says so, or has the other's id. Some servers use few ids, or one, so ids are
+    believed only where they recur within cases more than between them.
+    """
+    answered = [(trial, trial.reply) for trial in trials if trial.reply and trial.outcome != "error"]
+    named = Counter((reply.id, trial.case) for trial, reply in answered if reply.id)
+    users = Counter(name for name, _ in named)
+    telling = {name for (name, _), uses in named.items() if uses > 1 and users[name] == 1}
+    if len(telling) <= max(1, sum(cases > 1 for cases in users.values())):
+        telling = set()
+    if not telling and not any(reply.replayed for _, reply in answered):
+        return set()
+    alike: defaultdict[tuple[str, str], list[tuple[Trial, Reply]]] = defaultdict(list)
+    for trial, reply in answered:
+        alike[trial.case, repr((reply.text, reply.calls))].append((trial, reply))
+    copies = set()
+    for group in alike.values():
+        seen: set[str | None] = set()
+        for trial, reply in sorted(group, key=lambda pair: (pair[0].follow_up, pair[1].replayed)):
+            if (seen and reply.replayed) or (reply.id in telling and reply.id in seen):
+                copies.add((trial.case, trial.index))
+            seen.add(reply.id)
+    return copies

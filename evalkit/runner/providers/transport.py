@@ -15,7 +15,7 @@ from yarl import URL
 from evalkit.core import limits
 from evalkit.core.cases import Case
 from evalkit.core.errors import ProviderError, SetupError
-from evalkit.core.faults import TimedOut, sort_fault
+from evalkit.core.faults import TimedOut, sort_response
 from evalkit.core.trials import Reply, ToolCall
 from evalkit.runner.providers.endpoint import Endpoint
 from evalkit.runner.providers.wire import NoAnswer
@@ -40,7 +40,7 @@ class HttpProvider:
             )
         reply = self._read(text) if response.status < 300 else None
         if reply is None:
-            raise sort_fault(response.status, text, response.headers)
+            raise sort_response(response.status, text, response.headers)
         calls = (ToolCall(request.names.own(call.tool), call.args, call.malformed) for call in reply.calls)
         return replace(reply, calls=tuple(calls))
 
@@ -68,7 +68,7 @@ class HttpProvider:
                 "Set SSL_CERT_FILE to the file of the authority that signed it."
             ) from None
         except aiohttp.ClientHttpProxyError as error:
-            raise sort_fault(error.status, f"the proxy said: {error.message}") from None
+            raise sort_response(error.status, f"the proxy said: {error.message}") from None
         except (aiohttp.ClientError, OSError) as error:
             raise ProviderError(f"{type(error).__name__}: {error}") from None
 

@@ -6,7 +6,7 @@ import pytest
 from aiohttp import web
 from pydantic import TypeAdapter
 
-from evalkit.core.faults import sort_exception, sort_fault
+from evalkit.core.faults import sort_exception, sort_response
 from tests.loopback import KEY, RIGHT, SERVED, TOOL, Says, fault
 
 MODEL, SYSTEM = "pinned-2026-06-01", "Help with orders."
@@ -138,7 +138,7 @@ def test_an_sdks_exception_is_sorted_as_the_response_would_be(server, provider, 
     server.plays(fault(status, message, headers={"Retry-After": "7"}))
     with pytest.raises((openai.APIError, anthropic.APIError)) as raised:
         ASK[provider](server)
-    theirs, ours = sort_exception(raised.value), sort_fault(status, message, {"Retry-After": "7"})
+    theirs, ours = sort_exception(raised.value), sort_response(status, message, {"Retry-After": "7"})
     assert type(theirs) is type(ours)
     assert vars(theirs) | {"detail": None} == vars(ours) | {"detail": None}
 
