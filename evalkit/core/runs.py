@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -33,9 +33,13 @@ class Setup:
     target: str | None = None
     system: str | None = None
     """The system prompt's text."""
+    template: str | None = None
     tools: tuple[Tool, ...] = ()
+    max_steps: int | None = None
+    """The config's limit on a tool loop, where it sets one."""
     temperature: float | None = None
     params: dict[str, Any] = field(default_factory=dict)
+    """With any key among them hidden."""
     commit: str | None = None
 
     def summary(self) -> dict[str, str]:
@@ -44,12 +48,27 @@ class Setup:
             "provider": self.provider,
             "target": self.target,
             "prompt": self.system and digest(self.system),
+            "template": self.template and digest(self.template),
+            "max_steps": str(self.max_steps or ""),
             "tools": digest([asdict(tool) for tool in self.tools]) if self.tools else None,
             "temperature": None if self.temperature is None else f"{self.temperature:g}",
             "params": json.dumps(self.params, sort_keys=True) if self.params else None,
             "commit": self.commit,
         }
         return {name: text for name, text in parts.items() if text}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Base:
+    """The agent that `check --base` drew beside the change."""
+
+    ref: str
+    model: str
+    setup: Setup = field(repr=False)
+    price: Price | None = None
+    accepted: tuple[str, ...] = ()
+    """Cases whose drop the change's history accepts, which are not compared."""
+    trials: tuple[Trial, ...] = field(default=(), repr=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +82,10 @@ class Run:
     imported_from: str | None = None
     """The format, such as `csv` or `inspect`, of a run that evalkit did not draw."""
     filter: str | None = None
+    """The suite or kind that was asked for. For several, or for chosen cases, a short list of them."""
+    filters: tuple[str, ...] = field(default=(), repr=False)
+    chosen: tuple[str, ...] = field(default=(), repr=False)
+    """The ids that `--case` and `--failed` named. They and `filters` add up."""
     shard: tuple[int, int] | None = None
     """I of N, from 1."""
     suite_digest: str | None = None
@@ -81,6 +104,7 @@ class Run:
     """The scores that were declared when it was drawn or imported."""
     graded_by: dict[str, str] = field(default_factory=dict, repr=False)
     """The yardstick, a short text for each part: `threshold`, `scorer`, `judge`, `grader SPEC`."""
+    base: Base | None = field(default=None, repr=False)
     cases: tuple[Case, ...] = field(repr=False)
     trials: tuple[Trial, ...] = field(default=(), repr=False)
     finished: bool = False
@@ -90,6 +114,22 @@ class Run:
     @property
     def scripted(self) -> bool:
         return self.setup is not None and self.setup.provider == "stub"
+
+    @cached_property
+    def base_run(self) -> "Run | None":
+        """The base's side, as a run of the same cases."""
+        if (base := self.base) is None:
+            return None
+        return replace(
+            self,
+            name=f"{self.name}-base",
+            model=base.model,
+            setup=base.setup,
+            price=base.price,
+            trials=base.trials,
+            planned={},
+            base=None,
+        )
 
     @cached_property
     def counted_trials(self) -> tuple[Trial, ...]:

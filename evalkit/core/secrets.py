@@ -20,6 +20,18 @@ _ORDINARY = re.compile(r"[A-Za-z_]{,19}|\d{,11}|.{,7}|[/~].*/.*\.\w+")
 """Words, numbers and paths: what SORT_KEY, MAX_TOKENS and KEY_FILE hold."""
 _PLACEHOLDER = re.compile(r"[A-Za-z]{,6}|.{,3}")
 """Keys such as `x`, `EMPTY` and `ollama`, which local servers ignore and ordinary text is full of."""
+_KEY_PARAM = re.compile(
+    r"(api[-_ ]?key|(access|secret|private|subscription|auth)[-_]?(key|token)|secret|password|auth(orization)?"
+    r"|credentials?|cookie|^key|^token|(api|bearer|session|hf)[-_]token)$",
+    re.IGNORECASE,
+)
+# Each branch opens with its literal prefix, which keeps the search quick.
+_VENDORS_KEY = re.compile(
+    r"(?:sk-|gsk_|xai-|hf_|pplx-|tvly-|gh[pousr]_|github_pat_|AIza)"
+    r"(?<![A-Za-z0-9]sk-)(?=[\w-]{,80}\d)(?=[\w-]{,80}[A-Za-z0-9]{12})[\w-]{16,}",
+    re.ASCII,
+)
+"""For a key that an agent reads from a file or a vault, and so is in no variable."""
 
 
 def is_variable_name(text: str) -> bool:
@@ -28,16 +40,21 @@ def is_variable_name(text: str) -> bool:
 
 
 class Scrubber:
-    """Hides the API key, credentials in URLs, and the environment's variables that are named as secrets."""
+    """Hides the API key, credentials in URLs, variables that are named as secrets, and vendors' keys."""
 
     def __init__(self, key_variable: str | None = None, base_url: str | None = None) -> None:
-        known = [os.environ.get(key_variable or "", "").strip(), *_credentials(base_url or "")]
+        self._secrets: list[str] = []
+        self.add([os.environ.get(key_variable or "", "").strip(), *_credentials(base_url or "")])
+        self.read_environment()
+
+    def read_environment(self) -> None:
+        """Worth repeating once the user's code has run, since it may have loaded keys of its own."""
+        known = []
         for name, value in os.environ.items():
             if name.lower().endswith(("_proxy", "_url")):
                 known += _credentials(value)
             elif _SECRET_NAME.search(name) and not _ORDINARY.fullmatch(value.strip()):
                 known.append(value.strip())
-        self._secrets: list[str] = []
         self.add(known)
 
     def add(self, secrets: Iterable[str]) -> None:
@@ -52,15 +69,33 @@ class Scrubber:
     def text(self, text: str) -> str:
         for secret in self._secrets:
             text = text.replace(secret, HIDDEN)
-        return text
+        return _VENDORS_KEY.sub(HIDDEN, text)
+
+    def message(self, text: str, length: int = 600) -> str:
+        """Scrubbed before it is cut, or half a key would stay. A traceback's last lines matter most."""
+        self.read_environment()
+        text = self.text(text)
+        return text if len(text) <= length else f"{text[: length // 2]} … {text[-length // 2 :]}"
+
+    def found_in(self, reply: Reply) -> list[str]:
+        whole = repr(reply)
+        known = [secret for secret in self._secrets if secret in whole or repr(secret)[1:-1] in whole]
+        return known + _VENDORS_KEY.findall(whole.replace("\\n", " ").replace("\\t", " "))
 
     def reply(self, reply: Reply) -> Reply:
         """The very same object if it holds no secret."""
-        whole = repr(reply)
-        if not any(secret in whole for secret in self._secrets):
+        if not self.found_in(reply):
             return reply
         calls = (ToolCall(*self.value([call.tool, call.args, call.malformed])) for call in reply.calls)
-        return replace(reply, text=self.text(reply.text), calls=tuple(calls), model=self.value(reply.model))
+        return replace(
+            reply,
+            text=self.text(reply.text),
+            calls=tuple(calls),
+            model=self.value(reply.model),
+            id=self.value(reply.id),
+            messages=tuple(map(self.value, reply.messages)),
+            turns=tuple(map(self.reply, reply.turns)),
+        )
 
     def value(self, value: Any) -> Any:
         """A JSON value, scrubbed at every depth."""
@@ -69,6 +104,28 @@ class Scrubber:
         if isinstance(value, list):
             return [self.value(item) for item in value]
         return self.text(value) if isinstance(value, str) else value
+
+
+def keys_among(params: Any, name: str = "") -> list[str]:
+    """The values, at any depth of a request's parameters, whose names say that they are keys."""
+    if isinstance(params, dict):
+        return [key for name, item in params.items() for key in keys_among(item, name)]
+    if isinstance(params, list):
+        return [key for item in params for key in keys_among(item, name)]
+    if not isinstance(params, str):
+        return []
+    return [params, without_scheme(params)] if _KEY_PARAM.search(name) else _credentials(params)
+
+
+def without_keys(params: dict[str, Any]) -> dict[str, Any]:
+    """A request's parameters, fit to save."""
+    scrubber = Scrubber()
+    scrubber.add(keys_among(params))
+    return dict(scrubber.value(params))
+
+
+def without_scheme(header: str) -> str:
+    return re.sub(r"(?i)^(bearer|basic|token) +", "", header.strip())
 
 
 def _credentials(url: str) -> list[str]:

@@ -2,11 +2,14 @@
 
 import asyncio
 import ctypes
+import inspect
 import signal
 import threading
+import time
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
 
 T = TypeVar("T")
@@ -27,6 +30,42 @@ class DaemonThreads(ThreadPoolExecutor):
 
     def submit(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
         return _start(lambda: function(*args, **kwargs))[1]
+
+
+@dataclass(frozen=True, slots=True)
+class Raised:
+    """The user's exception, carried as a value: its `TimeoutError` is not ours, nor its `SystemExit`."""
+
+    error: BaseException
+
+
+def call_user(function: Callable[[], Any], seconds: float, case_id: str) -> object:
+    """What an agent or a grader returns, plain or async, or else what it `Raised`. It blocks.
+
+    Raises:
+        TimeoutError: It ran out of time, and was abandoned.
+    """
+
+    def start() -> Any:
+        try:
+            return function()
+        except BaseException as error:
+            return Raised(error)
+
+    async def finish() -> object:
+        try:
+            return await (begun.pop() if begun else function())
+        except BaseException as error:
+            return Raised(error)
+
+    began = time.monotonic()
+    answer = call_within(start, seconds)
+    if inspect.isawaitable(answer):
+        begun = [answer]
+        answer = await_within(finish, seconds - (time.monotonic() - began), case_id)
+    if isinstance(answer, Raised) and isinstance(answer.error, Abandoned):
+        raise TimeoutError
+    return answer
 
 
 def call_within(function: Callable[[], T], seconds: float) -> T:

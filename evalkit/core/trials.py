@@ -22,8 +22,8 @@ class Reply:
 
     text: str = ""
     calls: tuple[ToolCall, ...] = ()
-    stop: Literal["truncated", "refused"] | None = None
-    """Why the answer ended early, if it did."""
+    stop: Literal["truncated", "refused", "too many steps", "unfinished"] | None = None
+    """Why the answer ended early, if it did. A fault in a later step leaves it unfinished."""
     model: str | None = None
     """The model that the server says it used."""
     input_tokens: int | None = None
@@ -72,7 +72,7 @@ class Trial:
     """The particulars: the first differing path, a traceback, the server's message."""
     reply: Reply | None = None
     latency: float | None = None
-    """Seconds taken by the last attempt."""
+    """Seconds taken by the last attempt at each step."""
     attempts: int = 1
     follow_up: bool = False
     """Drawn because of earlier results. It counts as evidence and stays out of every rate."""
@@ -80,6 +80,15 @@ class Trial:
     judgements: tuple[Judgement, ...] = ()
     turn: int | None = None
     """The turn of a conversation that failed, from 1."""
+    round: int = 0
+    """The round of `check --base` that drew it."""
+    on_base: bool = False
+    """Drawn from the base. The change's trial of the same case and index is its pair."""
+
+    @property
+    def gradable(self) -> bool:
+        """Whether it holds a whole reply, which can be graded without a call to the agent."""
+        return self.reply is not None and self.reply.stop != "unfinished"
 
 
 @dataclass(frozen=True, slots=True)

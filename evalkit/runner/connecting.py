@@ -4,19 +4,23 @@ import logging
 import sys
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from evalkit.core.cases import Case
 from evalkit.core.config import Config
 from evalkit.core.errors import EvalkitError, SetupError
 from evalkit.core.runs import Run, Setup
 from evalkit.core.secrets import Scrubber
-from evalkit.core.user_code import load_function
+from evalkit.core.user_code import keeping_working_folder, load_function
+from evalkit.runner.grading import check_grading
 from evalkit.runner.ledger import outstanding
 from evalkit.runner.options import RunOptions
 from evalkit.runner.providers.base import Provider
-from evalkit.runner.providers.endpoint import WIRES, Endpoint
-from evalkit.suite.grading import Grader
+from evalkit.runner.providers.endpoint import WIRES, Endpoint, scrubber_of
+from evalkit.runner.providers.wire import as_messages, assistant_message
+from evalkit.suite.template import prompted
+from evalkit.suite.yardstick import judge_calls
 
 log = logging.getLogger(__name__)
 
@@ -29,19 +33,21 @@ def setup_of(run: Run) -> Setup:
     return run.setup
 
 
-def scrubber_for(run: Run, config: Config) -> Scrubber:
-    wire = WIRES.get(setup_of(run).provider)
-    return Scrubber(config.api_key_env or (wire.key_variable if wire else None), config.base_url)
+def scrubber_for(*sides: tuple[Run, Config]) -> Scrubber:
+    """Hides the keys of these runs' agents and judges."""
+    judges = [(config.judge.provider, config.judge) for _, config in sides if config.judge]
+    return scrubber_of(*((setup_of(run).provider, config) for run, config in sides), *judges)
 
 
 @contextmanager
-def running_user_code(run: Run, config: Config) -> Iterator[None]:
-    """Keeps an agent's or a grader's prints out of `--json`, and its keys out of our messages."""
+def running_user_code(scrubber: Scrubber) -> Iterator[None]:
+    """Keeps an agent's or a grader's prints out of `--json`, its keys out of our messages, and its `chdir`."""
     try:
-        with redirect_stdout(sys.stderr):
+        with redirect_stdout(sys.stderr), keeping_working_folder():
             yield
     except SetupError as error:
-        raise SetupError(scrubber_for(run, config).text(str(error))) from None
+        scrubber.read_environment()
+        raise SetupError(scrubber.text(str(error))) from None
 
 
 def check_provider(run: Run, config: Config, options: RunOptions, *, dry: bool) -> None:
@@ -53,28 +59,39 @@ def check_provider(run: Run, config: Config, options: RunOptions, *, dry: bool) 
         )
     if options.executor and setup.provider != "python":
         log.warning("Only a `python` target runs on an executor; %s is called from here.", setup.provider)
-    with running_user_code(run, config):
-        Grader(run.cases, config.folder)
+    with running_user_code(scrubber_for((run, config))):
+        check_grading(run, config, dry=dry)
         if run.scripted:
             _stub(run, options)
         elif setup.provider == "python":
             target = _target(setup)
             if not options.executor:  # a heavy agent may be installed only on the workers
-                load_function(target, config.folder)
+                load_function(target, config.folders)
         else:
             _check_endpoint(run, config, dry=dry)
 
 
 @asynccontextmanager
-async def open_provider(run: Run, config: Config, options: RunOptions) -> AsyncIterator[Provider]:
+async def open_provider(
+    run: Run, config: Config, options: RunOptions, scrubber: Scrubber
+) -> AsyncIterator[Provider]:
     setup = setup_of(run)
     if run.scripted:
         yield _stub(run, options)
     elif setup.provider == "python":
-        from evalkit.runner.providers.agent import Agent, AgentProvider
+        from evalkit.runner.providers.agent import Agent, AgentProvider, Context
 
-        agent = Agent(target=_target(setup), folder=config.folder.resolve(), timeout=config.timeout)
-        yield AgentProvider(agent, setup.tools, options.executor, config.concurrency)
+        folders = tuple(folder.resolve() for folder in config.folders)
+        yield AgentProvider(
+            agent=Agent(target=_target(setup), folders=folders, timeout=config.timeout),
+            context=Context(
+                model=run.model, system=setup.system, temperature=setup.temperature, params=config.params
+            ),
+            tools=setup.tools,
+            scrubber=scrubber,
+            executor=options.executor,
+            queued=config.concurrency,
+        )
     else:
         from evalkit.runner.providers.transport import connect
 
@@ -95,13 +112,20 @@ def _target(setup: Setup) -> str:
 
 
 def _check_endpoint(run: Run, config: Config, *, dry: bool) -> None:
-    endpoint = Endpoint(run.model, setup_of(run), config)
-    bodies = (endpoint.request(case).body for case in run.cases)
+    setup = setup_of(run)
+    endpoint = Endpoint(run.model, setup, config)
+    bodies = (endpoint.request(_in_outline(case)).body for case in run.cases)
     sampling = {name for body in bodies for name in _SAMPLING if name in body}
     if not dry:
         endpoint.headers()
-    if sampling and setup_of(run).provider == "anthropic" and not config.base_url:
+    if sampling and setup.provider == "anthropic" and endpoint.is_vendors:
         log.warning("Anthropic's API has dropped `%s`, and may refuse these requests.", min(sampling))
+
+
+def _in_outline(case: Case) -> Case:
+    """A conversation as its last request would have it, with a stand-in for each of the agent's answers."""
+    said = [message for turn in case.turns for message in (*as_messages(turn.input), assistant_message("…"))]
+    return replace(case, input=said[:-1]) if said else case
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -110,7 +134,11 @@ class Preview:
     provider: str
     cases: int
     calls: int
-    """Before any retry."""
+    """To the agent, before any retry: one for each turn."""
+    most_calls: int
+    """Were every tool loop to run to its limit."""
+    judge_calls: int
+    """At most, since a reply that fails a cheap check is not judged."""
     destination: str
     """The URL, the `python` target, or the stub."""
     request: dict[str, Any] | None
@@ -120,15 +148,27 @@ class Preview:
 def preview(run: Run, config: Config) -> Preview:
     setup, draws = setup_of(run), outstanding(run)
     endpoint = Endpoint(run.model, setup, config) if setup.provider in WIRES else None
+    answered = {(trial.case, trial.index) for trial in run.trials if trial.gradable}
+    asked = [draw.case for draw in draws if (draw.case.id, draw.number) not in answered]
     request = None
-    if draws:
-        case = draws[0].case
+    if asked:
+        case = prompted(asked[0], setup.template)
+        case = replace(case, input=as_messages(case.turns[0].input)) if case.turns else case
         request = endpoint.request(case).body if endpoint else {"id": case.id, "input": case.input}
     return Preview(
         model=run.model,
         provider=setup.provider,
         cases=len({draw.case.id for draw in draws}),
-        calls=len(draws),
+        calls=sum(len(case.turns) or 1 for case in asked),
+        most_calls=sum((len(case.turns) or 1) * (loop_limit(case, setup, config) or 1) for case in asked),
+        judge_calls=sum(judge_calls(draw.case) for draw in draws),
         destination=endpoint.address if endpoint else setup.target or "the scripted stub",
-        request=scrubber_for(run, config).value(request),
+        request=scrubber_for((run, config)).value(request),
     )
+
+
+def loop_limit(case: Case, setup: Setup, config: Config) -> int | None:
+    """The most calls in a turn, where the tool loop is evalkit's to run. A `python` target runs its own."""
+    if case.tool_results is None or setup.provider not in WIRES:
+        return None
+    return case.max_steps or config.max_steps

@@ -1,129 +1,274 @@
-"""The loop that draws a run's trials, round after round."""
+"""The loop that draws trials, round after round, for one run or for several that share their minutes."""
 
 import asyncio
 import logging
 import random
 import shlex
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AsyncExitStack, ExitStack
 from dataclasses import dataclass, replace
-from pathlib import Path
+from typing import Any
 
 from evalkit.core.config import Config
 from evalkit.core.errors import FileError, SetupError
+from evalkit.core.faults import Misbehaved, Rejected, reason_of
 from evalkit.core.plaintext import count, one_line
 from evalkit.core.runs import Run
+from evalkit.core.secrets import Scrubber
 from evalkit.core.threads import run_to_end
 from evalkit.core.trials import Trial
 from evalkit.results.run_file import RunWriter
-from evalkit.runner.attempts import OUTAGE_AFTER, Attempter
-from evalkit.runner.connecting import open_provider, running_user_code, scrubber_for
-from evalkit.runner.ledger import Draw, Ledger, follow_ups, outstanding
+from evalkit.runner.connecting import loop_limit, open_provider, running_user_code, scrubber_for, setup_of
+from evalkit.runner.conversations import Conversation
+from evalkit.runner.grading import Grading, open_grading
+from evalkit.runner.ledger import Draw, Ledger, Writer, follow_ups, outstanding
 from evalkit.runner.options import RunOptions
-from evalkit.runner.pacing import Throttle
+from evalkit.runner.pacing import OUTAGE_AFTER, Caller
 from evalkit.runner.preparing import default_path
 from evalkit.runner.progress import Progress
-from evalkit.suite.grading import Grader
+from evalkit.runner.providers.base import Provider
+from evalkit.suite.template import prompted
 
 log = logging.getLogger(__name__)
 
 NextRound = Callable[[Run], Mapping[str, int]]
 """Given the run so far, how many more trials to draw of which cases. Nothing ends the run."""
+NextDraws = Callable[[Sequence[Run]], Sequence[Draw]]
+"""Given each side's run so far, the next draws in order. Nothing ends the runs."""
+
+_DETAIL_LENGTH = 8000
+
+
+@dataclass(frozen=True, slots=True)
+class Side:
+    """A prepared run, and how its agent is reached."""
+
+    run: Run
+    config: Config
+    options: RunOptions
+    writer: Writer | None = None
+    """By default, the run's own file."""
+    provider: Provider | None = None
+    """By default, the one that the run names."""
+    on_base: bool = False
 
 
 def draw_run(run: Run, config: Config, options: RunOptions, next_round: NextRound | None = None) -> Run:
-    """Draw a prepared run's outstanding trials, and then each round that `next_round` asks for.
+    """Draw a prepared run's outstanding trials, and then each round that `next_round` asks for."""
+    next_draws: NextDraws | None = next_round and (lambda runs: follow_ups(runs[0], next_round(runs[0])))
+    return draw_runs([Side(run, config, options)], next_draws)[0]
 
-    After a total outage the run comes back unfinished, with its untried trials as errors.
+
+def draw_runs(sides: Sequence[Side], next_draws: NextDraws | None = None) -> list[Run]:
+    """Draw from one queue, which the first side's graders, concurrency and options govern.
+
+    After a total outage a run comes back unfinished, with its untried trials as errors.
 
     Raises:
         SetupError: A fault that no retry cures. Finished trials are saved.
         KeyboardInterrupt: On Ctrl-C or SIGTERM. Finished trials are saved.
     """
-    path = run.path or default_path(run, config)
-    run = replace(run, path=path)
-    if run.finished and not run.errors:
-        log.info("%s is complete, so there is nothing to draw.", path)
-        return run
-    if options.resume and run.adaptive and not run.finished and next_round is None:
-        raise FileError(path, "was begun by `check`. Resume it with `evalkit check --resume`.")
-    writer = RunWriter.reopen(path) if options.resume else RunWriter.create(run, path)
-    ledger = Ledger(run, writer)
-    try:
-        with writer, Progress(shown=options.progress) as progress, running_user_code(run, config):
-            finished = run_to_end(lambda: _draw_rounds(ledger, config, options, progress, next_round))
-            if finished:
-                writer.finish()
-    except KeyboardInterrupt:
-        log.warning("Interrupted. %s", _how_to_resume(ledger.run(), path))
-        raise
-    except SetupError as error:
-        raise SetupError(f"{error}\n{_how_to_resume(ledger.run(), path)}") from None
-    run = ledger.run(finished=finished)
-    if not finished:
-        cause = next((trial.detail for trial in run.trials if trial.outcome == "error" and trial.detail), "")
-        log.warning("Gave up, as nothing answers (%s). %s", one_line(cause, 200), _how_to_resume(run, path))
-    return run
+    sides = [replace(s, run=replace(s.run, path=s.run.path or default_path(s.run, s.config))) for s in sides]
+    options, runs = sides[0].options, [side.run for side in sides]
+    if all(run.finished and not run.errors for run in runs):
+        log.info("%s is complete, so there is nothing to draw.", runs[0].path)
+        return runs
+    if options.resume:
+        _check_same_command(sides, adaptive=next_draws is not None)
+    scrubber = scrubber_for(*((side.run, side.config) for side in sides))
+    with ExitStack() as stack:
+        ledgers = [Ledger(side.run, side.writer or stack.enter_context(_own_file(side))) for side in sides]
+        try:
+            with Progress(shown=options.progress) as progress, running_user_code(scrubber):
+                run_to_end(lambda: _draw_rounds(sides, ledgers, scrubber, progress, next_draws))
+        except KeyboardInterrupt:
+            log.warning("Interrupted. %s", _how_to_resume(ledgers, options))
+            raise
+        except SetupError as error:
+            raise SetupError(f"{error}\n{_how_to_resume(ledgers, options)}") from None
+    runs = [ledger.run() for ledger in ledgers]
+    for run in runs:
+        if not run.finished and (
+            errors := [t.detail for t in run.trials if t.outcome == "error" and t.detail]
+        ):
+            cause = one_line(errors[0], 200)
+            log.warning("Gave up, as nothing answers (%s). %s", cause, _how_to_resume(ledgers, options))
+        if run.copies:
+            log.warning(
+                "%s replayed other trials' replies from a cache, and copies count once. "
+                "Turn the gateway's cache off for these requests, with `headers` or `params`.",
+                count(run.copies, "trial"),
+            )
+    return runs
+
+
+def _check_same_command(sides: Sequence[Side], *, adaptive: bool) -> None:
+    run = sides[0].run
+    if run.base and not any(side.on_base for side in sides):
+        raise FileError(run.path or "", "was begun by `check --base`. Add --resume to that same command.")
+    if run.adaptive and not run.finished and not adaptive:
+        raise FileError(run.path or "", "was begun by `check`. Resume it with `evalkit check --resume`.")
+
+
+def _own_file(side: Side) -> RunWriter:
+    assert side.run.path is not None
+    return (
+        RunWriter.reopen(side.run.path) if side.options.resume else RunWriter.create(side.run, side.run.path)
+    )
 
 
 async def _draw_rounds(
-    ledger: Ledger, config: Config, options: RunOptions, progress: Progress, next_round: NextRound | None
-) -> bool:
-    """Whether the run was drawn to its end."""
-    run = ledger.run()
-    draws = outstanding(run)
-    progress.say(_opening(run, len(draws), resumed=options.resume))
-    async with open_provider(run, config, options) as provider:
-        attempter = Attempter(
-            provider=provider,
-            grader=Grader(run.cases, config.folder),
-            scrubber=scrubber_for(run, config),
-            throttle=Throttle(config.concurrency),
-            progress=progress,
-            retries=config.retries,
-            scripted=run.scripted,
-        )
+    sides: Sequence[Side],
+    ledgers: Sequence[Ledger],
+    scrubber: Scrubber,
+    progress: Progress,
+    next_draws: NextDraws | None,
+) -> None:
+    first = sides[0]
+    draws: Sequence[Draw] = _interleaved(sides)
+    progress.say(_opening(sides, len(draws)))
+    async with AsyncExitStack() as stack:
+        grading = await stack.enter_async_context(open_grading(first.run, first.config, scrubber, progress))
+        callers: dict[object, Caller] = {}
+        drawers = []
+        for side, ledger in zip(sides, ledgers, strict=True):
+            run, config, kind = side.run, side.config, setup_of(side.run).provider
+            caller = Caller(
+                concurrency=first.config.concurrency,
+                retries=config.retries,
+                scrubber=scrubber,
+                scripted=run.scripted,
+            )
+            provider = side.provider or await stack.enter_async_context(
+                open_provider(run, config, side.options, scrubber)
+            )
+            caller = callers.setdefault((kind, config.base_url, run.model), caller)  # limits are the model's
+            drawers.append(_Drawer(side, ledger, provider, caller, grading, scrubber))
         while True:
             progress.expect(len(draws))
-            untried = await _Round(deque(draws), attempter, ledger).play(config.concurrency)
+            untried = await _Round(deque(draws), drawers, progress).play(first.config.concurrency)
             for draw in untried:
-                ledger.save(_not_tried(draw))
-            ledger.close_round(config.max_error_share)
-            if untried or next_round is None:
-                return not untried
-            run = ledger.run()
-            if not (draws := follow_ups(run, next_round(run))):
-                return True
+                drawers[draw.side].give_up(draw)
+            for ledger in ledgers:
+                ledger.close_round(first.config.max_error_share)
+            if untried or next_draws is None:
+                break
+            if not (draws := next_draws([ledger.run() for ledger in ledgers])):
+                break
+    cut_short = {draw.side for draw in untried}
+    for number, ledger in enumerate(ledgers):
+        if not (cut_short and next_draws) and number not in cut_short:
+            ledger.finish()
+
+
+def _interleaved(sides: Sequence[Side]) -> list[Draw]:
+    """Each case goes to every side before the next does, and the sides take turns to be first."""
+    row = {case.id: row for row, case in enumerate(sides[0].run.cases)}
+
+    def place(draw: Draw) -> tuple[int, int, int]:
+        at = row.get(draw.case.id, 0)
+        return draw.number, at, (draw.side + at + draw.number) % len(sides)
+
+    draws = (
+        draw._replace(side=number) for number, side in enumerate(sides) for draw in outstanding(side.run)
+    )
+    return sorted(draws, key=place)
+
+
+@dataclass(slots=True)
+class _Drawer:
+    """Makes one side's trials: gets a reply, has it graded, and saves the trial."""
+
+    side: Side
+    ledger: Ledger
+    provider: Provider
+    caller: Caller
+    grading: Grading
+    scrubber: Scrubber
+
+    async def draw(self, draw: Draw) -> Trial:
+        trial, rejected = self.ledger.ungraded(draw), False
+        if trial is None:
+            trial, rejected = await self._ask(draw)
+        if trial.gradable:
+            try:
+                trial = await self.grading.graded(draw.case, trial)
+            except BaseException:  # the reply is paid for
+                self.ledger.save(self.grading.ungraded(trial))
+                raise
+        self.ledger.add(trial, rejected=rejected)
+        return trial
+
+    def give_up(self, draw: Draw) -> None:
+        if self.ledger.ungraded(draw) is None:
+            self.ledger.save(self._trial(draw, outcome="error", reason="not tried", attempts=0))
+
+    async def _ask(self, draw: Draw) -> tuple[Trial, bool]:
+        run, setup = self.side.run, setup_of(self.side.run)
+        case = draw.case if run.scripted else prompted(draw.case, setup.template)
+        talk = Conversation(provider=self.provider, caller=self.caller, case=case, index=draw.number)
+        max_steps = loop_limit(case, setup, self.side.config)
+        in_steps = (max_steps or case.turns) and not run.scripted  # the stub plays a whole case
+        reply = await (talk.hold(max_steps) if in_steps else talk.ask())
+        trial = self._trial(draw, reply=reply, latency=talk.latency, attempts=talk.attempts)
+        if (fault := talk.fault) is None:
+            return trial, False
+        trial = replace(
+            trial, reply=reply and self.scrubber.reply(reply), reason=reason_of(fault), turn=talk.turn
+        )
+        if isinstance(fault, Misbehaved):
+            detail = self.scrubber.message(fault.detail, _DETAIL_LENGTH)
+            return replace(trial, outcome="fail", detail=detail), isinstance(fault, Rejected)
+        return replace(trial, outcome="error", detail=self.caller.describe(fault)), False
+
+    def _trial(self, draw: Draw, **known: Any) -> Trial:
+        return Trial(
+            case=draw.case.id,
+            index=draw.number,
+            follow_up=draw.follow_up,
+            round=draw.round,
+            on_base=self.side.on_base,
+            **known,
+        )
 
 
 @dataclass
 class _Round:
     waiting: deque[Draw]
-    attempter: Attempter
-    ledger: Ledger
+    drawers: Sequence[_Drawer]
+    progress: Progress
 
     async def play(self, concurrency: int) -> deque[Draw]:
-        """Draw the waiting trials, and return those left when a total outage ended the round."""
-        while self.waiting and not self.attempter.down:  # a late answer shows that it was no outage
-            workers = [asyncio.create_task(self._work()) for _ in range(min(concurrency, len(self.waiting)))]
+        """Draw the waiting trials, and return those that a total outage left untried."""
+        # A late answer shows that it was no outage.
+        while not all(self.drawers[draw.side].caller.down for draw in self.waiting):
+            untried: deque[Draw] = deque()
+            width = min(concurrency, len(self.waiting))
+            workers = [asyncio.create_task(self._work(untried)) for _ in range(width)]
             try:
                 await asyncio.gather(*workers)
             finally:
                 for worker in workers:
                     worker.cancel()
                 await asyncio.wait(workers)
+            self.waiting = untried
         return self.waiting
 
-    async def _work(self) -> None:
-        while self.waiting and not self.attempter.down:
-            drawn = await self.attempter.draw(self._next())
-            self.ledger.add(drawn)
-            self.attempter.progress.advance(drawn.trial.outcome)
-            if self.attempter.scripted:
+    async def _work(self, untried: deque[Draw]) -> None:
+        while self.waiting:
+            draw = self._next()
+            drawer = self.drawers[draw.side]
+            if drawer.caller.down:
+                untried.append(draw)
+                continue
+            self.progress.advance((await drawer.draw(draw)).outcome)
+            if drawer.side.run.scripted:
                 await asyncio.sleep(0)  # the stub never waits, and Ctrl-C needs a turn of the loop
 
     def _next(self) -> Draw:
-        if self.attempter.errors_in_a_row < OUTAGE_AFTER // 2:
+        caller = self.drawers[self.waiting[0].side].caller
+        if caller.down or caller.errors_in_a_row < OUTAGE_AFTER // 2:
             return self.waiting.popleft()
         # Neighbours in a suite are alike, so look further afield before calling their errors an outage.
         draw = self.waiting[place := random.randrange(len(self.waiting))]
@@ -131,24 +276,18 @@ class _Round:
         return draw
 
 
-def _not_tried(draw: Draw) -> Trial:
-    return Trial(
-        case=draw.case.id,
-        index=draw.number,
-        follow_up=draw.follow_up,
-        outcome="error",
-        reason="not tried",
-        attempts=0,
+def _opening(sides: Sequence[Side], trials: int) -> str:
+    run = sides[0].run
+    models = " and ".join(
+        dict.fromkeys(one_line(side.run.model, 80) + " (scripted)" * side.run.scripted for side in sides)
     )
+    if sides[0].options.resume:
+        return f"Resuming {run.path}: {count(trials, 'trial')} left to draw from {models}."
+    return f"Drawing {count(trials, 'trial')} of {count(len(run.cases), 'case')} from {models}."
 
 
-def _opening(run: Run, trials: int, *, resumed: bool) -> str:
-    model = one_line(run.model, 80) + (" (scripted)" if run.scripted else "")
-    if resumed:
-        return f"Resuming {run.path}: {count(trials, 'trial')} left to draw from {model}."
-    return f"Drawing {count(trials, 'trial')} of {count(len(run.cases), 'case')} from {model}."
-
-
-def _how_to_resume(run: Run, path: Path) -> str:
-    kept = count(run.passes + run.fails, "graded trial")
-    return f"{kept} saved. To draw the rest, repeat the command with --resume --out {shlex.quote(str(path))}"
+def _how_to_resume(ledgers: Sequence[Ledger], options: RunOptions) -> str:
+    runs = [ledger.run() for ledger in ledgers]
+    kept = count(sum(trial.outcome != "error" for run in runs for trial in run.trials), "graded trial")
+    flags = f"--resume --out {shlex.quote(str(runs[0].path))}"
+    return f"{kept} saved. {options.advice or f'To draw the rest, repeat the command with {flags}'}"

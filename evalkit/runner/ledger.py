@@ -2,19 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import replace
+from typing import NamedTuple, Protocol
 
 from evalkit.core.cases import Case
 from evalkit.core.errors import SetupError
-from evalkit.core.faults import REJECTED
+from evalkit.core.faults import REJECTED, TIMED_OUT
 from evalkit.core.plaintext import one_line
 from evalkit.core.runs import Run
 from evalkit.core.tally import has_too_many_errors
 from evalkit.core.trials import Trial
-from evalkit.results.run_file import RunWriter
-
-TIMED_OUT = "timed out"
 
 _HUNG_AFTER = 3
 """Trials, all timed out, that show a case to hang."""
@@ -26,12 +23,14 @@ class Draw(NamedTuple):
     number: int
     """The trial's index within its case."""
     follow_up: bool = False
+    side: int = 0
+    """Which of the runs that are drawn together it is for."""
+    round: int = 0
 
 
-@dataclass(frozen=True, slots=True)
-class Drawn:
-    trial: Trial
-    rejected: bool = False
+class Writer(Protocol):
+    def add(self, trial: Trial) -> None: ...
+    def finish(self) -> None: ...
 
 
 def outstanding(run: Run) -> list[Draw]:
@@ -45,7 +44,7 @@ def outstanding(run: Run) -> list[Draw]:
         if (case.id, index) not in graded
     ]
     errored = [
-        Draw(cases[trial.case], trial.index, follow_up=True)
+        Draw(cases[trial.case], trial.index, follow_up=True, round=trial.round)
         for trial in run.trials
         if trial.follow_up and trial.outcome == "error"
     ]
@@ -68,32 +67,41 @@ def follow_ups(run: Run, counts: Mapping[str, int]) -> list[Draw]:
 
 
 class Ledger:
-    def __init__(self, run: Run, writer: RunWriter) -> None:
+    def __init__(self, run: Run, writer: Writer) -> None:
         self._run, self._writer = run, writer
         self._trials: dict[str, dict[int, Trial]] = {case.id: {} for case in run.cases}
         for trial in run.trials:
             self._trials[trial.case][trial.index] = trial
-        self._answered = run.passes + run.fails > 0
+        self._answered = any(trial.outcome != "error" for trial in run.trials)
+        self._finished = False
         self._held: list[Trial] = []
         self._held_cases: set[str] = set()
 
-    def run(self, *, finished: bool = False) -> Run:
+    def run(self) -> Run:
         trials = tuple(drawn[index] for drawn in self._trials.values() for index in sorted(drawn))
-        return replace(self._run, trials=trials, finished=finished)
+        return replace(self._run, trials=trials, finished=self._finished)
 
-    def add(self, drawn: Drawn) -> None:
+    def finish(self) -> None:
+        self._writer.finish()
+        self._finished = True
+
+    def ungraded(self, draw: Draw) -> Trial | None:
+        """The saved trial, if it has its reply and lacks only a grade."""
+        saved = self._trials[draw.case.id].get(draw.number)
+        return replace(saved, outcome=None, reason=None, detail=None) if saved and saved.gradable else None
+
+    def add(self, trial: Trial, *, rejected: bool = False) -> None:
         """A rejected request is held back until an answer shows that the set-up is not at fault.
 
         Were it saved as a failure, no resume would draw it again.
         """
-        trial = drawn.trial
-        if drawn.rejected:
+        if rejected:
             self._held.append(trial)
             self._held_cases.add(trial.case)
             if len(self._held_cases) == len(self._trials) and len(self._held) >= _REJECTED_IN_A_ROW:
                 raise self._all_rejected()
             return
-        if trial.outcome != "error":
+        if trial.outcome != "error" or trial.gradable:
             self._answered = True
             self._release()
         self.save(trial)
@@ -129,7 +137,8 @@ class Ledger:
         """
         by_hanging: defaultdict[bool, list[Trial]] = defaultdict(list)
         for drawn in self._trials.values():
-            hangs = len(drawn) >= _HUNG_AFTER and all(trial.reason == TIMED_OUT for trial in drawn.values())
+            timed_out = (trial.reason == TIMED_OUT and not trial.gradable for trial in drawn.values())
+            hangs = len(drawn) >= _HUNG_AFTER and all(timed_out)
             by_hanging[hangs] += drawn.values()
         others = by_hanging[False]
         errors = sum(trial.outcome == "error" for trial in others)

@@ -1,6 +1,7 @@
 """What belongs to one run rather than to the config."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -13,10 +14,18 @@ from evalkit.core.plaintext import one_line
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
+    from evalkit.results.loading import RunSource
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RunOptions:
-    filter: str | None = option("NAME", "Only the cases of this suite or kind.")
+    filter: str | Sequence[str] | None = option(
+        "NAME", "Only this suite or kind. Repeat for more.", list[str]
+    )
+    case: str | Sequence[str] | None = option("ID", "Only this case. Repeat for more.", list[str])
+    failed: "RunSource | Sequence[RunSource] | None" = option(
+        "RUN", "Only the cases that failed or erred in this run.", list[Path]
+    )
     seed: str | None = option("NAME", "Name the run, and seed the stub. Default: unique.")
     outage: float | None = option("SHARE", "Make this share of the scripted stub's trials errors.", float)
     out: str | PathLike[str] | None = option("FILE", "The run file. Default: runs/MODEL/NAME.jsonl.", Path)
@@ -25,6 +34,8 @@ class RunOptions:
     executor: "Executor | None" = None
     """Calls a `python` target."""
     progress: bool = True
+    advice: str | None = None
+    """What to do after an interruption, where `--resume` is not the way."""
 
     def __post_init__(self) -> None:
         if self.outage is not None and not 0 <= self.outage <= 1:

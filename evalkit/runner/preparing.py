@@ -4,29 +4,38 @@ import logging
 import re
 import secrets
 import subprocess
+from collections.abc import Iterable
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 from evalkit.core.cases import Case, digest
 from evalkit.core.config import Config
 from evalkit.core.errors import EvalkitError, FileError
 from evalkit.core.plaintext import count, listing, one_line
 from evalkit.core.reading import suggest
-from evalkit.core.runs import Run, Setup
+from evalkit.core.runs import Price, Run, Setup
+from evalkit.core.secrets import Scrubber, without_keys
+from evalkit.core.user_code import forget_edited
+from evalkit.results.loading import load_run
 from evalkit.results.run_file import read_run, run_path
-from evalkit.runner.connecting import check_provider
+from evalkit.runner.connecting import check_provider, running_user_code
 from evalkit.runner.options import RunOptions
 from evalkit.runner.providers.base import floats
-from evalkit.suite.loading import load_suite
+from evalkit.suite.loading import Suite, load_suite
+from evalkit.suite.yardstick import declared_scores, graded_by
 
 log = logging.getLogger(__name__)
 
+_NAMED_CASES = 3
 _SETUP_PARTS = {
     "provider": "provider",
     "target": "target",
     "system": "system prompt",
+    "template": "template",
     "tools": "tools",
+    "max_steps": "max_steps",
     "temperature": "temperature",
     "params": "params",
 }
@@ -38,12 +47,15 @@ def prepare_run(config: Config, options: RunOptions, *, dry: bool = False) -> Ru
     Args:
         dry: No request will follow, so no key is needed.
     """
+    forget_edited(config.folders)
     run = _plan(config, options)
     if options.resume:
         saved = find_saved(run, config, options)
-        if saved.filter or saved.shard:  # these need not be typed again
-            scope = {"filter": options.filter or saved.filter, "shard": options.shard or saved.shard}
-            run = _plan(config, replace(options, **scope))  # type: ignore[arg-type]
+        if saved.filter and not run.filter:  # these need not be typed again
+            filters = saved.filters if saved.filters or saved.chosen else saved.filter
+            options = replace(options, filter=filters, case=saved.chosen)
+        if saved.filter or saved.shard:
+            run = _plan(config, replace(options, shard=options.shard or saved.shard))
         check_resumable(saved, run)
         run = saved
     elif run.path and run.path.exists():
@@ -59,31 +71,52 @@ def prepare_run(config: Config, options: RunOptions, *, dry: bool = False) -> Ru
     return run
 
 
-def _plan(config: Config, options: RunOptions) -> Run:
+def agent_of(config: Config, suite: Suite) -> tuple[str, Setup, Price | None]:
+    """The model, how it is asked, and its price. The suite gives the prompt and the tools."""
     model, provider = _model_and_provider(config)
+    setup = Setup(
+        provider=provider,
+        target=config.target if provider == "python" else None,
+        system=suite.system,
+        template=suite.template,
+        tools=tuple(suite.tools),
+        max_steps=None if config.max_steps == Config.model_fields["max_steps"].default else config.max_steps,
+        temperature=config.temperature,
+        params=without_keys(config.params),
+        commit=_commit(config.folder),
+    )
+    return model, setup, config.prices.get(model)
+
+
+def _plan(config: Config, options: RunOptions) -> Run:
+    _model_and_provider(config)  # with no config at all, this is the message that helps
     suite = load_suite(config)
-    selected = _filtered(suite.cases, options.filter)
+    model, setup, price = agent_of(config, suite)
+    filters, chosen = _filters(suite.cases, options), _chosen(suite.cases, options)
+    wanted = set(chosen)
+    selected = tuple(case for case in suite.cases if case.id in wanted or any(map(case.matches, filters)))
+    selected = selected or suite.cases
     cases = _dealt(selected, options.part)
-    now = datetime.now(UTC)
+    drawn, now = {case.id for case in cases}, datetime.now(UTC)
+    with running_user_code(Scrubber()):
+        # Of the whole suite, so that every part of it has the yardstick that the nights have.
+        yardstick = graded_by(suite.cases, config)
     run = Run(
         name=unique_name(now) if options.seed is None else str(options.seed),
         model=model,
         time=now,
         suite_name=config.name,
-        filter=options.filter,
+        filter=", ".join([*filters, *_in_brief(chosen)]) or None,
+        filters=filters if chosen or len(filters) > 1 else (),
+        chosen=chosen,
         shard=options.part,
         suite_digest=digest([asdict(case) for case in selected]) if options.part else None,
-        price=config.prices.get(model),
-        setup=Setup(
-            provider=provider,
-            target=config.target if provider == "python" else None,
-            system=suite.system,
-            tools=tuple(suite.tools),
-            temperature=config.temperature,
-            params=config.params,
-            commit=_commit(config.folder),
-        ),
+        price=price,
+        setup=setup,
         planned={case.id: config.trials for case in cases},
+        left_out=tuple(case.id for case in suite.cases if case.id not in drawn),
+        scores=declared_scores(selected, config),
+        graded_by=yardstick,
         cases=cases,
     )
     return replace(run, path=Path(options.out) if options.out else default_path(run, config))
@@ -105,14 +138,47 @@ def _model_and_provider(config: Config) -> tuple[str, str]:
     return config.model, provider
 
 
-def _filtered(cases: tuple[Case, ...], name: str | None) -> tuple[Case, ...]:
-    if name is None:
-        return cases
-    if selected := tuple(case for case in cases if name and case.matches(name)):
-        return selected
-    known = {label for case in cases for label in (case.kind, *case.suite) if label}
-    cure = suggest(name, known) if known else "No case has a `suite` or a `kind`, so leave the flag out."
-    raise EvalkitError(f"--filter '{one_line(name, 80)}' matches no case. {cure}")
+def _filters(cases: tuple[Case, ...], options: RunOptions) -> tuple[str, ...]:
+    """Spelt as the suite spells them, and sorted, so that one choice has one name."""
+    known = {
+        label.casefold(): label for case in reversed(cases) for label in (case.kind, *case.suite) if label
+    }
+    for name in (names := listed(options.filter)):
+        if name.strip().casefold() not in known:
+            cure = "No case has a `suite` or a `kind`, so leave the flag out."
+            cure = suggest(name, known.values()) if known else cure
+            raise EvalkitError(f"--filter '{one_line(name, 80)}' matches no case. {cure}")
+    return tuple(sorted({known[name.strip().casefold()] for name in names}))
+
+
+def _chosen(cases: tuple[Case, ...], options: RunOptions) -> tuple[str, ...]:
+    ids, wanted = dict.fromkeys(case.id for case in cases), set(map(str, listed(options.case)))
+    if unknown := sorted(wanted - ids.keys()):
+        cure = one_line(suggest(unknown[0], ids), 300)
+        raise EvalkitError(f"--case '{one_line(unknown[0], 80)}' is not in the suite. {cure}")
+    earlier = [load_run(source) for source in listed(options.failed)]
+    failed = {trial.case for run in earlier for trial in run.trials if trial.outcome in ("fail", "error")}
+    gone = sorted(failed - ids.keys())
+    wanted |= failed.difference(gone)
+    if earlier and not (wanted or listed(options.filter)):
+        found = f"only cases that the suite lacks ({listing(gone)})" if gone else "no case that failed"
+        raise EvalkitError(f"--failed finds {found}, so there is nothing to draw. Leave the flag out.")
+    if gone:
+        log.warning("--failed passes over cases that the suite lacks: %s.", listing(gone))
+    return tuple(name for name in ids if name in wanted)
+
+
+def _in_brief(chosen: tuple[str, ...]) -> list[str]:
+    if len(chosen) > _NAMED_CASES:
+        return [f"{len(chosen):,} chosen cases"]
+    return [f"case {name}" for name in chosen]
+
+
+def listed(given: Any) -> list[Any]:
+    """An option that may be repeated, given once, several times or not at all."""
+    if given is None:
+        return []
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
 def _dealt(cases: tuple[Case, ...], shard: tuple[int, int] | None) -> tuple[Case, ...]:
@@ -213,7 +279,7 @@ def _changed_cases(saved: Run, fresh: Run) -> list[str]:
 
 
 def differences(one: Run, other: Run) -> list[str]:
-    """What differs in how the agent was asked, by name. The cases are left to the caller."""
+    """What differs in how the agent was asked or graded, by name. The cases are left to the caller."""
     found = []
     for label, a, b in (
         ("model", one.model, other.model),
@@ -225,6 +291,16 @@ def differences(one: Run, other: Run) -> list[str]:
     for part, label in _SETUP_PARTS.items():
         if getattr(one.setup, part, None) != getattr(other.setup, part, None):
             found.append(label)
+    if one.filter == other.filter and one.chosen != other.chosen:
+        found.append("chosen cases")
+    # A run that an earlier release began says nothing of its yardstick.
+    if one.graded_by and other.graded_by:
+        parts = one.graded_by | other.graded_by
+        found += [
+            one_line(part, 80) for part in parts if one.graded_by.get(part) != other.graded_by.get(part)
+        ]
+    if any(other.scores.get(name, score).range != score.range for name, score in one.scores.items()):
+        found.append("a score's range")
     return found
 
 

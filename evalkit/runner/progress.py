@@ -1,25 +1,20 @@
 """Shows how a run is going, on standard error: a bar on a terminal, a few plain lines anywhere else."""
 
-import logging
-import math
 import sys
 import time
 from collections import Counter
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Self
 
-from evalkit.core.plaintext import inert, one_line
+from evalkit.core.plaintext import inert
 from evalkit.core.trials import Outcome
 
 if TYPE_CHECKING:
     import rich.progress
 
-log = logging.getLogger(__name__)
-
 _LINES = 10
 _QUIET_SECONDS = 2.0
 """The least time between two plain lines, so that a quick run prints none."""
-_QUIET_BETWEEN_WAITS = 10.0
 
 
 class Progress(ExitStack):
@@ -30,7 +25,6 @@ class Progress(ExitStack):
         self._outcomes: Counter[Outcome | None] = Counter()
         self._total = self._done = self._done_at_line = 0
         self._line_at = time.monotonic()
-        self._wait_at, self._longest_wait, self._untold_waits = -math.inf, 0.0, 0
 
     def __enter__(self) -> Self:
         if self._shown and sys.stderr.isatty():
@@ -50,16 +44,6 @@ class Progress(ExitStack):
         self._done += 1
         self._show()
 
-    def waiting(self, seconds: float, cause: str) -> None:
-        """Tell of a wait, unless one much like it was just told of."""
-        now = time.monotonic()
-        if now - self._wait_at < _QUIET_BETWEEN_WAITS and seconds <= max(1.0, 1.5 * self._longest_wait):
-            self._untold_waits += 1
-            return
-        others = f" ({self._untold_waits:,} more since the last notice)" if self._untold_waits else ""
-        log.warning("Waiting %g s to retry%s: %s", round(seconds, 1), others, one_line(cause, 160))
-        self._wait_at, self._longest_wait, self._untold_waits = now, seconds, 0
-
     def _show(self) -> None:
         if self._bar:
             self._bar.update(
@@ -75,7 +59,8 @@ class Progress(ExitStack):
 
     def _counts(self) -> str:
         passes, fails, errors = self._outcomes["pass"], self._outcomes["fail"], self._outcomes["error"]
-        return f"{passes:,} passed, {fails:,} failed, {errors:,} errored"
+        scored = f", {self._outcomes[None]:,} scored" if self._outcomes[None] else ""
+        return f"{passes:,} passed, {fails:,} failed, {errors:,} errored{scored}"
 
 
 def _bar() -> "rich.progress.Progress":

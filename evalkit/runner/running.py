@@ -1,6 +1,6 @@
 """Drawing a run: `run`, its dry run, and the Dask executor."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
 
@@ -8,7 +8,7 @@ from evalkit.core.errors import EvalkitError
 from evalkit.core.options import picked
 from evalkit.core.runs import Run
 from evalkit.core.secrets import Scrubber
-from evalkit.results.loading import ConfigSource, StrPath, settle
+from evalkit.results.loading import ConfigSource, RunSource, StrPath, settle
 from evalkit.runner.connecting import Preview, preview
 from evalkit.runner.drawing import draw_run
 from evalkit.runner.options import RunOptions
@@ -20,7 +20,9 @@ _CONNECT_SECONDS = 10
 def run(
     config: ConfigSource = None,
     *,
-    filter: str | None = None,
+    filter: str | Sequence[str] | None = None,
+    case: str | Sequence[str] | None = None,
+    failed: RunSource | Sequence[RunSource] | None = None,
     seed: str | None = None,
     outage: float | None = None,
     out: StrPath | None = None,
@@ -35,6 +37,8 @@ def run(
     Args:
         config: Settings, or a config file's path. By default, `evalkit.toml`.
         filter: Only the cases of this suite or kind.
+        case: Only the case with this id.
+        failed: Only the cases that failed or erred in this run. These three may be lists, and add up.
         seed: The run's name, which also seeds the stub. Unique by default.
         outage: The share of the stub's trials to turn into errors.
         out: The run file. By default, `runs/MODEL/NAME.jsonl` beside the config.

@@ -40,6 +40,7 @@ def join_shards(shards: Sequence[Run]) -> Run:
         shard=None,
         suite_digest=None,
         planned={case: count for shard in parts for case, count in shard.planned.items()},
+        left_out=tuple(case for case in first.left_out if case not in order),
         cases=cases,
         trials=tuple(sorted(trials, key=lambda trial: (order[trial.case], trial.index))),
         finished=_all_there(by_number, _total(first)),
@@ -54,7 +55,7 @@ def _by_number(shards: Sequence[Run]) -> dict[int, Run]:
             raise EvalkitError(
                 f"{_label(shard)} is not a shard. Merge only runs that were drawn with --shard."
             )
-        if shard.adaptive:
+        if shard.adaptive or shard.base:
             raise EvalkitError(
                 f"{_label(shard)} was drawn by `check`. Draw shards with `evalkit run --shard`."
             )

@@ -3,17 +3,18 @@
 import base64
 import json
 import os
+import re
 from dataclasses import dataclass, replace
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from evalkit.core.cases import Case
-from evalkit.core.config import Config
+from evalkit.core.config import Config, Judge
 from evalkit.core.errors import EvalkitError, SetupError
 from evalkit.core.plaintext import one_line
 from evalkit.core.runs import Setup
-from evalkit.core.secrets import is_variable_name
+from evalkit.core.secrets import Scrubber, is_variable_name, keys_among, without_scheme
 from evalkit.runner.providers import anthropic, openai_chat, openai_responses
-from evalkit.runner.providers.wire import Json, Prompt, ToolNames
+from evalkit.runner.providers.wire import NATIVE, Json, Prompt, ToolNames, Unsendable, Wire, as_messages
 
 WIRES = {
     "openai-chat": openai_chat.WIRE,
@@ -22,6 +23,9 @@ WIRES = {
 }
 
 _RESERVED_PARAMS = ("model", "messages", "input", "stream")
+_KEY_HEADERS = {"authorization", "api-key", "x-api-key"}
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_VARIABLE = re.compile(r"\$\{(\w+)\}|\$([A-Za-z_]\w*)|\$\$")
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,16 +35,31 @@ class Request:
 
 
 class Endpoint:
-    """One model behind one API. It makes no connection, so a dry run can show what would be sent."""
+    """One model behind one API. It makes no connection, so a dry run can show what would be sent.
 
-    def __init__(self, model: str, setup: Setup, config: Config) -> None:
+    Args:
+        access: The address, the key, the headers and the parameters, which a `Setup` holds only with
+            their keys hidden.
+        forced: A tool that the model has to call.
+    """
+
+    def __init__(
+        self, model: str, setup: Setup, access: Config | Judge, *, forced: str | None = None
+    ) -> None:
         self.wire = WIRES[setup.provider]
-        self.key_variable = self.wire.key_variable if config.api_key_env is None else config.api_key_env
-        self._base = _split(config.base_url or self.wire.base_url)
-        self._model, self._setup = model, setup
+        self.key_variable = key_variable(setup.provider, access)
+        self._base = _base_url(access.base_url, self.wire)
+        self._model, self._setup, self._access, self._forced = model, setup, access, forced
         for name in _RESERVED_PARAMS:
-            if setup.params.get(name):
+            if access.params.get(name):
                 raise EvalkitError(f"`params` sets `{name}`, which evalkit has to set itself. Remove it.")
+
+    def scrubber(self) -> Scrubber:
+        return scrubber_of((self._setup.provider, self._access))
+
+    @property
+    def is_vendors(self) -> bool:
+        return self._base.geturl() == self.wire.base_url
 
     @property
     def address(self) -> str:
@@ -62,12 +81,16 @@ class Endpoint:
             headers["Authorization"] = f"Basic {base64.b64encode(login.encode()).decode()}"
         elif self.key_variable:
             headers["Authorization"] = f"Bearer {_read_key(self.key_variable)}"
-        return headers
+        own = {name: _header(name, value) for name, value in self._access.headers.items()}
+        replaced = {name.lower() for name in own}
+        return {name: value for name, value in headers.items() if name.lower() not in replaced} | own
 
     def request(self, case: Case) -> Request:
         try:
             prompt, names = self._prompt(case)
             body = {"model": self._model, **self.wire.write(prompt)}
+        except Unsendable as error:
+            raise EvalkitError(f"A message of case '{one_line(case.id, 80)}' {error}") from None
         except (LookupError, TypeError, AttributeError, ValueError) as error:
             problem = f"lacks {error}" if isinstance(error, KeyError) else f"is misshapen ({error})"
             raise EvalkitError(
@@ -76,10 +99,10 @@ class Endpoint:
             ) from None
         if self._setup.temperature is not None:
             body["temperature"] = self._setup.temperature
-        return Request(body | self._setup.params, names)
+        return Request(body | self._access.params, names)
 
     def _prompt(self, case: Case) -> tuple[Prompt, ToolNames]:
-        messages = [{"role": "user", "content": case.input}] if isinstance(case.input, str) else case.input
+        messages = as_messages(case.input)
         tools = self._setup.tools if case.tools is None else case.tools
         called = [call["function"]["name"] for message in messages for call in _calls(message)]
         names = ToolNames([tool.name for tool in tools] + called)
@@ -90,12 +113,38 @@ class Endpoint:
                 tool if (sent := names.sent(tool.name)) == tool.name else replace(tool, name=sent)
                 for tool in tools
             ],
+            forced=self._forced,
         )
         return prompt, names
 
 
+def key_variable(provider: str, access: Config | Judge) -> str:
+    """Where the key is, if one is sent. A gateway with a key among its `headers` never gets the vendor's."""
+    if access.api_key_env is not None:
+        return access.api_key_env
+    has_own = any(name.lower() in _KEY_HEADERS for name in access.headers)
+    return "" if has_own or provider not in WIRES else WIRES[provider].key_variable
+
+
+def header_variables(access: Config | Judge) -> list[str]:
+    """The environment's variables that `headers` names."""
+    matches = (match for value in access.headers.values() for match in _VARIABLE.finditer(value))
+    return list(dict.fromkeys(name for match in matches if (name := match[1] or match[2])))
+
+
+def scrubber_of(*models: tuple[str, Config | Judge]) -> Scrubber:
+    """Hides every key that these providers are given."""
+    scrubber = Scrubber()
+    for provider, access in models:
+        variables = [key_variable(provider, access), *header_variables(access)]
+        scrubber.add(os.environ.get(name, "").strip() for name in variables)
+        scrubber.add(map(without_scheme, access.headers.values()))
+        scrubber.add(keys_among([access.base_url, access.params]))
+    return scrubber
+
+
 def _calls(message: Json) -> list[Json]:
-    return message.get("tool_calls") or []
+    return [] if NATIVE in message else message.get("tool_calls") or []
 
 
 def _with_sent_names(message: Json, names: ToolNames) -> Json:
@@ -107,14 +156,36 @@ def _with_sent_names(message: Json, names: ToolNames) -> Json:
     return message | {"tool_calls": list(map(renamed, calls))} if (calls := _calls(message)) else message
 
 
-def _split(base_url: str) -> SplitResult:
+def _base_url(stated: str | None, wire: Wire) -> SplitResult:
     try:
-        url = urlsplit(base_url.strip())
+        url = urlsplit((stated or os.environ.get(wire.url_variable, "").strip() or wire.base_url).strip())
         if url.scheme in ("http", "https") and url.hostname and url.port != 0:
             return url
     except ValueError:
         pass
-    raise SetupError('`base_url` is not a web address. Write it in full, as in "http://localhost:8000/v1".')
+    named = "`base_url`" if stated else wire.url_variable
+    raise SetupError(f'{named} is not a web address. Write it in full, as in "http://localhost:8000/v1".')
+
+
+def _header(name: str, value: str) -> str:
+    def filled(match: re.Match[str]) -> str:
+        if not (variable := match[1] or match[2]):
+            return "$"
+        if text := os.environ.get(variable, "").strip():
+            return text
+        named = variable if is_variable_name(variable) else "a variable"
+        raise SetupError(
+            f"The header '{name}' names {named}, which is empty or not set. Set it, or write $$ for a dollar."
+        )
+
+    if not _HEADER_NAME.fullmatch(name):
+        raise SetupError("A name in `headers` has a space, a colon or the like. Write each as name = value.")
+    if re.fullmatch(r"[A-Z_]+_[A-Z0-9_]+", bare := without_scheme(value)) and bare in os.environ:
+        raise SetupError(f"The header '{name}' would send the name {bare}. Write ${{{bare}}} for its value.")
+    text = _VARIABLE.sub(filled, value).strip()
+    if not (text.isascii() and text.isprintable()):
+        raise SetupError(f"The header '{name}' holds a line break or a character outside ASCII. Remove it.")
+    return text
 
 
 def _read_key(variable: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from evalkit.core.trials import Reply
 from evalkit.runner.providers import wire
-from evalkit.runner.providers.wire import Json, NoAnswer, Prompt, Stop, Wire
+from evalkit.runner.providers.wire import NATIVE, Json, NoAnswer, Prompt, Stop, Wire
 
 
 def _write(prompt: Prompt) -> Json:
@@ -17,10 +17,15 @@ def _write(prompt: Prompt) -> Json:
             {"type": "function", **wire.describe(tool, "parameters"), "strict": False}
             for tool in prompt.tools
         ]
+    if prompt.forced:
+        body["tool_choice"] = {"type": "function", "name": prompt.forced}
     return body
 
 
 def _items(message: Json) -> Iterator[Json]:
+    if NATIVE in message:
+        yield from message[NATIVE]
+        return
     role, content = message["role"], message.get("content")
     if role == "tool":
         output = wire.text_of(content)
@@ -44,14 +49,17 @@ def _read(body: Json) -> Reply:
     if body.get("status") not in ("completed", "incomplete", None):
         raise NoAnswer
     output, usage = body["output"], body.get("usage")
-    parts = [part for item in output if item["type"] == "message" for part in item["content"]]
+    messages = [item for item in output if item["type"] == "message"]
+    parts = [part for item in messages for part in item["content"]]
+    answer = [part for item in messages if item.get("phase") != "commentary" for part in item["content"]]
     refusal = "".join(part["refusal"] for part in parts if part["type"] == "refusal")
     calls = (item for item in output if item["type"] == "function_call")
     return Reply(
-        text=refusal or wire.text_of(parts),
+        text=refusal or wire.without_reasoning(wire.text_of(answer)),
         calls=tuple(wire.read_call(call["name"], call.get("arguments")) for call in calls),
         stop="refused" if refusal else _stop(body),
-        model=wire.served_model(body),
+        model=wire.label(body, "model"),
+        id=wire.label(body, "id"),
         input_tokens=wire.tokens(usage, "input_tokens"),
         output_tokens=wire.tokens(usage, "output_tokens"),
         cached_tokens=wire.tokens(usage, "input_tokens_details", "cached_tokens"),
@@ -65,11 +73,18 @@ def _stop(body: Json) -> Stop | None:
     return "refused" if reason == "content_filter" else "truncated"
 
 
+def _echo(body: Json) -> tuple[list[str], list[Json]]:
+    """Nothing is stored on the server, so reasoning items travel back with their encrypted content."""
+    return [item["call_id"] for item in body["output"] if item["type"] == "function_call"], body["output"]
+
+
 WIRE = Wire(
     base_url="https://api.openai.com/v1",
+    url_variable="OPENAI_BASE_URL",
     path="/responses",
     key_variable="OPENAI_API_KEY",
     headers={},
     write=_write,
     read=_read,
+    echo=_echo,
 )

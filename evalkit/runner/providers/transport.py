@@ -15,12 +15,18 @@ from yarl import URL
 from evalkit.core import limits
 from evalkit.core.cases import Case
 from evalkit.core.errors import ProviderError, SetupError
-from evalkit.core.faults import TimedOut, sort_response
+from evalkit.core.faults import Misbehaved, TimedOut, sort_response
 from evalkit.core.trials import Reply, ToolCall
 from evalkit.runner.providers.endpoint import Endpoint
-from evalkit.runner.providers.wire import NoAnswer
+from evalkit.runner.providers.wire import NATIVE, NoAnswer, ToolNames, assistant_message
 
 _NO_ANSWER = (NoAnswer, ValueError, LookupError, TypeError, AttributeError, RecursionError)
+_CACHE_HEADERS = (
+    "x-openrouter-cache-status",
+    "cf-aig-cache-status",
+    "helicone-cache",
+    "x-portkey-cache-status",
+)
 
 
 class HttpProvider:
@@ -38,16 +44,26 @@ class HttpProvider:
                 f"{self._endpoint.address} redirects to {place}, and a key is never sent on. "
                 "Set `base_url` to the final address."
             )
-        reply = self._read(text) if response.status < 300 else None
+        goes_on = bool(case.turns) or case.tool_results is not None
+        reply = self._read(text, request.names, goes_on) if response.status < 300 else None
         if reply is None:
             raise sort_response(response.status, text, response.headers)
-        calls = (ToolCall(request.names.own(call.tool), call.args, call.malformed) for call in reply.calls)
-        return replace(reply, calls=tuple(calls))
+        replayed = any("HIT" in response.headers.get(name, "").upper() for name in _CACHE_HEADERS)
+        return replace(reply, replayed=True) if replayed else reply
 
-    def _read(self, text: str) -> Reply | None:
+    def _read(self, text: str, names: ToolNames, goes_on: bool) -> Reply | None:
+        """Where more steps may follow, the reply's one message is what the next request has to carry."""
         try:
             body = json.loads(text)
-            return None if body.get("error") else self._endpoint.wire.read(body)
+            if body.get("error"):
+                return None
+            reply = self._endpoint.wire.read(body)
+            calls = tuple(ToolCall(names.own(call.tool), call.args, call.malformed) for call in reply.calls)
+            if not goes_on:
+                return reply if calls == reply.calls else replace(reply, calls=calls)
+            ids, native = self._endpoint.wire.echo(body)
+            message = assistant_message(reply.text, zip(ids, calls, strict=True)) | {NATIVE: native}
+            return replace(reply, calls=calls, messages=(message,))
         except _NO_ANSWER:
             return None
 
@@ -91,7 +107,8 @@ async def _read_within_limit(response: aiohttp.ClientResponse) -> str:
     while chunk := await response.content.readany():
         body += chunk
         if len(body) > limits.REPLY_BYTES:
-            raise ProviderError(f"the reply is over the limit of {limits.REPLY_BYTES // limits.MB} MB")
+            problem = f"The reply is over the limit of {limits.REPLY_BYTES // limits.MB} MB."
+            raise Misbehaved("reply too large", problem) if response.status < 300 else ProviderError(problem)
     return body.decode("utf-8-sig", errors="replace")
 
 

@@ -14,7 +14,11 @@ from evalkit.core.trials import Reply, ToolCall
 Json = dict[str, Any]
 Stop = Literal["truncated", "refused"]
 
+NATIVE = "_native"
+"""A key of an assistant's message: the answer in its API's own shape, which goes back unchanged."""
+
 _LONGEST = 64
+_REASONING = re.compile(r"\s*<(reasoning|think|thought)>")
 _REFUSED = re.compile(r"[^A-Za-z0-9_-]")
 
 
@@ -25,6 +29,8 @@ class Prompt:
     system: str | None
     messages: list[Json]
     tools: list[Tool]
+    forced: str | None = None
+    """A tool that the model has to call, where the API can be told so."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -32,6 +38,8 @@ class Wire:
     """One API's address and shapes."""
 
     base_url: str
+    url_variable: str
+    """Replaces `base_url`, as it does in the vendor's SDK."""
     path: str
     key_variable: str
     headers: Mapping[str, str]
@@ -39,10 +47,16 @@ class Wire:
     """The request's body, less the model and the sampling settings."""
     read: Callable[[Json], Reply]
     """Raises `NoAnswer`, or a lookup or type error, for a body that holds no answer."""
+    echo: Callable[[Json], tuple[list[str], Any]]
+    """The ids of an answer's calls, and what `write` finds under `NATIVE` in the next step."""
 
 
 class NoAnswer(Exception):
     """A well-formed body says that the model did not get to answer."""
+
+
+class Unsendable(Exception):
+    """This API cannot take a message as it stands. The words follow "A message of case X"."""
 
 
 def describe(tool: Tool, schema_key: str) -> Json:
@@ -75,6 +89,13 @@ def text_of(content: str | list[Json] | None) -> str:
     return "".join(part["text"] for part in content or () if part["type"] in ("text", "output_text"))
 
 
+def without_reasoning(text: str) -> str:
+    """Some gateways and local servers open the answer with the model's reasoning, between tags."""
+    while opening := _REASONING.match(text):
+        text = text[opening.end() :].partition(f"</{opening[1]}>")[2].lstrip()
+    return text
+
+
 def tokens(usage: Any, *path: str) -> int | None:
     """A count in a reply's `usage`. Servers leave out any part of it, and that is no fault."""
     for key in path:
@@ -82,8 +103,27 @@ def tokens(usage: Any, *path: str) -> int | None:
     return usage if type(usage) is int and usage >= 0 else None
 
 
-def served_model(body: Json) -> str | None:
-    return model if isinstance(model := body.get("model"), str) and model else None
+def label(body: Json, key: str) -> str | None:
+    return text if isinstance(text := body.get(key), str) and text else None
+
+
+def assistant_message(text: str, calls: Iterable[tuple[str, ToolCall]] = ()) -> Json:
+    """An answer as a transcript holds it. Each call comes with its id."""
+    made = [
+        {"id": name, "type": "function", "function": {"name": call.tool, "arguments": _arguments(call)}}
+        for name, call in calls
+    ]
+    if not made:
+        return {"role": "assistant", "content": text}
+    return {"role": "assistant", "content": text or None, "tool_calls": made}
+
+
+def as_messages(sent: str | list[Json]) -> list[Json]:
+    return [{"role": "user", "content": sent}] if isinstance(sent, str) else sent
+
+
+def _arguments(call: ToolCall) -> str:
+    return json.dumps(call.args, ensure_ascii=False) if call.malformed is None else call.malformed
 
 
 def _finite(text: str) -> float:

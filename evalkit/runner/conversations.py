@@ -1,0 +1,136 @@
+"""Gets one trial's reply: a single answer, or a whole conversation with its tool loops."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from math import fsum
+
+from evalkit.core.cases import Case
+from evalkit.core.errors import ProviderError
+from evalkit.core.faults import Misbehaved
+from evalkit.core.trials import Reply
+from evalkit.runner.pacing import Caller
+from evalkit.runner.providers.base import Provider
+from evalkit.runner.providers.wire import NATIVE, Json, as_messages, assistant_message
+
+UNSCRIPTED = '{"error": "This tool is not available."}'
+"""The result of a call that `tool_results` has none for. The APIs refuse a call that is left unanswered."""
+
+
+@dataclass(slots=True, kw_only=True)
+class Conversation:
+    """One trial's calls to a provider. Each is retried alone, so an outage costs no step that was paid for."""
+
+    provider: Provider
+    caller: Caller
+    case: Case
+    index: int
+    fault: Misbehaved | ProviderError | None = None
+    """What ended it early."""
+    turn: int | None = None
+    """The turn that it has reached, for a case that has turns."""
+    attempts: int = 1
+    """One, and the retries of every step."""
+    latency: float | None = None
+    _steps: list[Reply] = field(default_factory=list)
+    _messages: list[Json] = field(default_factory=list)
+
+    async def ask(self) -> Reply | None:
+        """Put the case to the provider in one call."""
+        return await self._call(self.case)
+
+    async def hold(self, max_steps: int | None) -> Reply | None:
+        """Send each turn after the agent's own earlier replies. After a fault, the reply is unfinished.
+
+        Args:
+            max_steps: The most calls in a turn, where the tool loop is ours to run.
+        """
+        turns: list[Reply] = []
+        for number, sent in enumerate([turn.input for turn in self.case.turns] or [self.case.input], 1):
+            self.turn = number if self.case.turns else None
+            self._messages += as_messages(sent)
+            if answer := await self._answer_turn(max_steps):
+                turns.append(answer)
+            if answer is None or _is_broken(answer):
+                break
+        if not self._steps:
+            return None
+        steps = self._steps
+        return Reply(
+            text=steps[-1].text,
+            calls=tuple(call for step in steps for call in step.calls),
+            stop="unfinished" if self.fault else turns[-1].stop,
+            model=steps[-1].model,
+            input_tokens=_total([step.input_tokens for step in steps]),
+            output_tokens=_total([step.output_tokens for step in steps]),
+            cached_tokens=_total([step.cached_tokens for step in steps]),
+            cost=None if None in (costs := [step.cost for step in steps]) else fsum(filter(None, costs)),
+            messages=tuple(map(_as_saved, self._messages)),
+            id=steps[-1].id,
+            replayed=all(step.replayed for step in steps),
+            turns=tuple(turns) if self.case.turns else (),
+        )
+
+    async def _answer_turn(self, max_steps: int | None) -> Reply | None:
+        first = len(self._steps)
+        while step := await self._call(replace(self.case, input=list(self._messages))):
+            self._steps.append(step)
+            stop = step.stop
+            goes_on = bool(max_steps and step.calls and not _is_broken(step))
+            if goes_on and len(self._steps) - first == max_steps:
+                stop, goes_on = "too many steps", False
+            self._record(step)
+            if not goes_on:
+                return Reply(
+                    step.text, tuple(call for one in self._steps[first:] for call in one.calls), stop
+                )
+        return None
+
+    async def _call(self, case: Case) -> Reply | None:
+        called = await self.caller.call(lambda: self.provider.answer(case, self.index))
+        self.attempts += called.attempts - 1
+        if called.latency is not None:
+            self.latency = round((self.latency or 0) + called.latency, 4)
+        if isinstance(called.outcome, Reply):
+            return called.outcome
+        self.fault = called.outcome
+        return None
+
+    def _record(self, step: Reply) -> None:
+        """Add what the agent said to the transcript, and a result for each call that it left open."""
+        if said := _after_last_user_message(step.messages):
+            self._messages += said
+        elif step.calls:
+            calls = [(f"call_{len(self._messages)}_{n}", call) for n, call in enumerate(step.calls)]
+            self._messages.append(assistant_message("", calls))
+        last = self._messages[-1] if said or step.calls else {}
+        if last.get("role") == "assistant" and not _is_broken(step):
+            self._messages += map(self._result, last.get("tool_calls") or ())
+        if not said and (step.text or not step.calls):
+            self._messages.append(assistant_message(step.text))
+
+    def _result(self, call: Json) -> Json:
+        name = (call.get("function") or {}).get("name")
+        result = (self.case.tool_results or {}).get(name or "", UNSCRIPTED)
+        content = result if isinstance(result, str) else json.dumps(result, ensure_ascii=False)
+        return {"role": "tool", "tool_call_id": call.get("id"), "content": content}
+
+
+def _is_broken(reply: Reply) -> bool:
+    """Such a reply fails whatever follows, and no API takes it back."""
+    return reply.stop is not None or any(call.malformed is not None for call in reply.calls)
+
+
+def _after_last_user_message(messages: Sequence[Json]) -> Sequence[Json]:
+    """A `python` target may return the whole transcript, or only its own part."""
+    asked = [at for at, message in enumerate(messages) if message["role"] == "user"]
+    return messages[asked[-1] + 1 :] if asked else messages
+
+
+def _as_saved(message: Json) -> Json:
+    return {key: message[key] for key in message if key != NATIVE} if NATIVE in message else message
+
+
+def _total(counts: list[int | None]) -> int | None:
+    known = [count for count in counts if count is not None]
+    return sum(known) if known else None
