@@ -100,8 +100,8 @@ _RATE_LIMIT_WORDS = re.compile(r"rate[ _-]?limit(ed|[ _](reached|exceeded|error)
 _OUTAGE_WORDS = re.compile(
     r"\be(conn(refused|reset|aborted)|timedout|notfound|ai_again|hostunreach|netunreach)\b|socket hang up"
     r"|connection (error|refused|reset|timed out)|request timed out|dial tcp|i/o timeout|no such host"
-    r"|overloaded|service unavailable|bad gateway|gateway time-?out|internal server error|network is unreachable"
-    r"|fetch failed|context deadline exceeded"
+    r"|overloaded|service unavailable|bad gateway|gateway time-?out|internal server error"
+    r"|network is unreachable|fetch failed|context deadline exceeded"
 )
 
 
@@ -156,7 +156,7 @@ def sort_exception(error: BaseException) -> Fault:
 
 
 def sort_logged(type_name: str, message: str, *, status: int | None = None) -> Fault:
-    """The fault of an exception of which a log kept only words. A failed assertion is no fault: sort it first.
+    """The fault of an exception of which a log kept only words. Sort out failed assertions first.
 
     Args:
         type_name: Dotted or not. If it is empty, the message may open with it, as a `repr` does.

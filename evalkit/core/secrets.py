@@ -21,8 +21,8 @@ _ORDINARY = re.compile(r"[A-Za-z_]{,19}|\d{,11}|.{,7}|[/~].*/.*\.\w+")
 _PLACEHOLDER = re.compile(r"[A-Za-z]{,6}|.{,3}")
 """Keys such as `x`, `EMPTY` and `ollama`, which local servers ignore and ordinary text is full of."""
 _KEY_PARAM = re.compile(
-    r"(api[-_ ]?key|(access|secret|private|subscription|auth)[-_]?(key|token)|secret|password|auth(orization)?"
-    r"|credentials?|cookie|^key|^token|(api|bearer|session|hf)[-_]token)$",
+    r"(api[-_ ]?key|(access|secret|private|subscription|auth)[-_]?(key|token)|secret|password"
+    r"|auth(orization)?|credentials?|cookie|^key|^token|(api|bearer|session|hf)[-_]token)$",
     re.IGNORECASE,
 )
 # Each branch opens with its literal prefix, which keeps the search quick.

@@ -23,7 +23,7 @@ _imported: set[str] = set()
 """Top-level modules that came from a project's folder."""
 _looked_at: dict[Path, int] = {}
 """When each folder's modules were last known to be current."""
-_moved_to: dict[str, str] = {}
+_moved_to: dict[str, Path | None] = {}
 """The working folder that a module changed to while it was imported."""
 
 
@@ -61,7 +61,7 @@ def forget_edited(folders: Sequence[Path]) -> None:
     for file in edited:
         # Bytecode passes for current when an edit keeps the file's size, and falls within the same second.
         with suppress(OSError):
-            os.remove(cache_from_source(file))
+            Path(cache_from_source(file)).unlink()
     for name in modules if edited else ():
         sys.modules.pop(name, None)
 
@@ -69,7 +69,7 @@ def forget_edited(folders: Sequence[Path]) -> None:
 @contextmanager
 def keeping_working_folder() -> Iterator[None]:
     """Undo any `os.chdir` of the user's code, so that every relative path keeps its meaning."""
-    start = os.getcwd()
+    start = Path.cwd()
     try:
         yield
     finally:
@@ -109,10 +109,10 @@ def _import(name: str, folders: list[Path], spec: str) -> ModuleType:
     _make_way(name.partition(".")[0], first, spec)
     try:
         with keeping_working_folder():
-            start, is_new = os.getcwd(), name not in sys.modules
+            start, is_new = Path.cwd(), name not in sys.modules
             module = importlib.import_module(name)
             if is_new:
-                _moved_to[name] = "" if os.getcwd() == start else os.getcwd()
+                _moved_to[name] = None if Path.cwd() == start else Path.cwd()
             return module
     except (Exception, SystemExit) as error:
         if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
@@ -146,8 +146,8 @@ def _make_way(top: str, folders: list[str], spec: str) -> None:
 
 def _modules_in(folders: list[Path]) -> Iterator[tuple[str, str]]:
     """The name and the file of each imported module that is the project's own."""
-    inside = tuple(os.path.join(folder, "") for folder in folders)
-    foreign = (_OURS + os.sep, os.path.join(os.path.dirname(os.__file__), ""))
+    inside = tuple(f"{folder}{os.sep}" for folder in folders)
+    foreign = (_OURS + os.sep, f"{Path(os.__file__).parent}{os.sep}")
     for name, module in list(sys.modules.items()):
         file = vars(module).get("__file__") if type(module) is ModuleType else None
         if not isinstance(file, str) or not file.endswith(".py") or name in ("__main__", "__mp_main__"):
@@ -158,7 +158,7 @@ def _modules_in(folders: list[Path]) -> Iterator[tuple[str, str]]:
 
 def _changed_between(file: str, since: int, now: int) -> bool:
     try:
-        status = os.stat(file)
+        status = Path(file).stat()
     except OSError:
         return True
     return any(since < moment <= now for moment in (status.st_mtime_ns, status.st_ctime_ns))

@@ -41,7 +41,7 @@ def scrubber_for(*sides: tuple[Run, Config]) -> Scrubber:
 
 @contextmanager
 def running_user_code(scrubber: Scrubber) -> Iterator[None]:
-    """Keeps an agent's or a grader's prints out of `--json`, its keys out of our messages, and its `chdir`."""
+    """Keeps the user's prints out of `--json` and keys out of our messages, and undoes any `chdir`."""
     try:
         with redirect_stdout(sys.stderr), keeping_working_folder():
             yield

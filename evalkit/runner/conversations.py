@@ -19,7 +19,7 @@ UNSCRIPTED = '{"error": "This tool is not available."}'
 
 @dataclass(slots=True, kw_only=True)
 class Conversation:
-    """One trial's calls to a provider. Each is retried alone, so an outage costs no step that was paid for."""
+    """One trial's calls to a provider. Each is retried alone, so an outage repeats no earlier step."""
 
     provider: Provider
     caller: Caller

@@ -158,8 +158,9 @@ def test_a_grader_that_raises_stops_the_run_and_keeps_its_trials(shop, server, c
     shop.set(concurrency=1, trials=5)
     result = cli("run", "--out", "run.jsonl")
     saved = read_run(shop.folder / "run.jsonl")
-    assert (result.code, saved.passes, saved.errors, len(server.requests)) == (3, 2, 0, 3)
+    assert (result.code, saved.passes, saved.errors, len(server.requests)) == (3, 2, 1, 3)
     assert "IndexError" in result.err
+    assert saved.trials[2].reply.calls
 
 
 def test_a_log_gets_a_few_plain_lines_of_progress(shop, cli, monkeypatch):

@@ -16,7 +16,9 @@ def test_a_trial_records_the_reply_its_served_model_tokens_latency_and_attempts(
     server.plays(Says("Looking.", RIGHT.calls))
     trial = shop.trial()
     assert server.requests[0].raw.path == PATHS[provider]
-    assert trial.reply == Reply("Looking.", (ToolCall("find_order", {"id": 1}),), None, SERVED, 100, 20, 60)
+    calls = (ToolCall("find_order", {"id": 1}),)
+    assert trial.reply == Reply("Looking.", calls, None, SERVED, 100, 20, 60, id=trial.reply.id)
+    assert trial.reply.id in ("chatcmpl-1", "resp_1", "msg_1")
     assert (trial.outcome, trial.attempts) == ("pass", 1)
     assert trial.latency > 0
 
