@@ -1,5 +1,6 @@
 """The commands `ci review` and `ci record`."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -21,8 +22,8 @@ def review(
 ) -> None:
     """Prepare a pull request's check, and say what it changes in its own gate.
 
-    Writes DIR/history.jsonl, the history to judge it against. If it changes the model, DIR/base is a
-    checkout without the change, to run the old model from.
+    Writes DIR/history.jsonl, the history to judge it against, and a checkout without the change: DIR/control
+    for `check --base`, or DIR/base where the model changes, to run the old one from.
     """
     from evalkit.core.plaintext import wrapped
     from evalkit.project.ci import review_change
@@ -32,7 +33,8 @@ def review(
     found = review_change(base, out, settle(config))
     for finding in found.findings or ["No change to the model, the thresholds, the cases or the history."]:
         say(wrapped(finding))
-    say(f"Next: judge it with `--history {found.history}`.")
+    flags = ["--history", str(found.history), *(["--base", str(out / "control")] if found.control else [])]
+    say(f"Next: judge it with `{shlex.join(flags)}`.")
     if found.findings:
         publish_text(
             "For the reviewer: this pull request changes its own gate",
@@ -40,6 +42,8 @@ def review(
             markdown=outputs.markdown,
         )
     set_output("model_changed", found.base_checkout is not None)
+    set_output("has_control", found.control is not None)
+    set_output("has_baseline", found.has_baseline)
 
 
 @ci.command()

@@ -35,7 +35,7 @@ def init(
     """Start a project, or add a GitHub workflow to one.
 
     A folder without a config gets the example suite. No existing file is changed. The workflow judges pull
-    requests with `check`; with --method band, with `run` and `gate`.
+    requests with `check --base`; with --method band, by the band first.
     """
     from evalkit.core.plaintext import wrapped
     from evalkit.project import starting

@@ -1,18 +1,22 @@
 """What a pull request does to its own gate: which history lines count, and which rules it changes."""
 
+import json
 from collections.abc import Iterator, Sequence
-from dataclasses import fields
+from dataclasses import asdict, fields
 from datetime import datetime
 
 from evalkit.core.cases import Case
-from evalkit.core.config import Config
-from evalkit.core.history import Exclusion, History, Night, Restart, Thresholds
+from evalkit.core.config import Config, Judge
+from evalkit.core.history import Acceptance, Exclusion, History, Night, Restart, Thresholds
 from evalkit.core.plaintext import count, listing, one_line, percent
 from evalkit.core.tally import mean_rate
 from evalkit.gating.band import MIN_BASELINE_RUNS
 from evalkit.results.history_file import Entry, extended
 
-_SETTINGS = ("model", *(part.name for part in fields(Thresholds)), "trials", "min_trials", "max_trials")
+_SETTINGS = (
+    *("model", *(part.name for part in fields(Thresholds))),
+    *("trials", "min_trials", "max_trials", "judge", "expect", "columns"),
+)
 
 
 def trusted_history(
@@ -22,6 +26,7 @@ def trusted_history(
 
     It is the base branch's, so that a change cannot move its own baseline unseen. The one way to bring a new
     baseline along is deliberate, and is announced: enough conclusive runs of a new model, or after a restart.
+    Cases that it accepts start afresh, and are announced too.
 
     Args:
         proposed: The history in the pull request.
@@ -35,12 +40,31 @@ def trusted_history(
         restarts=tuple(line for line in proposed.restarts if line not in base.restarts + fork.restarts),
         exclusions=tuple(e for e in proposed.exclusions if e not in base.exclusions + fork.exclusions),
     )
-    trusted, findings = base, []
+    settled = base.acceptances + fork.acceptances
+    accepted = [line for line in proposed.acceptances if line not in settled and line.time <= now]
+    trusted, findings = extended(base, accepted), [_acceptance(line) for line in accepted]
     for model in sorted({night.model for night in own.nights} | {line.model for line in own.restarts}):
         adopted, finding = _new_baseline(model, own, base, now)
         trusted = extended(trusted, adopted)
         findings.append(finding)
     return trusted, [*findings, *_ignored_edits(proposed, own, fork)]
+
+
+def brings_a_baseline(trusted: History, base: History) -> bool:
+    """Whether the pull request's own runs of a new model, or after a restart, were taken up."""
+    accepted = {(line.time, line.model, line.run) for line in trusted.acceptances}
+    return bool({n.identity for n in trusted.nights} - {n.identity for n in base.nights} - accepted)
+
+
+def lines_of(history: History) -> list[Entry]:
+    return [*history.nights, *history.restarts, *history.exclusions, *history.acceptances]
+
+
+def _acceptance(line: Acceptance) -> str:
+    return (
+        f"This pull request accepts a change in {count(len(line.cases), 'case')} "
+        f"({one_line(line.reason, 200)}), whose earlier nights are set aside: {listing(line.cases)}."
+    )
 
 
 def _new_baseline(model: str, own: History, base: History, now: datetime) -> tuple[list[Entry], str]:
@@ -100,6 +124,8 @@ def _ignored_edits(proposed: History, own: History, fork: History) -> Iterator[s
     if lost:
         lines = count(len(lost), "restart or exclusion", "restarts or exclusions")
         yield f"This pull request edits or removes {lines}. {ending}"
+    if withdrawn := [line for line in fork.acceptances if line not in proposed.acceptances]:
+        yield f"This pull request edits or removes {count(len(withdrawn), 'acceptance')}. {ending}"
     own_nights = {night.identity for night in own.nights}
     excluded = [line.run for line in own.exclusions if line.identity not in own_nights]
     if excluded:
@@ -116,10 +142,11 @@ def _mean(nights: list[Night]) -> str:
 
 
 def changed_settings(before: Config, after: Config) -> list[str]:
+    changed = [key for key in _SETTINGS if getattr(before, key) != getattr(after, key)]
+    shown = {key: (_shown(getattr(before, key)), _shown(getattr(after, key))) for key in changed}
     return [
-        f"`{key}` changes from {_shown(getattr(before, key))} to {_shown(getattr(after, key))}."
-        for key in _SETTINGS
-        if getattr(before, key) != getattr(after, key)
+        f"`{key}` changes." if old == new else f"`{key}` changes from {old} to {new}."
+        for key, (old, new) in shown.items()
     ]
 
 
@@ -139,13 +166,16 @@ def changed_cases(before: Sequence[Case], after: Sequence[Case]) -> list[str]:
         "Cases removed": [case for case in removed if not case.critical],
         "Cases edited, which start without a history": [case for case in edited if not case.critical],
         "Cases taken out of a suite": [case for case in moved if not case.critical],
+        "Cases moved to another kind": [was for was, now in kept if was.kind and not now.matches(was.kind)],
     }
     return [f"{label}: {listing([case.id for case in cases])}." for label, cases in groups.items() if cases]
 
 
 def _shown(value: object) -> str:
-    return (
-        "unset"
-        if value is None
-        else one_line(str(value), 80).removesuffix(".0" if isinstance(value, float) else "")
-    )
+    if value is None or value == {}:
+        return "unset"
+    if isinstance(value, Judge):  # its address and headers may hold keys
+        return f"{value.provider} {one_line(value.model, 80)}"
+    if isinstance(value, dict):
+        return one_line(json.dumps(value, default=asdict, ensure_ascii=False), 300)
+    return one_line(str(value), 80).removesuffix(".0" if isinstance(value, float) else "")

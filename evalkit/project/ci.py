@@ -1,6 +1,7 @@
 """The two steps of a CI job that need git: reviewing a pull request, and committing a night."""
 
 import logging
+import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -11,9 +12,11 @@ from evalkit.core.errors import EvalkitError, FileError
 from evalkit.core.plaintext import count, one_line
 from evalkit.gating.judging import gate_all
 from evalkit.gating.verdicts import Verdict, deciding
-from evalkit.project.adoption import changed_cases, changed_settings, trusted_history
+from evalkit.project.adoption import brings_a_baseline, lines_of, changed_cases, changed_settings, trusted_history
 from evalkit.results import history_file
 from evalkit.results.loading import load_runs
+from evalkit.gating.band import MIN_BASELINE_RUNS
+from evalkit.results.replies import replies_folder
 from evalkit.results.repository import GitError, Repository
 from evalkit.suite.loading import load_suite
 
@@ -32,6 +35,9 @@ class Review:
     """The history to judge it against."""
     base_checkout: Path | None
     """Where the model changes: the repository without the pull request, to run the old model from."""
+    control: Path | None
+    """The repository without the pull request, for `check --base`. None where the two cannot be paired."""
+    has_baseline: bool
 
 
 def review_change(base: str, out: Path, config: Config) -> Review:
@@ -41,23 +47,32 @@ def review_change(base: str, out: Path, config: Config) -> Review:
         raise FileError(out, "is already in use. Name a new or empty folder.")
     proposed, fork = history_file.read_history(config.history), repository.fork_point(base)
     with repository.checked_out(fork) as tree:
-        before, findings = _config_in(tree, config, repository)
+        theirs, findings = _config_in(tree, config, repository)
+        before = theirs or config.with_settings(history=tree.root / repository.relative(config.history))
         findings += changed_settings(before, config) + _changed_cases(before, config)
         history_path = tree.relative(before.history)
         at_fork = history_file.read_history(before.history)
     if history_path != repository.relative(config.history):
         findings.append(f"`history` changes from {history_path} to {repository.relative(config.history)}.")
+    out.mkdir(parents=True, exist_ok=True)
+    judged_by = out / "history.jsonl"
     with repository.checked_out(base) as tree:
         at_tip = history_file.read_history(tree.root / history_path)
+        for history in (config.history, tree.root / history_path):
+            if replies_folder(history).is_dir():
+                shutil.copytree(replies_folder(history), replies_folder(judged_by), dirs_exist_ok=True)
 
     trusted, own_lines = trusted_history(proposed, base=at_tip, fork=at_fork, now=datetime.now(UTC))
-    out.mkdir(parents=True, exist_ok=True)
-    history_file.append(out / "history.jsonl", [*trusted.nights, *trusted.restarts, *trusted.exclusions])
+    history_file.append(judged_by, lines_of(trusted))
     new_model = before.model and config.model and before.model != config.model
+    # A new model or an announced restart differs from the base on purpose.
+    paired = theirs and theirs.model and not new_model and not brings_a_baseline(trusted, at_tip)
     return Review(
         findings=(*own_lines, *findings),
-        history=out / "history.jsonl",
+        history=judged_by,
         base_checkout=repository.check_out(fork, out / "base").root if new_model else None,
+        control=repository.check_out(fork, out / "control").root if paired else None,
+        has_baseline=len(trusted.usable_nights(config.model or "")) >= MIN_BASELINE_RUNS,
     )
 
 
@@ -72,7 +87,7 @@ def record_and_push(runs: Sequence[Path], branch: str, config: Config) -> list[V
     for _ in range(PUSH_ATTEMPTS):
         with repository.checked_out(tip) as tree:
             verdicts = gate_all(loaded, config=config, history=tree.root / history, record=True)
-            commit = tree.commit(history, _commit_message(verdicts))
+            commit = tree.commit(history, _commit_message(verdicts), replies_folder(history))
         if commit == tip:  # an earlier attempt of this job got through
             return verdicts
         try:
@@ -96,19 +111,19 @@ def _repository_of(config: Config) -> Repository:
     )
 
 
-def _config_in(tree: Repository, config: Config, repository: Repository) -> tuple[Config, list[str]]:
-    """The config as another commit has it. Where that has none to read, ours stands in, with a finding."""
-    stand_in = config.with_settings(history=tree.root / repository.relative(config.history))
-    if config.file is None or not (file := tree.root / repository.relative(config.file)).exists():
-        return stand_in, [
-            f"The base branch has no {config.file}, so all its settings are new."
-        ] if config.file else []
+def _config_in(tree: Repository, config: Config, repository: Repository) -> tuple[Config | None, list[str]]:
+    """The config as another commit has it, or a finding on why it has none."""
+    if config.file is None:
+        return None, []
+    if not (file := tree.root / repository.relative(config.file)).exists():
+        return None, [
+            f"The base branch has no {config.file}, so all its settings are new, and this pull request "
+            "cannot be run beside it. Later ones will be."
+        ]
     try:
         return load_config(file), []
     except FileError as error:  # this may be the pull request that repairs it
-        return stand_in, [
-            f"Settings and cases are not compared, since the base branch's config {error.problem}"
-        ]
+        return None, [f"Settings and cases are not compared, since the base branch's config {error.problem}"]
 
 
 def _changed_cases(before: Config, after: Config) -> list[str]:
@@ -123,7 +138,8 @@ def _changed_cases(before: Config, after: Config) -> list[str]:
 
 def _commit_message(verdicts: list[Verdict]) -> str:
     what = one_line(verdicts[0].run.name, 60) if len(verdicts) == 1 else count(len(verdicts), "run")
-    return f"Record {what} in the eval history: {deciding(verdicts).verdict}"
+    # A push with a deploy key, unlike one with the job's token, would start every workflow.
+    return f"Record {what} in the eval history: {deciding(verdicts).verdict} [skip ci]"
 
 
 def _refused(branch: str, refusal: GitError) -> str:

@@ -175,14 +175,15 @@ def next_steps(
         yield f"Put your own model or agent in {file.name}, and your own cases in suite/."
     elif not config.model:
         yield f"`evalkit gate RESULTS{flag} --record` adds another tool's results to the history."
-    elif not config.history.exists():
-        yield f"`evalkit baseline --runs 5{flag}` records a history to judge changes by."
-    elif secrets is None:
+    elif secrets is None and config.history.exists():
         yield f"`evalkit check{flag}` judges your changes against the history."
+    elif secrets is None:
+        yield f"Commit the project. `evalkit check --base HEAD{flag}` then judges your changes against it."
+        yield f"`evalkit baseline --runs 5{flag}` records a history, which saves calls and shows drift."
     if secrets is None:
         if example or config.model:
             yield f"`evalkit init --github{flag}` adds a check for pull requests, and a nightly run."
         return
     if secrets:
         yield f"Add {count(len(secrets), 'secret')} to the GitHub repository: {', '.join(secrets)}."
-    yield "Commit these files and the history, push them, and make the workflow's check a required one."
+    yield "Merge these files, and then make the workflow's check a required one. It needs no history."

@@ -94,7 +94,10 @@ class GitHub:
         job = Job(temp / "workspace")
         job.context = {f"secrets.{key}": value for key, value in self.secrets.items()} | {
             "github.event_name": event,
-            "github.event.pull_request.number": 7,
+            "github.event.pull_request.number": 7 if event == "pull_request" else "",
+            "github.event.merge_group.base_sha": git(self.origin, "rev-parse", self.branch)
+            if event == "merge_group"
+            else "",
             "github.run_number": self.runs,
             "github.run_attempt": 1,
         }
@@ -119,7 +122,7 @@ class GitHub:
         return job
 
     def _run(self, job, step, environment):
-        files = {name: job.workspace.parent / name for name in ("GITHUB_STEP_SUMMARY", "GITHUB_OUTPUT")}
+        files = {name: job.workspace.parent / name for name in ("GITHUB_STEP_SUMMARY", "GITHUB_OUTPUT", "GITHUB_ENV")}
         for path in files.values():
             path.write_text("")
         done = subprocess.run(
@@ -135,6 +138,7 @@ class GitHub:
         job.summary += files["GITHUB_STEP_SUMMARY"].read_text()
         for key, value in re.findall(r"(\w+)=(.*)", files["GITHUB_OUTPUT"].read_text()):
             job.context[f"steps.{step['id']}.outputs.{key}"] = value
+        environment.update(re.findall(r"(\w+)=(.*)", files["GITHUB_ENV"].read_text()))
         if done.returncode:
             job.context[f"steps.{step.get('id')}.outcome"] = "failure"
             job.code = job.code or (0 if step.get("continue-on-error") else done.returncode)

@@ -111,7 +111,8 @@ def test_the_band_workflow_fails_a_regression_too(example, cli):
     lose_the_refund_paragraph()
     job = example.pull_request()
     assert job.code == 1
-    assert "lower limit" in job.summary
+    assert "lower limit" in job.log
+    assert headings(job) == ["Fail"]
     assert (example.artifacts / "evalkit-report" / "report.html").exists()
 
 
@@ -133,11 +134,42 @@ def test_without_secrets_it_says_not_evaluated_and_one_line_makes_that_fail(agen
     assert agent.pull_request().code == 1
 
 
-def test_with_no_history_on_the_base_the_floor_judges(agent):
+def test_with_no_history_the_base_branch_judges(agent):
+    edit("apps/help desk/evals.toml", "floor = 0.5", "")
+    agent.push()
     job = agent.pull_request()
-    assert job.code == 0
-    assert "no band yet" in job.summary
+    assert (job.code, headings(job)) == (0, ["Pass"])
     assert "in help desk: python -m pip install -r requirements.txt" in job.log
+    assert "control-packages -r requirements.txt" in job.log
+    edit("apps/help desk/bot.py", 'ANSWER = "yes"', 'ANSWER = "no"')
+    job = agent.play("check", agent.push("queue"), event="merge_group")
+    assert (job.code, headings(job)) == (1, ["Fail"])
+
+
+@pytest.mark.parametrize("method", ["evidence", "band"])
+def test_a_drop_that_the_base_shares_blocks_no_one(method, agent, cli, monkeypatch):
+    edit("apps/help desk/evals.toml", "floor = 0.5", "")
+    edit("apps/help desk/bot.py", "return ANSWER", 'return "no" if "BAD" in os.environ["AGENT_KEY"] else ANSWER')
+    monkeypatch.setenv("AGENT_KEY", "fine")
+    next(WORKFLOW.parent.iterdir()).unlink()
+    config = ("--config", "apps/help desk/evals.toml")
+    assert cli("init", "--github", "--source", SOURCE, "--method", method, *config).code == 0
+    assert cli("baseline", "--runs", 3, *config).code == 0
+    agent.push()
+    agent.secrets["AGENT_KEY"] = "BAD-DAY"
+    job = agent.pull_request()
+    assert (job.code, headings(job)) == (0, ["Pass"])
+    assert "base too" in job.summary
+
+
+def test_an_accepted_change_is_announced_and_passes(example, cli):
+    edit("evalkit.toml", r"^floor = .*", "floor = 0.3")
+    lose_the_refund_paragraph()
+    cli("run", "--out", "runs/intended.jsonl")
+    assert cli("accept", "runs/intended.jsonl", "--kind", "refund", "--why", "staff do refunds").code == 0
+    job = example.pull_request()
+    assert (job.code, headings(job)) == (0, ["For", "Pass"])
+    assert re.search("accepts a change in .*staff do refunds.*refund-01", job.summary)
 
 
 def test_the_pull_request_that_adds_evalkit_is_judged_by_its_own_baseline(hub, cli):
@@ -223,6 +255,7 @@ def test_a_failed_night_is_committed_once_and_stays_red(example):
     last = pushed_nights(example)[-1]
     assert (last.run, last.verdict, len(last.cases.ids)) == ("nightly-1-1", "fail", 40)
     assert git(example.origin, "log", "--format=", "--name-only", f"{commit}..trunk") == str(HISTORY)
+    assert git(example.origin, "log", "--format=%s", "-1", "trunk").endswith("[skip ci]")
 
 
 def test_a_night_is_recorded_on_top_of_a_branch_that_moves_until_the_very_push(example, cli):
@@ -260,3 +293,15 @@ def test_a_night_started_by_hand_on_another_branch_is_recorded_only_there(agent)
     assert nightly(agent, event="workflow_dispatch", branch="trial").code == 0
     assert len(pushed_nights(agent, "apps/nights.jsonl", "trial")) == 1
     assert git(agent.origin, "ls-tree", "trunk", "apps/nights.jsonl") == ""
+
+
+def test_a_pull_request_that_adopts_a_snapshot_merges_with_later_nights(example, cli):
+    Path(".gitattributes").unlink()  # as on GitHub, whose merge does not read it
+    main = example.push()
+    edit("evalkit.toml", r'^model = ".*"', 'model = "stub-2026-09-15"')
+    cli("baseline", "--runs", 3, "--seed", "new")
+    example.push("change")
+    example.play("nightly", main)
+    example.play("record", main)
+    git(example.clone, "pull", "--no-rebase", "--no-edit", "origin", "trunk")
+    assert len(read_history(HISTORY).nights) == 9
