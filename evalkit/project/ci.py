@@ -10,12 +10,18 @@ from pathlib import Path
 from evalkit.core.config import Config, load_config
 from evalkit.core.errors import EvalkitError, FileError
 from evalkit.core.plaintext import count, one_line
+from evalkit.gating.band import MIN_BASELINE_RUNS
 from evalkit.gating.judging import gate_all
 from evalkit.gating.verdicts import Verdict, deciding
-from evalkit.project.adoption import brings_a_baseline, lines_of, changed_cases, changed_settings, trusted_history
+from evalkit.project.adoption import (
+    brings_a_baseline,
+    changed_cases,
+    changed_settings,
+    lines_of,
+    trusted_history,
+)
 from evalkit.results import history_file
 from evalkit.results.loading import load_runs
-from evalkit.gating.band import MIN_BASELINE_RUNS
 from evalkit.results.replies import replies_folder
 from evalkit.results.repository import GitError, Repository
 from evalkit.suite.loading import load_suite

@@ -122,7 +122,10 @@ class GitHub:
         return job
 
     def _run(self, job, step, environment):
-        files = {name: job.workspace.parent / name for name in ("GITHUB_STEP_SUMMARY", "GITHUB_OUTPUT", "GITHUB_ENV")}
+        files = {
+            name: job.workspace.parent / name
+            for name in ("GITHUB_STEP_SUMMARY", "GITHUB_OUTPUT", "GITHUB_ENV")
+        }
         for path in files.values():
             path.write_text("")
         done = subprocess.run(

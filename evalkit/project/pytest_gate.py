@@ -1,0 +1,328 @@
+"""`pytest --evalkit`: marked tests are the cases, each execution is a trial, and the gate is `check`'s."""
+
+import time
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import UTC, datetime
+from itertools import zip_longest
+from math import isfinite
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import pytest
+from _pytest.runner import runtestprotocol
+
+from evalkit.core.cases import Case
+from evalkit.core.config import DEFAULT_FILE
+from evalkit.core.errors import EvalkitError, ProviderError, SetupError
+from evalkit.core.faults import Misbehaved, reason_of, sort_exception
+from evalkit.core.plaintext import count, inert
+from evalkit.core.runs import Run
+from evalkit.core.secrets import Scrubber
+from evalkit.core.trials import Reply, Trial
+from evalkit.gating.checking import next_round_for
+from evalkit.gating.judging import gate
+from evalkit.gating.options import GateOptions
+from evalkit.gating.recording import check_recordable
+from evalkit.gating.verdicts import Verdict
+from evalkit.reporting.ci.publishing import publish
+from evalkit.reporting.summaries.verdict import verdicts_text
+from evalkit.reporting.summaries.verdict_wording import put_in_words
+from evalkit.results.loading import load_history, settle
+from evalkit.results.run_file import write_run
+from evalkit.runner import pacing
+from evalkit.runner.attempts import OUTAGE_AFTER
+from evalkit.runner.preparing import default_path, unique_name
+
+COULD_NOT = 3
+_DETAIL_LENGTH = 4000
+
+
+class Gate:
+    """The pytest hooks that draw the marked tests' trials, and end the session with the verdict."""
+
+    def __init__(self, options: pytest.Config) -> None:
+        self._pytest = options
+        self._items: dict[str, pytest.Item] = {}
+        self._trials: dict[str, list[Trial]] = {}
+        self._deselected: list[str] = []
+        self._errors_in_a_row = 0
+        self._raised: list[tuple[str, BaseException]] | None = None
+        """What the trial in hand has raised, and in which phase. None between trials."""
+        self._reports: list[pytest.TestReport] = []
+        self._verdict: Verdict | None = None
+        self._others_failed = False
+
+    def pytest_sessionstart(self) -> None:
+        given, start = self._pytest.option, self._pytest.invocation_params.dir
+        found = [folder / DEFAULT_FILE for folder in (start, self._pytest.rootpath)]
+        file = (
+            start / given.evalkit_config if given.evalkit_config else next(filter(Path.exists, found), None)
+        )
+        with _refusing():
+            if getattr(given, "numprocesses", None) or getattr(given, "dist", "no") != "no":
+                raise EvalkitError("--evalkit judges the trials of one process. Add `-n 0`.")
+            config = settle(file, model=given.evalkit_model, trials=given.evalkit_trials)
+            # A test may change the working folder.
+            self._config = config.with_settings(history=start / (given.evalkit_history or config.history))
+            self._history = load_history(config=self._config)
+
+    def pytest_deselected(self, items: list[pytest.Item]) -> None:
+        self._deselected += [item.nodeid for item in items if item.get_closest_marker("evalkit")]
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> bool | None:
+        self._others_failed = session.testsfailed > 0
+        given = self._pytest.option
+        if (
+            given.collectonly
+            or given.setuponly
+            or (session.testsfailed and not given.continue_on_collection_errors)
+        ):
+            return None
+        with _refusing():
+            run = self._prepare(session)
+            for item, following in zip_longest(session.items, session.items[1:]):
+                if item.nodeid in self._items:
+                    self._first_round(item, following)
+                else:
+                    item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
+                if session.shouldfail:
+                    raise session.Failed(session.shouldfail)
+                if session.shouldstop:
+                    raise session.Interrupted(session.shouldstop)
+            run = self._follow_up(run, session)
+            self._others_failed = session.testsfailed > 0
+            self._conclude(run, session)
+        return True
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
+        if self._raised is None:
+            return None
+        self._reports = runtestprotocol(item, log=False, nextitem=nextitem)
+        return True
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(
+        self, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        expected = hasattr(report, "wasxfail")
+        if (
+            self._raised is not None
+            and call.excinfo
+            and (report.failed or (expected and call.when == "call"))
+        ):
+            self._raised.append((call.when, call.excinfo.value))
+        return report
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        """Subtests report for themselves. One that fails fails its trial, and not the session."""
+        if self._raised is not None and report.failed:
+            report.outcome, report.wasxfail = "skipped", "judged by evalkit"
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        terminalreporter.section("evalkit")
+        if self._verdict is None:
+            terminalreporter.write_line("No verdict: the marked tests did not all run.")
+            return
+        warnings = [f"warning: {warning}" for warning in put_in_words(self._verdict).warnings]
+        terminalreporter.write_line(inert("\n".join([*warnings, verdicts_text([self._verdict])])))
+        with _refusing():
+            publish([self._verdict])
+        if page := self._pytest.option.evalkit_report:
+            terminalreporter.write_line(inert(self._render(self._verdict, page)))
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if self._verdict and not self._others_failed:
+            session.exitstatus = self._verdict.exit_code
+
+    def _prepare(self, session: pytest.Session) -> Run:
+        """Whatever can be refused is refused before the first paid call."""
+        self._items = {item.nodeid: item for item in session.items if item.get_closest_marker("evalkit")}
+        if not self._items:
+            raise EvalkitError("no selected test is marked. Mark the evals with @pytest.mark.evalkit.")
+        self._trials = {case: [] for case in self._items}
+        now = datetime.now(UTC)
+        run = Run(
+            name=unique_name(now),
+            model=self._config.model or "pytest",
+            time=now,
+            suite_name=self._config.name,
+            imported_from="pytest",
+            cases=tuple(map(_case_of, self._items.values())),
+            left_out=tuple(self._deselected),
+            scores=self._config.scores,
+            adaptive=True,
+        )
+        if self._pytest.option.evalkit_record:
+            if self._deselected:
+                left_out = count(len(self._deselected), "marked test")
+                raise EvalkitError(f"a history holds whole runs, and this leaves out {left_out}. Select all.")
+            check_recordable(run, self._history)
+        return run
+
+    def _first_round(self, item: pytest.Item, following: pytest.Item | None) -> None:
+        """Draw a test's trials, and show them to pytest as one result, which never fails the session."""
+        item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+        for _ in range(self._config.trials):
+            if not self._draw(item, follow_up=False):
+                break
+        shown = next((report for report in self._reports if report.skipped), self._reports[-2])
+        if trials := self._trials[item.nodeid]:
+            good = sum(trial.outcome == "pass" for trial in trials)
+            shown = _report(item, "passed" if good == len(trials) else "skipped")
+            shown.duration = sum(trial.latency or 0 for trial in trials)
+            if shown.skipped:
+                shown.wasxfail = f"{good} of {count(len(trials), 'trial')} passed; evalkit judges it"
+        item.ihook.pytest_runtest_logreport(report=shown)
+        self._tear_down(item, following)
+        item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+
+    def _follow_up(self, run: Run, session: pytest.Session) -> Run:
+        judging = GateOptions(record=self._pytest.option.evalkit_record)
+        next_round = next_round_for(self._history, self._config, judging)
+        while wanted := next_round(so_far := self._with_trials(run)):
+            items = [self._items[case] for case in self._items if case in wanted]
+            for item, following in zip_longest(items, [*items[1:], session]):
+                for _ in range(wanted[item.nodeid]):
+                    self._draw(item, follow_up=True)
+                self._tear_down(item, following)
+            if len(self._with_trials(run).trials) == len(so_far.trials):  # they skipped themselves
+                break
+        self._tear_down(next(iter(self._items.values())), None)
+        return self._with_trials(run)
+
+    def _with_trials(self, run: Run) -> Run:
+        return replace(
+            run,
+            cases=tuple(case for case in run.cases if self._trials[case.id]),
+            skipped=tuple(case for case, trials in self._trials.items() if not trials),
+            trials=tuple(trial for trials in self._trials.values() for trial in trials),
+            finished=True,
+        )
+
+    def _draw(self, item: pytest.Item, *, follow_up: bool) -> bool:
+        """Add one trial, retrying an outage. False if the test skipped itself."""
+        drawn = self._trials[item.nodeid]
+        for attempt in range(1, self._config.retries + 2):
+            phase, error = next(iter(self._execute(item)), ("", None))
+            fault = error and _fault_of(error)
+            if isinstance(fault, SetupError):
+                raise fault
+            given_up = attempt > self._config.retries or self._errors_in_a_row >= OUTAGE_AFTER
+            if not isinstance(fault, ProviderError) or given_up:
+                break
+            time.sleep(min(fault.retry_after or pacing.backoff(attempt), pacing.LONGEST_WAIT))
+        if fault is None and any(report.skipped for report in self._reports):
+            return False
+        self._errors_in_a_row = self._errors_in_a_row + 1 if isinstance(fault, ProviderError) else 0
+        trial = Trial(
+            case=item.nodeid, index=len(drawn), outcome="pass", attempts=attempt, follow_up=follow_up
+        )
+        if fault:
+            # A broken fixture says nothing about the agent.
+            at_fault = isinstance(fault, Misbehaved) and phase == "call"
+            said = fault.detail if isinstance(fault, Misbehaved) else str(fault)
+            trial = replace(
+                trial,
+                outcome="fail" if at_fault else "error",
+                reason=reason_of(fault) if at_fault or isinstance(fault, ProviderError) else "fixture failed",
+                detail=Scrubber().text(said)[-_DETAIL_LENGTH:],
+            )
+        seconds = sum(report.duration for report in self._reports if report.when == "call")
+        drawn.append(trial if trial.outcome == "error" else _with_numbers(trial, item, seconds))
+        return True
+
+    def _execute(self, item: pytest.Item) -> list[tuple[str, BaseException]]:
+        """Run a test once, with fresh fixtures of function scope. Wider ones stay up."""
+        item.user_properties.clear()
+        if isinstance(item.parent, pytest.Class):  # pytest gives each test an instance of its own
+            for cached in ("_instance", "_obj"):
+                vars(item).pop(cached, None)
+        self._raised = raised = []
+        try:
+            item.ihook.pytest_runtest_protocol(item=item, nextitem=item.parent)
+        finally:
+            self._raised = None
+        return raised
+
+    def _tear_down(self, item: pytest.Item, following: pytest.Item | pytest.Session | None) -> None:
+        """End the wider fixtures that the next test does not share. A fault in one fails the session."""
+        state: Any = item.session._setupstate
+        call = pytest.CallInfo.from_call(lambda: state.teardown_exact(following), "teardown")
+        if call.excinfo or not self._trials[item.nodeid][self._config.trials :]:
+            item.ihook.pytest_runtest_logreport(report=pytest.TestReport.from_item_and_call(item, call))
+
+    def _conclude(self, run: Run, session: pytest.Session) -> None:
+        if not run.cases:
+            raise EvalkitError(
+                "every marked test was skipped, so there is nothing to judge. See why with -rs."
+            )
+        path = self._pytest.invocation_params.dir / default_path(run, self._config)
+        record = self._pytest.option.evalkit_record
+        verdict = gate(write_run(run, path), config=self._config, record=record, method="evidence")
+        self._verdict = verdict
+        if verdict.exit_code:  # so that pytest's last line and its JUnit file agree with the exit status
+            words = inert(put_in_words(verdict).headline)
+            failure = pytest.TestReport(
+                "evalkit::verdict", ("evalkit", None, "evalkit"), {}, "failed", words, "call"
+            )
+            session.ihook.pytest_runtest_logreport(report=failure)
+
+    def _render(self, verdict: Verdict, page: str) -> str:
+        try:
+            from evalkit.reporting.reports import report
+
+            return (
+                f"Report: {report(verdict, self._pytest.invocation_params.dir / page, config=self._config)}"
+            )
+        except Exception as error:  # a report only explains the verdict, so it may not change the exit status
+            return f"warning: the report was not written, and the verdict stands: {error}"
+
+
+@contextmanager
+def _refusing() -> Iterator[None]:
+    try:
+        yield
+    except EvalkitError as error:
+        pytest.exit(inert(f"evalkit: {error}"), returncode=COULD_NOT)
+
+
+def _case_of(item: pytest.Item) -> Case:
+    """The nearest mark wins, so a module can give the kind, and a parameter can be critical."""
+    given: dict[str, Any] = {}
+    for mark in item.iter_markers("evalkit"):
+        given = dict(mark.kwargs) | given | ({"": mark.args} if mark.args else {})
+    if not all(type(value) is {"kind": str, "critical": bool}.get(key) for key, value in given.items()):
+        raise EvalkitError(f'{item.nodeid}: write the mark as evalkit(kind="refund", critical=True).')
+    return Case(id=item.nodeid, **given)
+
+
+def _fault_of(error: BaseException) -> Misbehaved | ProviderError | SetupError:
+    if isinstance(error, AssertionError | pytest.fail.Exception):
+        return Misbehaved("assertion failed", str(error))
+    return sort_exception(error)
+
+
+def _with_numbers(trial: Trial, item: pytest.Item, seconds: float) -> Trial:
+    """Each number that the test gave to `record_property` is a score, or a cost if it has a cost's name."""
+    numbers: dict[str, Any] = {
+        str(name): float(value)
+        for name, value in item.user_properties
+        if isinstance(value, Real) and isfinite(value)
+    }
+    tokens = {name: round(numbers.pop(name)) for name in ("input_tokens", "output_tokens") if name in numbers}
+    costs: dict[str, Any] = tokens | ({"cost": numbers.pop("cost")} if "cost" in numbers else {})
+    latency = numbers.pop("latency", round(seconds, 4))
+    return replace(trial, scores=numbers, latency=latency, reply=Reply(**costs) if costs else None)
+
+
+def _report(item: pytest.Item, outcome: Any) -> pytest.TestReport:
+    return pytest.TestReport(
+        item.nodeid, item.location, dict.fromkeys(item.keywords, 1), outcome, None, "call"
+    )

@@ -1,0 +1,29 @@
+"""The flags and the mark of `pytest --evalkit`. Every pytest run loads this file, so it imports nothing else."""
+
+import pytest
+
+_VALUES = {
+    "config": ("FILE", "The config, if not evalkit.toml."),
+    "history": ("FILE", "The history, in place of the config's."),
+    "model": ("ID", "The model's name in the history, in place of the config's."),
+    "trials": ("N", "Trials a test, in place of the config's."),
+    "report": ("FILE", "Also write the HTML report here."),
+}
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("evalkit")
+    group.addoption("--evalkit", action="store_true", help="Repeat the marked tests, and judge them.")
+    group.addoption("--evalkit-record", action="store_true", help="Do so, and record the run as a night.")
+    for name, (metavar, text) in _VALUES.items():
+        group.addoption(f"--evalkit-{name}", metavar=metavar, type=int if metavar == "N" else str, help=text)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers", "evalkit(kind='', critical=False): a case that --evalkit judges against its own history."
+    )
+    if config.option.evalkit or config.option.evalkit_record:
+        from evalkit.project.pytest_gate import Gate
+
+        config.pluginmanager.register(Gate(config), "evalkit-gate")

@@ -1,0 +1,202 @@
+"""Each test runs pytest in this process, on a small folder of tests whose agent is a script of answers."""
+
+import subprocess
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+import evalkit
+from evalkit.runner import pacing
+
+PLUGIN = ("-p", "no:evalkit", "-p", "evalkit.project.pytest_plugin", "-p", "no:cacheprovider")
+SUITE = """
+import collections, os, pytest
+calls = collections.Counter()
+
+@pytest.mark.evalkit(kind="refund")
+@pytest.mark.parametrize("order", range(6))
+def test_refund(order):
+    assert "BROKEN" not in os.environ, "no refund"
+
+@pytest.mark.evalkit
+def test_flaky():
+    calls["flaky"] += 1
+    assert calls["flaky"] % 2
+
+def test_plain():
+    calls["plain"] += 1
+    assert calls["plain"] == 1 and "PLAIN" not in os.environ
+"""
+
+
+@pytest.fixture
+def play(pytester, monkeypatch):
+    monkeypatch.setattr(pacing, "FIRST_BACKOFF", 0.0)
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    import evalkit.gating.weighing
+    import evalkit.project.pytest_gate  # noqa: F401
+
+    def run(*args, source=None):
+        if source:
+            pytester.makepyfile(test_agent=source)
+        return pytester.runpytest_inprocess(*PLUGIN, *args)
+
+    return run
+
+
+@pytest.fixture
+def recorded(play):
+    for _ in range(3):
+        assert play("--evalkit-record", source=SUITE).ret == 0
+    return play
+
+
+def newest_run():
+    return evalkit.load_runs("runs")[-1]
+
+
+def outcomes():
+    found = {}
+    for trial in newest_run().trials:
+        name = trial.case.rpartition("::")[2]
+        found[name] = found.get(name, "") + trial.outcome[0].upper()
+    return found
+
+
+def test_a_test_that_fails_as_often_as_on_main_does_not_fail_the_run(recorded):
+    result = recorded("--evalkit")
+    assert result.ret == 0
+    result.assert_outcomes(passed=7, xfailed=1)
+    assert outcomes()["test_flaky"].startswith("PFPFP")
+    assert len(evalkit.load_history().nights) == 3
+
+
+def test_a_regression_is_the_exit_status_and_shows_in_pytests_own_output(recorded, monkeypatch):
+    monkeypatch.setenv("BROKEN", "1")
+    result = recorded("--evalkit", "--junitxml", "out.xml", "-x")
+    assert result.ret == 1
+    result.stdout.fnmatch_lines(["*= evalkit =*", "Fail*refund*", "*1 failed*"])
+    assert len(ElementTree.parse("out.xml").findall(".//failure")) == 1
+    assert newest_run().trials[0].detail.startswith("no refund")
+
+
+def test_an_unmarked_test_runs_once_and_fails_the_run(recorded, monkeypatch):
+    monkeypatch.setenv("PLAIN", "1")
+    assert recorded("--evalkit").ret == 1
+
+
+def test_a_selection_is_judged_and_never_recorded(recorded):
+    assert recorded("--evalkit", "-k", "refund").ret == 0
+    assert recorded("--evalkit-record", "-k", "refund").ret == 3
+    assert len(evalkit.load_history().nights) == 3
+
+
+def test_tests_that_skip_themselves_are_missing_coverage(recorded):
+    result = recorded("--evalkit", source=SUITE.replace('assert "BROKEN"', 'pytest.skip(); assert "BROKEN"'))
+    assert result.ret == 2
+    result.stdout.fnmatch_lines(["*skipped*"])
+
+
+def test_with_no_history_it_is_inconclusive(play):
+    assert play("--evalkit", source=SUITE).ret == 2
+
+
+def test_each_sort_of_ending_is_sorted(play, monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", "sk-a-long-and-secret-value")
+    source = """
+    import os, unittest, pytest, evalkit
+    pytestmark = pytest.mark.evalkit
+    tries = []
+
+    @pytest.fixture
+    def broken(): raise KeyError
+
+    def test_outage(): raise evalkit.ProviderError(status=503)
+    def test_blip():
+        tries.append(1)
+        if len(tries) == 1: raise ConnectionResetError
+    def test_crash(): raise KeyError(os.environ["SHOP_API_KEY"])
+    def test_fixture(broken): pass
+    @pytest.mark.xfail
+    def test_expected(): assert False
+    def test_subtests(subtests):
+        with subtests.test(): assert False
+    class TestOld(unittest.TestCase):
+        def test_unittest(self): self.assertEqual(1, 2)
+    """
+    result = play("--evalkit", "--evalkit-trials", "2", source=source)
+    assert result.ret == 2
+    assert outcomes() == {
+        "test_outage": "EE",
+        "test_blip": "PP",
+        "test_crash": "FF",
+        "test_fixture": "EE",
+        "test_expected": "FF",
+        "test_subtests": "FF",
+        "test_unittest": "FF",
+    }
+    assert "long-and-secret" not in newest_run().path.read_text()
+
+
+def test_fixtures_keep_their_scopes_and_numbers_are_scores(play):
+    source = """
+    import pytest
+    log = []
+
+    @pytest.fixture(scope="class")
+    def wide():
+        log.append("up"); yield; log.append("down")
+
+    @pytest.fixture
+    def narrow(): return []
+
+    @pytest.mark.evalkit(kind="tone")
+    class TestAgent:
+        @pytest.mark.parametrize("n", [1, pytest.param(2, marks=pytest.mark.evalkit(critical=True))])
+        def test_it(self, n, wide, narrow, record_property, monkeypatch, tmp_path):
+            monkeypatch.chdir(tmp_path)
+            assert not narrow and not vars(self)
+            narrow.append(1); self.used = True
+            for name, value in {"tone": n + 2, "cost": 0.01, "note": "text"}.items():
+                record_property(name, value)
+
+    def test_after(): assert log == ["up", "down"]
+    """
+    assert play("--evalkit-record", source=source).ret == 0
+    run = newest_run()
+    assert [(case.kind, case.critical) for case in run.cases] == [("tone", False), ("tone", True)]
+    assert (run.passes, run.trials[-1].scores, run.trials[-1].reply.cost) == (10, {"tone": 4}, 0.01)
+
+
+@pytest.mark.parametrize(
+    ("source", "config", "said"),
+    [
+        ("def test_a(): pass", "", "no selected test is marked"),
+        ("import pytest\n@pytest.mark.evalkit(kinds='a')\ndef test_a(): pass", "", "write the mark as"),
+        (
+            "import pytest\n@pytest.mark.evalkit\ndef test_a(): pytest.skip()",
+            "",
+            "every marked test was skipped",
+        ),
+        (
+            "import pytest, evalkit\n@pytest.mark.evalkit\ndef test_a(): raise evalkit.SetupError('no key')",
+            "",
+            "no key",
+        ),
+        (SUITE, "flor = 1", "unknown key 'flor'"),
+    ],
+)
+def test_what_cannot_be_judged_is_one_message_and_exit_3(play, source, config, said):
+    Path("evalkit.toml").write_text(config)
+    result = play("--evalkit", source=source)
+    assert (result.ret, said in f"{result.stdout}{result.stderr}") == (3, True)
+
+
+def test_without_the_flag_it_does_nothing_and_imports_nothing(pytester):
+    check = "import sys; assert [m for m in sys.modules if m.startswith(('evalkit.core', 'pydantic'))] == []"
+    pytester.makepyfile(f"import pytest\n@pytest.mark.evalkit\ndef test_a(): {check}")
+    command = [sys.executable, "-m", "pytest", "--disable-plugin-autoload", "--strict-markers", *PLUGIN]
+    assert subprocess.run(command).returncode == 0
+    assert not Path("runs").exists()
