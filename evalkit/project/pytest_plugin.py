@@ -1,4 +1,4 @@
-"""The flags and the mark of `pytest --evalkit`. Every pytest run loads this file, so it imports nothing else."""
+"""The flags and the mark of `pytest --evalkit`. Every pytest run loads this file, so it stays light."""
 
 import pytest
 
