@@ -22,8 +22,8 @@ from evalkit.core.plaintext import count, inert
 from evalkit.core.runs import Run
 from evalkit.core.secrets import Scrubber
 from evalkit.core.trials import Reply, Trial
-from evalkit.gating.checking import next_round_for
-from evalkit.gating.judging import gate
+from evalkit.gating.checking import next_round_for, planned_adaptively
+from evalkit.gating.judging import judge_runs
 from evalkit.gating.options import GateOptions
 from evalkit.gating.recording import check_recordable
 from evalkit.gating.verdicts import Verdict
@@ -45,6 +45,7 @@ class Gate:
 
     def __init__(self, options: pytest.Config) -> None:
         self._pytest = options
+        self._judging = GateOptions(record=options.option.evalkit_record, method="evidence")
         self._items: dict[str, pytest.Item] = {}
         self._trials: dict[str, list[Trial]] = {}
         self._deselected: list[str] = []
@@ -86,14 +87,14 @@ class Gate:
             run = self._prepare(session)
             for item, following in zip_longest(session.items, session.items[1:]):
                 if item.nodeid in self._items:
-                    self._first_round(item, following)
+                    self._first_round(item, run.planned[item.nodeid], following)
                 else:
                     item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
                 if session.shouldfail:
                     raise session.Failed(session.shouldfail)
                 if session.shouldstop:
                     raise session.Interrupted(session.shouldstop)
-            run = self._follow_up(run, session)
+            run = self._follow_up(run) if run.adaptive else self._with_trials(run)
             self._others_failed = session.testsfailed > 0
             self._conclude(run, session)
         return True
@@ -157,19 +158,19 @@ class Gate:
             cases=tuple(map(_case_of, self._items.values())),
             left_out=tuple(self._deselected),
             scores=self._config.scores,
-            adaptive=True,
+            planned=dict.fromkeys(self._items, self._config.trials),
         )
-        if self._pytest.option.evalkit_record:
+        if self._judging.record:
             if self._deselected:
                 left_out = count(len(self._deselected), "marked test")
                 raise EvalkitError(f"a history holds whole runs, and this leaves out {left_out}. Select all.")
             check_recordable(run, self._history)
-        return run
+        return planned_adaptively(run, self._history, self._config, self._judging)
 
-    def _first_round(self, item: pytest.Item, following: pytest.Item | None) -> None:
+    def _first_round(self, item: pytest.Item, planned: int, following: pytest.Item | None) -> None:
         """Draw a test's trials, and show them to pytest as one result, which never fails the session."""
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
-        for _ in range(self._config.trials):
+        for _ in range(planned):
             if not self._draw(item, follow_up=False):
                 break
         shown = next((report for report in self._reports if report.skipped), self._reports[-2])
@@ -180,22 +181,21 @@ class Gate:
             if shown.skipped:
                 shown.wasxfail = f"{good} of {count(len(trials), 'trial')} passed; evalkit judges it"
         item.ihook.pytest_runtest_logreport(report=shown)
-        self._tear_down(item, following)
+        item.ihook.pytest_runtest_logreport(report=_tear_down(item, following))
         item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
 
-    def _follow_up(self, run: Run, session: pytest.Session) -> Run:
-        judging = GateOptions(record=self._pytest.option.evalkit_record)
-        next_round = next_round_for(self._history, self._config, judging)
+    def _follow_up(self, run: Run) -> Run:
+        next_round = next_round_for(self._history, self._config, self._judging)
         while wanted := next_round(so_far := self._with_trials(run)):
             items = [self._items[case] for case in self._items if case in wanted]
-            for item, following in zip_longest(items, [*items[1:], session]):
+            for item, following in zip_longest(items, items[1:]):
                 for _ in range(wanted[item.nodeid]):
                     self._draw(item, follow_up=True)
-                self._tear_down(item, following)
+                if (teardown := _tear_down(item, following)).failed:
+                    item.ihook.pytest_runtest_logreport(report=teardown)
             if len(self._with_trials(run).trials) == len(so_far.trials):  # they skipped themselves
                 break
-        self._tear_down(next(iter(self._items.values())), None)
-        return self._with_trials(run)
+        return so_far
 
     def _with_trials(self, run: Run) -> Run:
         return replace(
@@ -203,6 +203,7 @@ class Gate:
             cases=tuple(case for case in run.cases if self._trials[case.id]),
             skipped=tuple(case for case, trials in self._trials.items() if not trials),
             trials=tuple(trial for trials in self._trials.values() for trial in trials),
+            planned={case: trials for case, trials in run.planned.items() if self._trials[case]},
             finished=True,
         )
 
@@ -251,21 +252,13 @@ class Gate:
             self._raised = None
         return raised
 
-    def _tear_down(self, item: pytest.Item, following: pytest.Item | pytest.Session | None) -> None:
-        """End the wider fixtures that the next test does not share. A fault in one fails the session."""
-        state: Any = item.session._setupstate
-        call = pytest.CallInfo.from_call(lambda: state.teardown_exact(following), "teardown")
-        if call.excinfo or not self._trials[item.nodeid][self._config.trials :]:
-            item.ihook.pytest_runtest_logreport(report=pytest.TestReport.from_item_and_call(item, call))
-
     def _conclude(self, run: Run, session: pytest.Session) -> None:
         if not run.cases:
             raise EvalkitError(
                 "every marked test was skipped, so there is nothing to judge. See why with -rs."
             )
         path = self._pytest.invocation_params.dir / default_path(run, self._config)
-        record = self._pytest.option.evalkit_record
-        verdict = gate(write_run(run, path), config=self._config, record=record, method="evidence")
+        (verdict,) = judge_runs([write_run(run, path)], self._config, self._judging)
         self._verdict = verdict
         if verdict.exit_code:  # so that pytest's last line and its JUnit file agree with the exit status
             words = inert(put_in_words(verdict).headline)
@@ -291,6 +284,12 @@ def _refusing() -> Iterator[None]:
         yield
     except EvalkitError as error:
         pytest.exit(inert(f"evalkit: {error}"), returncode=COULD_NOT)
+
+
+def _tear_down(item: pytest.Item, following: pytest.Item | None) -> pytest.TestReport:
+    """End the wider fixtures that the next test does not share."""
+    call = pytest.CallInfo.from_call(lambda: item.session._setupstate.teardown_exact(following), "teardown")
+    return pytest.TestReport.from_item_and_call(item, call)
 
 
 def _case_of(item: pytest.Item) -> Case:

@@ -69,7 +69,7 @@ def test_a_test_that_fails_as_often_as_on_main_does_not_fail_the_run(recorded):
     result = recorded("--evalkit")
     assert result.ret == 0
     result.assert_outcomes(passed=7, xfailed=1)
-    assert outcomes()["test_flaky"].startswith("PFPFP")
+    assert outcomes()["test_flaky"].startswith("PFP")
     assert len(evalkit.load_history().nights) == 3
 
 
