@@ -56,10 +56,6 @@ def brings_a_baseline(trusted: History, base: History) -> bool:
     return bool({n.identity for n in trusted.nights} - {n.identity for n in base.nights} - accepted)
 
 
-def lines_of(history: History) -> list[Entry]:
-    return [*history.nights, *history.restarts, *history.exclusions, *history.acceptances]
-
-
 def _acceptance(line: Acceptance) -> str:
     return (
         f"This pull request accepts a change in {count(len(line.cases), 'case')} "

@@ -17,7 +17,6 @@ from evalkit.project.adoption import (
     brings_a_baseline,
     changed_cases,
     changed_settings,
-    lines_of,
     trusted_history,
 )
 from evalkit.results import history_file
@@ -69,7 +68,7 @@ def review_change(base: str, out: Path, config: Config) -> Review:
                 shutil.copytree(replies_folder(history), replies_folder(judged_by), dirs_exist_ok=True)
 
     trusted, own_lines = trusted_history(proposed, base=at_tip, fork=at_fork, now=datetime.now(UTC))
-    history_file.append(judged_by, lines_of(trusted))
+    history_file.append(judged_by, history_file.entries_of(trusted))
     new_model = before.model and config.model and before.model != config.model
     # A new model or an announced restart differs from the base on purpose.
     paired = theirs and theirs.model and not new_model and not brings_a_baseline(trusted, at_tip)
