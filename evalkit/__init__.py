@@ -18,7 +18,7 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
     )
     from evalkit.analysis.planning import plan as plan
     from evalkit.analysis.reviews import HistoryReview as HistoryReview
-    from evalkit.core.cases import Case as Case, Tool as Tool
+    from evalkit.core.cases import Case as Case, Tool as Tool, Turn as Turn
     from evalkit.core.config import Config as Config, load_config as load_config
     from evalkit.core.errors import (
         EvalkitError as EvalkitError,
@@ -28,7 +28,13 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
     )
     from evalkit.core.history import History as History
     from evalkit.core.runs import Run as Run
-    from evalkit.core.trials import Grade as Grade, Reply as Reply, ToolCall as ToolCall, Trial as Trial
+    from evalkit.core.trials import (
+        Grade as Grade,
+        Judgement as Judgement,
+        Reply as Reply,
+        ToolCall as ToolCall,
+        Trial as Trial,
+    )
     from evalkit.gating.checking import baseline as baseline, check as check
     from evalkit.gating.judging import explain as explain, gate as gate, gate_all as gate_all
     from evalkit.gating.recording import exclude as exclude
@@ -44,6 +50,7 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
         load_runs as load_runs,
     )
     from evalkit.results.measures import stats as stats
+    from evalkit.runner.providers.agent import Context as Context
     from evalkit.runner.running import run as run
     from evalkit.runner.shards import merge as merge
 
@@ -54,12 +61,12 @@ _HOMES = {
     "analysis.frames": "cases_frame nights_frame trials_frame",
     "analysis.planning": "plan",
     "analysis.reviews": "HistoryReview",
-    "core.cases": "Case Tool",
+    "core.cases": "Case Tool Turn",
     "core.config": "Config load_config",
     "core.errors": "EvalkitError FileError ProviderError SetupError",
     "core.history": "History",
     "core.runs": "Run",
-    "core.trials": "Grade Reply ToolCall Trial",
+    "core.trials": "Grade Judgement Reply ToolCall Trial",
     "gating.checking": "baseline check",
     "gating.judging": "explain gate gate_all",
     "gating.recording": "exclude",
@@ -71,6 +78,7 @@ _HOMES = {
     "results.importing": "from_frame import_results",
     "results.loading": "load_history load_run load_runs",
     "results.measures": "stats",
+    "runner.providers.agent": "Context",
     "runner.running": "run",
     "runner.shards": "merge",
 }

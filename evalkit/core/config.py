@@ -37,6 +37,8 @@ def _fraction(value: float) -> float:
     return value
 
 
+Api = Literal["openai-chat", "openai-responses", "anthropic"]
+"""Each has a file of its name in `runner/providers/`."""
 Fraction = Annotated[float, Field(strict=True), AfterValidator(_fraction)]
 Number = Annotated[float, Field(strict=True, ge=0)]
 Count = Annotated[int, Field(strict=True, ge=1, le=limits.TRIALS_PER_CASE)]
@@ -48,7 +50,7 @@ class Judge(BaseModel):
 
     model_config = _STRICT
 
-    provider: Literal["stub", "openai-chat", "openai-responses", "anthropic"]
+    provider: Literal["stub", Api]
     model: str
     base_url: str | None = Field(default=None, repr=False)
     api_key_env: str | None = None
@@ -63,7 +65,7 @@ class Config(BaseModel):
     model_config = _STRICT
 
     name: str | None = None
-    provider: Literal["stub", "openai-chat", "openai-responses", "anthropic", "python"] | None = None
+    provider: Literal["stub", Api, "python"] | None = None
     model: str | None = None
     base_url: str | None = Field(default=None, repr=False)
     api_key_env: str | None = None

@@ -33,7 +33,6 @@ from evalkit.reporting.summaries.verdict_wording import put_in_words
 from evalkit.results.loading import load_history, settle
 from evalkit.results.run_file import write_run
 from evalkit.runner import pacing
-from evalkit.runner.attempts import OUTAGE_AFTER
 from evalkit.runner.preparing import default_path, unique_name
 
 COULD_NOT = 3
@@ -212,10 +211,10 @@ class Gate:
         drawn = self._trials[item.nodeid]
         for attempt in range(1, self._config.retries + 2):
             phase, error = next(iter(self._execute(item)), ("", None))
-            fault = error and _fault_of(error)
+            fault = None if error is None else _fault_of(error)
             if isinstance(fault, SetupError):
                 raise fault
-            given_up = attempt > self._config.retries or self._errors_in_a_row >= OUTAGE_AFTER
+            given_up = attempt > self._config.retries or self._errors_in_a_row >= pacing.OUTAGE_AFTER
             if not isinstance(fault, ProviderError) or given_up:
                 break
             time.sleep(min(fault.retry_after or pacing.backoff(attempt), pacing.LONGEST_WAIT))
@@ -245,7 +244,8 @@ class Gate:
         if isinstance(item.parent, pytest.Class):  # pytest gives each test an instance of its own
             for cached in ("_instance", "_obj"):
                 vars(item).pop(cached, None)
-        self._raised = raised = []
+        raised: list[tuple[str, BaseException]] = []
+        self._raised = raised
         try:
             item.ihook.pytest_runtest_protocol(item=item, nextitem=item.parent)
         finally:

@@ -12,7 +12,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from evalkit.core import limits
-from evalkit.core.config import DEFAULT_FILE, Config
+from evalkit.core.config import DEFAULT_FILE, Config, Judge
 from evalkit.core.errors import EvalkitError
 from evalkit.core.history import Method
 from evalkit.core.reading import read_text
@@ -20,7 +20,7 @@ from evalkit.core.secrets import is_variable_name
 from evalkit.project.source import install_source
 from evalkit.results.repository import Repository
 from evalkit.results.run_file import safe_name
-from evalkit.runner.providers.endpoint import WIRES
+from evalkit.runner.providers.endpoint import header_variables, key_variable
 
 SMOKE = "smoke"
 
@@ -85,9 +85,11 @@ def _label(config_file: Path) -> str:
 
 
 def _secrets(config: Config, given: Sequence[str]) -> tuple[str, ...]:
-    wire = WIRES.get(config.provider or "")
-    key = wire.key_variable if wire and config.api_key_env is None else config.api_key_env
-    names = tuple(dict.fromkeys(filter(None, [key, *given])))
+    models: list[Config | Judge] = [config, *filter(None, [config.judge])]
+    needed = [
+        name for one in models for name in (key_variable(one.provider or "", one), *header_variables(one))
+    ]
+    names = tuple(dict.fromkeys(filter(None, [*needed, *given])))
     # Strict, since a key pasted in place of its name would be committed.
     if not all(map(is_variable_name, names)):
         raise EvalkitError(

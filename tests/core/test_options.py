@@ -17,7 +17,7 @@ from evalkit.runner.options import RunOptions
 )
 def test_a_public_function_takes_each_option_with_its_one_default(name, group):
     parameters = inspect.signature(getattr(evalkit, name)).parameters
-    defaults = {part.name: part.default for part in fields(group)}
+    defaults = {part.name: part.default for part in fields(group) if part.metadata}
     assert {key: parameters[key].default for key in defaults} == defaults
 
 

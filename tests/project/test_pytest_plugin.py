@@ -1,16 +1,19 @@
 """Each test runs pytest in this process, on a small folder of tests whose agent is a script of answers."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
+from textwrap import dedent
 from xml.etree import ElementTree
 
 import pytest
 
 import evalkit
 from evalkit.runner import pacing
+from tests.conftest import Result
 
-PLUGIN = ("-p", "no:evalkit", "-p", "evalkit.project.pytest_plugin", "-p", "no:cacheprovider")
+PLUGIN = ("--disable-plugin-autoload", "-p", "evalkit.project.pytest_plugin", "-p", "no:cacheprovider")
 SUITE = """
 import collections, os, pytest
 calls = collections.Counter()
@@ -32,16 +35,17 @@ def test_plain():
 
 
 @pytest.fixture
-def play(pytester, monkeypatch):
+def play(folder, monkeypatch, capsys):
     monkeypatch.setattr(pacing, "FIRST_BACKOFF", 0.0)
-    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
-    import evalkit.gating.weighing
-    import evalkit.project.pytest_gate  # noqa: F401
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
 
     def run(*args, source=None):
         if source:
-            pytester.makepyfile(test_agent=source)
-        return pytester.runpytest_inprocess(*PLUGIN, *args)
+            Path("test_agent.py").write_text(dedent(source))
+        capsys.readouterr()
+        code = pytest.main([*PLUGIN, "--capture=sys", "--import-mode=importlib", *args])
+        sys.modules.pop("test_agent", None)
+        return Result(code, *capsys.readouterr())
 
     return run
 
@@ -49,7 +53,7 @@ def play(pytester, monkeypatch):
 @pytest.fixture
 def recorded(play):
     for _ in range(3):
-        assert play("--evalkit-record", source=SUITE).ret == 0
+        assert play("--evalkit-record", source=SUITE).code == 0
     return play
 
 
@@ -67,8 +71,8 @@ def outcomes():
 
 def test_a_test_that_fails_as_often_as_on_main_does_not_fail_the_run(recorded):
     result = recorded("--evalkit")
-    assert result.ret == 0
-    result.assert_outcomes(passed=7, xfailed=1)
+    assert result.code == 0
+    assert "7 passed, 1 xfailed" in result.out
     assert outcomes()["test_flaky"].startswith("PFP")
     assert len(evalkit.load_history().nights) == 3
 
@@ -76,31 +80,31 @@ def test_a_test_that_fails_as_often_as_on_main_does_not_fail_the_run(recorded):
 def test_a_regression_is_the_exit_status_and_shows_in_pytests_own_output(recorded, monkeypatch):
     monkeypatch.setenv("BROKEN", "1")
     result = recorded("--evalkit", "--junitxml", "out.xml", "-x")
-    assert result.ret == 1
-    result.stdout.fnmatch_lines(["*= evalkit =*", "Fail*refund*", "*1 failed*"])
+    assert result.code == 1
+    assert re.search(r"= evalkit =.*\nFail.*refund.*1 failed", result.out, re.DOTALL)
     assert len(ElementTree.parse("out.xml").findall(".//failure")) == 1
     assert newest_run().trials[0].detail.startswith("no refund")
 
 
 def test_an_unmarked_test_runs_once_and_fails_the_run(recorded, monkeypatch):
     monkeypatch.setenv("PLAIN", "1")
-    assert recorded("--evalkit").ret == 1
+    assert recorded("--evalkit").code == 1
 
 
 def test_a_selection_is_judged_and_never_recorded(recorded):
-    assert recorded("--evalkit", "-k", "refund").ret == 0
-    assert recorded("--evalkit-record", "-k", "refund").ret == 3
+    assert recorded("--evalkit", "-k", "refund").code == 0
+    assert recorded("--evalkit-record", "-k", "refund").code == 3
     assert len(evalkit.load_history().nights) == 3
 
 
 def test_tests_that_skip_themselves_are_missing_coverage(recorded):
     result = recorded("--evalkit", source=SUITE.replace('assert "BROKEN"', 'pytest.skip(); assert "BROKEN"'))
-    assert result.ret == 2
-    result.stdout.fnmatch_lines(["*skipped*"])
+    assert result.code == 2
+    assert "were skipped" in result.out
 
 
 def test_with_no_history_it_is_inconclusive(play):
-    assert play("--evalkit", source=SUITE).ret == 2
+    assert play("--evalkit", source=SUITE).code == 2
 
 
 def test_each_sort_of_ending_is_sorted(play, monkeypatch):
@@ -127,7 +131,7 @@ def test_each_sort_of_ending_is_sorted(play, monkeypatch):
         def test_unittest(self): self.assertEqual(1, 2)
     """
     result = play("--evalkit", "--evalkit-trials", "2", source=source)
-    assert result.ret == 2
+    assert result.code == 2
     assert outcomes() == {
         "test_outage": "EE",
         "test_blip": "PP",
@@ -164,7 +168,7 @@ def test_fixtures_keep_their_scopes_and_numbers_are_scores(play):
 
     def test_after(): assert log == ["up", "down"]
     """
-    assert play("--evalkit-record", source=source).ret == 0
+    assert play("--evalkit-record", source=source).code == 0
     run = newest_run()
     assert [(case.kind, case.critical) for case in run.cases] == [("tone", False), ("tone", True)]
     assert (run.passes, run.trials[-1].scores, run.trials[-1].reply.cost) == (10, {"tone": 4}, 0.01)
@@ -191,12 +195,12 @@ def test_fixtures_keep_their_scopes_and_numbers_are_scores(play):
 def test_what_cannot_be_judged_is_one_message_and_exit_3(play, source, config, said):
     Path("evalkit.toml").write_text(config)
     result = play("--evalkit", source=source)
-    assert (result.ret, said in f"{result.stdout}{result.stderr}") == (3, True)
+    assert (result.code, said in result.out + result.err) == (3, True)
 
 
-def test_without_the_flag_it_does_nothing_and_imports_nothing(pytester):
+def test_without_the_flag_it_does_nothing_and_imports_nothing(folder):
     check = "import sys; assert [m for m in sys.modules if m.startswith(('evalkit.core', 'pydantic'))] == []"
-    pytester.makepyfile(f"import pytest\n@pytest.mark.evalkit\ndef test_a(): {check}")
-    command = [sys.executable, "-m", "pytest", "--disable-plugin-autoload", "--strict-markers", *PLUGIN]
+    Path("test_a.py").write_text(f"import pytest\n@pytest.mark.evalkit\ndef test_a(): {check}")
+    command = [sys.executable, "-m", "pytest", "--strict-markers", *PLUGIN]
     assert subprocess.run(command).returncode == 0
     assert not Path("runs").exists()

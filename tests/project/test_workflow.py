@@ -65,6 +65,14 @@ def test_only_the_jobs_that_cannot_push_get_the_configs_key(settings, key, folde
     assert access == {"check": reader, "nightly": reader, "record": ({"contents": "write"}, False)}
 
 
+def test_the_judges_key_and_the_headers_variables_are_secrets_too(folder, cli):
+    tables = '[headers]\nx-team = "${GATEWAY_KEY}"\n[judge]\nprovider = "anthropic"\nmodel = "j"\n'
+    own_project(folder, f'provider = "openai-chat"\nmodel = "m"\n{tables}')
+    cli(*GITHUB)
+    needed = workflow()["jobs"]["check"]["env"]["REQUIRED_SECRETS"]
+    assert needed == "OPENAI_API_KEY GATEWAY_KEY ANTHROPIC_API_KEY"
+
+
 def test_without_a_smoke_suite_every_case_runs(folder, cli):
     own_project(folder, 'model = "stub-2026-06-01"')
     assert "run every case" in cli(*GITHUB).out
