@@ -6,9 +6,10 @@ from typing import Annotated
 
 import typer
 
-from evalkit.cli.options import Json, with_options
+from evalkit.cli.options import ConfigFile, Json, with_options
 from evalkit.cli.output import emit, say
 from evalkit.core.options import keywords
+from evalkit.gating.options import LimitOptions
 from evalkit.results.options import ImportOptions
 
 
@@ -19,17 +20,20 @@ def import_(
     ],
     out: Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder to save the runs in.")],
     reading: ImportOptions,
+    declaring: Annotated[LimitOptions, "scores"],
+    config: ConfigFile = None,
     json: Json = False,
 ) -> None:
-    """Turn CSV, Inspect, promptfoo or JUnit results into runs.
+    """Turn tables and other tools' results into runs.
 
+    It reads promptfoo, Inspect, DeepEval, Ragas, lm-eval, JUnit XML and tables in CSV or JSON.
     Each model, prompt and run gets its own file, DIR/MODEL/RUN.jsonl. Importing again changes nothing.
     """
     from evalkit.core.plaintext import count
     from evalkit.reporting.summaries.run import labelled, run_facts, run_json, run_title
     from evalkit.results.importing import import_results
 
-    runs = import_results(files, out, **keywords(reading))
+    runs = import_results(files, out, scores=declaring.scores, config=config, **keywords(reading))
     if json:
         for run in runs:
             emit(run_json(run))

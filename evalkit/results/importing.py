@@ -1,21 +1,26 @@
 """Brings in results that evalkit did not draw."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from evalkit.core.config import Config
 from evalkit.core.errors import EvalkitError, FileError
-from evalkit.core.plaintext import listing
+from evalkit.core.options import picked
+from evalkit.core.plaintext import listing, one_line
 from evalkit.core.runs import Run
-from evalkit.results.importers.drafts import Options
+from evalkit.core.scores import Score
 from evalkit.results.importers.formats import Found, distinct_runs, read_results
-from evalkit.results.loading import StrPath, logs_among, result_files
+from evalkit.results.loading import ConfigSource, StrPath, logs_among, result_files, settle
+from evalkit.results.options import Columns, ImportOptions
 from evalkit.results.run_file import is_run_file, save_runs
 
 if TYPE_CHECKING:
     import pandas as pd
+
+Declarations = Mapping[str, Score] | list[str] | None
 
 _FRAME_NAME = "frame"
 
@@ -28,8 +33,11 @@ def import_results(
     time: str | datetime | None = None,
     scorer: str | None = None,
     threshold: float | None = None,
+    columns: Columns = None,
+    scores: Declarations = None,
+    config: ConfigSource = None,
 ) -> list[Run]:
-    """Turn trials tables, Inspect logs, promptfoo output and JUnit XML into runs, in time order.
+    """Turn tables and the results of promptfoo, Inspect, DeepEval, lm-eval and JUnit into runs, in time order.
 
     Args:
         sources: Files, folders to search for them, or a DataFrame with one row a trial.
@@ -38,18 +46,23 @@ def import_results(
         model: The model of table rows that name none. For a log it replaces the logged name, or picks one
             of several providers.
         time: The time of table runs that have none. For a log it replaces the logged time.
-        scorer: The Inspect scorer, promptfoo metric or table column to read.
+        scorer: The scorer, metric or column that says whether a trial passed.
         threshold: The least score that passes, where scores are not just 0 and 1.
+        columns: A table's own names for its columns, such as `{"case": "scenario_id"}`.
+        scores: Scores to gate on, such as `["tone=1..5"]`. The runs keep these declarations. They keep the
+            values of every score, declared or not.
+        config: Gives further `scores` and `columns`.
 
     Raises:
         EvalkitError: A file cannot be read as results. The message names the cause and the cure.
     """
-    given: dict[str, Any] = {"model": model, "time": time, "scorer": scorer, "threshold": threshold}
+    options = picked(ImportOptions, locals()).under(settle(config, scores=scores))
     if hasattr(sources, "columns"):
-        runs = sorted(_frame_runs(sources, _FRAME_NAME, Options.checked(**given)), key=lambda run: run.time)
+        runs = sorted(_frame_runs(sources, _FRAME_NAME, options), key=lambda run: run.time)
     else:
         paths = [sources] if isinstance(sources, str | PathLike) else sources
-        runs = distinct_runs(found for path in paths for found in _read(Path(path), given))
+        runs = distinct_runs(found for path in paths for found in _read(Path(path), options))
+    _refuse_absent_scores(scores, runs)
     return runs if out is None else save_runs(runs, Path(out))
 
 
@@ -61,20 +74,22 @@ def from_frame(
     time: str | datetime | None = None,
     scorer: str | None = None,
     threshold: float | None = None,
+    columns: Columns = None,
+    scores: Declarations = None,
 ) -> Run:
     """One run from a DataFrame with one row a trial. `import_results` takes a frame of several.
 
     Args:
-        frame: It has the columns `case` and `outcome`, and may have the trials table's others.
+        frame: It has a `case` column, an `outcome` or scores, and perhaps the trials table's others.
         name: The run's name, where the frame has no `run` column.
         model: The model, where it has no `model` column.
         time: The run's time, where it has no `time` column. The default is now.
         scorer: The column to read in place of `outcome`.
-        threshold: The least score that passes, where scores are not just 0 and 1.
+        threshold, columns, scores: As for `import_results`.
     """
-    runs = _frame_runs(
-        frame, name, Options.checked(model=model, time=time, scorer=scorer, threshold=threshold)
-    )
+    options = picked(ImportOptions, locals()).under(settle(Config(), scores=scores))
+    runs = _frame_runs(frame, name, options)
+    _refuse_absent_scores(scores, runs)
     if len(runs) > 1:
         names = listing([f"{run.model}/{run.name}" for run in runs], most=4)
         cure = "Pass the rows of one, or get them all from `evalkit.import_results(frame)`."
@@ -82,18 +97,31 @@ def from_frame(
     return runs[0]
 
 
-def _frame_runs(frame: Any, name: str, options: Options) -> list[Run]:
-    from evalkit.results.importers.frame import read_frame
+def _frame_runs(frame: Any, name: str, options: ImportOptions) -> list[Run]:
+    from evalkit.results.importers.table import read_frame
 
     return read_frame(frame, name, options)
 
 
-def _read(source: Path, given: dict[str, Any]) -> Iterator[Found]:
+def _read(source: Path, options: ImportOptions) -> Iterator[Found]:
     """A file that is named must hold results. In a folder, one that holds none is passed over."""
     if not source.is_dir():
-        yield from ((source, run) for run in read_results(source, **given))
+        yield from ((source, run) for run in read_results(source, options))
         return
-    found = list(logs_among((path for path in result_files(source) if not is_run_file(path)), given))
+    found = logs_among((path for path in result_files(source) if not is_run_file(path)), options)
     if not found:
         raise FileError(source, "holds no results to import. Check the path.")
     yield from found
+
+
+def _refuse_absent_scores(scores: Declarations, runs: list[Run]) -> None:
+    """A misspelt name would leave the score that was meant ungated."""
+    for name in settle(Config(), scores=scores).scores:
+        if not any(name in run.scores for run in runs):
+            held = list(
+                dict.fromkeys(score for run in runs for trial in run.trials for score in trial.scores)
+            )
+            cure = f"Name one of: {listing(held, most=30)}." if held else "They have no scores at all."
+            raise EvalkitError(
+                f"--score names '{one_line(name, 60)}', of which the results hold no value. {cure}"
+            )

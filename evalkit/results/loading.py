@@ -1,7 +1,7 @@
 """Turns what a caller has, a path or an object, into settings, a run or a history."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime
 from os import PathLike
@@ -9,11 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from evalkit.core.config import Config, load_config
-from evalkit.core.errors import FileError
+from evalkit.core.errors import EvalkitError, FileError
 from evalkit.core.history import History
+from evalkit.core.options import as_arguments, picked
 from evalkit.core.plaintext import listing
 from evalkit.core.runs import Run
+from evalkit.core.spreadsheet import column_name
 from evalkit.results.history_file import read_history
+from evalkit.results.options import Columns, ImportOptions
 from evalkit.results.run_file import is_run_file, read_run
 
 log = logging.getLogger(__name__)
@@ -41,25 +44,19 @@ def load_run(
     time: str | datetime | None = None,
     scorer: str | None = None,
     threshold: float | None = None,
+    columns: Columns = None,
 ) -> Run:
     """Open a run file, or a trials table or another tool's log that holds one run.
 
     Args:
         source: The file's path. A `Run` is passed through.
-        config: Its `prices` price a run that was saved without any.
-        model, time, scorer, threshold: As for `import_results`; a run file needs none of them.
+        config: Its `prices` price a run that was saved without any. Its `scores` and `columns` help to read
+            another tool's file.
+        model, time, scorer, threshold, columns: As for `import_results`; a run file needs none of them.
     """
-    if isinstance(source, Run):
-        run = source
-    elif is_run_file(path := Path(source)):
-        run = read_run(path)
-    else:
-        from evalkit.results.importers.formats import read_results
-
-        runs = read_results(path, model=model, time=time, scorer=scorer, threshold=threshold)
-        run = replace(_only_run(runs, path), path=path)
-    if run.price is None and config and run.model in config.prices:
-        return replace(run, price=config.prices[run.model])
+    options = picked(ImportOptions, locals())
+    run = _open(source, options.under(config))
+    _refuse_idle_options([source], [run], options)
     return run
 
 
@@ -67,25 +64,46 @@ def load_runs(
     sources: RunSource | Iterable[RunSource], *, config: Config | None = None, **import_options: Any
 ) -> list[Run]:
     """Open runs, files and whole folders, in time order. The options are those of `load_run`."""
+    listed, options = _listed(sources), ImportOptions(**import_options)
+    runs = open_runs(listed, config, options)
+    _refuse_idle_options(listed, runs, options)
+    return runs
+
+
+def open_runs(
+    sources: RunSource | Iterable[RunSource], config: Config | None, options: ImportOptions
+) -> list[Run]:
+    """As `load_runs`, for a caller that may have the same options read other files too."""
+    options = options.under(config)
     found: list[RunSource] = []
     for source in _listed(sources):
         if isinstance(source, Run) or not Path(source).is_dir():
             found.append(source)
         else:
-            found += _runs_in(Path(source), import_options)
-    return sorted((load_run(one, config=config, **import_options) for one in found), key=lambda run: run.time)
+            found += _runs_in(Path(source), options)
+    return sorted((_open(one, options) for one in found), key=lambda run: run.time)
 
 
-def logs_among(paths: Iterable[Path], import_options: dict[str, Any]) -> Iterator[tuple[Path, Run]]:
+def logs_among(paths: Iterable[Path], options: ImportOptions) -> list[tuple[Path, Run]]:
     """The runs in other tools' files. One that holds no results is passed over, with a warning."""
     from evalkit.results.importers.drafts import NoResultsError
     from evalkit.results.importers.formats import read_results
 
+    found = []
     for path in paths:
         try:
-            yield from ((path, run) for run in read_results(path, **import_options))
+            found += [(path, run) for run in read_results(path, options)]
         except NoResultsError as error:
             log.warning("passed over %s", error)
+    # Any sheet with ids and numbers reads as scores, and a folder of results often has a summary or its cases.
+    judged = {path for path, run in found if run.scores or run.passes or run.fails}
+    for path in dict.fromkeys(path for path, run in found if judged and not run.errors):
+        if path not in judged:
+            log.warning(
+                "passed over %s: it has no outcomes. To read its scores, declare one with --score.", path
+            )
+            found = [one for one in found if one[0] != path]
+    return found
 
 
 def result_files(folder: Path) -> list[Path]:
@@ -106,20 +124,64 @@ def load_history(source: HistorySource = None, *, config: ConfigSource = None) -
     return read_history(settle(config).history if source is None else Path(source))
 
 
-def _listed(sources: RunSource | Iterable[RunSource]) -> Iterable[RunSource]:
-    return [sources] if isinstance(sources, Run | str | PathLike) else sources
+def _listed(sources: RunSource | Iterable[RunSource]) -> list[RunSource]:
+    return [sources] if isinstance(sources, Run | str | PathLike) else list(sources)
 
 
-def _runs_in(folder: Path, import_options: dict[str, Any]) -> list[Run]:
+def _open(source: RunSource, options: ImportOptions) -> Run:
+    if isinstance(source, Run):
+        run = source
+    elif is_run_file(path := Path(source)):
+        run = read_run(path)
+    else:
+        from evalkit.results.importers.formats import read_results
+
+        run = replace(_only_run(read_results(path, options), path), path=path)
+    prices = options.settings.prices if options.settings else {}
+    return replace(run, price=prices[run.model]) if run.price is None and run.model in prices else run
+
+
+def _runs_in(folder: Path, options: ImportOptions) -> list[Run]:
     ours = {path: is_run_file(path) for path in result_files(folder)}
     runs = [read_run(path) for path in ours if ours[path]]
     if logs := [path for path in ours if not ours[path]]:
         from evalkit.results.importers.formats import distinct_runs
 
-        runs += distinct_runs(logs_among(logs, import_options))
+        runs += distinct_runs(logs_among(logs, options))
     if not runs:
         raise FileError(folder, "holds no runs. Check the path.")
     return runs
+
+
+def _refuse_idle_options(sources: list[RunSource], runs: list[Run], options: ImportOptions) -> None:
+    """A run that is already evalkit's is not read again, so an option that would change it does nothing."""
+    if not as_arguments(options) and not options.columns:
+        return
+    paths = [Path(source) for source in sources if not isinstance(source, Run)]
+    if not all(
+        is_run_file(file) for path in paths for file in (result_files(path) if path.is_dir() else [path])
+    ):
+        return
+    from evalkit.results.importers.drafts import given_time
+
+    threshold = None if options.threshold is None else f"{options.threshold:g}"
+    for run in runs:
+        # An older file does not say how it was imported, and the same flags may well be given again.
+        unknown = run.imported_from and not run.graded_by
+        scorer = column_name(run.graded_by.get("scorer", "")).replace("outcome", "score")
+        differs = {
+            "model": options.model not in (None, run.model)
+            and not run.model.startswith(f"{options.model} ["),
+            "time": given_time(options) not in (None, run.time),
+            "scorer": options.scorer
+            and not unknown
+            and column_name(options.scorer).replace("outcome", "score") != scorer,
+            "threshold": threshold and not unknown and threshold != run.graded_by.get("threshold"),
+            "column": options.columns and not run.imported_from,
+        }
+        if idle := next((name for name, is_idle in differs.items() if is_idle), None):
+            problem = f"--{idle} has no effect on {run.path or run.name}, which is already a run."
+            raise EvalkitError(f"{problem} Leave it out, or give it with the other tool's own file.")
 
 
 def _only_run(runs: list[Run], path: Path) -> Run:

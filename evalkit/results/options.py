@@ -1,14 +1,56 @@
 """How another tool's results are read."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from datetime import datetime
+from typing import TYPE_CHECKING, Self
 
+from evalkit.core.errors import EvalkitError
 from evalkit.core.options import option
+from evalkit.core.plaintext import one_line
+
+if TYPE_CHECKING:
+    from evalkit.core.config import Config
+    from evalkit.core.scores import Score
+
+Columns = Mapping[str, str] | list[str] | None
+"""Our names for a table's columns, each with the file's own: a mapping, or values of `--column`."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ImportOptions:
     model: str | None = option("ID", "The model of another tool's log, or of rows that name none.")
     time: str | datetime | None = option("ISO", "The time of another tool's log, or of rows that give none.")
-    scorer: str | None = option("NAME", "The scorer to read, in a log that has several.")
+    scorer: str | None = option("NAME", "The scorer, metric or column that says whether a trial passed.")
     threshold: float | None = option("X", "The least score that passes, in a log with graded scores.", float)
+    columns: Columns = option(
+        "OURS=THEIRS", "A table's own name for a column. Repeatable.", list[str], flag="--column"
+    )
+    settings: "Config | None" = field(default=None, repr=False)
+    """Declares scores, and gives names for columns that a table need not have."""
+
+    def __post_init__(self) -> None:
+        if self.threshold is not None and not math.isfinite(self.threshold):
+            raise EvalkitError(f"--threshold is {self.threshold}. Give the least score that passes.")
+        object.__setattr__(self, "model", (self.model or "").strip() or None)
+
+    def under(self, config: "Config | None") -> Self:
+        return replace(self, settings=config)
+
+    @property
+    def declared(self) -> "dict[str, Score]":
+        return self.settings.scores if self.settings else {}
+
+    @property
+    def column_map(self) -> dict[str, str]:
+        if isinstance(self.columns, Mapping):
+            return dict(self.columns)
+        pairs = {}
+        for text in self.columns or ():
+            ours, _, theirs = map(str.strip, text.partition("="))
+            if not (ours and theirs):
+                cure = "Write OURS=THEIRS, as in case=scenario_id."
+                raise EvalkitError(f"--column is '{one_line(text, 60)}'. {cure}")
+            pairs[ours] = theirs
+        return pairs

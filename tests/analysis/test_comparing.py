@@ -12,9 +12,7 @@ def compare(a, b, **b_fields):
 
 
 def published(shared_data, table, a, b, run=None):
-    from evalkit.results.importers.formats import read_results
-
-    runs = read_results(shared_data / "trials" / f"{table}.csv", time="2025-01-01")
+    runs = evalkit.import_results(shared_data / "trials" / f"{table}.csv", time="2025-01-01")
     sides = ([one for one in runs if one.model == model and run in (None, one.name)] for model in (a, b))
     return evalkit.compare(*sides, config=evalkit.Config())
 

@@ -1,19 +1,18 @@
-"""What every importer shares: the caller's options, and a run in the making."""
+"""What every importer shares: a run in the making, its time, and ids that outlast a case's position."""
 
 import logging
-import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Self
 
 from evalkit.core.cases import Case, digest
 from evalkit.core.errors import EvalkitError, FileError
-from evalkit.core.plaintext import count
+from evalkit.core.plaintext import count, one_line
 from evalkit.core.runs import Run, Setup
-from evalkit.core.trials import Outcome, Reply, Trial
+from evalkit.core.trials import Reply, Trial
+from evalkit.results.importers.scores import Result
 from evalkit.results.importers.times import TimeError, parse_time
+from evalkit.results.options import ImportOptions
 
 log = logging.getLogger(__name__)
 
@@ -24,64 +23,58 @@ class NoResultsError(FileError):
     """The file holds no results, so a folder's import loses nothing by passing over it."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Options:
-    model: str | None = None
-    time: datetime | None = None
-    scorer: str | None = None
-    threshold: float | None = None
-
-    @classmethod
-    def checked(
-        cls, *, model: str | None, time: str | datetime | None, scorer: str | None, threshold: float | None
-    ) -> Self:
-        if threshold is not None and not math.isfinite(threshold):
-            raise EvalkitError(f"--threshold is {threshold}. Give the least score that passes, such as 0.5.")
-        try:
-            moment = None if time is None else parse_time(str(time))
-        except TimeError as error:
-            raise EvalkitError(f"--time {error}") from None
-        return cls(model=(model or "").strip() or None, time=moment, scorer=scorer, threshold=threshold)
-
-
 class Draft:
     """Gathers one run's cases and trials, and numbers each case's trials in the order they come."""
 
     def __init__(self) -> None:
         self.cases: dict[str, Case] = {}
         self.trials: list[Trial] = []
+        self.skipped: list[str] = []
+        self.graded_by: dict[str, str] = {}
         self._drawn: dict[str, int] = {}
 
     def add(
         self,
         case: Case,
-        outcome: Outcome,
+        result: Result | None,
         *,
         reason: str | None = None,
         detail: str | None = None,
         reply: Reply | None = None,
         latency: float | None = None,
+        scores: dict[str, float] | None = None,
     ) -> None:
+        """A result of None is a trial with scores alone."""
+        if result == "skip":
+            self.skipped.append(case.id)
+            return
         case_id = self.cases.setdefault(case.id, case).id
         index = self._drawn.get(case_id, 0)
         self._drawn[case_id] = index + 1
-        if outcome == "pass":
+        if result in ("pass", None):
             reason = detail = None
         self.trials.append(
             Trial(
                 case=case_id,
                 index=index,
-                outcome=outcome,
+                outcome=result,
                 reason=reason or None,
                 detail=detail or None,
                 reply=reply,
                 latency=latency,
+                scores=scores if scores and result != "error" else {},
             )
         )
+
+    def note_yardstick(self, part: str, values: Iterable[object]) -> None:
+        """Record what graded the run, where the file shows it."""
+        if shown := sorted({str(value) for value in values if value not in (None, "")}):
+            self.graded_by[one_line(part, 80)] = one_line(", ".join(shown), 200)
 
     def to_run(
         self,
         imported_from: str,
+        options: ImportOptions,
         *,
         name: str,
         model: str,
@@ -90,6 +83,7 @@ class Draft:
         suite_name: str | None = None,
         setup: Setup | None = None,
     ) -> Run:
+        held = {score for trial in self.trials for score in trial.scores}
         return Run(
             name=name,
             model=model,
@@ -97,16 +91,26 @@ class Draft:
             suite_name=suite_name,
             imported_from=imported_from,
             setup=setup,
+            skipped=tuple(case for case in dict.fromkeys(self.skipped) if case not in self.cases),
+            scores={score: declared for score, declared in options.declared.items() if score in held},
+            graded_by=self.graded_by,
             cases=tuple(self.cases.values()),
             trials=tuple(self.trials),
             finished=finished,
         )
 
 
-def logged_time(text: str, path: Path) -> datetime:
-    """The time that a log gives, if it gives one."""
+def given_time(options: ImportOptions) -> datetime | None:
     try:
-        return parse_time(text) if text else modification_time(path)
+        return None if options.time is None else parse_time(str(options.time))
+    except TimeError as error:
+        raise EvalkitError(f"--time {error}") from None
+
+
+def time_of(logged: str, path: Path, options: ImportOptions) -> datetime:
+    """A log's time: the one that was given, else the one that it gives, else its file's."""
+    try:
+        return given_time(options) or (parse_time(logged) if logged else modification_time(path))
     except TimeError as error:
         raise FileError(path, f"its time {error} Or give one with --time.") from None
 

@@ -5,9 +5,10 @@ import logging
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import datetime
+from importlib import import_module
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -15,64 +16,85 @@ from typing import Any
 from evalkit.core import limits
 from evalkit.core.reading import open_bytes
 from evalkit.core.runs import Run
-from evalkit.results.importers.drafts import NoResultsError, Options
-
-_FORMATS = "Name a trials table (CSV), an Inspect log, promptfoo's JSON output or a JUnit XML file."
+from evalkit.core.spreadsheet import Sheet
+from evalkit.results.importers.drafts import NoResultsError, given_time
+from evalkit.results.options import ImportOptions
 
 log = logging.getLogger(__name__)
 
 Found = tuple[Path, Run]
 
+_TABLES = ("csv", "json")
+_JSON_LOGS: dict[str, Callable[[dict[str, Any]], bool]] = {
+    "inspect_ai": lambda first: {"eval", "status"} <= first.keys(),
+    "promptfoo": lambda first: _is_promptfoo(first),
+    "deepeval": lambda first: not first.keys().isdisjoint({"testRunData", "testCases", "test_cases"}),
+    "lm_eval": lambda first: {"doc_id", "filtered_resps"} <= first.keys(),
+}
+"""Each module whose `read_json` reads a tool's JSON, with a test of the file's first object."""
 
-def read_results(
-    path: Path,
-    *,
-    model: str | None = None,
-    time: str | datetime | None = None,
-    scorer: str | None = None,
-    threshold: float | None = None,
-) -> list[Run]:
-    """The runs in one file: at least one. `evalkit.import_results` describes the options."""
-    options = Options.checked(model=model, time=time, scorer=scorer, threshold=threshold)
+
+def read_results(path: Path, options: ImportOptions) -> list[Run]:
+    """The runs in one file: at least one."""
+    given_time(options)  # a wrong one is refused even where the file has times of its own
+    runs = _read(path, options)
+    if options.columns and runs[0].imported_from not in _TABLES:
+        log.warning("%s is no table, so --column does not apply to it.", path)
+    return runs
+
+
+def _read(path: Path, options: ImportOptions) -> list[Run]:
     with open_bytes(path, limits.RESULTS_BYTES) as file:
         start = file.read(4096).removeprefix(codecs.BOM_UTF8).lstrip()
     if start.startswith(b"PK\x03\x04"):
-        from evalkit.results.importers import inspect_ai
+        from evalkit.results.importers.inspect_ai import read_archive
 
-        return [inspect_ai.read_archive(path, options)]
+        return read_archive(path, options)
     if re.match(rb"<[?!]|<testsuite", start) or re.match(rb"<\w[^>]*>\s*<", start):
-        from evalkit.results.importers import junit
+        from evalkit.results.importers.junit import read_report
 
-        return [junit.read_report(path, options)]
+        return read_report(path, options)
     if re.match(rb'\{\s*["}]|\[\s*[\[{\]]', start):
         return _read_json(path, options)
-    from evalkit.results.importers import table
+    sheet = Sheet(path, limits.RESULTS_BYTES)
+    if any(cell.startswith("[") for header in sheet.headers for cell in header.cells):
+        from evalkit.results.importers import promptfoo_csv
 
-    return table.read_table(path, options)
+        if header := promptfoo_csv.header_of(sheet):
+            return promptfoo_csv.read_export(sheet, header, options)
+    from evalkit.results.importers.table import read_sheet
+
+    return read_sheet(sheet, options)
 
 
-def _read_json(path: Path, options: Options) -> list[Run]:
+def _read_json(path: Path, options: ImportOptions) -> list[Run]:
     from evalkit.results.importers.documents import read_documents
 
     documents = read_documents(path)
     line, first = next(documents)
-    keys = first.keys() if isinstance(first, dict) else set()
-    if {"eval", "status"} <= keys:
-        from evalkit.results.importers import inspect_ai
+    documents = chain([(line, first)], documents)
+    record = first[0] if isinstance(first, list) and first else first
+    if isinstance(record, dict):
+        if "evalkit" in record:
+            raise NoResultsError(path, "is already in evalkit's own format, and needs no import.")
+        for module, fits in _JSON_LOGS.items():
+            # Of the tools' own logs, only lm-eval's older ones are a list.
+            if fits(record) and (record is first or module == "lm_eval"):
+                runs: list[Run] = import_module(f"{__package__}.{module}").read_json(path, documents, options)
+                return runs
+        if {"results", "configs"} <= record.keys():
+            cure = "Run lm_eval with --log_samples, and name a samples_*.jsonl file."
+            raise NoResultsError(path, f"holds lm-eval's totals, and no samples. {cure}")
+    from evalkit.results.importers.table import read_records
 
-        return [inspect_ai.read_json(path, chain([(line, first)], documents), options)]
-    if {"success", "provider"} <= keys or ("results" in keys and _is_promptfoo_summary(first)):
-        from evalkit.results.importers import promptfoo
-
-        return promptfoo.read_output(path, chain([(line, first)], documents), options)
-    if "evalkit" in keys:
-        raise NoResultsError(path, "is already in evalkit's own format, and needs no import.")
-    raise NoResultsError(path, f"is JSON, but not a log that evalkit knows. {_FORMATS}")
+    return read_records(path, documents, options)
 
 
-def _is_promptfoo_summary(document: dict[str, Any]) -> bool:
-    """`results` alone is too common a key to go by."""
-    inner = document["results"]
+def _is_promptfoo(document: dict[str, Any]) -> bool:
+    """A line of its `.jsonl` output, or its summary. `results` alone is too common a key to go by."""
+    if "success" in document and isinstance(document.get("provider"), dict):
+        return True
+    inner = document.get("results")
     if isinstance(inner, dict):
         return isinstance(inner.get("results"), list)
     return isinstance(inner, list) and any(isinstance(row, dict) and "success" in row for row in inner[:1])

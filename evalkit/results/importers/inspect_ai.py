@@ -1,9 +1,10 @@
 """Inspect's logs: a `.eval` archive, or the same content as one `.json` file."""
 
-import math
+import json
 import re
+from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,18 +15,19 @@ from evalkit.core.errors import FileError
 from evalkit.core.plaintext import count, one_line
 from evalkit.core.runs import Run, Setup
 from evalkit.core.trials import Reply, ToolCall
+from evalkit.results.importers.attempts import GRADER_ERROR, Attempt, Ending, Mark, Marking, ending_of_fault
 from evalkit.results.importers.documents import Amount, Documents, Part, checked, whole
 from evalkit.results.importers.drafts import (
     Draft,
     NoResultsError,
-    Options,
     id_from_content,
     kind_in,
-    logged_time,
+    time_of,
     warn_of_cache_hits,
 )
-from evalkit.results.importers.scores import Result, choose_scorer, read_scores
+from evalkit.results.importers.scores import as_number, is_blank
 from evalkit.results.importers.scrubbing import LogScrubber
+from evalkit.results.options import ImportOptions
 
 _STOPS: dict[str, Literal["truncated", "refused"]] = {
     "max_tokens": "truncated",
@@ -37,6 +39,10 @@ _LETTERS = {"C": "correct", "I": "incorrect", "N": "incorrect", "P": "0.5"}
 # A log that is still being written, or whose process was killed, has only the second.
 _HEADERS = ("header.json", "_journal/start.json")
 _NO_GRADE = ("grader_failed", "scoring_failed")
+_GRADE_NOT_FOUND = "Grade not found in model output"
+"""Older versions mark such a sample as incorrect, and only this explanation tells."""
+_IN_A_SCORER = re.compile(r"inspect_ai[/\\]scorer[/\\]|, in score$", re.MULTILINE)
+_IN_SET_UP = re.compile(r", in (sandboxenv_context|init_sandbox_environments_sample)$", re.MULTILINE)
 
 
 class Call(Part):
@@ -67,6 +73,7 @@ class Usage(Part):
     output_tokens: Amount = None
     input_tokens_cache_read: Amount = None
     input_tokens_cache_write: Amount = None
+    total_cost: Amount = None
 
 
 class Choice(Part):
@@ -89,6 +96,7 @@ class Score(Part):
 
 class Error(Part):
     message: str = ""
+    traceback: str = ""
 
 
 class Limit(Part):
@@ -103,6 +111,7 @@ class Sample(Part):
     id: int | str
     epoch: int = 1
     input: str | list[Message] = ""
+    choices: list[Any] = Field(default_factory=list)
     target: str | list[str] = ""
     messages: tuple[Message, ...] = ()
     output: Output = Output()
@@ -125,12 +134,19 @@ class Revision(Part):
     commit: str | None = None
 
 
+class Scorer(Part):
+    name: str = ""
+    options: dict[str, Any] = Field(default_factory=dict)
+
+
 class Spec(Part):
     created: str
     task: str
     model: str
     dataset: Dataset = Dataset()
     revision: Revision = Revision()
+    scorers: tuple[Scorer, ...] = ()
+    model_roles: dict[str, Any] = Field(default_factory=dict)
 
 
 class GenerateConfig(Part):
@@ -141,60 +157,161 @@ class Plan(Part):
     config: GenerateConfig = GenerateConfig()
 
 
+class Results(Part):
+    total_samples: Amount = None
+    early_stopping: Any = None
+
+
 class Header(Part):
     status: str = "started"
     eval: Spec
     plan: Plan = Plan()
+    results: Results = Results()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Mark:
-    """One scorer's word on one sample."""
-
-    value: str | None
-    """None where the scorer gave no value."""
-    reason: str
-    explanation: str
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Attempt:
+class _Kept:
     """A sample without its transcript, so that a long log need not fit in memory."""
 
     sample_id: int | str
     epoch: int
-    case: Case
+    choices: tuple[str, ...]
     system: str | None
-    reply: Reply | None
-    latency: float | None
-    marks: dict[str, Mark]
-    error: tuple[str, str] | None
-    """The reason and the particulars."""
-    limit: str | None
-    cached: bool
+    attempt: Attempt
 
 
-def attempt_of(sample: Sample, model: str, scrub: LogScrubber, *, by_content: bool) -> Attempt:
+def read_archive(path: Path, options: ImportOptions) -> list[Run]:
+    from evalkit.results.importers.archives import open_archive
+
+    with open_archive(path) as archive:
+        if "[Content_Types].xml" in archive.names or "mimetype" in archive.names:
+            raise NoResultsError(path, "is a workbook or a document. Save the sheet as CSV, in UTF-8.")
+        header = next((name for name in _HEADERS if name in archive.names), None)
+        if header is None:
+            raise NoResultsError(
+                path, "is a zip archive, but not an Inspect log. Unpack it, and name its files."
+            )
+        names = (name for name in archive.names if name.startswith("samples/") and name.endswith(".json"))
+        return [_read(path, archive.load(header), map(archive.load, names), options)]
+
+
+def read_json(path: Path, documents: Documents, options: ImportOptions) -> list[Run]:
+    _, log = next(documents)
+    if second := next(documents, None):
+        raise FileError(path, "starts a second log. Keep each in its own file.", second[0])
+    samples = log.pop("samples", None)
+    return [_read(path, log, samples if isinstance(samples, list) else [], options)]
+
+
+def _read(path: Path, raw_header: Any, samples: Iterable[Any], options: ImportOptions) -> Run:
+    header = checked(Header, raw_header, "its header", path)
+    scrub = LogScrubber(path)
+    scrub.learn([raw_header["eval"], raw_header.get("plan")])
+    kept = _samples(path, header, samples, scrub)
+    attempts = [one.attempt for one in kept]
+    if not any(attempt.marks for attempt in attempts) and not all(attempt.fault for attempt in attempts):
+        problem = f"is unscored: none of its {count(len(attempts), 'sample')} has a score."
+        raise NoResultsError(path, f"{problem} Score it with `inspect score`, or run it without --no-score.")
+    marking = Marking(attempts, options, path)
+    draft = marking.draft(attempts)
+    if not draft.trials:
+        raise NoResultsError(path, "has no trials: its scorer excluded every sample. Choose another scorer.")
+    if not _numbered_after_shuffling(header.eval.dataset):
+        draft.skipped += [scrub.name(str(sample_id)) for sample_id in header.eval.dataset.sample_ids]
+    _note_graders(draft, header.eval, [*filter(None, [marking.scorer]), *marking.declared], scrub)
+    replays = sum(attempt.reply.replayed for attempt in attempts if attempt.reply)
+    warn_of_cache_hits(path, replays, "Run the task without `cache`.")
+    prompts = {one.system for one in kept if one.attempt.reply}
+    all_logged = bool(header.results.early_stopping) or len(kept) >= (header.results.total_samples or 0)
+    return draft.to_run(
+        "inspect",
+        options,
+        name=path.stem,
+        model=options.model or scrub.text(header.eval.model),
+        time=time_of(header.eval.created, path, options),
+        finished=header.status == "success" and all_logged,
+        # Samples are often just numbered, so two tasks must not share a history.
+        suite_name=scrub.text(header.eval.task),
+        setup=Setup(
+            provider="inspect",
+            system=prompts.pop() if len(prompts) == 1 else None,
+            temperature=header.plan.config.temperature,
+            commit=scrub.value(header.eval.revision.commit),
+        ),
+    )
+
+
+def _note_graders(draft: Draft, spec: Spec, read: list[str], scrub: LogScrubber) -> None:
+    """The judge and the settings of each scorer that the verdict rests on."""
+    judges = []
+    for scorer in spec.scorers:
+        name = scorer.name.rpartition("/")[2]
+        if len(spec.scorers) > 1 and name not in {one.partition(".")[0] for one in read}:
+            continue
+        settings = dict(scorer.options)
+        judge = settings.pop("model", None) or spec.model_roles.get(str(settings.pop("model_role", "grader")))
+        for one in judge if isinstance(judge, list) else [judge]:
+            judges.append(one.get("model") if isinstance(one, dict) else one)
+        if name.startswith("model_graded") and not judge:
+            judges.append("the model under test")
+        shown = json.dumps(scrub.json(settings), sort_keys=True) if settings else "its defaults"
+        draft.note_yardstick(
+            f"settings of {scrub.line(name)}", [id_from_content(shown, shown) if len(shown) > 60 else shown]
+        )
+    draft.note_yardstick("judge", (scrub.text(str(judge)) for judge in judges if judge))
+
+
+def _samples(path: Path, header: Header, samples: Iterable[Any], scrub: LogScrubber) -> list[_Kept]:
+    """In the dataset's order, whatever order they finished in."""
+    by_content = _numbered_after_shuffling(header.eval.dataset)
+    kept = [
+        _keep(checked(Sample, sample, f"sample {number}", path), header.eval.model, scrub, by_content)
+        for number, sample in enumerate(samples, 1)
+    ]
+    if not kept:
+        cure = "Run the task to its end, and without --no-log-samples."
+        raise NoResultsError(path, f"has no samples (its status is '{one_line(header.status, 20)}'). {cure}")
+    if by_content:
+        kept = _told_apart_by_choices(kept)
+    position = {sample_id: row for row, sample_id in enumerate(header.eval.dataset.sample_ids)}
+    return sorted(kept, key=lambda one: (position.get(one.sample_id, 0), one.attempt.case.id, one.epoch))
+
+
+def _numbered_after_shuffling(dataset: Dataset) -> bool:
+    """Inspect numbers samples that have no id by their position, which a shuffle changes every night."""
+    ids = dataset.sample_ids
+    return dataset.shuffled and len(ids) > 2 and ids == list(range(1, len(ids) + 1))
+
+
+def _told_apart_by_choices(kept: list[_Kept]) -> list[_Kept]:
+    """Choices join an id only where it needs them, so that the others keep the ids that histories hold."""
+    choices = defaultdict[str, set[tuple[str, ...]]](set)
+    for one in kept:
+        choices[one.attempt.case.id].add(one.choices)
+
+    def apart(one: _Kept) -> _Kept:
+        case = one.attempt.case
+        case = replace(case, id=id_from_content(case.id.rpartition("#")[0], [case.id, one.choices]))
+        return replace(one, attempt=replace(one.attempt, case=case))
+
+    return [apart(one) if len(choices[one.attempt.case.id]) > 1 else one for one in kept]
+
+
+def _keep(sample: Sample, model: str, scrub: LogScrubber, by_content: bool) -> _Kept:
     system = [message.text for message in sample.messages if message.role == "system"]
-    return Attempt(
+    marks = _marks(sample, scrub)
+    return _Kept(
         sample_id=sample.id,
         epoch=sample.epoch,
-        case=_case(sample, scrub, by_content),
+        choices=tuple(sorted(map(str, sample.choices))),
         system=scrub.text("\n".join(system)) or None,
-        reply=_reply(sample, model, scrub),
-        latency=sample.working_time or sample.output.time,
-        marks={
-            name: Mark(
-                value=_plain(value),
-                reason=scrub.line(score.reason),
-                explanation=scrub.text(score.explanation),
-            )
-            for scorer, score in sample.scores.items()
-            for name, value in _values(scorer, score).items()
-        },
-        error=_error(sample, scrub),
-        limit=None if sample.limit is None else scrub.line(f"{sample.limit.type} limit"),
-        cached=any(event.cache == "read" for event in sample.events),
+        attempt=Attempt(
+            case=_case(sample, scrub, by_content),
+            fault=_fault(sample, marks, scrub),
+            marks=marks,
+            reply=_reply(sample, model, scrub),
+            latency=sample.working_time or sample.output.time,
+        ),
     )
 
 
@@ -231,134 +348,40 @@ def _reply(sample: Sample, model: str, scrub: LogScrubber) -> Reply | None:
         input_tokens=None if usage.input_tokens is None else int(usage.input_tokens + cached),
         output_tokens=whole(usage.output_tokens),
         cached_tokens=whole(usage.input_tokens_cache_read),
+        cost=usage.total_cost,
+        replayed=any(event.cache == "read" for event in sample.events),
     )
 
 
-def _values(scorer: str, score: Score) -> dict[str, object]:
+def _marks(sample: Sample, scrub: LogScrubber) -> dict[str, Mark]:
     """A scorer that returns a dict is one scorer for each key."""
-    if isinstance(score.value, dict):
-        return {f"{scorer}.{key}": value for key, value in score.value.items()}
-    return {scorer: score.value}
+    marks = {}
+    for scorer, score in sample.scores.items():
+        reason = "grader_failed" if score.explanation.startswith(_GRADE_NOT_FOUND) else score.reason
+        named = score.value.items() if isinstance(score.value, dict) else [(None, score.value)]
+        for key, value in named:
+            plain = _LETTERS.get(str(value).strip().upper(), value)
+            marks[scrub.line(scorer if key is None else f"{scorer}.{key}")] = Mark(
+                "skip" if reason == "excluded" else None if reason in _NO_GRADE else plain,
+                scrub.line(reason or (f"{sample.limit.type} limit" if sample.limit else "")),
+                scrub.text(score.explanation),
+            )
+    return marks
 
 
-def _plain(value: object) -> str | None:
-    if value is None or (isinstance(value, float) and math.isnan(value)):
-        return None
-    return _LETTERS.get(str(value), str(value))
-
-
-def _error(sample: Sample, scrub: LogScrubber) -> tuple[str, str] | None:
+def _fault(sample: Sample, marks: dict[str, Mark], scrub: LogScrubber) -> Ending | None:
     if sample.invalidation is not None:
-        return "invalidated", ""
+        return Ending("error", "invalidated")
     if sample.error is None:
         return None
     message = scrub.text(sample.error.message)
     named = re.match(r"RetryError\(.* raised (\w{1,60})>", message) or re.match(r"(\w{1,60})\(", message)
-    return named[1] if named else "error", message
-
-
-def read_archive(path: Path, options: Options) -> Run:
-    from evalkit.results.importers.archives import open_archive
-
-    with open_archive(path) as archive:
-        if "[Content_Types].xml" in archive.names or "mimetype" in archive.names:
-            raise NoResultsError(path, "is a workbook or a document. Save the sheet as CSV, in UTF-8.")
-        header = next((name for name in _HEADERS if name in archive.names), None)
-        if header is None:
-            raise NoResultsError(
-                path, "is a zip archive, but not an Inspect log. Unpack it, and name its files."
-            )
-        names = (name for name in archive.names if name.startswith("samples/") and name.endswith(".json"))
-        return _read(path, archive.load(header), map(archive.load, names), options)
-
-
-def read_json(path: Path, documents: Documents, options: Options) -> Run:
-    _, log = next(documents)
-    if second := next(documents, None):
-        raise FileError(path, "starts a second log. Keep each in its own file.", second[0])
-    samples = log.pop("samples", None)
-    return _read(path, log, samples if isinstance(samples, list) else [], options)
-
-
-def _read(path: Path, raw_header: Any, samples: Iterable[Any], options: Options) -> Run:
-    header = checked(Header, raw_header, "its header", path)
-    scrub = LogScrubber(path)
-    scrub.learn([raw_header["eval"], raw_header.get("plan")])
-    attempts = _attempts(path, header, samples, scrub)
-    draft = _grade(path, attempts, options)
-    warn_of_cache_hits(path, sum(attempt.cached for attempt in attempts), "Run the task without `cache`.")
-    prompts = {attempt.system for attempt in attempts if attempt.reply}
-    return draft.to_run(
-        "inspect",
-        name=path.stem,
-        model=options.model or scrub.text(header.eval.model),
-        time=options.time or logged_time(header.eval.created, path),
-        finished=header.status == "success",
-        # Samples are often just numbered, so two tasks must not share a history.
-        suite_name=scrub.text(header.eval.task),
-        setup=Setup(
-            provider="inspect",
-            system=prompts.pop() if len(prompts) == 1 else None,
-            temperature=header.plan.config.temperature,
-            commit=scrub.value(header.eval.revision.commit),
-        ),
-    )
-
-
-def _attempts(path: Path, header: Header, samples: Iterable[Any], scrub: LogScrubber) -> list[Attempt]:
-    """In the dataset's order, whatever order they finished in."""
-    by_content = _numbered_after_shuffling(header.eval.dataset)
-    attempts = [
-        attempt_of(
-            checked(Sample, sample, f"sample {number}", path), header.eval.model, scrub, by_content=by_content
-        )
-        for number, sample in enumerate(samples, 1)
-    ]
-    if not attempts:
-        cure = "Run the task to its end, and without --no-log-samples."
-        raise NoResultsError(path, f"has no samples (its status is '{one_line(header.status, 20)}'). {cure}")
-    position = {sample_id: row for row, sample_id in enumerate(header.eval.dataset.sample_ids)}
-    return sorted(attempts, key=lambda one: (position.get(one.sample_id, 0), one.case.id, one.epoch))
-
-
-def _numbered_after_shuffling(dataset: Dataset) -> bool:
-    """Inspect numbers samples that have no id by their position, which a shuffle changes every night."""
-    ids = dataset.sample_ids
-    return dataset.shuffled and len(ids) > 2 and ids == list(range(1, len(ids) + 1))
-
-
-def _grade(path: Path, attempts: list[Attempt], options: Options) -> Draft:
-    offered = dict.fromkeys(name for attempt in attempts for name in attempt.marks)
-    if not offered and not all(attempt.error for attempt in attempts):
-        problem = f"is unscored: none of its {count(len(attempts), 'sample')} has a score."
-        raise NoResultsError(path, f"{problem} Score it with `inspect score`, or run it without --no-score.")
-    scorer = choose_scorer(offered, options.scorer, path) if offered else ""
-    marks = [attempt.marks.get(scorer) for attempt in attempts]
-    results = read_scores(
-        (mark.value for mark in marks if mark and mark.value), scorer, options.threshold, path
-    )
-    draft = Draft()
-    for attempt, mark in zip(attempts, marks, strict=True):
-        reason, detail = (mark.reason, mark.explanation) if mark else ("", "")
-        result: Result
-        if attempt.error:
-            result, (reason, detail) = "error", attempt.error
-        elif reason == "excluded":
-            continue
-        elif mark is None or not mark.value or reason in _NO_GRADE:
-            result, reason = "error", reason or "unscored"
-        else:
-            result = results[mark.value]
-            reason = reason or attempt.limit or one_line(f"failed {scorer}", 80)
-        if result != "skip":
-            draft.add(
-                attempt.case,
-                result,
-                reason=reason,
-                detail=detail,
-                reply=attempt.reply,
-                latency=attempt.latency,
-            )
-    if not draft.trials:
-        raise NoResultsError(path, "has no trials: its scorer excluded every sample. Choose another scorer.")
-    return draft
+    ending = ending_of_fault(named[1] if named else "", message)
+    if ending.result == "fail" and _IN_A_SCORER.search(sample.error.traceback):
+        ending = Ending("error", GRADER_ERROR, message)
+    elif ending.result == "fail" and _IN_SET_UP.search(sample.error.traceback):
+        ending = Ending("error", "sandbox error", message)
+    # `score_on_error` scores what there was. After an outage that is nothing, and a zero is no evidence.
+    given = [as_number(str(mark.value)) for mark in marks.values() if not is_blank(mark.value)]
+    is_outage = ending.result == "error" and ending.reason not in (GRADER_ERROR, "error")
+    return None if given and not (is_outage and not any(given)) else ending

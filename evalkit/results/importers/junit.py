@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, ParseError
@@ -18,21 +18,44 @@ from evalkit.core.errors import FileError
 from evalkit.core.plaintext import one_line
 from evalkit.core.reading import open_bytes
 from evalkit.core.runs import Run
-from evalkit.results.importers.drafts import UNKNOWN_MODEL, Draft, NoResultsError, Options, logged_time
-from evalkit.results.importers.scores import Result
-from evalkit.results.importers.scrubbing import LogScrubber
-
-_EXCEPTION = re.compile(r'(?:failed on \w+ with ")?(?:[\w$]{1,80}\.){0,12}(\w{1,80})(?::|"?$)')
-_ASSERTION = re.compile(r"Assert|Expectation|Comparison|^Failed$")
-# From Python's standard library, httpx, requests, aiohttp, botocore, Java, and the model vendors' SDKs.
-_OUTAGE = re.compile(
-    r"Connect(ion|or)?(Refused|Reset|Aborted|Closed)?(Error|Exception)$|Disconnected|Timeout(Error|Exception)?$"
-    r"|RateLimit|Throttling|TooManyRequests|ResourceExhausted|DeadlineExceeded|Overloaded|ServiceUnavailable"
-    r"|ServerError$|BadGateway|^(Provider|Authentication|PermissionDenied|Network|Proxy|SSL|URL)Error$"
-    r"|^(RemoteProtocolError|ReadError|ChunkedEncodingError|IncompleteRead|gaierror)$"
+from evalkit.results.importers.attempts import (
+    Attempt,
+    Ending,
+    Mark,
+    Marking,
+    ending_of_fault,
+    is_outside_fault,
 )
-_HTTP_ERROR = re.compile(r"^(HTTP|API|Client|Model)\w*(Error|Exception)$")
-_OUTAGE_STATUS = re.compile(r"\b(40[138]|429|5\d\d)\b")
+from evalkit.results.importers.drafts import UNKNOWN_MODEL, NoResultsError, time_of
+from evalkit.results.importers.scores import number_of
+from evalkit.results.importers.scrubbing import LogScrubber
+from evalkit.results.importers.times import TimeError, parse_time
+from evalkit.results.options import ImportOptions
+
+_EXCEPTION = re.compile(r'(?:[\w$]{1,80}\.){0,12}(\w{1,80})(?::|"?$)')
+_IN_FIXTURE = re.compile(r'failed on \w+ with "')
+_IN_TEARDOWN = "failed on teardown"
+_ASSERTION = re.compile(r"Assert|Expectation|Comparison|MultipleFailures|^Failed$")
+_ASSERTION_WORDS = re.compile(r"(Error: )?(\x1b\[\d+m)*(assert|expect|Expect)|contains \d+ failed subtest")
+_OWN_TIME_LIMIT = re.compile(
+    r"Failed: Timeout|Exceeded timeout of \d+|(Test|test) (timed out|timeout of)|Timeout of \d+ms exceeded"
+    r"|\(\) timed out after"
+)
+_CAUSED_BY = re.compile(r"^Caused by: ([\w.$]{1,300}):?(.*)", re.MULTILINE)
+# What Go, Jest, Vitest, Playwright, Mocha, JUnit, unittest and pytest list in place of tests that never ran.
+_NO_TEST = re.compile(
+    r"\[(build|setup) failed]|Test suite failed to run|\.(spec|test)\.[cm]?[jt]sx?$|^initializationError$"
+    r'|"before (all|each)" hook|^setUp(Class|Module)\b'
+)
+_NO_TEST_MESSAGES = ("collection failure", "internal error", "Test suite failed to run")
+_NOT_RUN = {"disabled", "notrun", "not_run", "skipped", "skip", "suppressed", "ignored", "pending", "todo"}
+_TAG_OF_STATUS = {"fail": "failure", "failed": "failure", "failure": "failure", "error": "error"}
+_TAG_OF_RERUN = {
+    **dict.fromkeys(("flakyFailure", "rerunFailure"), "failure"),
+    **dict.fromkeys(("flakyError", "rerunError"), "error"),
+}
+_PLACEHOLDER_TIME = re.compile(r"(1970-01-01|1969-12-31|0001-01-01)")
+_UNNAMED = "(unnamed)"
 
 _PARAMETRISED = re.compile(r"(\w+)\[(.*)](?:@[\w.-]+)?", re.DOTALL)  # pytest-xdist adds `@group`
 _REPEAT = re.compile(r"(?:(.*)-)?([1-9]\d{0,4})-([1-9]\d{0,4})", re.DOTALL)
@@ -40,23 +63,35 @@ _REPEAT = re.compile(r"(?:(.*)-)?([1-9]\d{0,4})-([1-9]\d{0,4})", re.DOTALL)
 
 @dataclass(frozen=True, slots=True)
 class Problem:
-    """A `failure`, `error` or `skipped` element."""
+    """A `failure`, `error` or `skipped` element, or a `rerun`, of which pytest keeps nothing."""
 
     tag: str
-    type: str
-    message: str
-    text: str
+    type: str = ""
+    message: str = ""
+    text: str = ""
 
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """A `testcase` element."""
+    """One attempt at a test. Most `testcase` elements hold one."""
 
     group: str
     """Its class or module, or else its suite."""
     name: str
-    seconds: str
-    problem: Problem | None
+    seconds: str = ""
+    problems: tuple[Problem, ...] = ()
+    """Several where subtests failed."""
+    properties: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def stands_for_tests(self) -> bool:
+        """Whether it reports a file that did not load, or a suite that did not start, and is itself no test."""
+        failed = [problem for problem in self.problems if problem.tag != "skipped"]
+        return bool(failed) and (
+            _NO_TEST.search(self.name) is not None
+            or "_FailedTest" in self.group
+            or any(problem.message.lstrip("● ").startswith(_NO_TEST_MESSAGES) for problem in failed)
+        )
 
 
 @dataclass
@@ -64,9 +99,105 @@ class Report:
     entries: list[Entry] = field(default_factory=list)
     timestamps: list[str] = field(default_factory=list)
     properties: dict[str, str] = field(default_factory=dict)
+    stopped: bool = False
 
 
-def parse_report(path: Path) -> Report:
+class _Test(NamedTuple):
+    group: str
+    function: str
+    parameters: str
+
+
+def read_report(path: Path, options: ImportOptions) -> list[Run]:
+    report = _parse(path)
+    scrub = LogScrubber(path)
+    scrub.learn(report.properties)
+    tests, all_repeats_ran = _without_repeat_numbers([_test(entry) for entry in report.entries])
+    cases = _cases(tests, scrub)
+    attempts = [
+        _attempt(entry, cases[test], scrub) for entry, test in zip(report.entries, tests, strict=True)
+    ]
+    draft = Marking(attempts, options, path).draft(attempts)
+    if not draft.trials:
+        raise NoResultsError(path, "has no test that ran. Run the tests again, and see why none did.")
+    stopped = report.stopped or any(entry.stands_for_tests for entry in report.entries)
+    run = draft.to_run(
+        "junit",
+        options,
+        name=path.stem,
+        model=options.model or scrub.text(report.properties.get("model", "")) or UNKNOWN_MODEL,
+        time=time_of(_start(report.timestamps), path, options),
+        finished=all_repeats_ran and not stopped,
+    )
+    return [run]
+
+
+def _start(timestamps: list[str]) -> str:
+    """The earliest. A suite that never started is dated at its clock's zero."""
+    real = [stamp for stamp in timestamps if not _PLACEHOLDER_TIME.match(stamp)]
+    times = {}
+    for stamp in set(real):
+        with suppress(TimeError):
+            times[stamp] = parse_time(stamp)
+    return min(times, key=times.__getitem__) if times else min(real, default="")
+
+
+def _attempt(entry: Entry, case: Case, scrub: LogScrubber) -> Attempt:
+    endings = [_ending(problem) for problem in entry.problems] or [Ending("pass")]
+    # One subtest's outage or skip does not excuse another's failure.
+    result, reason, detail = min(
+        endings, key=lambda one: ("fail", "error", "skip", "pass").index(str(one.result))
+    )
+    if entry.stands_for_tests:
+        result, reason = "error", "tests did not start"
+    ending = Ending(result, scrub.line(reason), scrub.text(detail))
+    return Attempt(
+        case=case,
+        verdict=ending,
+        fault=ending if result in ("error", "skip") else None,
+        marks={scrub.line(name): Mark(value) for name, value in entry.properties},
+        latency=_seconds(entry),
+    )
+
+
+def _ending(problem: Problem) -> Ending:
+    """By what was raised. Test runners do not agree on what is a `failure` and what is an `error`."""
+    detail = problem.text.strip() or problem.message
+    if problem.tag == "skipped":
+        return (
+            Ending("fail", "expected failure", detail) if problem.type == "pytest.xfail" else Ending("skip")
+        )
+    if problem.tag == "rerun":
+        return Ending("fail", "failed, and was run again")
+    said = (problem.message or problem.text).strip().partition("\n")[0][:400]
+    if in_fixture := _IN_FIXTURE.match(said):
+        said = said[in_fixture.end() :]
+    # pytest opens the message with the exception's type; most other tools have an attribute for it.
+    named = _EXCEPTION.match(problem.type) or _EXCEPTION.match(said)
+    exception = named[1] if named else ""
+    if _OWN_TIME_LIMIT.search(said):
+        return Ending("fail", "timed out", detail)
+    if _ASSERTION.search(exception) or _ASSERTION_WORDS.match(said):
+        return Ending("fail", "failed assertion", detail)
+    if in_fixture:
+        return Ending("error", exception or "error", detail)
+    causes = [(exception, said), *_CAUSED_BY.findall(detail)[:8]]
+    for name, words in causes:
+        if is_outside_fault(name, words):
+            return ending_of_fault(name, words, outage=name.rpartition(".")[2])._replace(detail=detail)
+    is_exception = exception.endswith(("Error", "Exception")) or (
+        problem.tag == "error" and exception[:1].isupper() and (":" in said or "." in problem.type)
+    )
+    if is_exception:
+        return ending_of_fault(exception, said)._replace(detail=detail)
+    return (
+        Ending("error", "error", detail)
+        if problem.tag == "error"
+        else Ending("fail", "failed assertion", detail)
+    )
+
+
+def _parse(path: Path) -> Report:
     report = Report()
     suites: list[tuple[str, list[Entry]]] = [("", report.entries)]
     for event, tag, element in _events(path):
@@ -75,16 +206,29 @@ def parse_report(path: Path) -> Report:
         elif event == "start":
             continue
         elif tag == "testsuite":
-            report.entries += _last_attempts(suites.pop()[1], element.get("tests", ""))
+            entries = suites.pop()[1]
+            report.entries += _with_pytests_reruns(entries, element)
             report.timestamps += filter(None, [element.get("timestamp")])
+            report.stopped |= _failed_as_a_whole(element)
             element.clear()
         elif tag == "testcase":
             suite, entries = suites[-1]
-            entries.append(_entry(element, suite))
+            # pytest leaves an entry with no name when it is interrupted. Jest lets a test's name be empty.
+            if "name" not in element.attrib or (suite == "pytest" and not element.get("name")):
+                report.stopped = True
+            else:
+                entries += _entries(element, suite)
             element.clear()
         elif tag == "property":
             report.properties.setdefault(element.get("name", ""), element.get("value", ""))
     return report
+
+
+def _failed_as_a_whole(suite: Element) -> bool:
+    """It has an error of its own, or counts errors and lists no test."""
+    children = set(map(_tag, suite))
+    counted = any(suite.get(name, "").strip("0") for name in ("errors", "failures"))
+    return bool(children & {"error", "failure"}) or (counted and not children & {"testcase", "testsuite"})
 
 
 def _events(path: Path) -> Iterator[tuple[str, str, Element]]:
@@ -114,93 +258,62 @@ def _tag(element: Element) -> str:
     return element.tag.rpartition("}")[2]
 
 
-def _entry(element: Element, suite: str) -> Entry:
-    problems = (
-        Problem(tag, child.get("type", ""), child.get("message", ""), child.text or "")
-        for tag in ("failure", "error", "skipped")
-        for child in element
-        if _tag(child) == tag
+def _entries(element: Element, suite: str) -> list[Entry]:
+    """Surefire lists a test's other attempts inside it."""
+    children = [(_tag(child), child) for child in element]
+    problems = [_problem(tag, child) for tag, child in children if tag in ("failure", "error", "skipped")]
+    statuses = {element.get(name, "").lower() for name in ("status", "result")}
+    if not problems and statuses & _NOT_RUN:
+        problems = [Problem("skipped")]
+    problems = problems or [Problem(_TAG_OF_STATUS[status]) for status in statuses & _TAG_OF_STATUS.keys()]
+    numbers = (
+        (child.get("name", ""), child.get("value", ""))
+        for child in element.iter()
+        if _tag(child) == "property" and child.get("name") and number_of(child.get("value")) is not None
     )
-    return Entry(
-        element.get("classname") or suite,
-        element.get("name", ""),
-        element.get("time", ""),
-        next(problems, None),
-    )
+    test = Entry(element.get("classname") or suite, element.get("name") or _UNNAMED)
+    others = [
+        replace(test, problems=(_problem(_TAG_OF_RERUN[tag], child),))
+        for tag, child in children
+        if tag in _TAG_OF_RERUN
+    ]
+    return [
+        *others,
+        replace(test, seconds=element.get("time", ""), problems=tuple(problems), properties=tuple(numbers)),
+    ]
 
 
-def _last_attempts(entries: list[Entry], declared: str) -> list[Entry]:
-    """A repeated name is another trial, unless the suite counts fewer tests than it lists.
+def _problem(tag: str, element: Element) -> Problem:
+    traces = (child.text for child in element if _tag(child) == "stackTrace")
+    text = next(traces, element.text) or ""
+    return Problem(tag, element.get("type", ""), element.get("message", ""), text)
 
-    Then it is pytest's: a failed attempt that pytest-rerunfailures lists as if it had passed, or a test that
-    failed and whose teardown failed too.
+
+def _with_pytests_reruns(entries: list[Entry], suite: Element) -> list[Entry]:
+    """A repeated name is another trial. Where the suite's own count differs from its list, it is pytest's.
+
+    pytest-rerunfailures lists a failed attempt as if it had passed. A failed test whose teardown fails too is
+    listed twice, and subtests raise the count.
     """
-    if not (declared.isdecimal() and len(declared) < 10 and int(declared) < len(entries)):
+    declared = suite.get("tests", "")
+    surplus = len(entries) - int(declared) if declared.isdecimal() and len(declared) < 10 else 0
+    if not (surplus > 0 or (surplus and suite.get("name") == "pytest")):
         return entries
-    kept: dict[tuple[str, str], Entry] = {}
+    kept: list[Entry] = []
+    latest: dict[tuple[str, str], int] = {}
     for entry in entries:
-        earlier = kept.get((entry.group, entry.name))
-        if earlier is None or earlier.problem is None:
-            kept[entry.group, entry.name] = entry
-    return list(kept.values())
-
-
-def outcome_of(problem: Problem | None) -> tuple[Result, str]:
-    """The outcome and its reason."""
-    if problem is None:
-        return "pass", ""
-    if problem.tag == "skipped":
-        return ("fail", "expected failure") if problem.type == "pytest.xfail" else ("skip", "")
-    said = (problem.message or problem.text).strip().partition("\n")[0][:400]
-    exception = _exception_name(problem.type, said)
-    if _ASSERTION.search(exception) or re.match(r'(failed on \w+ with ")?assert ', said):
-        return "fail", "timed out" if said.startswith("Failed: Timeout") else "failed assertion"
-    is_outage = _OUTAGE.search(exception) or (
-        _HTTP_ERROR.match(exception) and _OUTAGE_STATUS.search(said[:120])
-    )
-    if is_outage or problem.tag == "error":
-        return "error", exception or "error"
-    return "fail", f"crashed: {exception}" if exception.endswith(
-        ("Error", "Exception")
-    ) else "failed assertion"
-
-
-def _exception_name(declared: str, said: str) -> str:
-    """pytest opens the message with the exception's type; most other tools have an attribute for it."""
-    match = _EXCEPTION.match(declared) or _EXCEPTION.match(said)
-    return match[1] if match else ""
-
-
-class _Test(NamedTuple):
-    group: str
-    function: str
-    parameters: str
-
-
-def read_report(path: Path, options: Options) -> Run:
-    report = parse_report(path)
-    scrub = LogScrubber(path)
-    scrub.learn(report.properties)
-    entries = [entry for entry in report.entries if entry.name]
-    tests, all_repeats_ran = _without_repeat_numbers([_test(entry) for entry in entries])
-    cases = _cases(tests, scrub)
-    draft = Draft()
-    for entry, test in zip(entries, tests, strict=True):
-        result, reason = outcome_of(entry.problem)
-        if result != "skip":
-            detail = (
-                scrub.text(entry.problem.text.strip() or entry.problem.message) if entry.problem else None
-            )
-            draft.add(cases[test], result, reason=scrub.line(reason), detail=detail, latency=_seconds(entry))
-    if not draft.trials:
-        raise NoResultsError(path, "has no test that ran. Run the tests again, and see why none did.")
-    return draft.to_run(
-        "junit",
-        name=path.stem,
-        model=options.model or scrub.text(report.properties.get("model", "")) or UNKNOWN_MODEL,
-        time=options.time or logged_time(min(report.timestamps, default=""), path),
-        finished=all_repeats_ran and not any(map(_shows_a_stop, report.entries)),
-    )
+        at = latest.get((entry.group, entry.name))
+        if (
+            at is not None
+            and kept[at].problems
+            and any(_IN_TEARDOWN in one.message for one in entry.problems)
+        ):
+            continue
+        if at is not None and not kept[at].problems:
+            kept[at] = replace(kept[at], problems=(Problem("rerun"),))
+        latest[entry.group, entry.name] = len(kept)
+        kept.append(entry)
+    return kept
 
 
 def _test(entry: Entry) -> _Test:
@@ -246,12 +359,6 @@ def _cases(tests: list[_Test], scrub: LogScrubber) -> dict[_Test, Case]:
             id=scrub.name(name), kind=scrub.line(test.function if test.parameters else test.group)
         )
     return cases
-
-
-def _shows_a_stop(entry: Entry) -> bool:
-    """pytest leaves a nameless entry when it is interrupted, and an error when it cannot load a module."""
-    message = entry.problem.message if entry.problem else ""
-    return not entry.name or message in ("collection failure", "internal error")
 
 
 def _seconds(entry: Entry) -> float | None:

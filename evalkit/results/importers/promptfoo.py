@@ -9,10 +9,7 @@ from contextlib import suppress
 from datetime import datetime
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any, Literal
-
-from pydantic import AliasChoices, AliasPath, BeforeValidator, ConfigDict, Field
-from pydantic.alias_generators import to_camel
+from typing import Any, Literal
 
 from evalkit.core.cases import Case, digest
 from evalkit.core.errors import FileError
@@ -20,163 +17,107 @@ from evalkit.core.plaintext import listing
 from evalkit.core.reading import too_deep
 from evalkit.core.runs import Run, Setup
 from evalkit.core.trials import Reply, ToolCall
-from evalkit.results.importers.documents import Amount, Documents, Part, checked, whole
+from evalkit.results.importers.attempts import GRADER_ERROR, Attempt, Mark, Marking
+from evalkit.results.importers.documents import Documents, checked, whole
 from evalkit.results.importers.drafts import (
     UNKNOWN_MODEL,
     Draft,
     NoResultsError,
-    Options,
+    given_time,
     id_from_content,
     kind_in,
-    logged_time,
+    time_of,
     warn_of_cache_hits,
 )
-from evalkit.results.importers.scores import Result, choose_scorer, read_scores
+from evalkit.results.importers.promptfoo_rows import Prompt, Row, Summary
 from evalkit.results.importers.scrubbing import LogScrubber
 from evalkit.results.importers.times import TimeError, parse_times
-
-Text = Annotated[str, BeforeValidator(str)]
-"""YAML gives a description such as `404` as a number, and a custom provider's error may be an object."""
+from evalkit.results.options import ImportOptions
 
 log = logging.getLogger(__name__)
 
-_RUNTIME_VARS = ("__evalId", "__evalStepId", "__repeatIndex", "_conversation", "sessionId")
 
 # A prompt from a file is labelled `[label: ]path: text`, or `path[:function]`.
 _FILE_LABEL = re.compile(
     r"(?:([^:\n{]{1,80}): )?(?:[^\s{]{0,300}[/\\])?([\w.-]{1,80}\.[a-z]\w{0,5}(?::\w+)?)(?:: |$)"
 )
 
-_ERROR = 2
-_NO_OUTPUT = "No output"
-
 _STOPS: dict[str, Literal["truncated", "refused"]] = {"length": "truncated", "content_filter": "refused"}
 
 
-class _Part(Part):
-    model_config = ConfigDict(alias_generator=to_camel)
-
-
-class Provider(_Part):
-    id: Text = ""
-    label: Text = ""
-
-
-class Prompt(_Part):
-    raw: Text = ""
-    label: Text = Field(default="", validation_alias=AliasChoices("label", "display"))
-
-
-class Tokens(_Part):
-    prompt: Amount = None
-    completion: Amount = None
-    cache_read: Amount = Field(
-        default=None, validation_alias=AliasPath("completionDetails", "cacheReadInputTokens")
-    )
-
-
-class Response(_Part):
-    output: Any = None
-    error: Text = ""
-    cached: Any = False
-    finish_reason: Text = ""
-    token_usage: Tokens = Tokens()
-    date: Text = Field(default="", validation_alias=AliasPath("metadata", "http", "headers", "date"))
-
-
-class Check(_Part):
-    passed: Any = Field(default=True, validation_alias="pass")
-    type: Text = Field(default="", validation_alias=AliasPath("assertion", "type"))
-    grader_error: Any = Field(default=False, validation_alias=AliasPath("metadata", "graderError"))
-
-
-class Grading(_Part):
-    reason: Text = ""
-    component_results: tuple[Check | None, ...] = ()
-
-
-class Test(_Part):
-    description: Text = ""
-    vars: dict[str, Any] | None = None
-    asserts: list[Any] = Field(default_factory=list, validation_alias="assert")
-    metadata: dict[str, Any] = Field(default_factory=dict)
-
-
-class Row(_Part):
-    """One test, put once to one prompt and provider."""
-
-    success: bool
-    provider: Provider
-    prompt: Prompt = Prompt()
-    prompt_idx: int | None = None
-    test_idx: int = 0
-    test_case: Test = Test()
-    vars: dict[str, Any] = Field(default_factory=dict)
-    response: Response = Response()
-    grading_result: Grading | None = None
-    error: Text = ""
-    failure_reason: int | None = None
-    score: float = 0
-    named_scores: dict[str, float | None] = Field(default_factory=dict)
-    latency_ms: Amount = None
-
-
-def _in_results(*keys: str) -> Any:
-    """The command wraps in `results` what the Node package gives bare."""
-    return AliasChoices(AliasPath("results", *keys), AliasPath(*keys))
-
-
-class Summary(_Part):
-    """A `.json` file. A `.jsonl` file has only the rows."""
-
-    rows: list[Any] = Field(default_factory=list, validation_alias=_in_results("results"))
-    timestamp: Text = Field(default="", validation_alias=_in_results("timestamp"))
-    prompts: tuple[Prompt, ...] = Field(
-        default=(),
-        validation_alias=AliasChoices(
-            *_in_results("prompts").choices, *_in_results("table", "head", "prompts").choices
-        ),
-    )
-    """One for each provider and prompt, with the template as `raw`."""
-    default_vars: Any = Field(default=None, validation_alias=AliasPath("config", "defaultTest", "vars"))
-
-
-def read_output(path: Path, documents: Documents, options: Options) -> list[Run]:
+def read_json(path: Path, documents: Documents, options: ImportOptions) -> list[Run]:
     scrub = LogScrubber(path)
-    summary, rows = _parse(path, documents, scrub)
-    models = _models(rows, summary, options.model, scrub)
-    drafts: defaultdict[str, Draft] = defaultdict(Draft)
-    cases, outcomes = cases_of(rows, summary, scrub), outcomes_of(rows, options, path)
-    for row, model, case, (result, reason) in zip(rows, models, cases, outcomes, strict=True):
-        if result != "skip":
-            drafts[model].add(
-                case,
-                result,
-                reason=scrub.line(reason),
-                detail=scrub.text(row.error),
-                reply=reply_of(row, scrub),
-                latency=None if row.latency_ms is None or row.response.cached else row.latency_ms / 1000,
-            )
+    return runs_of(*_parse(path, documents, scrub), path, options, scrub)
+
+
+def runs_of(
+    summary: Summary, rows: list[Row], path: Path, options: ImportOptions, scrub: LogScrubber
+) -> list[Run]:
+    pairs = zip(rows, cases_of(rows, summary, scrub), strict=True)
+    attempts = [_attempt(row, case, scrub) for row, case in pairs]
+    marking = Marking(attempts, options, path)
+    of_model = defaultdict[str, list[int]](list)
+    for at, model in enumerate(_models(rows, summary, options.model, scrub)):
+        of_model[model].append(at)
+    drafts = {model: marking.draft([attempts[at] for at in own]) for model, own in of_model.items()}
+    drafts = {model: draft for model, draft in drafts.items() if draft.trials}
     if not drafts:
         raise NoResultsError(path, "has no results. Name a file that `promptfoo eval --output` wrote.")
     warn_of_cache_hits(path, sum(bool(row.response.cached) for row in rows), "Run promptfoo with --no-cache.")
-    time = options.time or _first_reply_time(summary, rows) or logged_time(summary.timestamp, path)
+    time = (
+        given_time(options) or _first_reply_time(summary, rows) or time_of(summary.timestamp, path, options)
+    )
     if numbered := [model for model in drafts if re.search(r" #\d+]$", model)]:
         log.warning(
             "%s has prompts that go by their position (%s). Give each a label, or keep their order.",
             *(path, listing(numbered, most=2)),
         )
-    row_of = dict(zip(models, rows, strict=True))
-    return [
-        drafts[model].to_run(
-            "promptfoo",
-            name=path.stem,
-            model=model,
-            time=time,
-            setup=Setup(provider="promptfoo", system=scrub.text(_template(row_of[model], summary)) or None),
+    finished = not _was_cut_short(summary, rows)
+    runs = []
+    for model in _chosen(list(drafts), options.model, path):
+        own = [rows[at] for at in of_model[model]]
+        _note_graders(drafts[model], own, summary, scrub)
+        setup = Setup(provider="promptfoo", system=scrub.text(_template(own[-1], summary)) or None)
+        runs.append(
+            drafts[model].to_run(
+                "promptfoo", options, name=path.stem, model=model, time=time, finished=finished, setup=setup
+            )
         )
-        for model in _chosen(list(drafts), options.model, path)
-    ]
+    return runs
+
+
+def _attempt(row: Row, case: Case, scrub: LogScrubber) -> Attempt:
+    verdict, fault = (
+        ending and ending._replace(reason=scrub.line(ending.reason), detail=scrub.text(row.error))
+        for ending in (row.verdict, row.fault)
+    )
+    return Attempt(
+        case=case,
+        verdict=verdict,
+        fault=fault,
+        marks={
+            scrub.line(name): Mark(value, "" if value is not None else GRADER_ERROR, scrub.text(row.error))
+            for name, value in row.scores.items()
+        },
+        reply=reply_of(row, scrub),
+        latency=None if row.latency_ms is None or row.response.cached else row.latency_ms / 1000,
+    )
+
+
+def _note_graders(draft: Draft, rows: list[Row], summary: Summary, scrub: LogScrubber) -> None:
+    draft.note_yardstick("judge", (scrub.text(judge) for row in rows for judge in row.judges(summary)))
+    # A test's own thresholds come and go with the test. These hold for them all.
+    draft.note_yardstick("threshold of every test", [summary.default_test.threshold])
+    for check in summary.default_test.assertions:
+        draft.note_yardstick(f"threshold of {scrub.line(check.metric or check.type)}", [check.threshold])
+
+
+def _was_cut_short(summary: Summary, rows: list[Row]) -> bool:
+    """promptfoo saves an interrupted eval like any other, so this goes by what is missing."""
+    if any(row.was_aborted for row in rows) or len(rows) < summary.counted:
+        return True
+    repeats = Counter((row.test_case.description, digest(row.vars_of_test), row.prompt_idx) for row in rows)
+    return min(repeats.values()) < (summary.repeat or 1)
 
 
 def _parse(path: Path, documents: Documents, scrub: LogScrubber) -> tuple[Summary, list[Row]]:
@@ -247,12 +188,13 @@ def _first_reply_time(summary: Summary, rows: list[Row]) -> datetime | None:
 
 def cases_of(rows: list[Row], summary: Summary, scrub: LogScrubber) -> list[Case]:
     """The case of each row."""
-    ids = _ids(rows, summary.default_vars, scrub)
+    ids = _ids(rows, summary.default_test.vars, scrub)
     cases: dict[str, Case] = {}
     for case_id, row in zip(ids, rows, strict=True):
         if case_id not in cases:
             asked = [
-                f"{name}: {value}" for name, value in scrub.json(_own_vars(row, summary.default_vars)).items()
+                f"{name}: {value}"
+                for name, value in scrub.json(_own_vars(row, summary.default_test.vars)).items()
             ]
             cases[case_id] = Case(
                 id=case_id,
@@ -290,11 +232,10 @@ def _ids(rows: Sequence[Row], defaults: object, scrub: LogScrubber) -> list[str]
 def _own_vars(row: Row, defaults: object) -> dict[str, Any]:
     """The variables that make this test the test it is. A shared default may hold the system prompt."""
     shared = defaults if isinstance(defaults, dict) else {}
-    given = row.vars if row.test_case.vars is None else row.test_case.vars
     return {
         name: value
-        for name, value in given.items()
-        if name not in _RUNTIME_VARS and not (name in shared and shared[name] == value)
+        for name, value in row.vars_of_test.items()
+        if not (name in shared and shared[name] == value)
     }
 
 
@@ -328,63 +269,6 @@ def _given_name(prompt: Prompt) -> str:
     return "" if is_text else label.strip()
 
 
-def outcomes_of(rows: list[Row], options: Options, path: Path) -> list[tuple[Result, str]]:
-    """Each row's outcome and reason: promptfoo's own, unless a named metric or a threshold is asked for."""
-    metric = None
-    if options.scorer and not all(map(_outage, rows)):
-        metric = choose_scorer(
-            dict.fromkeys(name for row in rows for name in row.named_scores), options.scorer, path
-        )
-    if metric is None and options.threshold is None:
-        graded: list[tuple[Result, str]] = [
-            ("pass", "") if row.success else ("fail", _failure(row)) for row in rows
-        ]
-    else:
-        graded = _by_score(rows, metric, options.threshold, path)
-    return [
-        ("error", outage) if (outage := _outage(row)) else own for row, own in zip(rows, graded, strict=True)
-    ]
-
-
-def _by_score(
-    rows: list[Row], metric: str | None, threshold: float | None, path: Path
-) -> list[tuple[Result, str]]:
-    """A test that the metric does not measure is no trial."""
-    name = metric or "score"
-    scores = [
-        0 if row.error == _NO_OUTPUT else row.named_scores.get(metric) if metric else row.score
-        for row in rows
-    ]
-    results = read_scores((str(score) for score in scores if score is not None), name, threshold, path)
-    return [("skip" if score is None else results[str(score)], f"low {name}") for score in scores]
-
-
-def _outage(row: Row) -> str | None:
-    """Why the row is no evidence, if so. `error` does not tell: a failed assertion sets it too."""
-    if row.success:
-        return None
-    # Files from before `failureReason` show an outage as an error that was never graded.
-    ungraded = row.failure_reason is None and row.grading_result is None and row.error not in ("", _NO_OUTPUT)
-    if row.failure_reason == _ERROR or ungraded:
-        status = re.search(r"(?:API error|status(?: code)?|HTTP):? ([45]\d\d)\b", row.error[:200])
-        return f"HTTP {status[1]}" if status else "provider error"
-    failed = _failed_checks(row)
-    return "grader error" if failed and all(check.grader_error is True for check in failed) else None
-
-
-def _failure(row: Row) -> str:
-    """The first assertion that failed, by its type."""
-    if row.error == _NO_OUTPUT:
-        return "no output"
-    types = (check.type for check in _failed_checks(row) if check.type and not check.grader_error)
-    return f"failed {next(types, 'assertion')}"
-
-
-def _failed_checks(row: Row) -> list[Check]:
-    checks = row.grading_result.component_results if row.grading_result else ()
-    return [check for check in checks if check and not check.passed]
-
-
 def reply_of(row: Row, scrub: LogScrubber) -> Reply | None:
     output, tokens = row.response.output, row.response.token_usage
     if output is None:
@@ -399,6 +283,8 @@ def reply_of(row: Row, scrub: LogScrubber) -> Reply | None:
         input_tokens=whole(tokens.prompt),
         output_tokens=whole(tokens.completion),
         cached_tokens=whole(tokens.cache_read) or None,
+        cost=None if row.response.cached else row.cost or None,  # it logs 0 where it knows no price
+        replayed=bool(row.response.cached),
     )
 
 

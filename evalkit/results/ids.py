@@ -1,0 +1,51 @@
+"""Matches a pytest case to its past under either of the two ids that it may have had."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+
+from evalkit.core.runs import Run
+from evalkit.core.tally import Tally
+
+_LONG_ID = re.compile(r"(?:[^\[]*::)?(\w+)\[(.*)]", re.DOTALL)
+
+
+def with_known_ids(run: Run, known: Iterable[Tally]) -> Run:
+    """The run, with each case under the id that the newest of these tallies gives it.
+
+    A parametrised test goes by its parameters, until a second function shares them and both get their full
+    names. One file cannot show which came first. The function is the case's kind, so the past can.
+    """
+    if run.imported_from != "junit":
+        return run
+    past: dict[tuple[str, str], str] = {}
+    for ids, kinds in reversed(dict.fromkeys((tally.ids, tally.kinds) for tally in reversed(list(known)))):
+        past |= _ids_by_test(ids, kinds)
+    ids = tuple(case.id for case in run.cases)
+    now = _ids_by_test(ids, tuple(case.kind for case in run.cases))
+    renamed = {case: past[test] for test, case in now.items() if past.get(test, case) != case}
+    taken = Counter(renamed.get(case, case) for case in ids)
+    renamed = {case: old for case, old in renamed.items() if taken[old] == 1}
+    skipped = tuple(past.get(_test(case, None), case) for case in run.skipped)
+    if not renamed and skipped == run.skipped:
+        return run
+    return replace(
+        run,
+        cases=tuple(replace(case, id=renamed.get(case.id, case.id)) for case in run.cases),
+        trials=tuple(replace(trial, case=renamed.get(trial.case, trial.case)) for trial in run.trials),
+        skipped=tuple(case for case in skipped if not taken[case]),
+    )
+
+
+def _ids_by_test(ids: tuple[str, ...], kinds: tuple[str, ...]) -> dict[tuple[str, str], str]:
+    """Two modules may have a function of one name. Such tests keep the ids that they have."""
+    tests = list(map(_test, ids, kinds))
+    uses = Counter(tests)
+    return {test: case for test, case in zip(tests, ids, strict=True) if uses[test] == 1}
+
+
+def _test(case: str, kind: str | None) -> tuple[str, str]:
+    """The function and its parameters."""
+    match = _LONG_ID.fullmatch(case)
+    return (match[1], match[2]) if match and kind in (None, match[1]) else (kind or "", case)

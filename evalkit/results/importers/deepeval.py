@@ -1,0 +1,184 @@
+"""DeepEval's saved run: a `test_run_*.json` file, or `.deepeval/.latest_test_run.json`."""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+from pydantic import AliasChoices, ConfigDict, Field
+from pydantic.alias_generators import to_camel
+
+from evalkit.core.cases import Case, digest
+from evalkit.core.errors import FileError
+from evalkit.core.runs import Run
+from evalkit.core.trials import Reply, ToolCall
+from evalkit.results.importers.attempts import GRADER_ERROR, Attempt, Ending, Mark, Marking
+from evalkit.results.importers.documents import Amount, Documents, Part, checked, whole
+from evalkit.results.importers.drafts import UNKNOWN_MODEL, NoResultsError, id_from_content, kind_in, time_of
+from evalkit.results.importers.scrubbing import LogScrubber
+from evalkit.results.options import ImportOptions
+
+# With no name of its own, a test case is named for its position, or for its pytest parameter's.
+_BY_POSITION = re.compile(r"(conversational_)?test_case_\d+|.*\[(.*-)?(test_case|golden|case)\d+(-.*)?]")
+_TIME_IN_NAME = re.compile(r"(\d{8})_(\d{6})")
+
+
+class _Part(Part):
+    # Some versions save their fields' names, and others the aliases.
+    model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True)
+
+
+class Metric(_Part):
+    name: str = Field(validation_alias=AliasChoices("name", "metric"))
+    threshold: float | None = None
+    success: bool | None = None
+    score: float | None = None
+    reason: str = ""
+    error: str = ""
+    flaky: bool = False
+    evaluation_model: str = ""
+
+
+class Call(_Part):
+    name: str = ""
+    input_parameters: dict[str, Any] = Field(default_factory=dict)
+
+
+class Turn(_Part):
+    role: str = ""
+    content: str = ""
+    input: str = ""
+    """Older versions hold a whole exchange in one turn."""
+    actual_output: str = ""
+
+
+class TestCase(_Part):
+    name: str = ""
+    input: str = ""
+    scenario: str = ""
+    turns: tuple[Turn, ...] = ()
+    actual_output: str | None = None
+    expected_output: str = ""
+    tools_called: tuple[Call | str, ...] = ()
+    success: bool | None = None
+    metrics: tuple[Metric, ...] | None = Field(
+        default=None, validation_alias=AliasChoices("metricsData", "metrics_data", "metricsMetadata")
+    )
+    trace: Any = None
+    token_cost: Amount = None
+    input_token_count: Amount = None
+    output_token_count: Amount = None
+    completion_time: Amount = None
+    order: int = 0
+    metadata: dict[str, Any] = Field(
+        default_factory=dict, validation_alias=AliasChoices("metadata", "additionalMetadata")
+    )
+
+    @property
+    def asked(self) -> str:
+        """A simulated user says something else each time, so a conversation goes by its scenario."""
+        said = (turn.input or turn.content for turn in self.turns if turn.role in ("", "user"))
+        return self.input or self.scenario or "\n".join(said)
+
+
+class TestRun(_Part):
+    test_cases: tuple[TestCase, ...] = ()
+    conversational_test_cases: tuple[TestCase, ...] = ()
+    hyperparameters: dict[str, Any] = Field(default_factory=dict)
+
+
+def read_json(path: Path, documents: Documents, options: ImportOptions) -> list[Run]:
+    _, document = next(documents)
+    if second := next(documents, None):
+        raise FileError(path, "starts a second test run. Keep each in its own file.", second[0])
+    saved = checked(TestRun, document.get("testRunData", document), "its test run", path)
+    scrub = LogScrubber(path)
+    scrub.learn(saved.hyperparameters)
+    tests = sorted((*saved.test_cases, *saved.conversational_test_cases), key=lambda test: test.order)
+    attempts = [_attempt(test, case, scrub) for test, case in zip(tests, _cases(tests, scrub), strict=True)]
+    marking = Marking(attempts, options, path)
+    draft = marking.draft(attempts)
+    if not draft.trials:
+        raise NoResultsError(path, "has no test case that was measured. Run the evaluation again.")
+    metrics = defaultdict[str, list[Metric]](list)
+    for metric in (metric for test in tests for metric in test.metrics or ()):
+        metrics[scrub.line(metric.name)].append(metric)
+    for name, uses in metrics.items():
+        if marking.scorer is None:
+            draft.note_yardstick(f"threshold of {name}", (use.threshold for use in uses))
+        if marking.scorer in (None, name) or name in marking.declared:
+            draft.note_yardstick(f"judge of {name}", (scrub.text(use.evaluation_model) for use in uses))
+    named = {key.lower(): value for key, value in saved.hyperparameters.items()}
+    stamp = _TIME_IN_NAME.search(path.stem)
+    run = draft.to_run(
+        "deepeval",
+        options,
+        name=path.stem.lstrip("."),
+        model=options.model or scrub.text(str(named.get("model") or UNKNOWN_MODEL)),
+        time=time_of(f"{stamp[1]}T{stamp[2]}" if stamp else "", path, options),
+    )
+    return [run]
+
+
+def _cases(tests: list[TestCase], scrub: LogScrubber) -> list[Case]:
+    """A case goes by its name where that is its own, and else by what it asks and expects."""
+    contents = defaultdict[str, set[str]](set)
+    for test in tests:
+        contents[test.name].add(digest([test.asked, test.expected_output]))
+    cases = []
+    for test in tests:
+        content = [test.asked, test.expected_output]
+        if not test.name or _BY_POSITION.fullmatch(test.name):
+            case_id = id_from_content(scrub.text(test.asked), content)
+        elif len(contents[test.name]) > 1:
+            case_id = id_from_content(scrub.text(test.name), [test.name, *content])
+        else:
+            case_id = scrub.name(test.name)
+        expected = {"expected": scrub.text(test.expected_output)} if test.expected_output else None
+        kind = scrub.line(kind_in(test.metadata))
+        cases.append(Case(id=case_id, input=scrub.text(test.asked), expect=expected, kind=kind))
+    return cases
+
+
+def _attempt(test: TestCase, case: Case, scrub: LogScrubber) -> Attempt:
+    metrics = test.metrics or ()
+    failed = [metric for metric in metrics if metric.success is False and not metric.flaky]
+    blamed = next((metric for metric in failed if not metric.error), None)
+    erred = next((metric for metric in metrics if metric.error and not metric.flaky), None)
+    if blamed:
+        verdict = Ending("fail", scrub.line(f"failed {blamed.name}"), scrub.text(blamed.reason))
+    elif erred:
+        verdict = Ending("error", GRADER_ERROR, scrub.text(erred.error))
+    elif (test.metrics == () and not test.trace) or (test.success is None and not metrics):
+        verdict = Ending("skip")  # every metric lacked a parameter, and was skipped
+    elif test.success is None and all(metric.success is None for metric in metrics):
+        verdict = Ending(None)  # its metrics have no thresholds
+    else:
+        verdict = Ending("fail", "failed") if test.success is False else Ending("pass")
+    return Attempt(
+        case=case,
+        verdict=verdict,
+        marks={
+            scrub.line(metric.name): Mark(None, GRADER_ERROR, scrub.text(metric.error))
+            if metric.error
+            else Mark(metric.score, explanation=scrub.text(metric.reason))
+            for metric in metrics
+        },
+        reply=_reply(test, scrub),
+        latency=test.completion_time,
+    )
+
+
+def _reply(test: TestCase, scrub: LogScrubber) -> Reply | None:
+    answers = [turn.actual_output or turn.content for turn in test.turns if turn.role != "user"]
+    text = answers[-1] if answers else test.actual_output
+    if text is None:
+        return None
+    calls = (Call(name=call) if isinstance(call, str) else call for call in test.tools_called)
+    return Reply(
+        text=scrub.text(text),
+        calls=tuple(ToolCall(scrub.text(call.name), scrub.json(call.input_parameters)) for call in calls),
+        input_tokens=whole(test.input_token_count),
+        output_tokens=whole(test.output_token_count),
+        cost=test.token_cost,
+    )
