@@ -37,7 +37,7 @@ def import_results(
     scores: Declarations = None,
     config: ConfigSource = None,
 ) -> list[Run]:
-    """Turn tables and the results of promptfoo, Inspect, DeepEval, lm-eval and JUnit into runs, in time order.
+    """Turn tables and the logs of promptfoo, Inspect, DeepEval, lm-eval and JUnit into runs, in time order.
 
     Args:
         sources: Files, folders to search for them, or a DataFrame with one row a trial.

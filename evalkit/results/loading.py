@@ -95,7 +95,7 @@ def logs_among(paths: Iterable[Path], options: ImportOptions) -> list[tuple[Path
             found += [(path, run) for run in read_results(path, options)]
         except NoResultsError as error:
             log.warning("passed over %s", error)
-    # Any sheet with ids and numbers reads as scores, and a folder of results often has a summary or its cases.
+    # Any sheet with ids and numbers reads as scores, and a folder often has a summary or its cases.
     judged = {path for path, run in found if run.scores or run.passes or run.fails}
     for path in dict.fromkeys(path for path, run in found if judged and not run.errors):
         if path not in judged:

@@ -5,6 +5,7 @@ A later line for the same case and index replaces the earlier one, so resuming o
 
 import codecs
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -23,7 +24,9 @@ from evalkit.core.runs import Run
 from evalkit.core.trials import Trial
 from evalkit.results import lines
 
-FORMAT = 1
+FORMAT = 2
+"""The newest. A file is written in the oldest format that holds its meaning."""
+_FORMAT_1 = re.compile(rb'.*?"format"\s*:\s*1\b')
 _END = b'{"evalkit":"end"}\n'
 
 
@@ -57,6 +60,7 @@ def read_run(path: Path) -> Run:
     if len(order) < len(run.cases):
         raise FileError(path, "lists a case twice. Run or import it again.", number)
     trials: dict[tuple[int, int], Trial] = {}
+    of_base: dict[tuple[int, int], Trial] = {}
     finished = False
     for number, value in objects:
         if value.get("evalkit") == "run":
@@ -68,8 +72,15 @@ def read_run(path: Path) -> Run:
             trial = lines.decode(Trial, value, path, number)
             if trial.case not in order:
                 raise FileError(path, "has a trial of a case that its first line lacks. Delete it.", number)
-            trials[order[trial.case], trial.index] = trial
-    return replace(run, trials=tuple(trials[key] for key in sorted(trials)), finished=finished, path=path)
+            if trial.on_base and not run.base:
+                raise FileError(path, "has a trial of a base that its first line lacks. Delete it.", number)
+            (of_base if trial.on_base else trials)[order[trial.case], trial.index] = trial
+    base = run.base and replace(run.base, trials=_in_order(of_base))
+    return replace(run, trials=_in_order(trials), base=base, finished=finished, path=path)
+
+
+def _in_order(trials: dict[tuple[int, int], Trial]) -> tuple[Trial, ...]:
+    return tuple(trials[key] for key in sorted(trials))
 
 
 def write_run(run: Run, path: Path) -> Run:
@@ -77,30 +88,49 @@ def write_run(run: Run, path: Path) -> Run:
     if path.exists() and is_run_file(path) and (_same_bytes(path, run) or _same_content(read_run(path), run)):
         return replace(run, path=path)
     with RunWriter.create(run, path) as writer:
-        writer.add_all(run.trials)
+        writer.add_all(_both_sides(run))
         if run.finished:
             writer.finish()
     return replace(run, path=path)
 
 
+def _both_sides(run: Run) -> Iterable[Trial]:
+    return chain(run.trials, run.base.trials if run.base else ())
+
+
 def _header(run: Run) -> bytes:
-    return lines.encode(run, tag={"evalkit": "run", "format": FORMAT}, omit={"trials", "finished", "path"})
+    tag: dict[str, object] = {"evalkit": "run", "format": 2 if _needs_format_2(run) else 1}
+    base = run.base and replace(run.base, trials=())
+    return lines.encode(replace(run, base=base), tag=tag, omit={"trials", "finished", "path"})
+
+
+def _needs_format_2(run: Run) -> bool:
+    """Whether a reader of format 1, which passes over keys that it lacks, would get this run wrong."""
+    return (
+        bool(run.base or run.scores)
+        or any(case.turns or case.reference or case.tool_results or case.metadata for case in run.cases)
+        or any(map(_is_beyond_format_1, run.trials))
+    )
+
+
+def _is_beyond_format_1(trial: Trial) -> bool:
+    stop = trial.reply and trial.reply.stop
+    return trial.outcome is None or stop not in (None, "truncated", "refused")
 
 
 def _same_bytes(path: Path, run: Run) -> bool:
     """Settles a repeated import without holding a second copy of the run."""
-    wanted = chain([_header(run)], map(lines.encode, run.trials), [_END] * run.finished)
+    wanted = chain([_header(run)], map(lines.encode, _both_sides(run)), [_END] * run.finished)
     with open_bytes(path, limits.RESULTS_BYTES) as file:
         return all(starmap(eq, zip_longest(file, wanted)))
 
 
 def _same_content(saved: Run, run: Run) -> bool:
-    def by_draw(trials: Iterable[Trial]) -> dict[tuple[str, int], Trial]:
-        return {(trial.case, trial.index): trial for trial in trials}
+    def parts(run: Run) -> tuple[Run, dict[tuple[str, int, bool], Trial]]:
+        header = replace(run, trials=(), base=run.base and replace(run.base, trials=()))
+        return header, {(trial.case, trial.index, trial.on_base): trial for trial in _both_sides(run)}
 
-    return replace(saved, trials=()) == replace(run, trials=()) and by_draw(saved.trials) == by_draw(
-        run.trials
-    )
+    return parts(saved) == parts(run)
 
 
 class RunWriter:
@@ -108,6 +138,8 @@ class RunWriter:
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
+        self._path = Path(file.name).absolute()
+        self._raised = False
 
     @classmethod
     def create(cls, run: Run, path: Path) -> Self:
@@ -128,13 +160,23 @@ class RunWriter:
         return cls(lines.open_to_append(path))
 
     def add(self, trial: Trial) -> None:
-        self._write([lines.encode(trial)])
+        self.add_all([trial])
 
     def add_all(self, trials: Iterable[Trial]) -> None:
-        self._write(map(lines.encode, trials))
+        self._write(map(self._encode, trials))
 
     def finish(self) -> None:
         self._write([_END])
+
+    def _encode(self, trial: Trial) -> bytes:
+        if not self._raised and _is_beyond_format_1(trial):
+            # The header was written before any grade was known. Its version is one byte, changed in place.
+            with self._path.open("r+b") as file:
+                if version := _FORMAT_1.match(file.readline()):
+                    file.seek(version.end() - 1)
+                    file.write(b"2")
+            self._raised = True
+        return lines.encode(trial)
 
     def _write(self, encoded: Iterable[bytes]) -> None:
         self._file.writelines(encoded)
@@ -187,10 +229,18 @@ def _holds(path: Path, run: Run) -> bool:
     try:
         write_run(run, path)
     except FileError:
+        if _was_imported_by_an_older_release(read_run(path), run):
+            return True
         problem = "holds a run of the same model, name and time, but with other results."
         cure = "Delete it to import that run anew, or give this one its own --time or --out."
         raise FileError(path, f"{problem} {cure}") from None
     return True
+
+
+def _was_imported_by_an_older_release(saved: Run, run: Run) -> bool:
+    """The same outcomes, without the scores and the yardstick that an import has kept since."""
+    outcomes = [Counter((trial.case, trial.outcome) for trial in one.trials) for one in (saved, run)]
+    return not (saved.graded_by or saved.scores or run.scores) and outcomes[0] == outcomes[1]
 
 
 def _write_together(placed: list[tuple[Run, Path]], folder: Path) -> None:

@@ -65,7 +65,7 @@ def test_saving_again_changes_nothing_and_another_run_never_overwrites(tmp_path)
 @pytest.mark.parametrize(
     ("edit", "said"),
     [
-        (lambda text: text.replace('"format":1', '"format":2'), "line 1: is in format 2.*Upgrade"),
+        (lambda text: text.replace('"format":1', '"format":3'), "line 1: is in format 3.*Upgrade"),
         (lambda text: text.replace('"outcome":"fail"', '"outcome":"meh"'), "line 3: is damaged"),
         (lambda text: text.replace('"case":"b"', '"case":"c"'), "line 5: has a trial of a case"),
         (lambda text: text + text, "line 8: starts a second run"),

@@ -107,7 +107,7 @@ class Marking:
         self._results = self._read(self.scorer) if self.scorer else {}
         self._kept = {name for name in self._values if self._is_a_score(name)}
         self._number = cache(scores.as_number)
-        if self.scorer or self._has_verdicts:
+        if self.scorer or (self._has_verdicts and not self._values):
             scores.warn_of_idle_threshold(path, options.threshold, self._numbers(self.scorer))
 
     def draft(self, attempts: Sequence[Attempt]) -> Draft:

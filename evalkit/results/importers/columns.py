@@ -28,7 +28,7 @@ _SPELLINGS = {
     "status": "status",
     "error": "error error_message exception",
     "cost": "cost cost_usd cost_($) cost_(usd) total_cost",
-    "latency": "latency latency_s latency_(s) latency_sec latency_seconds duration_s duration_seconds duration",
+    "latency": "latency latency_s latency_(s) latency_seconds duration_s duration_seconds duration",
     "latency_ms": "latency_ms latency_(ms) duration_ms duration_(ms)",
     "input_tokens": "input_tokens prompt_tokens",
     "output_tokens": "output_tokens completion_tokens",

@@ -158,7 +158,6 @@ class Plan(Part):
 
 
 class Results(Part):
-    total_samples: Amount = None
     early_stopping: Any = None
 
 
@@ -216,20 +215,19 @@ def _read(path: Path, raw_header: Any, samples: Iterable[Any], options: ImportOp
     draft = marking.draft(attempts)
     if not draft.trials:
         raise NoResultsError(path, "has no trials: its scorer excluded every sample. Choose another scorer.")
-    if not _numbered_after_shuffling(header.eval.dataset):
+    if header.results.early_stopping and not _numbered_after_shuffling(header.eval.dataset):
         draft.skipped += [scrub.name(str(sample_id)) for sample_id in header.eval.dataset.sample_ids]
     _note_graders(draft, header.eval, [*filter(None, [marking.scorer]), *marking.declared], scrub)
     replays = sum(attempt.reply.replayed for attempt in attempts if attempt.reply)
     warn_of_cache_hits(path, replays, "Run the task without `cache`.")
     prompts = {one.system for one in kept if one.attempt.reply}
-    all_logged = bool(header.results.early_stopping) or len(kept) >= (header.results.total_samples or 0)
     return draft.to_run(
         "inspect",
         options,
         name=path.stem,
         model=options.model or scrub.text(header.eval.model),
         time=time_of(header.eval.created, path, options),
-        finished=header.status == "success" and all_logged,
+        finished=header.status == "success",
         # Samples are often just numbered, so two tasks must not share a history.
         suite_name=scrub.text(header.eval.task),
         setup=Setup(

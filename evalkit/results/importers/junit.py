@@ -85,7 +85,7 @@ class Entry:
 
     @property
     def stands_for_tests(self) -> bool:
-        """Whether it reports a file that did not load, or a suite that did not start, and is itself no test."""
+        """Whether it is no test, but word of a file that did not load or a suite that did not start."""
         failed = [problem for problem in self.problems if problem.tag != "skipped"]
         return bool(failed) and (
             _NO_TEST.search(self.name) is not None

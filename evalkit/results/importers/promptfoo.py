@@ -114,10 +114,12 @@ def _note_graders(draft: Draft, rows: list[Row], summary: Summary, scrub: LogScr
 
 def _was_cut_short(summary: Summary, rows: list[Row]) -> bool:
     """promptfoo saves an interrupted eval like any other, so this goes by what is missing."""
-    if any(row.was_aborted for row in rows) or len(rows) < summary.counted:
-        return True
     repeats = Counter((row.test_case.description, digest(row.vars_of_test), row.prompt_idx) for row in rows)
-    return min(repeats.values()) < (summary.repeat or 1)
+    if any(row.was_aborted for row in rows) or min(repeats.values()) < (summary.repeat or 1):
+        return True
+    # A filter leaves tests out too, but such an eval has ended.
+    listed = len(summary.tests) if isinstance(summary.tests, list) else 0
+    return bool(summary.repeat) and summary.duration is None and len({key[:2] for key in repeats}) < listed
 
 
 def _parse(path: Path, documents: Documents, scrub: LogScrubber) -> tuple[Summary, list[Row]]:

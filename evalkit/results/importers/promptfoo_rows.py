@@ -9,7 +9,13 @@ from typing import Annotated, Any
 from pydantic import AliasChoices, AliasPath, BeforeValidator, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
-from evalkit.results.importers.attempts import GRADER_ERROR, OVERALL, Ending, ending_of_fault
+from evalkit.results.importers.attempts import (
+    GRADER_ERROR,
+    OVERALL,
+    Ending,
+    ending_of_fault,
+    is_outside_fault,
+)
 from evalkit.results.importers.documents import Amount, Part
 
 Text = Annotated[str, BeforeValidator(str)]
@@ -26,15 +32,17 @@ _NO_OUTPUT = "No output"
 _RUNTIME_VARS = ("__evalId", "__evalStepId", "__repeatIndex", "_conversation", "sessionId")
 _DEFAULT_JUDGE = "promptfoo's default"
 _ASKS_A_MODEL = re.compile(
-    r"(not-)?(\w+-rubric|model-graded-|factuality|g-eval|answer-relevance|context-|conversation-relevance"
-    r"|select-best|similar|classifier|moderation|pi$|trajectory:goal|promptfoo:redteam)"
+    r"(not-)?(\w+-rubric|model-graded-|factuality|g-eval|answer-relevance|context-"
+    r"|conversation-relevance|select-best|similar|classifier|moderation|pi$|trajectory:goal|promptfoo:redteam)"
 )
 # promptfoo's own words for a judge that gave no grade. Only its later versions also set `graderError`.
 _NO_GRADE = re.compile(
     r"(\w+ )?API (call |response )?error|Could not (extract JSON|perform remote grading)|No (output|embedding)$"
     r"|Error parsing (output|response)|[\w-]+ produced malformed response|Unknown error fetching"
-    r"|Invalid (select-best verdict|similarity score|value|category value)|Embedding not found|\w*Error: "
-    r"|Request (failed after|timed out)|Rate limit(ed:| exceeded| reached)|Error calling \w+|LLM-proposed evaluation"
+    r"|Invalid (select-best verdict|similarity score|value|category value)|Embedding not found"
+    r"|\w*Error: "
+    r"|Request (failed after|timed out)|Rate limit(ed:| exceeded| reached)|Error calling \w+"
+    r"|LLM-proposed evaluation"
 )
 _ABORTED = re.compile(
     r"Aborted: |(Error: )?(Operation cancelled|Evaluation exceeded max duration)|AbortError"
@@ -93,6 +101,7 @@ class Check(_Part):
     grader_error: Any = Field(default=False, validation_alias=AliasPath("metadata", "graderError"))
     component_results: "tuple[Check | None, ...]" = ()
     named_score_weights: Any = None
+    judge_wrote: Amount = Field(default=None, validation_alias=AliasPath("tokensUsed", "completion"))
 
     @property
     def parts(self) -> "list[Check]":
@@ -111,8 +120,10 @@ class Check(_Part):
 
     @property
     def gave_no_grade(self) -> bool:
-        asks_a_model = _ASKS_A_MODEL.match(self.assertion.type)
-        return self.grader_error is True or bool(asks_a_model and is_a_judges_fault(self.reason))
+        if self.grader_error is True or not _ASKS_A_MODEL.match(self.assertion.type):
+            return self.grader_error is True
+        # A judge's own prose may speak of rate limits too, so other words count only if it wrote nothing.
+        return is_a_judges_fault(self.reason) or (self.judge_wrote == 0 and is_outside_fault("", self.reason))
 
 
 class Test(_Part):
@@ -275,11 +286,6 @@ class Summary(_Part):
         default=Test(), validation_alias=AliasPath("config", "defaultTest")
     )
     repeat: Amount = Field(default=None, validation_alias=AliasPath("runtimeOptions", "repeat"))
-    stats: Any = Field(default=None, validation_alias=_in_results("stats"))
-
-    @property
-    def counted(self) -> float:
-        """The results that promptfoo says there are."""
-        stats = self.stats if isinstance(self.stats, dict) else {}
-        counts = (stats.get(name) for name in ("successes", "failures", "errors"))
-        return sum(count for count in counts if isinstance(count, int))
+    tests: Any = Field(default=None, validation_alias=AliasPath("config", "tests"))
+    duration: Amount = Field(default=None, validation_alias=_in_results("stats", "durationMs"))
+    """Set when the eval ends, by the versions that also give `repeat`."""

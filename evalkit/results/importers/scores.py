@@ -95,7 +95,7 @@ def warn_of_idle_threshold(path: Path, threshold: float | None, numbers: Collect
     elif not min(numbers) <= threshold <= max(numbers):
         side, fate = ("under", "fails") if threshold < min(numbers) else ("over", "passes")
         log.warning(
-            "%s: --threshold %g is %s every score (%g to %g), so no trial %s. Check that it fits their scale.",
+            "%s: --threshold %g is %s every score (%g to %g), so no trial %s. Check it against their scale.",
             *(path, threshold, side, min(numbers), max(numbers), fate),
         )
 
