@@ -37,10 +37,10 @@ _ASKS_A_MODEL = re.compile(
 )
 # promptfoo's own words for a judge that gave no grade. Only its later versions also set `graderError`.
 _NO_GRADE = re.compile(
-    r"(\w+ )?API (call |response )?error|Could not (extract JSON|perform remote grading)|No (output|embedding)$"
-    r"|Error parsing (output|response)|[\w-]+ produced malformed response|Unknown error fetching"
+    r"(\w+ )?API (call |response )?error|Could not (extract JSON|perform remote grading)"
+    r"|No (output|embedding)$|Error parsing (output|response)|[\w-]+ produced malformed response"
     r"|Invalid (select-best verdict|similarity score|value|category value)|Embedding not found"
-    r"|\w*Error: "
+    r"|Unknown error fetching|\w*Error: "
     r"|Request (failed after|timed out)|Rate limit(ed:| exceeded| reached)|Error calling \w+"
     r"|LLM-proposed evaluation"
 )
