@@ -1,4 +1,4 @@
-"""The commands `gate`, `check` and `baseline`."""
+"""The commands `gate`, `check`, `baseline` and `accept`."""
 
 import logging
 from collections.abc import Sequence
@@ -17,9 +17,20 @@ from evalkit.results.options import ImportOptions
 from evalkit.runner.options import AgentOptions, RunOptions
 
 if TYPE_CHECKING:
+    from evalkit.core.config import Config
     from evalkit.gating.verdicts import Verdict
 
 log = logging.getLogger(__name__)
+
+ConfigFiles = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--config",
+        metavar="FILE",
+        help="The config, if not ./evalkit.toml. Repeat it for several suites.",
+        show_default=False,
+    ),
+]
 
 
 @with_options
@@ -43,7 +54,7 @@ def gate(
     outputs.check_notebook()
     settled = settle(config, **keywords(limits))
     verdicts = judge_runs(load_runs(runs, config=settled, **keywords(reading)), settled, judging, reading)
-    _conclude(verdicts, outputs, config)
+    _conclude(verdicts, outputs)
 
 
 @with_options
@@ -54,21 +65,20 @@ def check(
     limits: LimitOptions,
     outputs: Outputs,
     scheduler: Scheduler = None,
-    config: ConfigFile = None,
+    config: ConfigFiles = None,
 ) -> None:
     """Run and judge, sampling until the evidence decides.
 
     Exits 0 for a pass, 1 for a fail and 2 when inconclusive.
     """
-    from evalkit.gating import checking
-    from evalkit.results.loading import settle
+    from evalkit.gating.checking import check_suites
     from evalkit.runner.running import scheduler_executor
 
     outputs.check_notebook()
-    settled = settle(config, **keywords(agent), **keywords(limits))
+    suites = _suites(config, agent, limits)
     with scheduler_executor(scheduler) as executor:
-        verdict = checking.check_suite(settled, replace(drawing, executor=executor), judging)
-    _conclude([verdict], outputs, config)
+        verdicts = check_suites(suites, replace(drawing, executor=executor), judging)
+    _conclude(verdicts, outputs)
 
 
 @with_options
@@ -85,37 +95,81 @@ def baseline(
         ),
     ] = None,
     scheduler: Scheduler = None,
-    config: ConfigFile = None,
+    config: ConfigFiles = None,
     json: Json = False,
 ) -> None:
     """Run and record the suite several times, to get a band."""
-    from evalkit.gating import checking
+    from evalkit.gating.checking import baseline_suites
     from evalkit.reporting.summaries.verdict import baseline_text, verdict_json, verdict_line
-    from evalkit.results.loading import settle
     from evalkit.runner.running import scheduler_executor
 
+    suites = _suites(config, agent, limits)
+
+    def show(verdict: "Verdict") -> None:
+        if json:
+            emit(verdict_json(verdict))
+        else:
+            say(verdict_line(verdict, with_suite=len(suites) > 1))
+
     with scheduler_executor(scheduler) as executor:
-        verdicts = checking.baseline(
-            settle(config, **keywords(agent), **keywords(limits)),
-            runs=runs,
-            restart=restart,
-            seed=drawing.seed,
-            history=judging.history,
-            executor=executor,
-            on_verdict=lambda verdict: emit(verdict_json(verdict)) if json else say(verdict_line(verdict)),
-        )
+        drawing = replace(drawing, executor=executor)
+        verdicts = baseline_suites(suites, drawing, judging, runs=runs, restart=restart, on_verdict=show)
     if not json:
         say(f"\n{baseline_text(verdicts)}")
 
 
-def _conclude(verdicts: Sequence["Verdict"], outputs: Outputs, config: Path | None) -> NoReturn:
+@with_options
+def accept(
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="The run that shows the intended change.")],
+    why: Annotated[str, typer.Option("--why", metavar="TEXT", help="The reason, which the history keeps.")],
+    judging: Annotated[GateOptions, "history"],
+    limits: LimitOptions,
+    reading: ImportOptions,
+    kind: Annotated[
+        list[str] | None, typer.Option("--kind", metavar="NAME", help="Accept this kind's cases. Repeatable.")
+    ] = None,
+    case: Annotated[
+        list[str] | None, typer.Option("--case", metavar="ID", help="Accept this case. Repeatable.")
+    ] = None,
+    config: ConfigFile = None,
+    json: Json = False,
+) -> None:
+    """Accept an intended change in some cases.
+
+    They start afresh from this run, and the others keep their history. With no --kind or --case, it takes
+    the cases that the run's verdict names.
+    """
+    from evalkit.gating import accepting
+    from evalkit.gating.judging import judge_runs
+    from evalkit.reporting.summaries.verdict import acceptance_json, acceptance_text
+    from evalkit.results.loading import load_run, settle
+
+    settled = settle(config, **keywords(limits))
+    loaded = load_run(run, config=settled, **keywords(reading))
+    line = accepting.accept(loaded, why=why, kind=kind, case=case, config=settled, history=judging.history)
+    judging = replace(judging, method="evidence" if loaded.adaptive else "band")
+    (after,) = judge_runs([loaded], settled, judging, reading)
+    if json:
+        emit(acceptance_json(line, after))
+    else:
+        say(acceptance_text(line, after))
+
+
+def _suites(files: list[Path] | None, agent: AgentOptions, limits: LimitOptions) -> list["Config"]:
+    from evalkit.results.loading import settle
+
+    distinct: list[Path | None] = list({file.resolve(): file for file in files or ()}.values()) or [None]
+    return [settle(file, **keywords(agent), **keywords(limits)) for file in distinct]
+
+
+def _conclude(verdicts: Sequence["Verdict"], outputs: Outputs) -> NoReturn:
     from evalkit.gating.verdicts import deciding
     from evalkit.reporting.ci.publishing import publish
     from evalkit.reporting.summaries.verdict import verdict_json, verdicts_text
     from evalkit.reporting.summaries.verdict_wording import put_in_words
 
     try:
-        write_report(deciding(verdicts), outputs, config)
+        write_report(deciding(verdicts), outputs, deciding(verdicts).request.config)
     except Exception as error:  # a report only explains the verdict, so it may not change the exit code
         log.warning("the report was not written, and the verdict stands: %s", error)
     for warning in dict.fromkeys(w for verdict in verdicts for w in put_in_words(verdict).warnings):

@@ -10,7 +10,8 @@ from typing import TypeVar
 from evalkit.core.history import History, Night
 from evalkit.core.runs import Run
 from evalkit.core.tally import Tally, is_under, mean_rate
-from evalkit.gating.band import DROPS_LISTED, MIN_BASELINE_RUNS, has_collapsed, is_flaky
+from evalkit.estimates.flakiness import is_flaky
+from evalkit.gating.band import DROPS_LISTED, MIN_BASELINE_RUNS, has_collapsed
 from evalkit.gating.verdicts import CaseResult
 
 T = TypeVar("T")

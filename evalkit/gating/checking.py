@@ -6,16 +6,18 @@ from concurrent.futures import Executor
 from dataclasses import replace
 from itertools import islice
 from math import fsum, sqrt
+from pathlib import Path
 
 from evalkit.core.config import Config
-from evalkit.core.errors import EvalkitError
-from evalkit.core.history import History, Method
+from evalkit.core.errors import EvalkitError, FileError
+from evalkit.core.history import MIN_BASELINE_RUNS, History, Method
 from evalkit.core.measurements import declared_for
-from evalkit.core.options import picked
+from evalkit.core.options import as_arguments, picked
+from evalkit.core.plaintext import count
 from evalkit.core.runs import Run
 from evalkit.gating import recording
 from evalkit.gating.baseline import baseline_for
-from evalkit.gating.judgement import Assessment
+from evalkit.gating.judgement import Assessment, judge
 from evalkit.gating.judging import gate, judge_runs, open_history
 from evalkit.gating.options import GateOptions
 from evalkit.gating.requests import Request
@@ -28,6 +30,7 @@ from evalkit.runner.preparing import prepare_run
 
 FLOOR_MARGIN = 3.1
 """Standard errors between the usual rate and the floor that keep chance failures under 1 in 1,000."""
+_OF_ONE_SUITE = ("--out", "--resume", "--failed", "--case", "--history")
 
 
 def check(
@@ -53,26 +56,21 @@ def check(
     The options are those of `run` and `gate`; the run is `verdict.run`.
     """
     drawing, judging = picked(RunOptions, locals()), picked(GateOptions, locals())
-    return check_suite(settle(config, **settings), drawing, judging)
+    return check_suites([settle(config, **settings)], drawing, judging)[0]
 
 
-def check_suite(config: Config, drawing: RunOptions, judging: GateOptions) -> Verdict:
-    # Whatever can be refused is refused before the first paid call.
-    history = open_history(config, judging)
-    run = prepare_run(config, drawing)
-    if judging.record:
-        recording.path_of(history)
-        recording.check_recordable(run, history)
-
-    if judging.method == "band":
-        run = draw_run(run, config, drawing)
-    else:
-        run = draw_until_decided(run, history, config, drawing, judging)
-    by_evidence = run.adaptive and judging.method != "band"
-    (verdict,) = judge_runs(
-        [run], config, replace(judging, history=history, method="evidence" if by_evidence else "band")
-    )
-    return replace(verdict, request=Request.of(config, history, judging, drawn=True))
+def check_suites(configs: Sequence[Config], drawing: RunOptions, judging: GateOptions) -> list[Verdict]:
+    """Check each suite in turn. Whatever can be refused, in any of them, is refused before the first call."""
+    verdicts = []
+    for config, history, run in _prepared(configs, drawing, judging):
+        if judging.method != "band":
+            run = planned_adaptively(run, history, config, judging)
+        adaptive = run.adaptive and judging.method != "band"
+        run = draw_run(run, config, drawing, next_round_for(history, config, judging) if adaptive else None)
+        options = replace(judging, history=history, method="evidence" if adaptive else "band")
+        (verdict,) = judge_runs([run], config, options)
+        verdicts.append(replace(verdict, request=Request.of(config, history, judging, drawn=True)))
+    return verdicts
 
 
 def baseline(
@@ -97,24 +95,91 @@ def baseline(
 
     The other options are those of `run` and `gate`.
     """
+    drawing, judging = picked(RunOptions, locals()), picked(GateOptions, locals())
+    configs = [settle(config, **settings)]
+    return baseline_suites(configs, drawing, judging, runs=runs, restart=restart, on_verdict=on_verdict)
+
+
+def baseline_suites(
+    configs: Sequence[Config],
+    drawing: RunOptions,
+    judging: GateOptions,
+    *,
+    runs: int,
+    restart: str | None,
+    on_verdict: Callable[[Verdict], None] | None,
+) -> list[Verdict]:
     if runs < 1:
         raise EvalkitError(f"--runs is {runs}, but it should be 1 or more. A band needs three runs.")
-    if restart is not None:
-        restart = recording.required_reason(restart, "--restart")
-    settled = settle(config, **settings)
-    path = recording.path_of(load_history(history, config=settled))
-    verdicts = []
+    reason = None if restart is None else recording.required_reason(restart, "--restart")
+    judging, verdicts = replace(judging, record=True), []
+    # A restart waits until the runs that replace the old baseline are there.
+    held_back = min(runs, MIN_BASELINE_RUNS) if reason else 0
+    unrecorded: list[list[Run]] = [[] for _ in configs]
     for number in range(1, runs + 1):
-        options = RunOptions(seed=seed and f"{seed}-{number}", executor=executor, progress=progress)
-        run = prepare_run(settled, options)
-        recording.check_recordable(run, load_history(path))
-        run = draw_run(run, settled, options)
-        if restart and number == 1:  # only now, so that a bad key does not cost the old baseline
-            recording.restart(path, run.model, restart, time=run.time)
-        verdicts.append(gate(run, config=settled, history=path, record=True))
-        if on_verdict:
-            on_verdict(verdicts[-1])
+        options = replace(drawing, seed=drawing.seed and f"{drawing.seed}-{number}")
+        for (config, history, run), held in zip(_prepared(configs, options, judging), unrecorded, strict=True):
+            held.append(draw_run(run, config, options))
+            if number <= held_back:
+                _check_fit_to_restart(held[-1], config)
+            if reason and number == held_back:
+                recording.restart(recording.path_of(history), run.model, reason, time=held[0].time)
+            if number >= held_back:
+                for verdict in judge_runs(held, config, judging):
+                    verdicts.append(verdict)
+                    if on_verdict:
+                        on_verdict(verdict)
+                held.clear()
     return verdicts
+
+
+def _check_fit_to_restart(run: Run, config: Config) -> None:
+    verdict = judge(run, History(), config.thresholds, GateOptions(record=True))
+    if not verdict.conclusive:
+        raise EvalkitError(
+            f"{run.errors:,} of {count(len(run.trials), 'trial')} of {run.path} ended in errors, so it cannot "
+            "begin a baseline. Nothing is recorded, and the old baseline stands. Repeat the command when the "
+            "errors have stopped, with a new --seed if you gave one."
+        )
+
+
+def _prepared(
+    configs: Sequence[Config], drawing: RunOptions, judging: GateOptions
+) -> list[tuple[Config, History, Run]]:
+    several = len(configs) > 1
+    if several:
+        _check_shareable(drawing, judging)
+    suites: list[tuple[Config, History, Run]] = []
+    for config in configs:
+        try:
+            history, run = open_history(config, judging), prepare_run(config, drawing)
+            if any(run.path == other.path for _, _, other in suites) and run.path and config.file:
+                # Suites in one folder, under one --seed.
+                own = run.path.with_suffix(f".{len(suites) + 1}-{config.file.stem}.jsonl")
+                run = prepare_run(config, replace(drawing, out=own))
+            if judging.record:
+                recording.check_recordable(run, history)
+                _check_has_its_own(recording.path_of(history), run, suites)
+        except EvalkitError as error:
+            if several and not isinstance(error, FileError):
+                raise FileError(config.file or "a config", str(error)) from None
+            raise
+        suites.append((config, history, run))
+    return suites
+
+
+def _check_shareable(drawing: RunOptions, judging: GateOptions) -> None:
+    given = {*as_arguments(drawing), *as_arguments(judging)}
+    if flag := next((flag for flag in _OF_ONE_SUITE if flag in given), None):
+        raise EvalkitError(f"{flag} belongs to one suite. Leave it out, or give one --config.")
+
+
+def _check_has_its_own(path: Path, run: Run, others: Sequence[tuple[Config, History, Run]]) -> None:
+    """Two models of one suite may share a history. Two suites may not."""
+    for config, history, other in others:
+        shared = recording.path_of(history).resolve() == path.resolve()
+        if shared and (other.model == run.model or other.suite_name != run.suite_name):
+            raise EvalkitError(f"records into {path}, as {config.file} does. Give each suite its own `history`.")
 
 
 def first_round_trials(usual_rates: Sequence[float], config: Config) -> int:
@@ -128,14 +193,6 @@ def first_round_trials(usual_rates: Sequence[float], config: Config) -> int:
         if fsum(usual_rates) / cases - FLOOR_MARGIN * error < config.floor:
             return max(config.trials, config.min_trials)
     return config.min_trials
-
-
-def draw_until_decided(
-    run: Run, history: History, config: Config, drawing: RunOptions, judging: GateOptions
-) -> Run:
-    """Draw a prepared run adaptively. With no baseline to read it against, draw it as planned."""
-    run = planned_adaptively(run, history, config, judging)
-    return draw_run(run, config, drawing, next_round_for(history, config, judging) if run.adaptive else None)
 
 
 def planned_adaptively(run: Run, history: History, config: Config, judging: GateOptions) -> Run:

@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
+from evalkit.core.config import DEFAULT_FILE
 from evalkit.core.history import Band, History, Method, Night, Status, Thresholds
 from evalkit.core.runs import Run
 from evalkit.core.scores import CostName
-from evalkit.gating.band import MIN_BASELINE_RUNS
+from evalkit.core.tally import is_under
+from evalkit.gating.band import DROPS_LISTED, MIN_BASELINE_RUNS
 from evalkit.gating.coverage import Coverage
 from evalkit.gating.requests import Request
 from evalkit.gating.scores import CostResult, ScoreFall, ScoreResult
@@ -139,6 +141,11 @@ class Verdict:
         return self.run.rate
 
     @property
+    def suite(self) -> str:
+        """The file of its config, which tells it from the other suites of one command."""
+        return str(self.request.config or DEFAULT_FILE)
+
+    @property
     def flaky(self) -> list[str]:
         return [result.case for result in self.cases if result.flaky]
 
@@ -186,11 +193,28 @@ class Verdict:
             "collapsed": (result.case for result in self.cases if result.collapsed),
             "evidence": (result.case for result in (self.evidence.cases if self.evidence else ())),
             "score": (case for fall in self._score_falls for case in fall.cases),
-            "band": (result.case for result in self.drops),
-            "floor": (result.case for result in self.drops),
         }
-        named = (case for reason, cases in by_reason.items() if reason in self.reasons for case in cases)
+        named = [case for reason, cases in by_reason.items() if reason in self.reasons for case in cases]
+        if {"band", "floor"} & set(self.reasons):
+            fallen = [result for result in self.cases if is_under(0, result.drop or 0)]
+            ranked = sorted(fallen, key=lambda result: -self.weights.get(result.case, 0))
+            named += [result.case for result in ranked[:DROPS_LISTED]]
         return tuple(dict.fromkeys(named))
+
+    @cached_property
+    def weights(self) -> dict[str, float]:
+        """For each case, the log of how much better a drop explains its results than no change does.
+
+        Under the band they gate nothing, and are worked out only when asked for. Empty with no band.
+        """
+        finding = self.evidence
+        if finding is None and self.baseline and self.has_baseline:
+            from evalkit.gating.baseline import baseline_of
+            from evalkit.gating.weighing import Scales
+
+            baseline = baseline_of(self.run, self.baseline_nights, len(self.baseline_nights))
+            finding = Scales(baseline, self.run, recording=self.recorded).weigh(self.run, self.cases)
+        return dict(zip(self.run.tally.ids, finding.weights, strict=True)) if finding else {}
 
     @property
     def _score_falls(self) -> list[ScoreFall]:
@@ -213,7 +237,7 @@ class Verdict:
         return tuple(dict.fromkeys(named))
 
     def worst_first(self) -> list[CaseResult]:
-        """All the cases: the blamed ones, then those that missed, by how far they fell."""
+        """All the cases: the blamed ones, then those that missed, by the evidence of a fall."""
         places = {
             case: place for place, case in enumerate(dict.fromkeys((*self.blamed, *self.gathered_errors)))
         }
@@ -223,6 +247,7 @@ class Verdict:
                 places.get(result.case, len(places)),
                 not (result.critical and result.fails),
                 not (result.fails or result.errors),
+                -max(round(weights.get(result.case, 0), 6), 0),
                 -max(round(result.drop or 0, 9), 0),
                 1 if result.rate is None else result.rate,
             ),
@@ -230,5 +255,14 @@ class Verdict:
 
 
 def deciding(verdicts: Sequence[Verdict]) -> Verdict:
-    """Of several in time order, the newest of the worst: fail beats inconclusive beats pass."""
-    return max(reversed(verdicts), key=lambda one: ("pass", "inconclusive", "fail").index(one.verdict))
+    """Of several in time order, the newest of the worst: a fail, a doubt, a partial pass, a whole one."""
+
+    def severity(verdict: Verdict) -> tuple[int, bool]:
+        partial = verdict.verdict == "pass" and verdict.coverage is not None and verdict.coverage.is_partial
+        return ("pass", "inconclusive", "fail").index(verdict.verdict), partial
+
+    return max(reversed(verdicts), key=severity)
+
+
+def are_of_several_suites(verdicts: Sequence[Verdict]) -> bool:
+    return len({verdict.suite for verdict in verdicts}) > 1

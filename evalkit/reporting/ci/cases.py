@@ -5,11 +5,14 @@ import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from evalkit.core.measurements import Measurements
 from evalkit.core.plaintext import one_line
 from evalkit.gating.verdicts import CaseResult, Verdict
+from evalkit.reporting.summaries.scores import score_value
 
 CELL_CHARACTERS = 32_000
 """Excel holds 32,767."""
+_OF_A_RUN = ("run", "model", "time", "verdict", "scripted")
 _OF_A_CASE = (
     *("case", "kind", "passes", "fails", "errors", "rate", "meets_pass_share"),
     *("baseline_passes", "baseline_trials", "baseline_rate", "drop"),
@@ -19,6 +22,17 @@ _OF_A_CASE = (
 
 def marks(result: CaseResult) -> list[str]:
     return [mark for mark in ("critical", "collapsed", "flaky", "unstable", "new") if getattr(result, mark)]
+
+
+def fallen_scores(result: CaseResult, verdict: Verdict) -> list[str]:
+    """`tone 4.9 to 4.0`, for each declared score whose fall this case carries."""
+    said = []
+    for name, score in verdict.scores.items():
+        if score.declared and score.fall and result.case in score.fall.cases:
+            row = verdict.run.tally.ids.index(result.case)
+            means = score.case_baseline_means[row], score.case_means[row]
+            said.append(f"{one_line(name, 60)} {' to '.join(score_value(m, score.score) for m in means)}")
+    return said
 
 
 def as_many_as_fit(lines: Iterable[str], room: int) -> Iterator[str]:
@@ -31,19 +45,40 @@ def as_many_as_fit(lines: Iterable[str], room: int) -> Iterator[str]:
 
 
 def cases_csv(verdicts: Sequence[Verdict]) -> str:
+    """A row for each case, and for each usual case that the run lacks. Scores and costs add columns."""
+    rows = [row for verdict in verdicts for row in _rows(verdict)]
+    columns = dict.fromkeys([*_OF_A_RUN, *_OF_A_CASE, *(column for row in rows for column in row)])
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(["run", "model", "time", "verdict", "scripted", *_OF_A_CASE])
-    for verdict in verdicts:
-        run = verdict.run
-        shared = [
-            _cell(value)
-            for value in (run.name, run.model, run.time.isoformat(), verdict.verdict, run.scripted)
-        ]
-        writer.writerows(
-            [*shared, *(_cell(getattr(result, column)) for column in _OF_A_CASE)] for result in verdict.cases
-        )
+    writer.writerow(map(_cell, columns))
+    writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
     return text.getvalue()
+
+
+def _rows(verdict: Verdict) -> Iterator[dict[str, object]]:
+    run, fates, blamed = verdict.run, fates_of(verdict), set(verdict.blamed)
+    of_the_run = (run.name, run.model, run.time.isoformat(), verdict.verdict, run.scripted)
+    shared: dict[str, object] = {**dict(zip(_OF_A_RUN, of_the_run, strict=True)), "config": verdict.suite}
+    columns: dict[str, Sequence[float | None]] = {}
+    for name, score in verdict.scores.items():
+        columns |= {f"score.{name}": score.case_means, f"baseline_score.{name}": score.case_baseline_means}
+    columns |= Measurements.of(run).costs.items()
+    for row, result in enumerate(verdict.cases):
+        usual = "compared" if verdict.coverage and not result.new and result.answered else None
+        yield {
+            **shared,
+            **{column: getattr(result, column) for column in _OF_A_CASE},
+            "blamed": result.case in blamed,
+            "coverage": fates.pop(result.case, usual),
+            **{name: column[row] for name, column in columns.items()},
+        }
+    yield from ({**shared, "case": case, "coverage": fate} for case, fate in fates.items())
+
+
+def fates_of(verdict: Verdict) -> dict[str, str]:
+    """Why each usual case that was not compared was not."""
+    fates = ("missing", "skipped", "errored", "edited") if verdict.coverage else ()
+    return {case: fate for fate in fates for case in getattr(verdict.coverage, fate)}
 
 
 def _cell(value: object) -> object:

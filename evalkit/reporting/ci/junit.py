@@ -6,13 +6,15 @@ skipped, with its counts: it neither passed nor failed the gate.
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import chain
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from evalkit.core.plaintext import count, one_line
-from evalkit.gating.verdicts import CaseResult, Verdict, deciding
-from evalkit.reporting.ci.cases import marks
+from evalkit.gating.verdicts import CaseResult, Verdict, are_of_several_suites, deciding
+from evalkit.reporting.ci.cases import fallen_scores, fates_of, marks
 from evalkit.reporting.summaries.run import rate_with_counts, run_title
-from evalkit.reporting.summaries.verdict_wording import now_and_before, put_in_words
+from evalkit.reporting.summaries.reasons import now_and_before
+from evalkit.reporting.summaries.verdict_wording import put_in_words
 
 CASES_BYTES = 20_000_000
 """GitLab reads a file of up to 30 MB."""
@@ -23,7 +25,7 @@ def junit_xml(verdicts: Sequence[Verdict]) -> str:
     for verdict in [deciding(verdicts), *reversed(verdicts)]:  # in the order of their claim on the room
         if id(verdict) not in suites:
             cases, room = _cases_that_fit(verdict, room)
-            suites[id(verdict)] = _suite(verdict, cases, several=len(verdicts) > 1)
+            suites[id(verdict)] = _suite(verdict, cases, _name(verdict, verdicts))
     root = Element("testsuites", name="evalkit")
     root.extend(suites[id(verdict)] for verdict in verdicts)
     _count_results(root)
@@ -31,13 +33,21 @@ def junit_xml(verdicts: Sequence[Verdict]) -> str:
     return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, "unicode")}\n'
 
 
-def _suite(verdict: Verdict, cases: list[Element], *, several: bool) -> Element:
+def _name(verdict: Verdict, verdicts: Sequence[Verdict]) -> str:
+    """Dashboards follow a test by its names, so those hold the run's only where it takes that to differ."""
     run = verdict.run
-    # Dashboards follow a test by its names, so those hold the run's only where it takes that to differ.
     name = one_line(run.suite_name or "evalkit", 80)
-    name += f" {one_line(run.model, 80)} {one_line(run.name, 80)}" if several else ""
+    if len(verdicts) == 1:
+        return name
+    if are_of_several_suites(verdicts):
+        return f"{name} {one_line(verdict.suite, 200)}"
+    return f"{name} {one_line(run.model, 80)} {one_line(run.name, 80)}"
+
+
+def _suite(verdict: Verdict, cases: list[Element], name: str) -> Element:
+    run = verdict.run
     suite = Element("testsuite", name=name, timestamp=run.time.isoformat(timespec="seconds"))
-    suite.extend([_verdict_test(verdict, left_out=len(verdict.cases) - len(cases)), *cases])
+    suite.extend([_verdict_test(verdict, left_out=len(verdict.cases) + len(_absent(verdict)) - len(cases)), *cases])
     for test in suite:
         test.set("classname", f"{name}.{test.get('classname')}")
     _count_results(suite)
@@ -70,9 +80,12 @@ def _cases_that_fit(verdict: Verdict, room: int) -> tuple[list[Element], int]:
     for trial in verdict.run.trials:
         if trial.outcome in ("fail", "error"):
             reasons[trial.case][trial.reason or trial.outcome] += 1
+    drawn = (
+        _case_test(result, verdict, reasons[result.case], at_fault=result.case in at_fault)
+        for result in verdict.worst_first()
+    )
     tests = []
-    for result in verdict.worst_first():
-        test = _case_test(result, reasons[result.case], at_fault=result.case in at_fault)
+    for test in chain(drawn, (_absent_test(case, fate) for case, fate in _absent(verdict).items())):
         room -= len(tostring(test, "utf-8"))
         if room < 0:
             break
@@ -80,17 +93,29 @@ def _cases_that_fit(verdict: Verdict, room: int) -> tuple[list[Element], int]:
     return tests, room
 
 
-def _case_test(result: CaseResult, reasons: Counter[str], *, at_fault: bool) -> Element:
+def _case_test(result: CaseResult, verdict: Verdict, reasons: Counter[str], *, at_fault: bool) -> Element:
     test = Element(
         "testcase", classname=one_line(result.kind, 80) or "cases", name=one_line(result.case, 500)
     )
-    if at_fault or not result.meets_pass_share:
+    if at_fault or not (result.meets_pass_share or (result.scored and not result.graded)):
         why = ", ".join(f"{one_line(reason, 80)} ({times})" for reason, times in reasons.most_common(3))
-        said = "; ".join(filter(None, [now_and_before(result), why, ", ".join(marks(result))]))
+        counts = "" if result.scored else now_and_before(result)
+        parts = [counts, *fallen_scores(result, verdict), why, ", ".join(marks(result))]
+        said = "; ".join(filter(None, parts))
         if at_fault:
             SubElement(test, "failure", message=said).text = said
         else:
             SubElement(test, "skipped", message=f"Not held against this run: {said}")
+    return test
+
+
+def _absent(verdict: Verdict) -> dict[str, str]:
+    return {case: fate for case, fate in fates_of(verdict).items() if fate in ("missing", "skipped")}
+
+
+def _absent_test(case: str, fate: str) -> Element:
+    test = Element("testcase", classname="not run", name=one_line(case, 500))
+    SubElement(test, "skipped", message=f"The baseline grades it, and in this run it is {fate}.")
     return test
 
 

@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterable, Sequence
 
 from evalkit.core.plaintext import count, one_line
-from evalkit.gating.verdicts import CaseResult, Verdict, deciding
-from evalkit.reporting.ci.cases import as_many_as_fit, marks
+from evalkit.gating.verdicts import CaseResult, Verdict, are_of_several_suites, deciding
+from evalkit.reporting.ci.cases import as_many_as_fit, fallen_scores, marks
 from evalkit.reporting.summaries.run import rate_with_counts, run_facts, run_title
-from evalkit.reporting.summaries.verdict_wording import caveat, put_in_words
+from evalkit.reporting.summaries.scores import SCORES_SHOWN, measure_rows
+from evalkit.reporting.summaries.verdict_wording import caveat, put_in_words, suites_headline
 
-PART_BYTES = 20_000
+PART_BYTES = 19_000
 """For each of a page's three parts: sentences, cases and runs. A comment holds 65,536 characters."""
 CASES_LISTED = 50
 
@@ -31,14 +32,20 @@ def verdicts_markdown(verdicts: Sequence[Verdict]) -> str:
     verdict = deciding(verdicts)
     words = put_in_words(verdict)
     facts = " ".join(f"{label}: {text}." for label, text in run_facts(verdict.run).items() if text)
+    title, first = words.headline, []
+    if are_of_several_suites(verdicts):
+        others = [one for one in verdicts if one.verdict != "pass" and one is not verdict]
+        title = suites_headline(verdicts)
+        first = [f"{one.suite}: {put_in_words(one).headline}" for one in (*others, verdict)]
     sentences = [
+        *first,
         *words.causes,
         *(f"Next: {step}" for step in words.next_steps),
         *(f"Warning: {warning}" for warning in words.warnings),
         f"{run_title(verdict.run)}. {facts}",
         *words.notes,
     ]
-    parts = [list_markdown(words.headline, sentences), _cases(verdict), _runs(verdicts)]
+    parts = [list_markdown(title, sentences), _measures(verdict), _cases(verdict), _runs(verdicts)]
     return "\n".join(part for part in parts if part)
 
 
@@ -47,32 +54,40 @@ def list_markdown(title: str, sentences: Sequence[str]) -> str:
     return f"### {prose(one_line(title, 400))}\n\n{_fitted([], items, len(sentences), 'more line')}"
 
 
+def _measures(verdict: Verdict) -> str:
+    measures = measure_rows(verdict.scores, verdict.costs)
+    rows = (row([code(name), *map(prose, figures)]) for name, *figures in measures[:SCORES_SHOWN])
+    head = header("Mean", "Before", "Now", "Verdict")
+    return _fitted(head, rows, len(measures), "more score") if measures else ""
+
+
 def _cases(verdict: Verdict) -> str:
-    missed = [result for result in verdict.worst_first() if result.fails or not result.answered]
+    blamed = set(verdict.blamed)
+    missed = [r for r in verdict.worst_first() if r.fails or not r.answered or r.case in blamed]
     if not missed:
         return ""
     table = _fitted(
         header("Case", "Kind", "Passed now", "Passed before", "Errors", "Marks"),
-        map(_case_row, missed[:CASES_LISTED]),
+        (_case_row(result, verdict) for result in missed[:CASES_LISTED]),
         len(missed),
         "more case",
         " `--csv FILE` writes them all.",
     )
-    title = f"{len(missed):,} of {count(len(verdict.cases), 'case')} failed a trial or had none graded"
+    title = f"{len(missed):,} of {count(len(verdict.cases), 'case')} fell, failed a trial or had none graded"
     opened = " open" if verdict.verdict == "fail" else ""
     return f"<details{opened}><summary>{title}</summary>\n\n{table}\n</details>\n"
 
 
-def _case_row(result: CaseResult) -> str:
+def _case_row(result: CaseResult, verdict: Verdict) -> str:
     before = f"{result.baseline_passes:,}/{result.baseline_trials:,}"
     return row(
         [
             code(one_line(result.case, 120)),
             code(one_line(result.kind, 60)),
-            f"{result.passes:,}/{result.graded:,}",
-            "" if result.new else before,
+            "" if result.scored else f"{result.passes:,}/{result.graded:,}",
+            before if result.baseline_trials else "",
             f"{result.errors:,}",
-            ", ".join(marks(result)),
+            ", ".join([*marks(result), *map(code, fallen_scores(result, verdict))]),
         ]
     )
 
@@ -80,10 +95,11 @@ def _case_row(result: CaseResult) -> str:
 def _runs(verdicts: Sequence[Verdict]) -> str:
     if len(verdicts) == 1:
         return ""
+    by_suite = are_of_several_suites(verdicts)
     rows = (
         row(
             [
-                code(one_line(verdict.run.name, 80)),
+                code(one_line(verdict.suite if by_suite else verdict.run.name, 80)),
                 code(one_line(verdict.run.model, 80)),
                 rate_with_counts(verdict.run),
                 verdict.verdict,
@@ -92,7 +108,8 @@ def _runs(verdicts: Sequence[Verdict]) -> str:
         )
         for verdict in reversed(verdicts)
     )
-    return _fitted(header("Run", "Model", "Rate", "Verdict", "Reasons"), rows, len(verdicts), "older run")
+    head = header("Suite" if by_suite else "Run", "Model", "Rate", "Verdict", "Reasons")
+    return _fitted(head, rows, len(verdicts), "older run")
 
 
 def _fitted(head: list[str], lines: Iterable[str], total: int, noun: str, cure: str = "") -> str:

@@ -9,9 +9,9 @@ from typing import Literal
 
 from evalkit.core.errors import FileError
 from evalkit.core.plaintext import count, inert, one_line
-from evalkit.gating.verdicts import Verdict, deciding
+from evalkit.gating.verdicts import Verdict, are_of_several_suites, deciding
 from evalkit.reporting.summaries.run import run_title
-from evalkit.reporting.summaries.verdict_wording import put_in_words
+from evalkit.reporting.summaries.verdict_wording import put_in_words, suites_headline
 from evalkit.results.run_file import is_run_file
 
 log = logging.getLogger(__name__)
@@ -102,9 +102,12 @@ def annotate_verdicts(verdicts: Sequence[Verdict]) -> None:
     words = put_in_words(verdict)
     # The cure stands before the causes, which are what a long message loses.
     lines = [*words.next_steps, *words.causes, f"{run_title(verdict.run)}."]
+    title = words.headline
+    if are_of_several_suites(verdicts):
+        title, lines = suites_headline(verdicts), [f"{verdict.suite}: {words.headline}", *lines]
     if len(verdicts) > 1:
         lines.append(f"The job's summary has the {count(len(verdicts) - 1, 'other run')}.")
-    annotate("notice" if verdict.verdict == "pass" else "error", words.headline, lines)
+    annotate("notice" if verdict.verdict == "pass" else "error", title, lines)
 
 
 def annotate(level: Level, title: str, lines: Sequence[str]) -> None:

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from evalkit.core.plaintext import count, one_line, percent, wrapped
+from evalkit.core.history import Acceptance
+from evalkit.core.plaintext import count, listing, one_line, percent, wrapped
 from evalkit.gating.band import MIN_BASELINE_RUNS
-from evalkit.gating.verdicts import CaseResult, Finding, Verdict, deciding
+from evalkit.gating.verdicts import CaseResult, Finding, Verdict, are_of_several_suites, deciding
 from evalkit.reporting.summaries import commands, layout, scores
 from evalkit.reporting.summaries.reasons import compared_rate, now_and_before
 from evalkit.reporting.summaries.run import labelled, rate_with_counts, run_facts, run_json, run_title
-from evalkit.reporting.summaries.verdict_wording import caveat, is_unjudged, put_in_words
+from evalkit.reporting.summaries.verdict_wording import NOTHING_TO_DO, caveat, is_unjudged, put_in_words, suites_headline
 
 
 def verdict_text(verdict: Verdict) -> str:
@@ -29,14 +30,37 @@ def verdict_text(verdict: Verdict) -> str:
 
 
 def verdicts_text(verdicts: Sequence[Verdict]) -> str:
-    """A line for each of several runs, then in full the one that decides the exit code."""
-    lines = "\n".join(map(verdict_line, verdicts)) + "\n\n" if len(verdicts) > 1 else ""
-    return lines + verdict_text(deciding(verdicts))
+    """Of several runs, a line for each, and then in full the one that decides the exit code.
+
+    Of several suites, each that did not pass is given in full, and the summary comes last.
+    """
+    if not are_of_several_suites(verdicts):
+        lines = "\n".join(map(verdict_line, verdicts)) + "\n\n" if len(verdicts) > 1 else ""
+        return lines + verdict_text(deciding(verdicts))
+    told = [verdict for verdict in verdicts if verdict.verdict != "pass"]
+    return layout.paragraphs(
+        *([f"{one_line(verdict.suite)}: {verdict_text(verdict)}"] for verdict in told),
+        *(
+            [wrapped(note, first=f"{one_line(verdict.suite)}: ") for note in _moves(verdict)]
+            for verdict in verdicts
+            if verdict.verdict == "pass"
+        ),
+        [verdict_line(verdict, with_suite=True) for verdict in verdicts],
+        [wrapped(suites_headline(verdicts))],
+    )
 
 
-def verdict_line(verdict: Verdict) -> str:
+def _moves(verdict: Verdict) -> list[str]:
+    """What is worth saying of a suite that passed."""
+    words = put_in_words(verdict)
+    plain = words.next_steps == (NOTHING_TO_DO,)
+    return [*(() if plain else (words.headline, *words.next_steps)), *scores.measure_notes(verdict.scores, verdict.costs)]
+
+
+def verdict_line(verdict: Verdict, *, with_suite: bool = False) -> str:
     """One line, for a run among many."""
-    return f"{one_line(verdict.run.name, 60)}  {rate_with_counts(verdict.run)}  {in_brief(verdict)}"
+    suite = f"{one_line(verdict.suite)}  " if with_suite else ""
+    return f"{suite}{one_line(verdict.run.name, 60)}  {rate_with_counts(verdict.run)}  {in_brief(verdict)}"
 
 
 def in_brief(verdict: Verdict) -> str:
@@ -48,19 +72,46 @@ def in_brief(verdict: Verdict) -> str:
 
 
 def baseline_text(verdicts: Sequence[Verdict]) -> str:
-    """What `baseline` achieved, once its runs are recorded."""
+    """What `baseline` achieved in each suite, once its runs are recorded."""
+    suites = dict.fromkeys(verdict.suite for verdict in verdicts)
+    return "\n\n".join(_baseline_of([one for one in verdicts if one.suite == suite]) for suite in suites)
+
+
+def _baseline_of(verdicts: Sequence[Verdict]) -> str:
     last = verdicts[-1]
     usable = len(last.baseline_nights) + last.enters_baseline
     model = layout.model_name(last.run.model, scripted=last.run.scripted)
     done = f"Recorded {count(len(verdicts), 'run')} of {model} in {last.history.path}."
     if failed := sum(verdict.verdict == "fail" for verdict in verdicts):
         done += f" {failed} failed the gate; failed runs stay in the baseline."
+    if kept_out := sum(not verdict.enters_baseline for verdict in verdicts):
+        done += f" {kept_out} missed too much evidence to enter the baseline."
     if usable < MIN_BASELINE_RUNS:
         done += f" There is no band yet: it needs {MIN_BASELINE_RUNS} conclusive runs, and has {usable}."
         step = f"Run {commands.record(last, MIN_BASELINE_RUNS - usable)}."
     else:
         step = f"Commit the history. Then change the agent, and run {commands.check(last)}."
     return f"{wrapped(done)}\n{wrapped(step, first='Next: ')}"
+
+
+def acceptance_text(line: Acceptance, after: Verdict) -> str:
+    """`after` is the verdict that the accepted run gets from here on."""
+    sentences = [
+        f"Accepted {count(len(line.cases), 'case')} in {after.history.path}: {listing(line.cases)}. They start "
+        f"afresh from run {one_line(line.run, 60)}, and the others keep their history.",
+        f"This run's verdict is then: {in_brief(after)}.",
+    ]
+    if later := [night for night in after.history.usable_nights(line.model) if night.time > line.time]:
+        sentences.append(
+            f"They keep the {count(len(later), 'night')} since that run. If those lack the change, "
+            "accept a newer run."
+        )
+    return "\n".join([*map(wrapped, sentences), "Next: Commit the history with the change."])
+
+
+def acceptance_json(line: Acceptance, after: Verdict) -> dict[str, Any]:
+    where = {"time": line.time.isoformat(), "history": str(after.history.path)}
+    return asdict(line) | where | {"verdict": after.verdict, "reasons": list(after.reasons)}
 
 
 def _limits(verdict: Verdict) -> dict[str, str]:
@@ -89,6 +140,7 @@ def _drops(verdict: Verdict) -> list[str]:
 def verdict_json(verdict: Verdict) -> dict[str, Any]:
     return {
         **run_json(verdict.run),
+        "config": verdict.suite,
         "verdict": verdict.verdict,
         "method": verdict.method,
         "reasons": list(verdict.reasons),

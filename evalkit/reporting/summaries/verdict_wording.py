@@ -1,12 +1,12 @@
 """A verdict in the sentences that every output shares. Each output escapes them its own way."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from statistics import median_low
 
 from evalkit.core.plaintext import count, listing, one_line, percent
 from evalkit.core.tally import is_under, mean_rate
 from evalkit.gating.band import MIN_BASELINE_RUNS, MIN_TRIALS
-from evalkit.gating.verdicts import Verdict
+from evalkit.gating.verdicts import Verdict, deciding
 from evalkit.reporting.summaries import commands, reasons, scores
 from evalkit.reporting.summaries.layout import Wording, name_of as name_of, points as points
 from evalkit.reporting.summaries.reasons import (
@@ -15,6 +15,8 @@ from evalkit.reporting.summaries.reasons import (
     now_and_before as now_and_before,
     with_counts as with_counts,
 )
+
+NOTHING_TO_DO = "Nothing to do."
 
 
 def put_in_words(verdict: Verdict, *, in_report: bool = False) -> Wording:
@@ -27,6 +29,17 @@ def put_in_words(verdict: Verdict, *, in_report: bool = False) -> Wording:
         notes=tuple(_notes(verdict)),
         next_steps=tuple(_next_steps(verdict, explained, in_report=in_report)),
     )
+
+
+def suites_headline(verdicts: Sequence[Verdict]) -> str:
+    """One line for several suites: `Fail: 1 of 3 suites failed (billing.toml).`"""
+    status = deciding(verdicts).verdict
+    if status == "pass":
+        partial = [f"{verdict.suite} {said}" for verdict in verdicts if (said := caveat(verdict))]
+        return f"Pass: all {len(verdicts)} suites" + (f" ({one_line('; '.join(partial))})." if partial else ".")
+    named = [verdict.suite for verdict in verdicts if verdict.verdict == status]
+    what = "failed" if status == "fail" else "could not be judged"
+    return f"{status.capitalize()}: {len(named)} of {len(verdicts)} suites {what} ({listing(named)})."
 
 
 def caveat(verdict: Verdict) -> str:
@@ -162,7 +175,7 @@ def _next_steps(verdict: Verdict, explained: list[Explanation], *, in_report: bo
     elif _extent(verdict):
         yield "This says nothing of the other cases. If they should have been graded, find out why not."
     else:
-        yield "Nothing to do."
+        yield NOTHING_TO_DO
 
 
 def _where_to_look(verdict: Verdict, *, in_report: bool) -> str:

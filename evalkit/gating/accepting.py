@@ -1,0 +1,89 @@
+"""`accept`: taking an intended change in a few cases, while the others keep their history."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from evalkit.core.config import Config
+from evalkit.core.errors import EvalkitError, FileError
+from evalkit.core.history import Acceptance, History
+from evalkit.core.plaintext import listing, one_line
+from evalkit.core.reading import suggest
+from evalkit.core.runs import Run
+from evalkit.gating import recording
+from evalkit.gating.judgement import judge
+from evalkit.gating.judging import settle_limits
+from evalkit.gating.options import GateOptions
+from evalkit.results import history_file
+from evalkit.results.loading import ConfigSource, HistorySource, RunSource, load_history, load_run
+
+
+def accept(
+    run: RunSource,
+    *,
+    why: str,
+    kind: str | Iterable[str] | None = None,
+    case: str | Iterable[str] | None = None,
+    config: ConfigSource = None,
+    history: HistorySource = None,
+    **settings: object,
+) -> Acceptance:
+    """Start some cases afresh from this run, by appending a line to the history.
+
+    Args:
+        run: The run that shows the intended change, or its path.
+        why: The reason, which the history keeps.
+        kind: Accept every case of these kinds.
+        case: Accept these cases. With neither, it accepts those that the run's verdict names.
+        config, history, **settings: As for `gate`.
+    """
+    reason, settled = recording.required_reason(why, "--why"), settle_limits(config, settings)
+    loaded, past = load_run(run, config=settled), load_history(history, config=settled)
+    path = recording.path_of(past)
+    recording.check_belongs(loaded, past)
+    nights = past.usable_nights(loaded.model, before=loaded.time)
+    if not nights:
+        problem = f"has no nights of '{one_line(loaded.model, 80)}' from before this run"
+        raise FileError(path, f"{problem}, so there is nothing to set aside. Check the run and the history.")
+
+    kinds, ids = ([one] if isinstance(one, str) else list(one or ()) for one in (kind, case))
+    cases = _named(loaded, past, kinds, ids) if kinds or ids else _in_the_verdict(loaded, past, settled)
+    line = Acceptance(time=loaded.time, model=loaded.model, run=loaded.name, reason=reason, cases=cases)
+    with history_file.locked(path) as current:
+        if line not in [replace(one, reason=reason) for one in current.acceptances]:
+            history_file.append(path, [line])
+    return line
+
+
+def _named(run: Run, history: History, kinds: list[str], ids: list[str]) -> tuple[str, ...]:
+    """A case that has left the run may be named too, so that it is no longer expected."""
+    tallies = [*(night.cases for night in history.nights if night.model == run.model), run.tally]
+    kind_of = {case: kind for tally in tallies for case, kind in zip(tally.ids, tally.kinds, strict=True)}
+    labels = {kind.casefold(): kind for kind in kind_of.values() if kind}
+    for name in kinds:
+        if name.casefold() not in labels:
+            cure = suggest(name, labels.values()) if labels else "No case has a kind, so use --case."
+            raise EvalkitError(f"--kind '{one_line(name, 80)}' matches no case. {one_line(cure, 400)}")
+    for name in ids:
+        if name not in kind_of:
+            raise EvalkitError(
+                f"--case '{one_line(name, 80)}' is no case. {one_line(suggest(name, kind_of), 400)}"
+            )
+    wanted = {name.casefold() for name in kinds}
+    return tuple(case for case, kind in kind_of.items() if case in ids or kind.casefold() in wanted)
+
+
+def _in_the_verdict(run: Run, history: History, config: Config) -> tuple[str, ...]:
+    """Those that either method names, less any that are accepted from this run already."""
+    unaccepted = replace(
+        history, acceptances=tuple(one for one in history.acceptances if one.time != run.time)
+    )
+    verdicts = [
+        judge(run, unaccepted, config.thresholds, GateOptions(method=m)) for m in ("band", "evidence")
+    ]
+    if cases := tuple(dict.fromkeys(case for verdict in verdicts for case in verdict.acceptable)):
+        return cases
+    reasons = listing(list(dict.fromkeys(reason for verdict in verdicts for reason in verdict.reasons)))
+    raise EvalkitError(
+        f"the verdict on run '{one_line(run.name, 80)}' ({reasons or 'pass'}) singles out no cases. "
+        "Name them with --case or --kind. To start all afresh, use `evalkit baseline --restart`."
+    )
