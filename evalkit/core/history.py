@@ -1,11 +1,11 @@
 """The lines of a history: nights, restarts, exclusions and acceptances."""
 
 from collections import Counter
-from collections.abc import Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, TypeVar
 
 from pydantic import AwareDatetime
 
@@ -14,6 +14,8 @@ from evalkit.core.runs import Run
 from evalkit.core.scores import CostName, Score
 from evalkit.core.tally import Tally
 
+K = TypeVar("K")
+T = TypeVar("T")
 Status = Literal["pass", "fail", "inconclusive"]
 Method = Literal["band", "evidence"]
 RunIdentity = tuple[datetime, str, str]
@@ -99,6 +101,29 @@ class Night:
         measurements = self.measurements.in_rows(rows)
         return replace(self, cases=self.cases.in_rows(rows, self.cases), measurements=measurements)
 
+    def with_cases_of(self, line: "Acceptance", cases: Set[str]) -> "Night":
+        """With the accepted run's results in place of its own, for those of these cases that both have."""
+        if line.counts is None:
+            return self
+        row_of = {case: row for row, case in enumerate(line.counts.ids) if case in cases}
+        rows = [row_of.get(case) for case in self.cases.ids]
+
+        def joined(own: Sequence[T], theirs: Sequence[T], blank: T) -> tuple[T, ...]:
+            own, theirs = own or [blank] * len(rows), theirs or [blank] * len(line.cases)
+            return tuple([old if row is None else theirs[row] for old, row in zip(own, rows, strict=True)])
+
+        def tables(own: Mapping[K, Sequence[T]], theirs: Mapping[K, Sequence[T]], blank: T) -> Any:
+            return {name: joined(column, theirs.get(name, ()), blank) for name, column in own.items()}
+
+        columns: dict[str, Any] = {
+            name: joined(getattr(self.cases, name), getattr(line.counts, name), 0)
+            for name in ("fingerprints", "passes", "fails", "errors", "scored")
+        }
+        own, theirs = self.measurements, line.measurements
+        scores, costs = tables(own.scores, theirs.scores, ()), tables(own.costs, theirs.costs, None)
+        measurements = replace(own, scores=scores, costs=costs)
+        return replace(self, cases=replace(self.cases, **columns), measurements=measurements)
+
     def measurements_for(self, cases: Tally) -> Measurements:
         """In the rows of these cases, with nothing for one that is absent here or was edited since."""
         return self.measurements.in_rows(self.cases.rows_of(cases))
@@ -136,6 +161,14 @@ class Acceptance:
     run: str
     reason: str
     cases: tuple[str, ...]
+    counts: Tally | None = None
+    """Like `measurements`, the run's results in those cases, which are where their history begins."""
+    measurements: Measurements = field(default_factory=Measurements)
+
+    def __post_init__(self) -> None:
+        columns = (*self.measurements.scores.values(), *self.measurements.costs.values())
+        if self.counts and (self.counts.ids != self.cases or any(len(c) != len(self.cases) for c in columns)):
+            raise ValueError("each list should have one item for each case")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, repr=False)
@@ -166,7 +199,7 @@ class History:
     ) -> list[Night]:
         """The nights that may enter a baseline: conclusive, since the last restart, and not excluded.
 
-        A night from before an acceptance comes without the accepted cases. With `served_model`, nights
+        A night from before an acceptance loses its results in those cases. With `served_model`, nights
         known to have been served by another model stay out.
         """
 
@@ -176,8 +209,8 @@ class History:
         restarts = [restart.time for restart in self.restarts if applies(restart)]
         accepted = [acceptance for acceptance in self.acceptances if applies(acceptance)]
         excluded = {exclusion.identity for exclusion in self.exclusions}
-        return [
-            night.without({case for line in accepted if night.time < line.time for case in line.cases})
+        usable = [
+            night
             for night in self.nights
             if night.model == model
             and night.conclusive
@@ -186,3 +219,19 @@ class History:
             and (not restarts or night.time >= restarts[-1])
             and night.identity not in excluded
         ]
+        return _after_accepting(usable, accepted) if accepted else usable
+
+
+def _after_accepting(nights: list[Night], lines: list[Acceptance]) -> list[Night]:
+    """An accepted run is no night, since it may be of a few cases. So the last night before it holds them."""
+
+    def accepted_after(time: datetime) -> set[str]:
+        return {case for line in lines if time < line.time for case in line.cases}
+
+    kept = [night.without(accepted_after(night.time)) for night in nights]
+    for line in lines:
+        earlier = sum(night.time < line.time for night in nights)
+        if earlier and all(night.time != line.time for night in nights):
+            cases = set(line.cases) - accepted_after(line.time)
+            kept[earlier - 1] = kept[earlier - 1].with_cases_of(line, cases)
+    return kept

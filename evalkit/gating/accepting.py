@@ -6,10 +6,13 @@ from dataclasses import replace
 from evalkit.core.config import Config
 from evalkit.core.errors import EvalkitError, FileError
 from evalkit.core.history import Acceptance, History
+from evalkit.core.measurements import Measurements
 from evalkit.core.plaintext import listing, one_line
 from evalkit.core.reading import suggest
 from evalkit.core.runs import Run
+from evalkit.core.tally import Tally
 from evalkit.gating import recording
+from evalkit.gating.baseline import comparable_nights
 from evalkit.gating.judgement import judge
 from evalkit.gating.judging import settle_limits
 from evalkit.gating.options import GateOptions
@@ -40,18 +43,47 @@ def accept(
     loaded, past = load_run(run, config=settled), load_history(history, config=settled)
     path = recording.path_of(past)
     recording.check_belongs(loaded, past)
-    nights = past.usable_nights(loaded.model, before=loaded.time)
-    if not nights:
+    nights, graded_otherwise = comparable_nights(loaded, past)
+    if not (nights or graded_otherwise):
         problem = f"has no nights of '{one_line(loaded.model, 80)}' from before this run"
         raise FileError(path, f"{problem}, so there is nothing to set aside. Check the run and the history.")
+    if not nights:
+        raise EvalkitError(
+            f"run '{one_line(loaded.name, 80)}' was not graded as the history's nights were, so its results "
+            "cannot join them. Grade it as they were, or record a new baseline."
+        )
+    if not judge(loaded, History(), settled.thresholds, GateOptions(record=True)).conclusive:
+        raise EvalkitError(
+            f"run '{one_line(loaded.name, 80)}' is unfinished or has too many errors. It is missing evidence, "
+            "so no history can begin with it. Run it again, and accept that run."
+        )
 
     kinds, ids = ([one] if isinstance(one, str) else list(one or ()) for one in (kind, case))
     cases = _named(loaded, past, kinds, ids) if kinds or ids else _in_the_verdict(loaded, past, settled)
-    line = Acceptance(time=loaded.time, model=loaded.model, run=loaded.name, reason=reason, cases=cases)
+    line = _acceptance(loaded, cases, reason, settled)
     with history_file.locked(path) as current:
         if line not in [replace(one, reason=reason) for one in current.acceptances]:
             history_file.append(path, [line])
     return line
+
+
+def _acceptance(run: Run, cases: tuple[str, ...], reason: str, config: Config) -> Acceptance:
+    tally = run.tally
+    row_of = {case: row for row, case in enumerate(tally.ids)}
+    rows, zeros = [row_of.get(case) for case in cases], (0,) * len(cases)
+    fingerprints, kinds = (
+        tuple("" if row is None else column[row] for row in rows) for column in (tally.fingerprints, tally.kinds)
+    )
+    names = Tally(ids=cases, fingerprints=fingerprints, kinds=kinds, passes=zeros, fails=zeros, errors=zeros)
+    return Acceptance(
+        time=run.time,
+        model=run.model,
+        run=run.name,
+        reason=reason,
+        cases=cases,
+        counts=tally.in_rows(rows, names),
+        measurements=Measurements.for_night(run, config.scores).in_rows(rows),
+    )
 
 
 def _named(run: Run, history: History, kinds: list[str], ids: list[str]) -> tuple[str, ...]:

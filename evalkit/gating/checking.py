@@ -18,12 +18,12 @@ from evalkit.core.runs import Run
 from evalkit.gating import recording
 from evalkit.gating.baseline import baseline_for
 from evalkit.gating.judgement import Assessment, judge
-from evalkit.gating.judging import gate, judge_runs, open_history
+from evalkit.gating.judging import judge_runs, open_history
 from evalkit.gating.options import GateOptions
 from evalkit.gating.requests import Request
 from evalkit.gating.rules import worth_drawing
 from evalkit.gating.verdicts import Verdict
-from evalkit.results.loading import ConfigSource, HistorySource, StrPath, load_history, settle
+from evalkit.results.loading import ConfigSource, HistorySource, StrPath, settle
 from evalkit.runner.drawing import draw_run
 from evalkit.runner.options import RunOptions
 from evalkit.runner.preparing import prepare_run
@@ -118,7 +118,9 @@ def baseline_suites(
     unrecorded: list[list[Run]] = [[] for _ in configs]
     for number in range(1, runs + 1):
         options = replace(drawing, seed=drawing.seed and f"{drawing.seed}-{number}")
-        for (config, history, run), held in zip(_prepared(configs, options, judging), unrecorded, strict=True):
+        for (config, history, run), held in zip(
+            _prepared(configs, options, judging), unrecorded, strict=True
+        ):
             held.append(draw_run(run, config, options))
             if number <= held_back:
                 _check_fit_to_restart(held[-1], config)
@@ -137,8 +139,8 @@ def _check_fit_to_restart(run: Run, config: Config) -> None:
     verdict = judge(run, History(), config.thresholds, GateOptions(record=True))
     if not verdict.conclusive:
         raise EvalkitError(
-            f"{run.errors:,} of {count(len(run.trials), 'trial')} of {run.path} ended in errors, so it cannot "
-            "begin a baseline. Nothing is recorded, and the old baseline stands. Repeat the command when the "
+            f"{run.errors:,} of {count(len(run.trials), 'trial')} of {run.path} ended in errors, so it "
+            "cannot begin a baseline. The old baseline stands. Repeat the command when the "
             "errors have stopped, with a new --seed if you gave one."
         )
 
@@ -179,7 +181,9 @@ def _check_has_its_own(path: Path, run: Run, others: Sequence[tuple[Config, Hist
     for config, history, other in others:
         shared = recording.path_of(history).resolve() == path.resolve()
         if shared and (other.model == run.model or other.suite_name != run.suite_name):
-            raise EvalkitError(f"records into {path}, as {config.file} does. Give each suite its own `history`.")
+            raise EvalkitError(
+                f"records into {path}, as {config.file} does. Give each suite its own `history`."
+            )
 
 
 def first_round_trials(usual_rates: Sequence[float], config: Config) -> int:

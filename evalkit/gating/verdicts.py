@@ -42,7 +42,7 @@ class CaseResult:
     drop: float | None
     """`baseline_rate` less `rate`."""
     new: bool
-    """Whether it has no history: it is new, edited or accepted."""
+    """Whether it has no history: it is new, or edited."""
     flaky: bool
     collapsed: bool
 
@@ -238,6 +238,7 @@ class Verdict:
 
     def worst_first(self) -> list[CaseResult]:
         """All the cases: the blamed ones, then those that missed, by the evidence of a fall."""
+        weights = self.weights if self.evidence or self.verdict == "fail" else {}
         places = {
             case: place for place, case in enumerate(dict.fromkeys((*self.blamed, *self.gathered_errors)))
         }

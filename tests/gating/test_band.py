@@ -1,12 +1,15 @@
 """The band's arithmetic, and the rules that fail a run."""
 
+import random
+import re
 import statistics
 
 import pytest
 from hypothesis import given, strategies as st
 
 from evalkit.core.history import History
-from evalkit.gating.band import sample_deviation
+from evalkit.gating.band import band_of, sample_deviation
+from evalkit.reporting.summaries.verdict import verdict_text
 from tests.builders import history_of, judge, run_of, spread, steady, thresholds
 
 NIGHTS = [0.880, 0.885, 0.905, 0.910, 0.925, 0.875, 0.850, 0.895, 0.900, 0.885]
@@ -111,3 +114,70 @@ def test_the_five_largest_drops_are_ranked_without_the_flaky_cases():
 def test_two_of_three_meets_a_pass_share_of_66_percent(share, meets):
     (result,) = judge(run_of({"a": "PPF"}), History(), thresholds(pass_share=share)).cases
     assert result.meets_pass_share is meets
+
+
+@pytest.mark.parametrize("nights", [3, 30])
+def test_one_miss_passes_after_nights_that_never_missed_and_five_do_not(nights):
+    history = steady(spread(200), nights)
+    verdicts = [judge(run_of(spread(passes), day=nights), history, thresholds()) for passes in (199, 195)]
+    assert [verdict.reasons for verdict in verdicts] == [(), ("band",)]
+
+
+@pytest.mark.parametrize("rate", [0.995, 0.998, 0.9995])
+@pytest.mark.parametrize(("trials", "nights"), [(60, 3), (200, 3), (200, 10), (1000, 10)])
+def test_the_band_fails_at_most_one_run_in_twenty_of_an_agent_that_seldom_misses(rate, trials, nights):
+    import numpy as np
+
+    draws = np.random.default_rng(0).binomial(trials, rate, (4000, nights + 1)) / trials
+    alarms = sum(run < band_of(past, trials, 2).lower_limit for run, *past in draws.tolist())
+    assert alarms <= 0.05 * len(draws)
+
+
+def nights_at(*rates):
+    return history_of(*(at_rate(rate, day) for day, rate in enumerate(rates)))
+
+
+@pytest.mark.parametrize(
+    ("rates", "outlying"),
+    [
+        ((0.9, 0, 0.89, 0.91, 0, 0.9, 0.9), [1, 4]),
+        ((0.9, 0, 0.89), [1]),
+        ((0.9, 0, 0, 0, 0.89), [1, 2, 3]),
+        ((0.9, 0.9, 0.5, 0.89, 0.91, 0.9), [2]),
+    ],
+)
+def test_a_band_blown_wide_by_outlying_nights_cannot_pass_what_the_others_would_fail(rates, outlying):
+    history = nights_at(*rates)
+    verdict = judge(at_rate(0.7, len(rates)), history, thresholds())
+    assert verdict.reasons == ("wide-band",)
+    assert all(f"history --exclude day-{day}" in verdict_text(verdict) for day in outlying)
+    assert judge(at_rate(0.9, len(rates)), history, thresholds()).verdict == "pass"
+
+
+@pytest.mark.parametrize("method", ["band", "evidence"])
+@pytest.mark.parametrize("rates", [(0.9, 0, 0.9, 0, 0.9, 0.9), (0, 0, 0), (0.3, 0, 0.1, 0.5)])
+def test_a_run_that_scores_nothing_never_plainly_passes(method, rates):
+    assert judge(at_rate(0, len(rates)), nights_at(*rates), thresholds(), method=method).verdict != "pass"
+
+
+def test_each_percentage_agrees_with_the_fraction_beside_it():
+    dice, pairs = random.Random(0), []
+
+    def ragged(day, cases=12):
+        results = {f"c{n}": "".join(dice.choices("PF", [3, 1], k=dice.randint(3, 4))) for n in range(cases)}
+        return run_of(results | {"solid": "PPP"}, day=day)
+
+    history = history_of(*map(ragged, range(4)))
+    for cases in (0, 12, 12, 14, 14):
+        text = verdict_text(judge(ragged(4, cases), history, thresholds(floor=0.74)))
+        pairs += re.findall(r"([\d.]+)%\s+\((\d+)/(\d+)", text)
+    assert pairs
+    assert all(abs(float(shown) - 100 * int(part) / int(whole)) < 0.051 for shown, part, whole in pairs)
+
+
+def test_a_pass_under_its_limit_shows_the_rate_that_met_it():
+    run = run_of(spread(180) | {f"new-{n}": "FFFFF" for n in range(9)}, day=5)
+    verdict = judge(run, steady(spread(180)), thresholds())
+    assert verdict.verdict == "pass"
+    assert verdict.rate < verdict.baseline.lower_limit
+    assert "Compared    90.0% (180/200), over the cases with a history" in verdict_text(verdict)

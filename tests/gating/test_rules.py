@@ -1,9 +1,18 @@
 """When a run is inconclusive."""
 
+from dataclasses import replace
+from pathlib import Path
+
 import pytest
 
-from evalkit.core.history import History
-from tests.builders import judge, run_of, spread, steady, thresholds
+from evalkit.core.history import History, Restart
+from evalkit.core.runs import Setup
+from evalkit.gating.rules import RULES
+from evalkit.reporting.summaries.reasons import _REASONS
+from evalkit.reporting.summaries.verdict import verdict_text
+from evalkit.reporting.summaries.verdict_wording import put_in_words
+from evalkit.results.history_file import extended
+from tests.builders import history_of, judge, run_of, spread, steady, thresholds
 
 USUAL = spread(180)
 
@@ -62,3 +71,95 @@ def test_a_run_under_the_floor_fails_whatever_its_history(run):
 )
 def test_a_run_being_recorded_is_not_declined_for_its_history(run):
     assert judge(run, steady(USUAL), thresholds(), recording=True).verdict == "pass"
+
+
+def words(verdict):
+    return " ".join(verdict_text(verdict).split())
+
+
+@pytest.mark.parametrize(
+    ("run", "history", "said"),
+    [
+        (run_of(USUAL, day=-9), steady(USUAL), "before 5 nights of its history"),
+        (
+            run_of(USUAL, day=6, served="october"),
+            history_of(run_of(USUAL, day=5, served="october"), history=steady(USUAL, served="june")),
+            "change of model",
+        ),
+        (
+            run_of(USUAL, day=6),
+            extended(steady(USUAL), [Restart(time=run_of({}, day=4).time, model="m1", reason="x")]),
+            "a restart",
+        ),
+        (run_of(spread(180, kind="other"), day=5), steady(USUAL), "does not know them"),
+    ],
+)
+def test_a_floor_does_not_stand_in_for_a_baseline_that_was_lost(run, history, said):
+    verdict = judge(run, history, thresholds(floor=0.5))
+    assert verdict.reasons == ("no-baseline",)
+    assert said in words(verdict)
+
+
+def test_a_floor_alone_passes_a_new_project_and_says_so_in_the_first_line():
+    verdict = judge(run_of(USUAL, day=2), steady(USUAL, 2), thresholds(floor=0.5))
+    assert verdict.verdict == "pass"
+    assert "on the floor alone" in verdict_text(verdict).splitlines()[0]
+
+
+def test_a_night_with_no_baseline_is_recorded_and_not_judged():
+    verdict = judge(run_of(USUAL | {"dead-1": "FFFFF"}), History(), thresholds(), recording=True)
+    assert verdict.exit_code == 0
+    assert put_in_words(verdict).headline.startswith("Recorded, not judged")
+    assert "Pass" not in verdict_text(verdict)
+
+
+@pytest.mark.parametrize("part", ["threshold", "scorer", "judge"])
+@pytest.mark.parametrize("results", [USUAL, spread(100)])
+def test_a_changed_yardstick_is_not_a_changed_agent(part, results):
+    history = steady(USUAL, graded_by={part: "old"})
+    verdict = judge(run_of(results, day=5, graded_by={part: "new"}), history, thresholds())
+    assert verdict.reasons == ("new-grader",)
+    assert f"The {part} was old, and is new." in words(verdict)
+
+
+def test_nights_that_do_not_say_how_they_were_graded_go_with_the_next_one_that_does():
+    old, new = {"judge": "old"}, {"judge": "new"}
+    history = history_of(run_of(USUAL, day=5, graded_by=old), history=steady(USUAL))
+    assert len(judge(run_of(USUAL, day=6, graded_by=old), history, thresholds()).baseline_nights) == 6
+    assert judge(run_of(USUAL, day=6, graded_by=new), history, thresholds()).reasons == ("new-grader",)
+
+
+def test_three_nights_of_a_new_grader_are_a_baseline():
+    new = {"judge": "new"}
+    nights = (run_of(spread(100), day=day, graded_by=new) for day in (5, 6, 7))
+    history = history_of(*nights, history=steady(USUAL, graded_by={"judge": "old"}))
+    assert {night.verdict for night in history.nights} == {"pass"}
+    verdict = judge(run_of(spread(100), day=8, graded_by=new), history, thresholds())
+    assert (verdict.verdict, len(verdict.baseline_nights)) == ("pass", 3)
+
+
+def test_the_users_own_grader_is_listed_first_among_the_changes_and_evalkits_version_last():
+    history = steady(USUAL, graded_by={"grader g:f": "a"}, setup=Setup(provider="stub", system="old"))
+    history = replace(history, nights=tuple(replace(night, version="0.0") for night in history.nights))
+    run = run_of(spread(100), day=5, graded_by={"grader g:f": "b"}, setup=Setup(provider="stub", system="new"))
+    verdict = judge(run, history, thresholds())
+    assert verdict.verdict == "fail"
+    assert [change.what for change in verdict.changes] == ["grader g:f", "prompt", "evalkit version"]
+
+
+def test_the_headline_names_a_critical_case_that_was_never_graded():
+    run = run_of(USUAL | {"key": "EEEEE"}, critical=["key"])
+    headline = put_in_words(judge(run, History(), thresholds(floor=0.5))).headline
+    assert headline == "Inconclusive: the critical key had no graded trial."
+
+
+@pytest.mark.parametrize(("floor", "said"), [(0.85, True), (0.8, False), (0.95, False)])
+def test_errors_that_could_put_the_rate_on_either_side_of_the_floor_are_said_to(floor, said):
+    run = run_of({f"c{row}": letter for row, letter in enumerate("PPPPPPPPFE")})
+    assert ("80% to 90%" in words(judge(run, History(), thresholds(floor=floor)))) is said
+
+
+def test_every_rule_has_its_wording_and_its_row_in_the_manual():
+    manual = (Path(__file__).parents[2] / "docs" / "verdicts.md").read_text()
+    assert {rule.code for rule in RULES} == set(_REASONS)
+    assert all(f"| `{rule.code}` |" in manual for rule in RULES)

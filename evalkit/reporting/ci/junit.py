@@ -12,8 +12,8 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from evalkit.core.plaintext import count, one_line
 from evalkit.gating.verdicts import CaseResult, Verdict, are_of_several_suites, deciding
 from evalkit.reporting.ci.cases import fallen_scores, fates_of, marks
-from evalkit.reporting.summaries.run import rate_with_counts, run_title
 from evalkit.reporting.summaries.reasons import now_and_before
+from evalkit.reporting.summaries.run import rate_with_counts, run_title
 from evalkit.reporting.summaries.verdict_wording import put_in_words
 
 CASES_BYTES = 20_000_000
@@ -47,7 +47,9 @@ def _name(verdict: Verdict, verdicts: Sequence[Verdict]) -> str:
 def _suite(verdict: Verdict, cases: list[Element], name: str) -> Element:
     run = verdict.run
     suite = Element("testsuite", name=name, timestamp=run.time.isoformat(timespec="seconds"))
-    suite.extend([_verdict_test(verdict, left_out=len(verdict.cases) + len(_absent(verdict)) - len(cases)), *cases])
+    suite.extend(
+        [_verdict_test(verdict, left_out=len(verdict.cases) + len(_absent(verdict)) - len(cases)), *cases]
+    )
     for test in suite:
         test.set("classname", f"{name}.{test.get('classname')}")
     _count_results(suite)

@@ -284,7 +284,7 @@ def _no_baseline(verdict: Verdict) -> Explanation:
             "Run it again, or correct its date" + (" with `--time`." if run.imported_from else "."),
         )
     if len(earlier) >= MIN_BASELINE_RUNS:
-        cause = f"Its cases are new, edited or accepted, so the history does not know them. {cause}"
+        cause = f"Its cases are new or edited, so the history does not know them. {cause}"
     else:
         cause = f"Earlier nights are set aside by a restart, an exclusion or a change of model. {cause}"
     return Explanation(headline, cause, get_a_band(verdict))

@@ -11,7 +11,13 @@ from evalkit.gating.verdicts import CaseResult, Finding, Verdict, are_of_several
 from evalkit.reporting.summaries import commands, layout, scores
 from evalkit.reporting.summaries.reasons import compared_rate, now_and_before
 from evalkit.reporting.summaries.run import labelled, rate_with_counts, run_facts, run_json, run_title
-from evalkit.reporting.summaries.verdict_wording import NOTHING_TO_DO, caveat, is_unjudged, put_in_words, suites_headline
+from evalkit.reporting.summaries.verdict_wording import (
+    NOTHING_TO_DO,
+    caveat,
+    is_unjudged,
+    put_in_words,
+    suites_headline,
+)
 
 
 def verdict_text(verdict: Verdict) -> str:
@@ -54,7 +60,10 @@ def _moves(verdict: Verdict) -> list[str]:
     """What is worth saying of a suite that passed."""
     words = put_in_words(verdict)
     plain = words.next_steps == (NOTHING_TO_DO,)
-    return [*(() if plain else (words.headline, *words.next_steps)), *scores.measure_notes(verdict.scores, verdict.costs)]
+    return [
+        *(() if plain else (words.headline, *words.next_steps)),
+        *scores.measure_notes(verdict.scores, verdict.costs),
+    ]
 
 
 def verdict_line(verdict: Verdict, *, with_suite: bool = False) -> str:
@@ -97,8 +106,8 @@ def _baseline_of(verdicts: Sequence[Verdict]) -> str:
 def acceptance_text(line: Acceptance, after: Verdict) -> str:
     """`after` is the verdict that the accepted run gets from here on."""
     sentences = [
-        f"Accepted {count(len(line.cases), 'case')} in {after.history.path}: {listing(line.cases)}. They start "
-        f"afresh from run {one_line(line.run, 60)}, and the others keep their history.",
+        f"Accepted {count(len(line.cases), 'case')} in {after.history.path}: {listing(line.cases)}. "
+        f"They start afresh from run {one_line(line.run, 60)}, and the others keep their history.",
         f"This run's verdict is then: {in_brief(after)}.",
     ]
     if later := [night for night in after.history.usable_nights(line.model) if night.time > line.time]:
@@ -110,8 +119,13 @@ def acceptance_text(line: Acceptance, after: Verdict) -> str:
 
 
 def acceptance_json(line: Acceptance, after: Verdict) -> dict[str, Any]:
-    where = {"time": line.time.isoformat(), "history": str(after.history.path)}
-    return asdict(line) | where | {"verdict": after.verdict, "reasons": list(after.reasons)}
+    return {
+        **{key: getattr(line, key) for key in ("run", "model", "reason", "cases")},
+        "time": line.time.isoformat(),
+        "history": str(after.history.path),
+        "verdict": after.verdict,
+        "reasons": list(after.reasons),
+    }
 
 
 def _limits(verdict: Verdict) -> dict[str, str]:

@@ -36,7 +36,9 @@ def suites_headline(verdicts: Sequence[Verdict]) -> str:
     status = deciding(verdicts).verdict
     if status == "pass":
         partial = [f"{verdict.suite} {said}" for verdict in verdicts if (said := caveat(verdict))]
-        return f"Pass: all {len(verdicts)} suites" + (f" ({one_line('; '.join(partial))})." if partial else ".")
+        return f"Pass: all {len(verdicts)} suites" + (
+            f" ({one_line('; '.join(partial))})." if partial else "."
+        )
     named = [verdict.suite for verdict in verdicts if verdict.verdict == status]
     what = "failed" if status == "fail" else "could not be judged"
     return f"{status.capitalize()}: {len(named)} of {len(verdicts)} suites {what} ({listing(named)})."
@@ -222,7 +224,7 @@ def _notes(verdict: Verdict) -> Iterator[str]:
         "Changed since the baseline": [change.what for change in verdict.changes],
         "No graded trial, so no rate": verdict.ungraded if len(verdict.ungraded) < len(run.cases) else [],
         "Skipped": [] if coverage and coverage.skipped else run.skipped,
-        "New, edited or accepted, so held to the floor only": verdict.new_cases if coverage else [],
+        "New or edited, so held to the floor only": verdict.new_cases if coverage else [],
         "Flaky from night to night": verdict.flaky,
         "Both passed and failed in this run": verdict.unstable,
     }

@@ -1,0 +1,150 @@
+"""What a verdict covers, and errors that gather."""
+
+import random
+
+import pytest
+
+from evalkit.core.history import History
+from evalkit.core.tally import Tally
+from evalkit.gating.coverage import _hypergeometric_tail, gathered_errors
+from evalkit.reporting.ci.junit import junit_xml
+from evalkit.reporting.ci.markdown import verdicts_markdown
+from evalkit.reporting.summaries.verdict import verdict_json, verdict_text
+from evalkit.reporting.summaries.verdict_wording import put_in_words
+from tests.builders import history_of, judge, run_of, spread, steady, thresholds
+
+USUAL = spread(190)
+IDS = list(USUAL)
+HISTORY = steady(USUAL)
+
+
+def only(cases):
+    return {case: USUAL[case] for case in cases}
+
+
+def test_each_usual_case_is_accounted_for():
+    results = only(IDS[:35]) | {IDS[20]: "E", "extra": "PPPPP"}
+    run = run_of(results, day=5, skipped=(IDS[35], "never-ran"), edited=[IDS[21]])
+    assert verdict_json(judge(run, HISTORY, thresholds()))["coverage"] == {
+        "usual": 40,
+        "compared": 33,
+        "missing": tuple(IDS[36:]),
+        "skipped": (IDS[35],),
+        "errored": (IDS[20],),
+        "edited": (IDS[21],),
+        "broken_by_edit": (),
+    }
+
+
+def test_with_no_baseline_there_is_no_coverage_and_skips_are_still_named():
+    verdict = judge(run_of(only(IDS[:2]), skipped=tuple(IDS[2:])), History(), thresholds(floor=0.5))
+    assert verdict.coverage is None
+    assert put_in_words(verdict).headline == "Pass: on the floor alone, with no band yet, on 2 of 40 cases."
+
+
+@pytest.mark.parametrize("method", ["band", "evidence"])
+def test_a_plain_subset_passes_and_every_first_line_says_how_much_it_covers(method):
+    verdict = judge(run_of(only(IDS[-2:]), day=5), HISTORY, thresholds(), method=method)
+    assert verdict.verdict == "pass"
+    junit = junit_xml([verdict]).partition("<system-out>")[2]
+    for text in (verdict_text(verdict), verdicts_markdown([verdict]), junit, put_in_words(verdict).headline):
+        assert "2 of 40 cases" in text.splitlines()[0]
+    assert "Nothing to do" not in verdict_text(verdict)
+
+
+@pytest.mark.parametrize("scope", [{"filter": "smoke"}, {"filter": "smoke", "left_out": tuple(IDS[12:])}])
+def test_the_cases_that_a_filter_leaves_out_are_not_missed(scope):
+    verdict = judge(run_of(only(IDS[:12]), day=5, **scope), HISTORY, thresholds(min_coverage=1))
+    assert (verdict.verdict, verdict.coverage.usual, verdict.coverage.compared) == ("pass", 12, 12)
+
+
+@pytest.mark.parametrize(
+    ("ran", "skips", "limits", "reasons"),
+    [
+        (36, True, {}, ()),
+        (35, True, {}, ("coverage",)),
+        (35, True, {"max_error_share": 0.2}, ()),
+        (1, True, {"min_coverage": 0}, ()),
+        (30, False, {"min_coverage": 0.75}, ()),
+        (29, False, {"min_coverage": 0.75}, ("coverage",)),
+    ],
+)
+def test_how_few_cases_may_be_compared(ran, skips, limits, reasons):
+    run = run_of(only(IDS[-ran:]), day=5, skipped=tuple(IDS[:-ran]) if skips else ())
+    assert judge(run, HISTORY, thresholds(**limits)).reasons == reasons
+
+
+def test_a_regression_in_the_cases_that_ran_still_fails():
+    run = run_of(dict.fromkeys(IDS[-5:], "FFFFF"), day=5, skipped=tuple(IDS[:-5]))
+    assert judge(run, HISTORY, thresholds()).verdict == "fail"
+
+
+@pytest.mark.parametrize("edits", [1, 39, 40])
+def test_an_edited_case_that_used_to_pass_and_fails_every_trial_holds_the_run_up(edits):
+    run = run_of(USUAL | dict.fromkeys(IDS[:edits], "FFFFF"), day=5, edited=IDS[:edits])
+    verdict = judge(run, HISTORY, thresholds(min_coverage=0))
+    assert (verdict.verdict, verdict.reasons[-1]) == ("inconclusive", "coverage")
+    assert len(verdict.coverage.broken_by_edit) == edits
+
+
+def test_an_edited_case_that_never_passed_holds_nothing_up():
+    results = USUAL | {"hard": "FFFFF"}
+    assert judge(run_of(results, day=5, edited=["hard"]), steady(results), thresholds()).verdict == "pass"
+
+
+def test_a_night_of_skips_enters_no_baseline_and_one_of_edits_does():
+    skips = run_of(only(IDS[:4]), day=5, skipped=tuple(IDS[4:]))
+    edits = run_of(USUAL | {IDS[0]: "FFFFF"}, day=6, edited=IDS[:1])
+    nights = history_of(skips, edits, history=HISTORY).nights[-2:]
+    assert [(night.reasons, night.conclusive) for night in nights] == [
+        (("coverage",), False),
+        (("coverage",), True),
+    ]
+
+
+@pytest.mark.parametrize(("hit", "letters"), [(3, "EEEEE"), (1, "EEEEE"), (3, "EEEEP"), (2, "EEE")])
+def test_errors_that_gather_on_cases_that_used_to_answer_are_named(hit, letters):
+    results = {case: own[: len(letters)] for case, own in USUAL.items()} | dict.fromkeys(IDS[-hit:], letters)
+    verdict = judge(run_of(results, day=5), HISTORY, thresholds())
+    assert (verdict.verdict, verdict.reasons) == ("inconclusive", ("errors",))
+    assert all(case in put_in_words(verdict).headline for case in IDS[-hit:])
+
+
+def test_a_case_that_always_erred_is_neither_new_nor_an_outage():
+    results = USUAL | dict.fromkeys(IDS[-3:], "EEEEE")
+    verdict = judge(run_of(results, day=5), steady(results), thresholds())
+    assert (verdict.verdict, verdict.new_cases) == ("pass", [])
+    assert "37 of 40 cases" in put_in_words(verdict).headline
+    stricter = judge(run_of(results, day=5), steady(results), thresholds(max_error_share=0.05))
+    assert "no outage" in put_in_words(stricter).next_steps[0]
+
+
+def tally(errors, trials):
+    ids = tuple(map(str, range(len(errors))))
+    passes = tuple(trials - lost for lost in errors)
+    return Tally(ids=ids, fingerprints=ids, kinds=ids, passes=passes, fails=(0,) * len(ids), errors=errors)
+
+
+@pytest.mark.parametrize("trials", [1, 3, 5])
+@pytest.mark.parametrize("cases", [12, 40])
+def test_scattered_errors_hold_up_under_one_run_in_a_hundred(cases, trials):
+    dice, clean, runs = random.Random(trials), [tally((0,) * cases, trials)] * 3, 1000
+    draws = (tuple(sum(dice.random() < 0.05 for _ in range(trials)) for _ in range(cases)) for _ in range(runs))
+    assert sum(bool(gathered_errors(tally(errors, trials), clean)) for errors in draws) <= runs / 100
+
+
+@pytest.mark.parametrize("counts", [(2, 3, 6, 120), (5, 5, 15, 200), (3, 5, 198, 200), (1, 1, 1, 1)])
+def test_the_hypergeometric_tail_is_scipys(counts):
+    from scipy.stats import hypergeom
+
+    least, size, errors, total = counts
+    assert _hypergeometric_tail(*counts) == pytest.approx(hypergeom.sf(least - 1, total, errors, size))
+
+
+def test_holmesgpts_runs_are_judged_at_an_error_share_of_a_fifth(shared_data):
+    import evalkit
+
+    runs = evalkit.import_results(shared_data / "trials" / "holmesgpt_runs.csv")
+    nights = history_of(*(run for run in runs if run.model == "gpt-4.1"), max_error_share=0.2).nights
+    assert len(nights) == 5
+    assert all(night.conclusive and night.verdict != "inconclusive" for night in nights)
