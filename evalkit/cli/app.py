@@ -16,6 +16,7 @@ COMMANDS = {
     "gate": "judging:gate",
     "check": "judging:check",
     "baseline": "judging:baseline",
+    "accept": "judging:accept",
     "report": "reports:report",
     "compare": "comparing:compare",
     "history": "reviewing:history",

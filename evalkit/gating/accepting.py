@@ -13,7 +13,7 @@ from evalkit.core.runs import Run
 from evalkit.core.tally import Tally
 from evalkit.gating import recording
 from evalkit.gating.baseline import comparable_nights
-from evalkit.gating.judgement import judge
+from evalkit.gating.judgement import is_conclusive, judge
 from evalkit.gating.judging import settle_limits
 from evalkit.gating.options import GateOptions
 from evalkit.results import history_file
@@ -52,10 +52,10 @@ def accept(
             f"run '{one_line(loaded.name, 80)}' was not graded as the history's nights were, so its results "
             "cannot join them. Grade it as they were, or record a new baseline."
         )
-    if not judge(loaded, History(), settled.thresholds, GateOptions(record=True)).conclusive:
+    if not is_conclusive(loaded, settled.thresholds):
         raise EvalkitError(
-            f"run '{one_line(loaded.name, 80)}' is unfinished or has too many errors. It is missing evidence, "
-            "so no history can begin with it. Run it again, and accept that run."
+            f"run '{one_line(loaded.name, 80)}' is unfinished or has too many errors. It is missing "
+            "evidence, so no history can begin with it. Run it again, and accept that run."
         )
 
     kinds, ids = ([one] if isinstance(one, str) else list(one or ()) for one in (kind, case))
@@ -72,7 +72,8 @@ def _acceptance(run: Run, cases: tuple[str, ...], reason: str, config: Config) -
     row_of = {case: row for row, case in enumerate(tally.ids)}
     rows, zeros = [row_of.get(case) for case in cases], (0,) * len(cases)
     fingerprints, kinds = (
-        tuple("" if row is None else column[row] for row in rows) for column in (tally.fingerprints, tally.kinds)
+        tuple("" if row is None else column[row] for row in rows)
+        for column in (tally.fingerprints, tally.kinds)
     )
     names = Tally(ids=cases, fingerprints=fingerprints, kinds=kinds, passes=zeros, fails=zeros, errors=zeros)
     return Acceptance(

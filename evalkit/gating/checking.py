@@ -17,13 +17,13 @@ from evalkit.core.plaintext import count
 from evalkit.core.runs import Run
 from evalkit.gating import recording
 from evalkit.gating.baseline import baseline_for
-from evalkit.gating.judgement import Assessment, judge
+from evalkit.gating.judgement import Assessment, is_conclusive
 from evalkit.gating.judging import judge_runs, open_history
 from evalkit.gating.options import GateOptions
 from evalkit.gating.requests import Request
 from evalkit.gating.rules import worth_drawing
 from evalkit.gating.verdicts import Verdict
-from evalkit.results.loading import ConfigSource, HistorySource, StrPath, settle
+from evalkit.results.loading import ConfigSource, HistorySource, RunSource, StrPath, settle
 from evalkit.runner.drawing import draw_run
 from evalkit.runner.options import RunOptions
 from evalkit.runner.preparing import prepare_run
@@ -36,7 +36,9 @@ _OF_ONE_SUITE = ("--out", "--resume", "--failed", "--case", "--history")
 def check(
     config: ConfigSource = None,
     *,
-    filter: str | None = None,
+    filter: str | Sequence[str] | None = None,
+    case: str | Sequence[str] | None = None,
+    failed: RunSource | Sequence[RunSource] | None = None,
     seed: str | None = None,
     outage: float | None = None,
     out: StrPath | None = None,
@@ -117,13 +119,15 @@ def baseline_suites(
     held_back = min(runs, MIN_BASELINE_RUNS) if reason else 0
     unrecorded: list[list[Run]] = [[] for _ in configs]
     for number in range(1, runs + 1):
-        options = replace(drawing, seed=drawing.seed and f"{drawing.seed}-{number}")
+        recorded = number - 1 if number > held_back else 0
+        advice = _how_to_go_on(runs - recorded, recorded, restarting=bool(reason), seeded=bool(drawing.seed))
+        options = replace(drawing, seed=drawing.seed and f"{drawing.seed}-{number}", advice=advice)
         for (config, history, run), held in zip(
             _prepared(configs, options, judging), unrecorded, strict=True
         ):
             held.append(draw_run(run, config, options))
             if number <= held_back:
-                _check_fit_to_restart(held[-1], config)
+                _check_fit_to_restart(held[-1], config, advice)
             if reason and number == held_back:
                 recording.restart(recording.path_of(history), run.model, reason, time=held[0].time)
             if number >= held_back:
@@ -135,14 +139,18 @@ def baseline_suites(
     return verdicts
 
 
-def _check_fit_to_restart(run: Run, config: Config) -> None:
-    verdict = judge(run, History(), config.thresholds, GateOptions(record=True))
-    if not verdict.conclusive:
-        raise EvalkitError(
-            f"{run.errors:,} of {count(len(run.trials), 'trial')} of {run.path} ended in errors, so it "
-            "cannot begin a baseline. The old baseline stands. Repeat the command when the "
-            "errors have stopped, with a new --seed if you gave one."
-        )
+def _how_to_go_on(left: int, recorded: int, *, restarting: bool, seeded: bool) -> str:
+    """`baseline` has no `--resume`: a run that was cut short is left, and whole ones are drawn."""
+    done = f"{count(recorded, 'run')} recorded." if recorded else "Nothing is recorded."
+    stands = " The old baseline stands." if restarting and not recorded else ""
+    changes = [f"--runs {left}", *["a new --seed"] * seeded, *["no --restart"] * (restarting and recorded > 0)]
+    return f"{done}{stands} To go on, repeat the command with {' and '.join(changes)}."
+
+
+def _check_fit_to_restart(run: Run, config: Config, advice: str) -> None:
+    if not is_conclusive(run, config.thresholds):
+        errors = f"{run.errors:,} of {count(len(run.trials), 'trial')} of {run.path} ended in errors"
+        raise EvalkitError(f"{errors}, so it cannot begin a baseline. {advice}")
 
 
 def _prepared(

@@ -32,6 +32,10 @@ def judge(run: Run, history: History, thresholds: Thresholds, options: GateOptio
     return Assessment(run, history, thresholds, options or GateOptions()).verdict()
 
 
+def is_conclusive(run: Run, thresholds: Thresholds) -> bool:
+    return rules.is_conclusive(Assessment(run, History(), thresholds, GateOptions()).first_facts())
+
+
 class Assessment:
     """Works out each fact once, and the costly ones only where a rule will read them."""
 

@@ -56,19 +56,15 @@ def check_recordable(run: Run, history: History) -> None:
     """Refuse a run that is no whole night of this history. Call it before paying for the run."""
     name = one_line(run.name, 80)
     if run.filter:
+        flags = "--case and --failed" if run.chosen else "--filter"
         raise EvalkitError(
             f"run '{name}' is filtered to '{one_line(run.filter, 80)}', and a history holds whole runs. "
-            "Leave out --filter, or leave out --record."
+            f"Leave out {flags}, or leave out --record."
         )
     if run.shard and run.shard[1] > 1:
         raise EvalkitError(
             f"run '{name}' is shard {run.shard[0]} of {run.shard[1]}, and a history holds whole runs. "
             "Join the shards with `evalkit merge`, and record the result."
-        )
-    if run.left_out:
-        raise EvalkitError(
-            f"run '{name}' leaves out {listing(run.left_out, most=3)}, and a history holds whole runs. "
-            "Leave out --case and --failed, or leave out --record."
         )
     check_belongs(run, history)
 

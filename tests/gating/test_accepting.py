@@ -87,6 +87,8 @@ def test_what_cannot_be_accepted_leaves_the_history_alone(history, run, options,
 
 def test_the_command_says_what_it_accepted_and_what_the_verdict_becomes(history, cli):
     write_run(run_of(CHANGED, day=6), history.with_name("pr.jsonl"))
-    result = cli("accept", "history/pr.jsonl", "--why", "policy", "--kind", "refund", "--case", "order-00", "--json")
+    result = cli(
+        "accept", "history/pr.jsonl", "--why", "policy", "--kind", "refund", "--case", "order-00", "--json"
+    )
     assert (result.code, len(result.json["cases"]), result.json["verdict"]) == (0, 11, "pass")
     assert "Accepted 10 cases" in cli("accept", "history/pr.jsonl", "--why", "policy").out

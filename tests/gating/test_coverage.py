@@ -129,7 +129,9 @@ def tally(errors, trials):
 @pytest.mark.parametrize("cases", [12, 40])
 def test_scattered_errors_hold_up_under_one_run_in_a_hundred(cases, trials):
     dice, clean, runs = random.Random(trials), [tally((0,) * cases, trials)] * 3, 1000
-    draws = (tuple(sum(dice.random() < 0.05 for _ in range(trials)) for _ in range(cases)) for _ in range(runs))
+    draws = (
+        tuple(sum(dice.random() < 0.05 for _ in range(trials)) for _ in range(cases)) for _ in range(runs)
+    )
     assert sum(bool(gathered_errors(tally(errors, trials), clean)) for errors in draws) <= runs / 100
 
 

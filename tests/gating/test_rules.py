@@ -141,7 +141,9 @@ def test_three_nights_of_a_new_grader_are_a_baseline():
 def test_the_users_own_grader_is_listed_first_among_the_changes_and_evalkits_version_last():
     history = steady(USUAL, graded_by={"grader g:f": "a"}, setup=Setup(provider="stub", system="old"))
     history = replace(history, nights=tuple(replace(night, version="0.0") for night in history.nights))
-    run = run_of(spread(100), day=5, graded_by={"grader g:f": "b"}, setup=Setup(provider="stub", system="new"))
+    run = run_of(
+        spread(100), day=5, graded_by={"grader g:f": "b"}, setup=Setup(provider="stub", system="new")
+    )
     verdict = judge(run, history, thresholds())
     assert verdict.verdict == "fail"
     assert [change.what for change in verdict.changes] == ["grader g:f", "prompt", "evalkit version"]

@@ -1,7 +1,6 @@
 """The commands that a verdict suggests. Each carries the flags that the verdict was reached with."""
 
 import shlex
-from collections.abc import Iterable
 from pathlib import Path
 
 from evalkit.core.history import Night
@@ -56,14 +55,14 @@ def record(verdict: Verdict, runs: int = 5, *, restart: bool = False) -> str:
 
 
 def check(verdict: Verdict) -> str:
-    return _command("check", *verdict.request.arguments("judging", "limits", "agent", without=_ONLY_HISTORY))
+    flags = verdict.request.arguments("judging", "limits", "agent", without=("record", "method"))
+    return _command("check", *flags)
 
 
-def accept(verdict: Verdict, cases: Iterable[str] = ()) -> str:
+def accept(verdict: Verdict) -> str:
     path = verdict.run.path
     flags = verdict.request.arguments("judging", "limits", "reading", without=_ONLY_HISTORY)
-    named = (word for case in cases for word in ("--case", case))
-    return _command("accept", _file(path) if path else "RUN", "--why", "why", *named, *flags)
+    return _command("accept", _file(path) if path else "RUN", "--why", "why", *flags)
 
 
 def history(verdict: Verdict) -> str:

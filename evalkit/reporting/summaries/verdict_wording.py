@@ -102,7 +102,7 @@ def _extent(verdict: Verdict) -> str:
     if unseen := len(verdict.ungraded) + (0 if coverage else len(run.skipped)):
         graded = len(run.cases) - len(verdict.ungraded)
         return f"on {graded:,} of {count(graded + unseen, 'case')}"
-    if run.left_out and not (run.filter or run.shard):
+    if run.left_out and (run.chosen or run.shard):
         return f"on {len(run.cases):,} of {count(len(run.cases) + len(run.left_out), 'case')}"
     return ""
 
@@ -174,7 +174,9 @@ def _next_steps(verdict: Verdict, explained: list[Explanation], *, in_report: bo
         yield f"This change is not to blame. Fix main: {commands.history(verdict)} shows when the drop began."
     elif finding and finding.budget_spent:
         yield "To settle it, raise `max_trials` or check the whole suite."
-    elif _extent(verdict):
+    elif verdict.run.chosen and verdict.run.left_out:
+        yield f"This says nothing of the other cases. To check them all: {commands.check(verdict)}."
+    elif _extent(verdict) and not verdict.run.shard:
         yield "This says nothing of the other cases. If they should have been graded, find out why not."
     else:
         yield NOTHING_TO_DO
@@ -191,6 +193,8 @@ def _where_to_look(verdict: Verdict, *, in_report: bool) -> str:
 def _after_a_failure(verdict: Verdict) -> Iterator[str]:
     if verdict.also_failing_on_main:
         yield "Main's newest night fails the same way, so fix main first."
+    if verdict.reasons != ("budget",) and (again := commands.rerun_failed(verdict)):
+        yield f"After a fix, {again} tries the failing cases alone."
     under_a_floor = any(result.declared and result.under_floor for result in verdict.scores.values())
     if under_a_floor or {"floor", "critical"} & set(verdict.reasons):
         return
@@ -203,7 +207,12 @@ def _after_a_failure(verdict: Verdict) -> Iterator[str]:
 def _warnings(verdict: Verdict) -> Iterator[str]:
     run = verdict.run
     typical = median_low([result.answered + result.errors for result in verdict.cases] or [0])
-    if run.finished and typical < MIN_TRIALS:
+    if run.copies:
+        yield (
+            f"{run.copies:,} of {count(len(run.trials), 'trial')} are copies of another's reply, and count for "
+            "nothing. Turn off the cache between evalkit and the model, so that each trial is drawn afresh."
+        )
+    elif run.finished and typical < MIN_TRIALS:
         yield (
             f"This run has {count(typical, 'trial')} a case. Under {MIN_TRIALS}, a broken case looks like an "
             "unlucky one: run more trials."
