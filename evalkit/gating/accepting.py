@@ -17,6 +17,7 @@ from evalkit.gating.judgement import is_conclusive, judge
 from evalkit.gating.judging import settle_limits
 from evalkit.gating.options import GateOptions
 from evalkit.results import history_file
+from evalkit.results.ids import with_known_ids
 from evalkit.results.loading import ConfigSource, HistorySource, RunSource, load_history, load_run
 
 
@@ -41,7 +42,7 @@ def accept(
     """
     reason, settled = recording.required_reason(why, "--why"), settle_limits(config, settings)
     loaded, past = load_run(run, config=settled), load_history(history, config=settled)
-    path = recording.path_of(past)
+    path, loaded = recording.path_of(past), with_known_ids(loaded, (night.cases for night in past.nights))
     recording.check_belongs(loaded, past)
     nights, graded_otherwise = comparable_nights(loaded, past)
     if not (nights or graded_otherwise):

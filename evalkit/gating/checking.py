@@ -143,7 +143,11 @@ def _how_to_go_on(left: int, recorded: int, *, restarting: bool, seeded: bool) -
     """`baseline` has no `--resume`: a run that was cut short is left, and whole ones are drawn."""
     done = f"{count(recorded, 'run')} recorded." if recorded else "Nothing is recorded."
     stands = " The old baseline stands." if restarting and not recorded else ""
-    changes = [f"--runs {left}", *["a new --seed"] * seeded, *["no --restart"] * (restarting and recorded > 0)]
+    changes = [
+        f"--runs {left}",
+        *["a new --seed"] * seeded,
+        *["no --restart"] * (restarting and recorded > 0),
+    ]
     return f"{done}{stands} To go on, repeat the command with {' and '.join(changes)}."
 
 

@@ -24,11 +24,13 @@ from evalkit.gating.options import GateOptions
 from evalkit.gating.rules import Facts
 from evalkit.gating.scores import CostResult, ScoreCheck, ScoreResult, budget_failed, score_doubts
 from evalkit.gating.verdicts import CaseResult, Finding, Verdict
+from evalkit.results.ids import with_known_ids
 from evalkit.results.measures import Change, changes_between
 
 
 def judge(run: Run, history: History, thresholds: Thresholds, options: GateOptions | None = None) -> Verdict:
     """Judge a run against the nights before it. A pure function: it reads no clock, and writes nothing."""
+    run = with_known_ids(run, (night.cases for night in history.nights))
     return Assessment(run, history, thresholds, options or GateOptions()).verdict()
 
 

@@ -16,6 +16,7 @@ from evalkit.gating.judgement import judge
 from evalkit.gating.options import GateOptions
 from evalkit.gating.verdicts import Verdict
 from evalkit.results import history_file
+from evalkit.results.ids import with_known_ids
 from evalkit.results.loading import ConfigSource, StrPath, settle
 from evalkit.results.replies import keep_replies
 
@@ -36,7 +37,7 @@ def record(
             if verdict is None:
                 _check_not_taken(run, history)
                 verdict = judge(run, history, thresholds, options)
-                added.append((run, night_of(verdict)))
+                added.append((verdict.run, night_of(verdict)))
                 history = history_file.extended(history, [added[-1][1]])
             verdicts.append(verdict)
         history_file.append(path, [night for _, night in added])
@@ -178,7 +179,7 @@ def night_of(verdict: Verdict) -> Night:
 def stored_verdict(run: Run, history: History) -> Verdict | None:
     """The verdict that these very trials were recorded with, whatever has changed since."""
     night = history.night_of(run)
-    if night is None or not _same_counts(night, run):
+    if night is None or not _same_counts(night, run := with_known_ids(run, [night.cases])):
         return None
     options = GateOptions(method=night.method, baseline_model=night.baseline_model, record=True)
     details = judge(run, history, night.thresholds, options)

@@ -209,8 +209,8 @@ def _warnings(verdict: Verdict) -> Iterator[str]:
     typical = median_low([result.answered + result.errors for result in verdict.cases] or [0])
     if run.copies:
         yield (
-            f"{run.copies:,} of {count(len(run.trials), 'trial')} are copies of another's reply, and count for "
-            "nothing. Turn off the cache between evalkit and the model, so that each trial is drawn afresh."
+            f"{run.copies:,} of {count(len(run.trials), 'trial')} are copies of another's reply, and "
+            "do not count. Turn off the cache in front of the model, so that each trial is drawn afresh."
         )
     elif run.finished and typical < MIN_TRIALS:
         yield (
