@@ -35,6 +35,7 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
         ToolCall as ToolCall,
         Trial as Trial,
     )
+    from evalkit.gating.accepting import accept as accept
     from evalkit.gating.checking import baseline as baseline, check as check
     from evalkit.gating.judging import explain as explain, gate as gate, gate_all as gate_all
     from evalkit.gating.recording import exclude as exclude
@@ -67,6 +68,7 @@ _HOMES = {
     "core.history": "History",
     "core.runs": "Run",
     "core.trials": "Grade Judgement Reply ToolCall Trial",
+    "gating.accepting": "accept",
     "gating.checking": "baseline check",
     "gating.judging": "explain gate gate_all",
     "gating.recording": "exclude",
