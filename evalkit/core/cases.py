@@ -2,7 +2,9 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 
@@ -43,6 +45,7 @@ class Case:
     tools: tuple[Tool, ...] | None = None
     """Replaces the suite's tools for this case."""
     metadata: dict[str, Any] = field(default_factory=dict, hash=False)
+    """Anything else about the case. The agent, the template, the graders and the judge see it."""
     reference: str | None = None
     """A right answer, shown to the judge and never to the agent."""
     turns: tuple[Turn, ...] = ()
@@ -54,9 +57,49 @@ class Case:
 
     @property
     def fingerprint(self) -> str:
-        """With the id, the case's identity in history, so that an edited case starts afresh."""
-        return digest([self.input, self.expect])
+        """With the id, the case's identity in history, so that an edited case starts afresh.
+
+        It covers what is asked and what passes. Tools and limits are the set-up, which is being judged.
+        """
+        expects = [self.expect, *(turn.expect for turn in self.turns)]
+        judged = any(isinstance(expect, dict) and "judge" in expect for expect in expects)
+        further = {
+            "turns": [[turn.input, turn.expect] for turn in self.turns],
+            "tool_results": self.tool_results,
+            # With no `expect` the case is another tool's, whose metadata may differ in every run.
+            "metadata": any(expects) and self.metadata,
+            "reference": judged and self.reference,
+        }
+        further = {name: part for name, part in further.items() if part}
+        return digest([self.input, self.expect, further] if further else [self.input, self.expect])
 
     def matches(self, name: str) -> bool:
         """Whether `--filter NAME` selects this case."""
-        return name == self.kind or name in self.suite
+        return plain_name(name) in map(plain_name, (self.kind, *self.suite))
+
+
+def plain_name(name: str) -> str:
+    """What the spellings of one kind or suite share: `Smoke` is `smoke`."""
+    return name.strip().casefold()
+
+
+def with_one_spelling(cases: Sequence[Case]) -> tuple[Case, ...]:
+    """The cases, with each kind and each suite spelt as most of them spell it."""
+    kinds = _respellings(case.kind for case in cases)
+    suites = _respellings(name for case in cases for name in case.suite)
+    return tuple(
+        replace(
+            case,
+            kind=kinds.get(case.kind, case.kind),
+            suite=tuple(dict.fromkeys(suites.get(name, name) for name in case.suite)),
+        )
+        if case.kind in kinds or not suites.keys().isdisjoint(case.suite)
+        else case
+        for case in cases
+    )
+
+
+def _respellings(names: Iterable[str]) -> dict[str, str]:
+    usual: dict[str, str] = {}
+    spellings = {name: usual.setdefault(plain_name(name), name) for name, _ in Counter(names).most_common()}
+    return {name: spelling for name, spelling in spellings.items() if name != spelling}

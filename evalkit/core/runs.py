@@ -92,6 +92,8 @@ class Run:
     """For a shard: a hash of all the run's cases, by which `merge` knows that shards belong together."""
     adaptive: bool = False
     """Drawn by `check`, which may stop early or add follow-up trials."""
+    regraded: bool = False
+    """Its replies were graded again. Recording it replaces the night of the run that they came from."""
     price: Price | None = None
     setup: Setup | None = field(default=None, repr=False)
     planned: dict[str, int] = field(default_factory=dict, repr=False)

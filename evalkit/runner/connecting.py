@@ -100,9 +100,9 @@ async def open_provider(
 
 
 def _stub(run: Run, options: RunOptions) -> Provider:
-    from evalkit.runner.providers.stub import StubProvider
+    from evalkit.runner.providers.stub import stub_for
 
-    return StubProvider(run.model, setup_of(run).system, run.name, options.outage or 0.0)
+    return stub_for(run, options.outage)
 
 
 def _target(setup: Setup) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from evalkit.core.cases import Case, digest
@@ -19,8 +20,9 @@ from evalkit.core.runs import Price, Run, Setup
 from evalkit.core.secrets import Scrubber, without_keys
 from evalkit.core.user_code import forget_edited
 from evalkit.results.loading import load_run
-from evalkit.results.run_file import read_run, run_path
+from evalkit.results.run_file import read_run, run_path, write_run
 from evalkit.runner.connecting import check_provider, running_user_code
+from evalkit.runner.grading import with_mended_graders
 from evalkit.runner.options import RunOptions
 from evalkit.runner.providers.base import floats
 from evalkit.suite.loading import Suite, load_suite
@@ -56,8 +58,14 @@ def prepare_run(config: Config, options: RunOptions, *, dry: bool = False) -> Ru
             options = replace(options, filter=filters, case=saved.chosen)
         if saved.filter or saved.shard:
             run = _plan(config, replace(options, shard=options.shard or saved.shard))
-        check_resumable(saved, run)
-        run = saved
+        mended = with_mended_graders(saved, run)
+        check_resumable(mended, run)
+        if mended is not saved and saved.path and not dry:
+            log.info("A grader has been edited since %s began, so its replies are graded again.", saved.path)
+            with TemporaryDirectory(dir=saved.path.parent) as scratch:
+                write_run(mended, whole := Path(scratch, saved.path.name))
+                whole.replace(saved.path)
+        run = mended
     elif run.path and run.path.exists():
         cure = "Name a file." if run.path.is_dir() else "Add --resume to finish it, or choose another name."
         raise FileError(run.path, f"already exists, and is never overwritten. {cure}")

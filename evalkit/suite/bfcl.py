@@ -19,7 +19,7 @@ def is_bfcl(entry: Entry) -> bool:
     raw = entry.value
     if not isinstance(raw, dict) or "expect" in raw:
         return False
-    return "ground_truth" in raw or isinstance(raw.get("question"), list)
+    return set(raw) == {"id", "ground_truth"} or (isinstance(raw.get("question"), list) and "function" in raw)
 
 
 def from_bfcl(entries: Iterable[Entry], path: Path) -> Iterator[Entry]:

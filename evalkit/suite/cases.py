@@ -7,23 +7,31 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from evalkit.core.cases import Case, Tool
+from evalkit.core.cases import Case, Tool, Turn
 from evalkit.core.errors import FileError
 from evalkit.core.plaintext import one_line
 from evalkit.core.reading import suggest
-from evalkit.suite.expectations.forms import EXPECT_KEYS
+from evalkit.suite.expectations.forms import EXPECT_KEYS, with_shared
 from evalkit.suite.expectations.patterns import as_json, shorten
 
-CASE_KEYS = ("id", "input", "expect", "kind", "suite", "critical", "tools", "note")
+CASE_KEYS = (
+    *("id", "input", "expect", "kind", "suite", "critical", "tools", "note"),
+    *("metadata", "reference", "turns", "tool_results", "max_steps"),
+)
+_TURN_KEYS = ("input", "expect", "note")
+_MOST_STEPS = 1000
 
 _OTHER_TOOLS_WORDS = {
     **dict.fromkeys(("prompt", "question", "messages", "vars"), "input"),
     **dict.fromkeys(("target", "ideal", "answer", "assert"), "expect"),
-    **dict.fromkeys(("description", "comment", "metadata"), "note"),
+    **dict.fromkeys(("description", "comment"), "note"),
     "tags": "suite",
     "category": "kind",
     "name": "id",
 }
+JUDGE_CURE = (
+    'To have a model compare replies with it, set judge = "Agrees with the reference" under [expect].'
+)
 _ROLES = ("system", "developer", "user", "assistant", "tool")
 _FLAGS = {
     **dict.fromkeys(("true", "yes", "y", "x", "1", "on"), True),
@@ -56,12 +64,24 @@ class Entry:
         return FileError(self.path, problem, self.line)
 
 
-def parse_case(entry: Entry) -> Case:
-    """Every part but `expect` is checked here."""
+def parse_case(entry: Entry, shared: dict[str, Any]) -> Case:
+    """Every part but `expect` is checked here. `shared` is the config's `[expect]`."""
     raw = entry.value
     if not isinstance(raw, dict):
         raise entry.refusal(f"a case should be an object with an id, input and expect, not {_shown(raw)}.")
-    _check_keys(entry)
+    _check_keys(entry, CASE_KEYS, "case")
+    turns, expect = _turns(entry), raw.get("expect")
+    if shared and isinstance(expect, dict | None):
+        expect = with_shared(expect or {}, shared)
+    for key, value in (
+        ("id", raw.get("id")),
+        ("input", turns or raw.get("input")),
+        ("expect", turns or expect),
+    ):
+        if value is None:
+            unchecked = key == "expect" and raw.get("reference") is not None
+            cure = f"A 'reference' is no check. {JUDGE_CURE}" if unchecked else "Add it."
+            raise entry.refusal(f"'{key}' is missing from this case. {cure}")
     if not isinstance(critical := parse_flag(raw.get("critical")), bool):
         raise _invalid(entry, "critical", "true or false")
     if not (case_id := _name(entry, "id", raw["id"])):
@@ -69,12 +89,17 @@ def parse_case(entry: Entry) -> Case:
     suites = raw["suite"] if isinstance(raw.get("suite"), list) else [raw.get("suite")]
     return Case(
         id=case_id,
-        input=_input(entry),
-        expect=raw["expect"],
+        input="" if turns else _input(entry),
+        expect=expect,
         kind=_name(entry, "kind", raw.get("kind")),
         suite=tuple(filter(None, (_name(entry, "suite", name) for name in suites))),
         critical=critical,
         tools=_tools(entry),
+        metadata=_object(entry, "metadata", 'an object, such as {"plan": "pro"}') or {},
+        reference=as_text(raw.get("reference")) or None,
+        turns=turns,
+        tool_results=_object(entry, "tool_results", "an object with a result for each tool's name"),
+        max_steps=_max_steps(entry),
     )
 
 
@@ -83,16 +108,51 @@ def parse_flag(value: object) -> object:
     return False if value is None else _FLAGS.get(str(value).strip().lower(), value)
 
 
-def _check_keys(entry: Entry) -> None:
+def as_text(value: object) -> str:
+    """A dataset's answer, which may be a number, an object or several lines."""
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        return "\n".join(value).strip()
+    return "" if value is None else value.strip() if isinstance(value, str) else as_json(value)
+
+
+def _check_keys(entry: Entry, known: tuple[str, ...], noun: str) -> None:
     for key in entry.value:
         if key in EXPECT_KEYS:
-            raise entry.refusal(f"unknown key '{key}' in a case. Move it inside 'expect'.")
-        if key not in CASE_KEYS:
-            cure = suggest(_OTHER_TOOLS_WORDS.get(key, key), CASE_KEYS)
-            raise entry.refusal(f"unknown key '{shorten(key, 60)}' in a case. {cure}")
-    for key in ("id", "input", "expect"):
-        if entry.value.get(key) is None:
-            raise entry.refusal(f"'{key}' is missing from this case. Add it.")
+            raise entry.refusal(f"unknown key '{key}' in a {noun}. Move it inside 'expect'.")
+        if key not in known:
+            cure = suggest(_OTHER_TOOLS_WORDS.get(key, key), known)
+            raise entry.refusal(f"unknown key '{shorten(key, 60)}' in a {noun}. {cure}")
+
+
+def _turns(entry: Entry) -> tuple[Turn, ...]:
+    if (raw := entry.value.get("turns")) is None:
+        return ()
+    if not isinstance(raw, list) or not raw or not all(isinstance(turn, dict | str) for turn in raw):
+        raise _invalid(entry, "turns", 'a list of {"input": ..., "expect": ...}')
+    if entry.value.get("input") is not None:
+        raise entry.refusal("has both 'input' and 'turns'. Make the input the first turn.")
+    turns = []
+    for number, turn in enumerate(raw, 1):
+        part = replace(entry, value={"input": None} | (turn if isinstance(turn, dict) else {"input": turn}))
+        try:
+            _check_keys(part, _TURN_KEYS, "turn")
+            turns.append(Turn(input=_input(part), expect=part.value.get("expect")))
+        except FileError as error:
+            raise entry.refusal(f"turn {number}: {error.problem}") from None
+    return tuple(turns)
+
+
+def _object(entry: Entry, key: str, wanted: str) -> dict[str, Any] | None:
+    if not isinstance(value := entry.value.get(key), dict | None):
+        raise _invalid(entry, key, wanted)
+    return value
+
+
+def _max_steps(entry: Entry) -> int | None:
+    steps = entry.value.get("max_steps")
+    if steps is None or (type(steps) is int and 1 <= steps <= _MOST_STEPS):
+        return steps
+    raise _invalid(entry, "max_steps", f"a whole number from 1 to {_MOST_STEPS:,}")
 
 
 def _name(entry: Entry, key: str, value: object) -> str:

@@ -1,10 +1,10 @@
-"""Reads a cases or tools file into entries: JSON Lines, a JSON list or a spreadsheet."""
+"""Reads a cases or tools file into entries: JSON Lines, a JSON or YAML list, or a spreadsheet."""
 
 import difflib
 import json
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from evalkit.core.plaintext import listing, one_line
 from evalkit.core.reading import parse_json, read_text
 from evalkit.core.spreadsheet import Row, read_rows
 from evalkit.suite.cases import CASE_KEYS, Entry, parse_flag
-from evalkit.suite.expectations.forms import EXPECT_KEYS
+from evalkit.suite.expectations.forms import EXPECT_KEYS, FLAG_KEYS
 
 _BETWEEN_ITEMS = re.compile(r"(?:[\s,\ufeff]+|(?://|#).*)*+")
 _GAP_AND_END = re.compile(r"\s*\}")
@@ -22,21 +22,43 @@ _DECODER = json.JSONDecoder()
 
 log = logging.getLogger(__name__)
 
-_COLUMNS = (*CASE_KEYS, *EXPECT_KEYS)
-_JSON_COLUMNS = ("expect", "tools", "args", "calls", "schema", "with")
+KEYS = (*CASE_KEYS, *EXPECT_KEYS)
+_EVERYDAY_WORDS = ("reference", "metadata", "turns", "judge", "tool_results", "max_steps")
+"""A sheet's own `references` or `judged` is no slip."""
+_JSON_CELLS = ("expect", "tools", "args", "calls", "schema", "with", "metadata", "turns", "tool_results")
+_JSON_OR_TEXT_CELLS = ("includes_calls", "never_calls", "judge", "not_contains")
+_OPENS_JSON = re.compile(r'[\[{]\s*["{]')
 _ALIASES = {"case": "id", "case_id": "id", "notes": "note", "arguments": "args"} | {
     f"{prefix}{key}": key for key in EXPECT_KEYS for prefix in ("expect.", "expect_", "expected_")
 }
 _MESSAGES = re.compile(r'\[\s*\{\s*"(role|content)"')
 
 
-def read_json(path: Path, wrapper: str) -> Iterator[Entry]:
+def is_sheet(path: Path) -> bool:
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
+        raise FileError(path, "is a workbook. Save the sheet of cases as CSV, in UTF-8.")
+    return path.suffix.lower() in (".csv", ".tsv")
+
+
+def read_items(path: Path, wrapper: str | None, *, among_others: bool = False) -> Iterator[Entry]:
+    """The items of a JSON or YAML file. With `among_others`, `wrapper` is one of its object's keys."""
+    if path.suffix.lower() in (".yaml", ".yml"):
+        from evalkit.suite.yaml_file import read_yaml
+
+        return read_yaml(path, wrapper, among_others=among_others)
+    return _read_list_under(path, wrapper) if wrapper and among_others else read_json(path, wrapper)
+
+
+def read_json(path: Path, wrapper: str | None) -> Iterator[Entry]:
     """Each item with its first line. A list may be wrapped as `{wrapper: [...]}`.
 
     Comment lines and stray commas between items are passed over.
     """
-    text = read_text(path, limits.SUITE_BYTES)
-    line, counted = 1, 0
+    return _read_json(read_text(path, limits.SUITE_BYTES), path, wrapper, 1)
+
+
+def _read_json(text: str, path: Path, wrapper: str | None, line: int) -> Iterator[Entry]:
+    counted = 0
     for start, end in _spans(text, path, wrapper):
         line, counted = line + text.count("\n", counted, start), start
         try:
@@ -46,8 +68,8 @@ def read_json(path: Path, wrapper: str) -> Iterator[Entry]:
         yield Entry(path, line, value)
 
 
-def _spans(text: str, path: Path, wrapper: str) -> Iterator[tuple[int, int]]:
-    opening = re.compile(rf'\[|\{{\s*"{wrapper}"\s*:\s*\[')
+def _spans(text: str, path: Path, wrapper: str | None) -> Iterator[tuple[int, int]]:
+    opening = re.compile(rf'\[|\{{\s*"{wrapper}"\s*:\s*\[' if wrapper else r"\[")
     at = 0
     while (at := _next_item(text, at)) < len(text):
         if not (opened := opening.match(text, at)):
@@ -81,41 +103,76 @@ def _end_of_item(text: str, start: int) -> int:
         return following if following >= 0 else len(text)
 
 
-def read_csv(path: Path) -> Iterator[Entry]:
-    rows = read_rows(path, required=("id", "input"), limit=limits.SUITE_BYTES, aliases=_ALIASES)
+def _read_list_under(path: Path, key: str) -> Iterator[Entry]:
+    """The items under one key of the object that a JSON file is known to be."""
+    text = read_text(path, limits.SUITE_BYTES)
+    at = _next_item(text, 0) + 1
+    while True:
+        name, at = _DECODER.raw_decode(text, _next_item(text, at))
+        at = _next_item(text, text.index(":", at) + 1)
+        end = _end_of_item(text, at)
+        if name == key:
+            return _read_json(text[at:end], path, None, text.count("\n", 0, at) + 1)
+        at = end
+
+
+def read_sheet(path: Path, shared: bool) -> Iterator[Entry]:
+    """The rows of a sheet whose columns have evalkit's names. `shared`: the config has checks too."""
+    rows = read_rows(path, required=("id",), limit=limits.SUITE_BYTES, aliases=_ALIASES)
     for position, (line, row) in enumerate(rows):
         if position == 0:
-            _check_columns(row, path)
-        cells = {
-            name: _cell(name, text, path, line) for name, text in row.items() if text and name in _COLUMNS
-        }
-        expect = {key: cells.pop(key) for key in EXPECT_KEYS if key in cells}
-        if expect and "expect" in cells:
-            raise FileError(path, f"fills both 'expect' and '{next(iter(expect))}'. Keep one.", line)
-        yield Entry(path, line, (cells | {"expect": expect}) if expect else cells)
+            _check_columns(row, path, shared)
+        if not row.get("metadata", "{").startswith("{"):  # a sheet's own column of remarks
+            del row["metadata"]
+        entry = Entry(path, line, {name: text for name, text in row.items() if text and name in KEYS})
+        yield with_expect_gathered(
+            entry, {key: parse_cell(entry, key, entry.value[key]) for key in entry.value}
+        )
 
 
-def _check_columns(row: Row, path: Path) -> None:
+def with_expect_gathered(entry: Entry, flat: dict[str, Any]) -> Entry:
+    """The entry of a case whose checks stand beside its other keys."""
+    case = {key: value for key, value in flat.items() if key not in EXPECT_KEYS}
+    expect = {key: flat[key] for key in EXPECT_KEYS if key in flat}
+    if expect and "expect" in case:
+        raise entry.refusal(f"fills both 'expect' and '{next(iter(expect))}'. Keep one.")
+    return Entry(entry.path, entry.line, (case | {"expect": expect}) if expect else case)
+
+
+def _check_columns(row: Row, path: Path, shared: bool) -> None:
     """Sheets gather columns of their own, but a misspelt `critical` must not be passed over."""
-    unknown = [name for name in row if name not in _COLUMNS]
+    unknown = [name for name in row if name not in KEYS]
     for name in unknown:
-        if near := difflib.get_close_matches(name, set(_COLUMNS) - set(row), n=1, cutoff=0.8):
-            raise FileError(path, f"unknown column '{one_line(name, 60)}'. Did you mean '{near[0]}'?")
-    if not any(name in row for name in ("expect", *EXPECT_KEYS)):
+        if near := misspelt(name, row):
+            raise FileError(path, f"unknown column '{one_line(name, 60)}'. Did you mean '{near}'?")
+    if "input" not in row and "turns" not in row:
+        raise FileError(path, f"has no 'input' column among {listing(list(row))}. Add one.")
+    if not shared and not any(name in row for name in ("expect", "turns", *EXPECT_KEYS)):
         cure = "Add the columns tool and args, or equals, contains or regex, or expect with JSON in it."
         raise FileError(path, f"has no column for the expected answer among {listing(list(row))}. {cure}")
     if unknown:
         log.warning("%s: these columns mean nothing to evalkit, and are ignored: %s.", path, listing(unknown))
 
 
-def _cell(name: str, text: str, path: Path, line: int) -> Any:
-    if name in _JSON_COLUMNS or (name == "input" and _MESSAGES.match(text)):
+def misspelt(name: str, beside: Iterable[str]) -> str | None:
+    """The absent key that this name looks like a slip for."""
+    absent = set(KEYS) - set(beside) - set(_EVERYDAY_WORDS)
+    return next(iter(difflib.get_close_matches(name, absent, n=1, cutoff=0.8)), None)
+
+
+def parse_cell(entry: Entry, key: str, text: str) -> Any:
+    """The value that a cell's text stands for, under one of evalkit's keys."""
+    if (
+        key in _JSON_CELLS
+        or (key in _JSON_OR_TEXT_CELLS and _OPENS_JSON.match(text))
+        or (key == "input" and _MESSAGES.match(text))
+    ):
         try:
-            return parse_json(text, path)
+            return parse_json(text, entry.path)
         except FileError as error:
-            raise FileError(path, f"the '{name}' cell: {error.problem}", line) from None
-    if name == "suite":
+            raise entry.refusal(f"the '{key}' cell: {error.problem}") from None
+    if key in ("suite", "includes_calls", "never_calls"):
         return [part for part in re.split(r"\s*[,;|]\s*", text) if part]
-    if name == "ordered":
-        return parse_flag(text)
-    return text
+    if key in ("max_calls", "max_steps") and (whole := re.fullmatch(r"(\d{1,9})(?:[.,]0+)?", text)):
+        return int(whole[1])
+    return parse_flag(text) if key in FLAG_KEYS else text

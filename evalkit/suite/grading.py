@@ -1,125 +1,187 @@
-"""Takes a reply through every check of its case; the first that fails gives the reason."""
+"""Takes a reply through the checks of its case, and calls the user's own graders."""
 
 import copy
 import inspect
-from collections.abc import Iterable
-from pathlib import Path
+import math
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
 
 from evalkit.core.cases import Case
+from evalkit.core.config import Config
 from evalkit.core.errors import SetupError
-from evalkit.core.trials import PASS, Grade, Reply
-from evalkit.core.user_code import load_function, user_traceback
-from evalkit.suite.calls import WrongArgument, called_instead, first_wrong_argument, grade_calls, grade_tools
-from evalkit.suite.expectations.forms import Expectation, UserGrader, parse_expect
+from evalkit.core.faults import Misbehaved, sort_exception
+from evalkit.core.trials import Grade, Reply
+from evalkit.core.user_code import load_function
+from evalkit.suite.expectations.calls import (
+    IncludesCalls,
+    NeverCalls,
+    WrongArgument,
+    called_instead,
+    first_wrong_argument,
+)
+from evalkit.suite.expectations.forms import Expectation, UserGrader, expectations_of
+from evalkit.suite.expectations.matching import seconds_allowed
 from evalkit.suite.expectations.patterns import ExpectError, shorten
+from evalkit.suite.expectations.texts import Forbidden, TextCheck
 
-_STOPS = {"truncated": "the answer was cut off at the token limit", "refused": "the model declined to answer"}
+Expectations = Mapping[int | None, Expectation]
 
-
-class Grader:
-    """Grades replies to a suite's cases. Users' graders are imported from `folder` up front."""
-
-    def __init__(self, cases: Iterable[Case], folder: Path) -> None:
-        self._expectations: dict[str, Expectation] = {}
-        self._custom: dict[str, CustomGrader] = {}
-        for case in cases:
-            try:
-                expectation = self._expectations[case.id] = parse_expect(case.expect)
-            except ExpectError as error:
-                raise _in_case(case, error) from None
-            if expectation.grader:
-                self._custom[case.id] = CustomGrader(expectation.grader, case, folder)
-
-    def grade(self, case: Case, reply: Reply) -> Grade:
-        """Grade one reply.
-
-        Raises:
-            SetupError: The user's grader raised, or returned something that is not a grade.
-        """
-        try:
-            fault = _unusable(reply) or _first_fault(self._expectations[case.id], reply)
-        except ExpectError as error:
-            raise _in_case(case, error) from None
-        if fault:
-            return fault
-        return self._custom[case.id].grade(case, reply) if case.id in self._custom else PASS
+_STOPS = {
+    "truncated": "the answer was cut off at the token limit",
+    "refused": "the model declined to answer",
+    "too many steps": "the model was still calling tools at `max_steps`",
+}
+_RETURNS = 'Return True, False, (False, "a short reason"), or evalkit.Grade(scores={"name": 0.7}).'
 
 
-def wrong_argument(case: Case, reply: Reply) -> WrongArgument | None:
-    """Where a reply that is graded `wrong arguments` goes wrong, as data. None for any other reply."""
+@dataclass(frozen=True, slots=True)
+class Part:
+    """One turn's answer, or the whole reply, with what it has to meet."""
+
+    turn: int | None
+    reply: Reply
+    expectation: Expectation
+
+
+def parts_of(case: Case, reply: Reply, expectations: Expectations) -> list[Part]:
+    """Each turn that was answered, in order, and then the whole."""
+    turns = [
+        Part(
+            number,
+            replace(answer, messages=_up_to(number, case, reply)),
+            expectations.get(number, Expectation()),
+        )
+        for number, answer in enumerate(reply.turns, 1)
+    ]
+    return [*turns, Part(None, reply, expectations[None])]
+
+
+def _up_to(turn: int, case: Case, reply: Reply) -> tuple[dict[str, Any], ...]:
+    """The transcript as it stood when a turn had been answered."""
+    inputs = (earlier.input for earlier in case.turns[:turn])
+    asked = sum(1 if isinstance(sent, str) else sum(m["role"] == "user" for m in sent) for sent in inputs)
+    users = [at for at, message in enumerate(reply.messages) if message.get("role") == "user"]
+    return reply.messages[: users[asked]] if asked < len(users) else reply.messages
+
+
+def first_fault(parts: list[Part], seconds: float) -> tuple[Grade, int | None] | None:
+    """The first of evalkit's own checks that fails, with its turn.
+
+    Raises:
+        TimeoutError: A regular expression took more than `seconds`.
+        ExpectError: A check turns out to have no meaning.
+    """
+    allowed = seconds_allowed.set(seconds)
     try:
-        expected = parse_expect(case.expect).calls
-    except ExpectError:
-        return None
-    if not expected or _unusable(reply) or not grade_tools(expected, reply.calls).passed:
-        return None
-    return first_wrong_argument(expected, reply.calls)
+        return next(((fault, part.turn) for part in parts for fault in _faults(part, parts[-1])), None)
+    finally:
+        seconds_allowed.reset(allowed)
+
+
+def _faults(part: Part, whole: Part) -> Iterator[Grade]:
+    reply, expectation = part.reply, part.expectation
+    if unusable := _unusable(reply):
+        yield unusable
+    # What a case forbids, it forbids in every turn.
+    forbidden = [
+        c for c in whole.expectation.checks if part is not whole and isinstance(c, Forbidden | NeverCalls)
+    ]
+    for check in (*forbidden, *expectation.checks):
+        if fault := check.fault(reply):
+            wordless = isinstance(check, TextCheck) and reply.calls and not reply.text.strip()
+            unasked = wordless and not expectation.of_type(IncludesCalls)
+            yield (
+                called_instead(reply.calls[-1 if reply.messages else 0].tool, shorten(str(check)))
+                if unasked
+                else fault
+            )
 
 
 def _unusable(reply: Reply) -> Grade | None:
     """Faults that fail a reply whatever the case expects."""
     if reply.stop:
-        return Grade(False, reply.stop, _STOPS[reply.stop])
+        return Grade(False, reply.stop, _STOPS.get(reply.stop))
     for call in reply.calls:
         if call.malformed is not None:
             return Grade(False, "malformed arguments", f"{shorten(call.tool, 80)}: {shorten(call.malformed)}")
     return None
 
 
-def _first_fault(expectation: Expectation, reply: Reply) -> Grade | None:
-    if expectation.calls is not None:
-        grade = grade_calls(expectation.calls, reply.calls, ordered=expectation.ordered)
-        if not grade.passed:
-            return grade
-    for check in expectation.texts:
-        if fault := check.fault(reply.text):
-            if reply.calls and not reply.text.strip() and expectation.calls is None:
-                return called_instead(reply.calls[0].tool, shorten(str(check)))
-            return Grade(False, fault.reason, fault.detail)
+def wrong_argument(case: Case, reply: Reply) -> WrongArgument | None:
+    """Where a reply that is graded `wrong arguments` goes wrong, as data. None for any other reply."""
+    try:
+        parts = parts_of(case, reply, expectations_of(case))
+    except ExpectError:
+        return None
+    before = 0
+    for part in parts:
+        for check in part.expectation.of_type(IncludesCalls):
+            if _unusable(part.reply) or check.wrong_tools(part.reply.calls):
+                return None
+            if wrong := first_wrong_argument(check.calls, part.reply.calls):
+                return replace(wrong, call=wrong.call + (before if part.turn else 0))
+        before += len(part.reply.calls)
     return None
 
 
-def _in_case(case: Case, error: ExpectError) -> SetupError:
-    return SetupError(f"Case '{shorten(case.id, 80)}': {error}")
+def load_graders(expectations: Mapping[str, Expectations], config: Config) -> dict[str, Callable[..., Any]]:
+    """Each of the user's graders by its `module:function`, once it is known to take its cases' options."""
+    functions: dict[str, Callable[..., Any]] = {}
+    for case_id, by_turn in expectations.items():
+        for grader in (grader for expectation in by_turn.values() for grader in expectation.graders):
+            if grader.spec not in functions:
+                functions[grader.spec] = load_function(grader.spec, config.folders)
+            try:
+                inspect.signature(functions[grader.spec]).bind(None, None, **grader.options)
+            except (TypeError, ValueError) as error:
+                wanted = shorten(", ".join(["case", "reply", *grader.options]))
+                raise SetupError(f"{named(grader, case_id)} should take ({wanted}): {error}.") from None
+    return functions
 
 
-class CustomGrader:
-    """A function `(case, reply, **options)`. Its faults say nothing about the agent, so they stop the run."""
-
-    def __init__(self, grader: UserGrader, case: Case, folder: Path) -> None:
-        self._spec, self._options = grader.spec, grader.options
-        self._named = f"The grader '{grader.spec}' of case '{shorten(case.id, 80)}'"
-        self._function = load_function(grader.spec, folder)
-        if inspect.iscoroutinefunction(self._function):
-            raise SetupError(f"{self._named} is async. Make it a plain function.")
-        try:
-            inspect.signature(self._function).bind(case, Reply(), **self._options)
-        except (TypeError, ValueError) as error:
-            wanted = ", ".join(["case", "reply", *self._options])
-            raise SetupError(f"{self._named} should take ({shorten(wanted)}): {error}.") from None
-
-    def grade(self, case: Case, reply: Reply) -> Grade:
-        try:
-            # Copies, so that a grader which edits what it is given changes no record.
-            result = self._function(*copy.deepcopy((case, reply)), **copy.deepcopy(self._options))
-        except (Exception, SystemExit) as error:
-            raise SetupError(
-                f"{self._named} raised an exception. Fix it.\n{user_traceback(error)}"
-            ) from error
-        grade = _as_grade(result)
-        if grade is None:
-            cure = 'Return True, False, or (False, "a short reason").'
-            raise SetupError(f"{self._named} returned {shorten(repr(result), 80)}. {cure}")
-        if grade.passed:
-            return PASS
-        return Grade(False, shorten(grade.reason or f"failed {self._spec}", 80), grade.detail)
+def named(grader: UserGrader, case_id: str) -> str:
+    return f"The grader '{grader.spec}' of case '{shorten(case_id, 80)}'"
 
 
-def _as_grade(result: object) -> Grade | None:
-    if isinstance(result, Grade):
-        result = (result.passed, result.reason, result.detail)
-    passed, *words = result if isinstance(result, tuple) and result else (result,)
-    # By name, so that numpy's booleans count. A score or a text has no sure meaning, however truthy.
-    if type(passed).__name__ != "bool" or len(words) > 2 or not all(isinstance(w, str | None) for w in words):
-        return None
-    return Grade(bool(passed), *words)
+def start_grader(function: Callable[..., Any], grader: UserGrader, case: Case, reply: Reply) -> Any:
+    """Call it on copies, so that a grader which edits what it is given changes no record."""
+    return function(*copy.deepcopy((case, reply)), **copy.deepcopy(grader.options))
+
+
+def graders_fault(error: BaseException, grader: UserGrader, case: Case) -> Exception:
+    """An outage or a rejected request stays what it is, and a crash stops the run."""
+    fault = sort_exception(error)
+    if isinstance(fault, Misbehaved) and fault.reason.startswith("crashed"):
+        return SetupError(f"{named(grader, case.id)} raised an exception. Fix it.\n{fault.detail}")
+    return (
+        SetupError(f"{named(grader, case.id)} cannot work. {fault}")
+        if isinstance(fault, SetupError)
+        else fault
+    )
+
+
+def read_grade(result: Any, grader: UserGrader, case: Case) -> Grade:
+    """What a grader returned, in plain values. A score that is None or not finite is left out."""
+    with suppress(TypeError, ValueError, OverflowError):
+        grade = (
+            result
+            if isinstance(result, Grade)
+            else Grade(*result)
+            if isinstance(result, tuple)
+            else Grade(result)
+        )
+        scores = dict(grade.scores)
+        # By name, so that numpy's booleans count. A bare score or a text has no sure meaning, however truthy.
+        decided = type(grade.passed).__name__ == "bool"
+        worded = all(isinstance(words, str | None) for words in (grade.reason, grade.detail))
+        numeric = all(
+            isinstance(name, str) and name.strip() and not isinstance(scores[name], str | bytes)
+            for name in scores
+        )
+        if (decided or (grade.passed is None and scores)) and worded and numeric:
+            numbers = {name.strip(): float(value) for name, value in scores.items() if value is not None}
+            finite = {name: value for name, value in numbers.items() if math.isfinite(value)}
+            return Grade(bool(grade.passed) if decided else None, grade.reason, grade.detail, finite)
+    raise SetupError(f"{named(grader, case.id)} returned {shorten(repr(result), 80)}. {_RETURNS}")

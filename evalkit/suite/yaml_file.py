@@ -20,20 +20,20 @@ _WORDS = {"": None, "~": None} | {
     for spelling in (word, word.title(), word.upper())
 }
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,99})(?P<fraction>\.[0-9]+(?:[eE][-+]?[0-9]+)?)?")
-_TEXT_KEYS = ("id", "kind", "suite", "input", "name", "description")
+_TEXT_KEYS = ("id", "kind", "suite", "input", "name", "description", "reference")
 """At the top of a case or a tool these are text as written, so that the id `1.10` is not `1.1`."""
 _TAGS = (None, "!", *(f"tag:yaml.org,2002:{name}" for name in ("seq", "map")))
 _STRING_TAG = "tag:yaml.org,2002:str"
 _CHARACTERS_PER_VALUE = 20
 
 
-def read_yaml(path: Path, wrapper: str) -> Iterator[Entry]:
+def read_yaml(path: Path, wrapper: str | None, *, among_others: bool) -> Iterator[Entry]:
     """Each item with its first line: of a list, of a list under the key `wrapper`, or one to a document."""
     text = read_text(path, limits.YAML_BYTES)
     try:
         _check_size(text, path)
         for document in yaml.compose_all(text, Loader=_Loader):
-            for node in _items(document, wrapper):
+            for node in _items(document, wrapper, among_others):
                 value = _mapping(node, path, _TEXT_KEYS) if node.id == "mapping" else _value(node, path)
                 yield Entry(path, _line(node), value)
     except yaml.MarkedYAMLError as error:
@@ -96,9 +96,9 @@ def _check_size(text: str, path: Path) -> None:
             raise FileError(path, problem, line)
 
 
-def _items(node: Any, wrapper: str) -> list[Any]:
-    if node.id == "mapping" and [key.value for key, _ in node.value] == [wrapper]:
-        node = node.value[0][1]
+def _items(node: Any, wrapper: str | None, among_others: bool) -> list[Any]:
+    if node.id == "mapping" and (among_others or len(node.value) == 1):
+        node = next((value for key, value in node.value if key.value == wrapper), node)
     if node.id == "sequence":
         return list(node.value)
     return [] if node.value == "" else [node]

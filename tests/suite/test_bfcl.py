@@ -6,8 +6,8 @@ import evalkit
 from evalkit.core.config import Config
 from evalkit.core.errors import FileError
 from evalkit.core.trials import Reply, ToolCall
-from evalkit.suite.grading import Grader
 from evalkit.suite.loading import load_suite
+from tests.suite.helpers import checked
 
 QUESTION = {
     "id": "simple_python_0",
@@ -55,7 +55,7 @@ def questions(tmp_path):
 def test_replies_are_graded_by_bfcls_rules(questions, args, passed):
     (case,) = load_suite(Config(cases=questions)).cases
     reply = Reply(calls=(ToolCall("weather.get", args),))
-    assert Grader([case], questions.parent).grade(case, reply).passed is passed
+    assert checked(case, reply).passed is passed
 
 
 def test_types_become_json_schemas(questions):

@@ -3,7 +3,7 @@ from hypothesis import given, strategies as st
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import maximum_bipartite_matching
 
-from evalkit.suite.calls import largest_matching
+from evalkit.suite.expectations.calls import largest_matching
 
 
 @given(st.lists(st.lists(st.booleans(), min_size=7, max_size=7), min_size=1, max_size=8))

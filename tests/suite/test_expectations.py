@@ -24,6 +24,16 @@ from tests.strategies import json_values
         ({"schema": {"type": "thing"}}, "not valid JSON Schema"),
         ({"schema": {"$ref": "https://example.invalid/a.json"}}, "Nothing is fetched"),
         ({"grader": "checks"}, "module:function"),
+        ({"ignore_case": True}, "holds no check"),
+        ({"never_calls": []}, "every reply would pass"),
+        ({"max_calls": True}, "whole number"),
+        ({"judge": " "}, "needs a rubric"),
+        (
+            {"judge": {"rubric": "Kind", "range": [5, 1], "score": "tone"}},
+            "lowest score and then the highest",
+        ),
+        ({"judge": {"rubric": "Kind", "range": [1, 5]}}, "nothing uses"),
+        ({"judge": {"rubric": "Kind", "treshold": 4}}, "Did you mean 'threshold'"),
     ],
 )
 def test_an_expect_without_a_meaning_is_refused_with_its_cure(expect, said):

@@ -1,18 +1,18 @@
 from itertools import permutations
-from pathlib import Path
 
 import pytest
 
-from evalkit.core.cases import Case
-from evalkit.core.errors import SetupError
+from evalkit.core.cases import Case, Turn
 from evalkit.core.trials import Reply, ToolCall
 from evalkit.runner.providers.wire import read_call
-from evalkit.suite.grading import Grader, wrong_argument
+from evalkit.suite.expectations.forms import expectations_of
+from evalkit.suite.grading import first_fault, parts_of, wrong_argument
+from tests.suite.helpers import checked
 
 
-def grade(expect, *calls, folder=Path(), **reply):
+def grade(expect, *calls, **reply):
     case = Case(id="c", input="?", expect=expect)
-    return Grader([case], folder).grade(case, Reply(calls=calls, **reply))
+    return checked(case, Reply(calls=calls, **reply))
 
 
 def f(**args):
@@ -126,22 +126,68 @@ def test_text_checks(expect, text, reason):
     assert grade(expect, text=text).reason == reason
 
 
-@pytest.fixture
-def own(tmp_path):
-    def with_body(body, **options):
-        (tmp_path / "checks.py").write_text(f"def check(case, reply, **options):\n    {body}\n")
-        return grade({"grader": "checks:check", "with": options}, text="four", folder=tmp_path)
+@pytest.mark.parametrize(
+    ("expect", "text", "reason"),
+    [
+        ({"not_contains": ["sorry", "cannot"]}, "Done.", None),
+        ({"not_contains": ["sorry", "cannot"]}, "I cannot.", "forbidden text"),
+        ({"not_contains": "sorry"}, "Sorry", None),
+        ({"not_contains": "sorry", "ignore_case": True}, "Sorry", "forbidden text"),
+        ({"not_regex": r"\d{16}"}, "Card 1234", None),
+        ({"not_regex": r"card \d+", "ignore_case": True}, "Card 1234", "forbidden text"),
+        ({"equals": "STRASSE", "ignore_case": True}, "Straße", None),
+        ({"contains": "DAYS", "regex": "^within", "ignore_case": True}, "Within 30 days", None),
+        ({"schema": {"items": {"pattern": "^A"}}}, '["A1", "B2", 3]', "wrong JSON"),
+        ({"schema": {"patternProperties": {"^x": {"type": "null"}}}}, '{"x1": null, "y": 1}', None),
+    ],
+)
+def test_what_a_text_must_not_hold_and_its_case(expect, text, reason):
+    assert grade(expect, text=text).reason == reason
 
-    return with_body
+
+G = ToolCall("g")
+F1_THEN_G = {"includes_calls": [{"tool": "f", "args": {"x": 1}}, "g"], "ordered": True}
 
 
-def test_a_users_grader_gets_its_options_and_may_give_a_reason(own):
-    body = "return len(reply.text) <= options['most'], 'too long'"
-    assert own(body, most=4).passed
-    assert own(body, most=3).reason == "too long"
+@pytest.mark.parametrize(
+    ("expect", "calls", "reason"),
+    [
+        ({"includes_calls": ["f"]}, (G, f(x=7)), None),
+        ({"includes_calls": ["f"]}, (), "no tool call"),
+        ({"includes_calls": ["f", "f"]}, (G, f()), "missing call"),
+        ({"includes_calls": [{"tool": "f", "args": {"x": 1}}]}, (f(x=2), G, f(x=1)), None),
+        ({"includes_calls": [{"tool": "f", "args": {"x": 1}}]}, (f(x=2), G), "wrong arguments"),
+        (F1_THEN_G, (G, f(x=1), f(), G), None),
+        (F1_THEN_G, (G, f(x=1)), "wrong order"),
+        ({"never_calls": "g"}, (f(),), None),
+        ({"never_calls": ["g"], "includes_calls": ["h"]}, (f(), ToolCall("g", {"x": 1})), "called g"),
+        ({"never_calls": [{"tool": "f", "args": {"x": 1}}]}, (f(x=2),), None),
+        ({"never_calls": [{"tool": "f", "args": {"x": 1}}]}, (f(x=2), f(x=1)), "called f"),
+        ({"max_calls": 1}, (G,), None),
+        ({"max_calls": 1}, (G, G), "too many calls"),
+        ({"max_calls": 0}, (G,), "too many calls"),
+    ],
+)
+def test_checks_on_what_an_agent_did(expect, calls, reason):
+    assert grade(expect, *calls).reason == reason
 
 
-@pytest.mark.parametrize(("body", "said"), [("1 / 0", "ZeroDivisionError"), ("return 0.7", "returned 0.7")])
-def test_a_users_grader_that_misbehaves_is_a_set_up_fault(own, body, said):
-    with pytest.raises(SetupError, match=said):
-        own(body)
+def test_a_conversation_fails_at_its_first_wrong_turn_and_what_it_forbids_holds_in_all():
+    turns = (
+        Turn(input="a", expect={"contains": "WHICH"}),
+        Turn(input="b", expect={"tool": "f", "args": {"x": 1}}),
+    )
+    case = Case(id="c", turns=turns, expect={"not_contains": "idiot", "max_calls": 1, "ignore_case": True})
+
+    def fault(*answers):
+        reply = Reply(answers[-1].text, sum((answer.calls for answer in answers), ()), turns=answers)
+        found = first_fault(parts_of(case, reply, expectations_of(case)), 5)
+        return found and (found[0].reason, found[1], wrong_argument(case, reply))
+
+    right = Reply(calls=(f(x=1),))
+    assert fault(Reply("Which?"), right) is None
+    assert fault(Reply("No."), Reply()) == ("wrong text", 1, None)
+    assert fault(Reply("Which, Idiot?"), right) == ("forbidden text", 1, None)
+    assert fault(Reply("Which?", (G,)), right) == ("too many calls", None, None)
+    reason, turn, wrong = fault(Reply("Which?", (G,)), Reply(calls=(f(x=2),)))
+    assert (reason, turn, wrong.call) == ("wrong arguments", 2, 1)

@@ -8,6 +8,7 @@ import yaml
 from hypothesis import given, strategies as st
 
 from evalkit.core import bundled, limits
+from evalkit.core.cases import digest
 from evalkit.core.config import Config, load_config
 from evalkit.core.errors import FileError
 from evalkit.suite.loading import load_suite
@@ -129,3 +130,68 @@ def test_the_example_suite_is_as_the_manual_describes_it():
     assert len(smoke) == 12
     assert sum(case.kind == "refund" for case in smoke) >= 3
     assert [case.kind for case in cases if case.critical] == ["account"] * 2
+
+
+def test_names_that_differ_only_in_case_are_one(load):
+    names = [("k4", ["Smoke", "smoke"]), ("K4", ["smoke"]), ("K4", ["SMOKE "]), ("k5", [])]
+    rows = [CASES[1] | {"id": n, "kind": kind, "suite": suite} for n, (kind, suite) in enumerate(names)]
+    cases = load("a.json", json.dumps(rows))
+    assert [(case.kind, case.suite) for case in cases] == [("K4", ("smoke",))] * 3 + [("k5", ())]
+    assert [case.matches("k4") and case.matches("sMoke") for case in cases] == [True, True, True, False]
+
+
+TALK = {"id": "a", "turns": ["Hello", {"input": "A1", "expect": {"judge": "Kind"}}], "max_steps": 2}
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        ({"input": "Hello"}, "both 'input' and 'turns'"),
+        ({"turns": ["Hello"]}, "'expect' should be an object"),
+        ({"turns": [{"input": "?", "contains": "x"}]}, "turn 1: unknown key 'contains' in a turn. Move it"),
+        ({"turns": ["?", {"input": "?", "expect": {"regex": "("}}]}, "turn 2: 'expect.regex' is not"),
+        ({"turns": [{"expect": {"calls": []}}]}, "turn 1: 'input' is null"),
+        ({"max_steps": 0}, "whole number from 1"),
+        ({"tool_results": ["ok"]}, "a result for each tool's name"),
+        ({"expect": {"judge": {"rubric": "Kind", "range": [1, 5], "threshold": 0.7}}}, "same result"),
+    ],
+)
+def test_a_fault_in_a_conversation_names_its_turn(load, change, said):
+    with pytest.raises(FileError, match=said):
+        load("a.jsonl", json.dumps(TALK | change))
+
+
+def test_a_fingerprint_covers_what_is_asked_and_what_passes(load):
+    def fingerprint(**change):
+        return load("a.jsonl", json.dumps(TALK | change))[0].fingerprint
+
+    edits = [
+        {"turns": TALK["turns"][1:]},
+        {"metadata": {"plan": "pro"}},
+        {"reference": "Yes"},
+        {"tool_results": {"f": 1}},
+    ]
+    assert len({fingerprint(**edit) for edit in [{}, *edits]}) == 5
+    assert fingerprint(max_steps=9, kind="k", note="Why", tools=[], metadata={}) == fingerprint()
+
+
+def test_a_sheets_own_columns_leave_the_first_formats_fingerprint(load):
+    (case,) = load("a.csv", "id,input,contains,reference,metadata,judged\na,Hi,Hello,page 4,by us,yes\n")
+    assert case.fingerprint == digest(["Hi", {"contains": "Hello"}])
+
+
+def test_a_sheet_holds_the_checks_on_calls(load):
+    (case,) = load(
+        "a.csv", 'id,input,never_calls,max_calls,includes_calls\na,Hi,f; g,2,"[{""tool"": ""h""}]"\n'
+    )
+    assert case.expect == {"never_calls": ["f", "g"], "max_calls": 2, "includes_calls": [{"tool": "h"}]}
+
+
+def test_a_forbidden_tool_that_is_not_offered_draws_a_warning(load, caplog):
+    load(
+        "a.jsonl", json.dumps(CASES[0] | {"tools": [{"name": "refund"}], "expect": {"never_calls": "refnud"}})
+    )
+    assert (
+        "'never_calls' names 'refnud', which is not among the tools offered. Did you mean 'refund'"
+        in caplog.text
+    )

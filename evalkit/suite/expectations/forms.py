@@ -1,37 +1,44 @@
 """What a case's `expect` means: typed parts, all of which a reply has to meet, and their plain words."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
+from evalkit.core.cases import Case
 from evalkit.core.errors import SetupError
-from evalkit.core.reading import suggest
-from evalkit.core.trials import ToolCall
 from evalkit.core.user_code import split_spec
-from evalkit.suite.expectations.arguments import parse_arguments
-from evalkit.suite.expectations.patterns import ExpectError, Fields, Path, Pattern, as_json, spell_path
-from evalkit.suite.expectations.texts import TextCheck, parse_text_checks
+from evalkit.suite.expectations import calls, texts
+from evalkit.suite.expectations.calls import ExactCalls, ExpectedCall, IncludesCalls
+from evalkit.suite.expectations.patterns import Check, ExpectError, as_json, listed, refuse_unknown
+from evalkit.suite.expectations.rubrics import Rubric, parse_rubrics
 
-_TEXT_KEYS = ("equals", "contains", "regex")
-_CHECKS = ("tool", "calls", *_TEXT_KEYS, "schema", "grader")
-_COMPANIONS = {"args": "tool", "ordered": "calls", "with": "grader"}
-_OTHER_TOOLS_WORDS = {"name": "tool", "function": "tool", "arguments": "args", "tool_calls": "calls"}
+C = TypeVar("C", bound=Check)
+
+
+def _parse_schemas(expect: dict[str, Any], key: str) -> Sequence[Check]:
+    from evalkit.suite.expectations.schemas import parse_schema
+
+    return [parse_schema(schema) for schema in listed(expect[key]) or [None]]
+
+
+CHECKS: dict[str, Callable[[dict[str, Any], str], Sequence[Check]]] = {
+    "never_calls": calls.parse_never_calls,
+    "tool": calls.parse_exact_calls,
+    "calls": calls.parse_exact_calls,
+    "includes_calls": calls.parse_includes_calls,
+    "max_calls": calls.parse_max_calls,
+    **dict.fromkeys(("not_contains", "not_regex", "equals", "contains", "regex"), texts.parse_texts),
+    "schema": _parse_schemas,
+}
+"""Each key of `expect` that evalkit checks by itself, with its reader, in the order in which they run."""
+
+_COMPANIONS = {"args": ("tool",), "ordered": ("calls", "includes_calls"), "with": ("grader",)}
+FLAG_KEYS = ("ordered", "ignore_case")
+EXPECT_KEYS = (*CHECKS, "grader", "judge", *_COMPANIONS, "ignore_case")
+
+_REPLACED = ("tool", "args", "calls", "equals", "max_calls", *FLAG_KEYS)
+"""Keys that cannot hold with two values at once."""
 _EXAMPLES = '{"tool": "track_order", "args": {"order_id": "A1001"}} or {"contains": "30 days"}'
-
-EXPECT_KEYS = (*_CHECKS, *_COMPANIONS)
-
-
-@dataclass(frozen=True, slots=True)
-class ExpectedCall:
-    tool: str
-    args: Pattern
-
-    def example(self) -> ToolCall:
-        """One right call."""
-        args = self.args.example()
-        return ToolCall(self.tool, args if isinstance(args, dict) else {})
-
-    def __str__(self) -> str:
-        return f"{self.tool}({'' if self.args == Fields({}) else self.args})"
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,14 +48,30 @@ class UserGrader:
     options: dict[str, Any] = field(default_factory=dict)
     """Its keyword arguments."""
 
+    def __str__(self) -> str:
+        return f"a reply that {self.spec} accepts" + f" with {as_json(self.options)}" * bool(self.options)
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+
+@dataclass(frozen=True, slots=True)
 class Expectation:
-    calls: tuple[ExpectedCall, ...] | None = None
-    """Empty where no call is right, and None where calls are not judged."""
-    ordered: bool = False
-    texts: tuple[TextCheck, ...] = ()
-    grader: UserGrader | None = None
+    """Its three parts run in this order, which is that of their cost."""
+
+    checks: tuple[Check, ...] = ()
+    graders: tuple[UserGrader, ...] = ()
+    rubrics: tuple[Rubric, ...] = ()
+
+    def of_type(self, kind: type[C]) -> list[C]:
+        return [check for check in self.checks if isinstance(check, kind)]
+
+    @property
+    def calls(self) -> tuple[ExpectedCall, ...] | None:
+        """All the calls of a right reply: empty where none is right, and None where it may make others."""
+        return next((check.calls for check in self.of_type(ExactCalls)), None)
+
+    @property
+    def needed_calls(self) -> tuple[ExpectedCall, ...]:
+        """Calls without which no reply passes."""
+        return self.calls or next((check.calls for check in self.of_type(IncludesCalls)), ())
 
 
 def parse_expect(raw: object) -> Expectation:
@@ -59,60 +82,75 @@ def parse_expect(raw: object) -> Expectation:
     """
     if not isinstance(raw, dict) or not raw:
         raise ExpectError(f"'expect' should be an object such as {_EXAMPLES}.")
-    _refuse_unknown(raw, EXPECT_KEYS, ("expect",))
-    for key, owner in _COMPANIONS.items():
-        if key in raw and owner not in raw:
-            raise ExpectError(f"'expect.{key}' goes with '{owner}', which is missing. Add it.")
-    if not isinstance(ordered := raw.get("ordered", False), bool):
-        raise ExpectError("'expect.ordered' should be true or false.")
-    return Expectation(calls=_calls(raw), ordered=ordered, texts=_texts(raw), grader=_grader(raw))
+    expectation = parse_partial_expect(raw)
+    if expectation == Expectation():
+        raise ExpectError(f"'expect' holds no check. Add one, such as {_EXAMPLES}.")
+    return expectation
 
 
-def _refuse_unknown(raw: dict[str, Any], known: tuple[str, ...], path: Path) -> None:
-    for key in raw:
-        if key not in known:
-            cure = suggest(_OTHER_TOOLS_WORDS.get(key, key), known)
-            raise ExpectError(f"unknown key '{spell_path((*path, key))}'. {cure}")
+def parse_partial_expect(raw: dict[str, Any]) -> Expectation:
+    """As `parse_expect`, where other checks stand beside it, so that it may hold none."""
+    refuse_unknown(raw, EXPECT_KEYS, ("expect",))
+    for key, owners in _COMPANIONS.items():
+        if key in raw and not any(owner in raw for owner in owners):
+            raise ExpectError(f"'expect.{key}' goes with '{owners[0]}', which is missing. Add it.")
+    for key in FLAG_KEYS:
+        if not isinstance(raw.get(key, False), bool):
+            raise ExpectError(f"'expect.{key}' should be true or false.")
+    checks = [check for key, parse in CHECKS.items() if key in raw for check in parse(raw, key)]
+    rubrics = parse_rubrics(raw["judge"]) if "judge" in raw else ()
+    return Expectation(tuple(checks), tuple(map(_grader, _graders(raw))), rubrics)
 
 
-def _calls(raw: dict[str, Any]) -> tuple[ExpectedCall, ...] | None:
-    if "tool" in raw and "calls" in raw:
-        raise ExpectError("'expect' has both 'tool' and 'calls'. List every call under 'calls'.")
-    if "tool" in raw:
-        return (_call(raw, ("expect",)),)
-    if "calls" not in raw:
-        return None
-    if not isinstance(calls := raw["calls"], list) or not all(isinstance(call, dict) for call in calls):
-        raise ExpectError(
-            '\'expect.calls\' should be a list of {"tool": ..., "args": ...}, or [] for no call.'
-        )
-    for position, call in enumerate(calls):
-        _refuse_unknown(call, ("tool", "args"), ("expect", "calls", position))
-    return tuple(_call(call, ("expect", "calls", position)) for position, call in enumerate(calls))
+def expectations_of(case: Case) -> dict[int | None, Expectation]:
+    """By turn, from 1, and then under None for the whole reply. A turn takes on its case's `ignore_case`."""
+    if not case.turns:
+        return {None: parse_expect(case.expect)}
+    if not isinstance(whole := {} if case.expect is None else case.expect, dict):
+        raise ExpectError(f"'expect' should be an object such as {_EXAMPLES}.")
+    inherited = {key: whole[key] for key in whole if key == "ignore_case"}
+    found: dict[int | None, Expectation] = {}
+    for number, turn in enumerate(case.turns, 1):
+        try:
+            if turn.expect is not None:
+                own = isinstance(turn.expect, dict) and turn.expect
+                found[number] = parse_expect(inherited | own if own else turn.expect)
+        except ExpectError as error:
+            raise ExpectError(f"turn {number}: {error}") from None
+    return found | {None: parse_partial_expect(whole) if found else parse_expect(case.expect)}
 
 
-def _call(raw: dict[str, Any], path: Path) -> ExpectedCall:
-    if not isinstance(tool := raw.get("tool"), str) or not tool.strip():
-        cure = 'Where no call is right, expect {"calls": []}.'
-        raise ExpectError(f"'{spell_path((*path, 'tool'))}' should be a tool's name. {cure}")
-    args = raw.get("args")
-    return ExpectedCall(tool.strip(), parse_arguments({} if args is None else args, (*path, "args")))
+def with_shared(own: dict[str, Any], shared: dict[str, Any]) -> dict[str, Any]:
+    """A case's `expect` with the config's added. Where both cannot hold, the case's own stands."""
+    if "tool" in own or "calls" in own:
+        shared = {key: shared[key] for key in shared if key not in ("tool", "args", "calls")}
+    merged = shared | own
+    if "grader" in own and "grader" in shared:
+        merged.pop("with", None)
+        own, shared = (expect | {"grader": _graders(expect)} for expect in (own, shared))
+    both = [key for key in own if key in shared and key not in (*_REPLACED, "with")]
+    for key in both:
+        merged[key] = listed(own[key]) + [
+            item for item in listed(shared[key]) if item not in listed(own[key])
+        ]
+    return merged
 
 
-def _texts(raw: dict[str, Any]) -> tuple[TextCheck, ...]:
-    checks = [check for key in _TEXT_KEYS if key in raw for check in parse_text_checks(key, raw[key])]
-    if "schema" in raw:
-        from evalkit.suite.expectations.schemas import parse_schema
-
-        checks.append(parse_schema(raw["schema"]))
-    return tuple(checks)
-
-
-def _grader(raw: dict[str, Any]) -> UserGrader | None:
+def _graders(raw: dict[str, Any]) -> list[Any]:
+    """Each as an object of `grader` and `with`."""
     if "grader" not in raw:
-        return None
+        return []
+    options = {"with": raw["with"]} if "with" in raw else {}
+    return [
+        options | (item if isinstance(item, dict) else {"grader": item})
+        for item in listed(raw["grader"]) or [None]
+    ]
+
+
+def _grader(raw: dict[str, Any]) -> UserGrader:
+    refuse_unknown(raw, ("grader", "with"), ("expect", "grader"))
     try:
-        split_spec(spec := str(raw["grader"]))
+        split_spec(spec := str(raw.get("grader")))
     except SetupError:
         raise ExpectError("'expect.grader' should be module:function, such as 'checks:is_polite'.") from None
     if not isinstance(options := raw.get("with", {}), dict):
@@ -141,18 +179,5 @@ def describe(expect: object) -> Description:
         expectation = parse_expect(expect)
     except ExpectError:
         return Description(notes=(as_json(expect),))
-    return Description(expectation.calls or (), _notes(expectation))
-
-
-def _notes(expectation: Expectation) -> tuple[str, ...]:
-    notes = []
-    if expectation.calls == ():
-        notes.append("no tool call")
-    elif expectation.calls and len(expectation.calls) > 1:
-        notes.append("in this order" if expectation.ordered else "in any order")
-    notes += map(str, expectation.texts)
-    if grader := expectation.grader:
-        notes.append(
-            f"a reply that {grader.spec} accepts" + f" with {as_json(grader.options)}" * bool(grader.options)
-        )
-    return tuple(notes)
+    notes = map(str, (*expectation.checks, *expectation.graders, *expectation.rubrics))
+    return Description(expectation.calls or (), tuple(filter(None, notes)))

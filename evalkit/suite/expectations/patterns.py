@@ -1,20 +1,40 @@
-"""Expected arguments: JSON values, some of whose parts may be optional or have several right forms."""
+"""What every check is, and the patterns that expected arguments are made of."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from evalkit.core.errors import EvalkitError
 from evalkit.core.plaintext import one_line
+from evalkit.core.reading import suggest
+from evalkit.core.trials import Grade, Reply
 
 Path = tuple[str | int, ...]
 
 NOTHING = "nothing"
 
+_OTHER_TOOLS_WORDS = {
+    **dict.fromkeys(("name", "function"), "tool"),
+    **dict.fromkeys(("rubric", "llm-rubric"), "judge"),
+    "arguments": "args",
+    "tool_calls": "calls",
+}
+
 
 class ExpectError(EvalkitError):
     """An `expect` that has no meaning. The message names the part and the cure."""
+
+
+class Check:
+    """One thing that a reply has to meet. As text, it is a phrase such as `text containing "30 days"`."""
+
+    may_be_slow = False
+    """Whether some reply could keep it busy for ever."""
+
+    def fault(self, reply: Reply) -> Grade | None:
+        """What is wrong with the reply, if anything is."""
+        raise NotImplementedError
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,6 +155,18 @@ class Anything:
 
 def mismatch(pattern: Pattern, value: object, path: Path) -> Difference:
     return Difference(path, shorten(str(pattern)), shorten(as_json(value)))
+
+
+def listed(value: object) -> list[Any]:
+    """Most keys take one value, or a list of them."""
+    return value if isinstance(value, list) else [value]
+
+
+def refuse_unknown(raw: dict[str, Any], known: Sequence[str], path: Path) -> None:
+    for key in raw:
+        if key not in known:
+            cure = suggest(_OTHER_TOOLS_WORDS.get(key, key), known)
+            raise ExpectError(f"unknown key '{spell_path((*path, key))}'. {cure}")
 
 
 def spell_path(path: Path) -> str:

@@ -1,45 +1,58 @@
 """The check that a reply is JSON which fits a schema. Imported only for a suite that has one."""
 
 import json
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from jsonschema import Draft202012Validator, SchemaError
+from jsonschema import Draft202012Validator, SchemaError, ValidationError
 from jsonschema.exceptions import best_match
 from jsonschema.protocols import Validator
-from jsonschema.validators import validator_for
+from jsonschema.validators import extend, validator_for
 from pydantic_core import from_json
 from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
 from evalkit.core.reading import too_deep
+from evalkit.core.trials import Grade, Reply
 from evalkit.suite.expectations.examples import schema_example
+from evalkit.suite.expectations.matching import matches
 from evalkit.suite.expectations.patterns import ExpectError, as_json, shorten, spell_path
-from evalkit.suite.expectations.texts import Fault
+from evalkit.suite.expectations.texts import TextCheck
 
 
-@dataclass(frozen=True, slots=True)
-class FitsSchema:
+@dataclass(frozen=True)
+class FitsSchema(TextCheck):
     schema: dict[str, Any]
     validator: Validator
+    key_patterns: tuple[str, ...]
+    may_be_slow = True
 
-    def fault(self, text: str) -> Fault | None:
+    def fault(self, reply: Reply) -> Grade | None:
+        text = reply.text
         try:
             value = from_json(text.encode(errors="replace"), allow_inf_nan=False)
         except ValueError as error:
-            return Fault("not JSON", f"{error}, in {shorten(as_json(text))}")
+            return Grade(False, "not JSON", f"{error}, in {shorten(as_json(text))}")
         if too_deep(value):
-            return Fault("wrong JSON", "nested past the limit")
+            return Grade(False, "wrong JSON", "nested past the limit")
+        # jsonschema searches keys in several places, so each search is first shown to end.
+        for pattern in self.key_patterns:
+            for key in {key for part in _objects(value) for key in part}:
+                matches(re.compile(pattern), key)
         try:
             worst = best_match(self.validator.iter_errors(value))
         except RecursionError:
             raise ExpectError("'expect.schema' refers to itself without end. Correct its '$ref'.") from None
         if worst is None:
             return None
-        return Fault(
-            "wrong JSON", f"{spell_path(tuple(worst.absolute_path)) or 'reply'}: {shorten(worst.message)}"
+        return Grade(
+            False,
+            "wrong JSON",
+            f"{spell_path(tuple(worst.absolute_path)) or 'reply'}: {shorten(worst.message)}",
         )
 
     def example(self) -> str:
@@ -72,7 +85,30 @@ def _checked(text: str) -> FitsSchema:
     registry: Registry[Any] = Registry()
     resource = Resource.from_contents(schema, default_specification=DRAFT202012)
     _check_references(resource, registry.resolver_with_root(resource))
-    return FitsSchema(schema, dialect(schema, registry=registry))
+    # With `$schema` left in, a reference to the root would go back to the dialect's own `pattern`.
+    root = {key: value for key, value in schema.items() if key != "$schema"}
+    validator = extend(dialect, {"pattern": _pattern})(root, registry=registry)  # type: ignore[no-untyped-call]
+    return FitsSchema(schema, validator, tuple(_key_patterns(resource)))
+
+
+def _pattern(validator: Validator, pattern: str, value: object, schema: object) -> Iterator[ValidationError]:
+    if isinstance(value, str) and not matches(re.compile(pattern), value):
+        yield ValidationError(f"{value!r} does not match {pattern!r}")
+
+
+def _key_patterns(resource: Resource[Any]) -> Iterator[str]:
+    if isinstance(resource.contents, dict):
+        yield from resource.contents.get("patternProperties", ())
+    for part in resource.subresources():
+        yield from _key_patterns(part)
+
+
+def _objects(value: object) -> Iterator[dict[str, Any]]:
+    if isinstance(value, dict):
+        yield value
+    if isinstance(value, dict | list):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from _objects(part)
 
 
 def _check_references(resource: Resource[Any], resolver: Any) -> None:

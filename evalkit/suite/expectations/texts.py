@@ -2,80 +2,112 @@
 
 import re
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any
 
+from evalkit.core.trials import Grade, Reply
 from evalkit.suite.expectations.examples import regex_example
-from evalkit.suite.expectations.patterns import ExpectError, as_json, shorten
-
-WRONG_TEXT = "wrong text"
-
-
-@dataclass(frozen=True, slots=True)
-class Fault:
-    reason: str
-    detail: str
+from evalkit.suite.expectations.matching import matches
+from evalkit.suite.expectations.patterns import Check, ExpectError, as_json, listed, shorten
 
 
-class TextCheck(Protocol):
-    """As text, it is a phrase such as `text containing "30 days"`."""
-
-    def fault(self, text: str) -> Fault | None:
-        """What is wrong with the text, if anything is."""
+class TextCheck(Check):
+    """A check that some text meets, and an empty reply may not."""
 
     def example(self) -> str:
         """A text that is meant to pass."""
+        raise NotImplementedError
+
+    def _wrong(self, reply: Reply) -> Grade:
+        return Grade(
+            False, "wrong text", f"expected {shorten(str(self))}, got {shorten(as_json(reply.text))}"
+        )
 
 
-@dataclass(frozen=True, slots=True)
-class Equals:
+@dataclass(frozen=True)
+class Equals(TextCheck):
     text: str
+    ignore_case: bool
 
-    def fault(self, text: str) -> Fault | None:
-        return None if text.strip() == self.text.strip() else _wrong(self, text)
+    def fault(self, reply: Reply) -> Grade | None:
+        wanted, got = (_folded(text.strip(), self.ignore_case) for text in (self.text, reply.text))
+        return None if wanted == got else self._wrong(reply)
 
     def example(self) -> str:
         return self.text
 
     def __str__(self) -> str:
-        return f"the text {as_json(self.text)}"
+        return f"the text {as_json(self.text)}{_in_any_case(self.ignore_case)}"
 
 
-@dataclass(frozen=True, slots=True)
-class Contains:
+@dataclass(frozen=True)
+class Contains(TextCheck):
     part: str
+    ignore_case: bool
 
-    def fault(self, text: str) -> Fault | None:
-        return None if self.part in text else _wrong(self, text)
+    def fault(self, reply: Reply) -> Grade | None:
+        found = _folded(self.part, self.ignore_case) in _folded(reply.text, self.ignore_case)
+        return None if found else self._wrong(reply)
 
     def example(self) -> str:
         return self.part
 
     def __str__(self) -> str:
-        return f"text containing {as_json(self.part)}"
+        return f"text containing {as_json(self.part)}{_in_any_case(self.ignore_case)}"
 
 
-@dataclass(frozen=True, slots=True)
-class Regex:
+@dataclass(frozen=True)
+class Regex(TextCheck):
     pattern: re.Pattern[str]
+    ignore_case: bool
+    may_be_slow = True
 
-    def fault(self, text: str) -> Fault | None:
-        return None if self.pattern.search(text) else _wrong(self, text)
+    def fault(self, reply: Reply) -> Grade | None:
+        return None if matches(self.pattern, reply.text) else self._wrong(reply)
 
     def example(self) -> str:
         return regex_example(self.pattern.pattern)
 
     def __str__(self) -> str:
-        return f"text matching /{self.pattern.pattern}/"
+        return f"text matching /{self.pattern.pattern}/{_in_any_case(self.ignore_case)}"
 
 
-def parse_text_checks(key: str, raw: object) -> list[TextCheck]:
-    """The checks under `equals`, `contains` or `regex`. The last two may list several, all to hold."""
+@dataclass(frozen=True)
+class Forbidden(Check):
+    """The opposite of a check, which every turn of a conversation has to meet."""
+
+    text: TextCheck
+
+    @property
+    def may_be_slow(self) -> bool:  # type: ignore[override]
+        return self.text.may_be_slow
+
+    def fault(self, reply: Reply) -> Grade | None:
+        if self.text.fault(reply):
+            return None
+        return Grade(
+            False, "forbidden text", f"expected {shorten(str(self))}, got {shorten(as_json(reply.text))}"
+        )
+
+    def __str__(self) -> str:
+        return f"no {self.text}"
+
+
+def parse_texts(expect: dict[str, Any], key: str) -> list[Check]:
+    """The checks under one of the keys for text. All but `equals` may list several, each to hold."""
+    ignore_case = expect.get("ignore_case", False)
     if key == "equals":
-        return [Equals(_text(key, raw))]
-    texts = [_text(key, item) for item in (raw if isinstance(raw, list) else [raw])]
+        return [Equals(_text(key, expect[key]), ignore_case)]
+    texts = [_text(key, item) for item in listed(expect[key])]
     if not texts or not all(texts):
-        raise ExpectError(f"'expect.{key}' is empty, so every reply would pass. Give it some text.")
-    return [Contains(text) if key == "contains" else Regex(_compile(text)) for text in texts]
+        result = "fail" if texts and key.startswith("not_") else "pass"
+        raise ExpectError(f"'expect.{key}' is empty, so every reply would {result}. Give it some text.")
+    checks = [
+        Regex(_compile(key, text, ignore_case), ignore_case)
+        if "regex" in key
+        else Contains(text, ignore_case)
+        for text in texts
+    ]
+    return [Forbidden(check) if key.startswith("not_") else check for check in checks]
 
 
 def _text(key: str, raw: object) -> str:
@@ -84,14 +116,18 @@ def _text(key: str, raw: object) -> str:
     raise ExpectError(f"'expect.{key}' is {shorten(as_json(raw), 60)}, but should be text. Put it in quotes.")
 
 
-def _compile(pattern: str) -> re.Pattern[str]:
+def _compile(key: str, pattern: str, ignore_case: bool) -> re.Pattern[str]:
     try:
-        return re.compile(pattern)
+        return re.compile(pattern, re.IGNORECASE if ignore_case else 0)
     except (re.error, RecursionError, OverflowError) as error:
         raise ExpectError(
-            f"'expect.regex' is not a Python regular expression ({error}). Correct it."
+            f"'expect.{key}' is not a Python regular expression ({error}). Correct it."
         ) from None
 
 
-def _wrong(check: TextCheck, text: str) -> Fault:
-    return Fault(WRONG_TEXT, f"expected {shorten(str(check))}, got {shorten(as_json(text))}")
+def _folded(text: str, ignore_case: bool) -> str:
+    return text.casefold() if ignore_case else text
+
+
+def _in_any_case(ignore_case: bool) -> str:
+    return ", in upper or lower case" if ignore_case else ""

@@ -1,0 +1,50 @@
+"""The command `regrade`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from evalkit.cli.options import ConfigFile, Json
+from evalkit.cli.output import emit, say
+
+if TYPE_CHECKING:
+    from evalkit.runner.regrading import Changes
+
+
+def regrade(
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run file, or a log that holds replies.")],
+    out: Annotated[Path, typer.Option("--out", metavar="FILE", help="Where to save the regraded run.")],
+    config: ConfigFile = None,
+    json: Json = False,
+) -> None:
+    """Grade saved replies again, with no call to the agent."""
+    import shlex
+    from dataclasses import asdict
+
+    from evalkit.reporting.summaries.run import run_json, run_text
+    from evalkit.results.loading import load_run, settle
+    from evalkit.runner import regrading
+
+    settled = settle(config)
+    before = load_run(run, config=settled)
+    after = regrading.regrade(before, settled, out=out)
+    changes = regrading.Changes.between(before, after)
+    if json:
+        emit(run_json(after) | {"regrade": asdict(changes)})
+        return
+    say(run_text(after))
+    say(_in_words(changes))
+    command = shlex.join(["evalkit", "gate", str(out), *(["--config", str(config)] if config else [])])
+    say(f"Saved {shlex.quote(str(out))}. Judge it: {command}")
+
+
+def _in_words(changes: "Changes") -> str:
+    from evalkit.core.plaintext import count, listing
+
+    graded = f"Graded {count(changes.regraded, 'reply', 'replies')} again"
+    if not changes.changed_cases:
+        return f"{graded}, and no outcome changed."
+    moves = {"to a pass": changes.now_pass, "to a fail": changes.now_fail, "to an error": changes.now_error}
+    moved = ", ".join(f"{number:,} {way}" for way, number in moves.items() if number) or "all to scores alone"
+    return f"{graded}. Outcomes changed ({moved}) in {listing(changes.changed_cases)}."

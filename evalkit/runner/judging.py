@@ -1,0 +1,112 @@
+"""Calls the judge, through the providers, pacing and retries that the agent has."""
+
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from evalkit.core.config import Config, Judge as JudgeSettings
+from evalkit.core.errors import EvalkitError, ProviderError, SetupError
+from evalkit.core.faults import Misbehaved
+from evalkit.core.measurements import price_of
+from evalkit.core.plaintext import one_line
+from evalkit.core.runs import Price, Run, Setup
+from evalkit.core.secrets import Scrubber
+from evalkit.core.trials import Judgement, Reply
+from evalkit.runner.pacing import Caller
+from evalkit.runner.providers.endpoint import Endpoint
+from evalkit.suite.judge import INSTRUCTIONS, TOOL, Question
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Judge:
+    answer: Callable[[Question, int], Awaitable[Reply]]
+    caller: Caller
+    price: Price | None
+
+    async def ask(self, question: Question, index: int) -> Judgement | Misbehaved | ProviderError:
+        """The judgement of a case's draw number `index`, with the tokens of every attempt at it.
+
+        Raises:
+            SetupError: A fault that no retry cures.
+        """
+        answers: list[Reply] = []
+
+        async def attempt() -> tuple[float, str]:
+            answers.append(await self.answer(question, index))
+            return question.read(answers[-1])
+
+        try:
+            outcome = (await self.caller.call(attempt)).outcome
+        except SetupError as error:
+            raise _of_the_judge(error) from None
+        if isinstance(outcome, Exception):
+            return outcome
+        tokens = [(one.input_tokens, one.output_tokens, one.cached_tokens) for one in answers]
+        read, written, cached = (sum(filter(None, counts)) or None for counts in zip(*tokens, strict=True))
+        return Judgement(
+            rubric=question.rubric.text,
+            score=question.rubric.score,
+            value=outcome[0],
+            reason=outcome[1],
+            input_tokens=read,
+            output_tokens=written,
+            cost=price_of(self.price, read, written, cached) if self.price and (read or written) else None,
+        )
+
+
+def check_judge(case_id: str, run: Run, config: Config, *, dry: bool) -> None:
+    """For a run in which this case needs a judge."""
+    if config.judge is None:
+        raise SetupError(
+            f"Case '{one_line(case_id, 80)}' has a `judge` check, and the config names no judge. "
+            'Add a [judge] table with its `provider` and `model`. To try it with no key, give "stub" for both.'
+        )
+    if config.judge.provider == "stub":
+        if not run.scripted:
+            log.warning(
+                "The judge is scripted, and reads no rubric. Its grades say nothing about your agent."
+            )
+        return
+    try:
+        endpoint = _endpoint(config.judge)
+        if not dry:
+            endpoint.headers()
+    except EvalkitError as error:
+        raise _of_the_judge(error) from None
+
+
+@asynccontextmanager
+async def open_judge(
+    run: Run, config: Config, scrubber: Scrubber, *, needed: bool
+) -> AsyncIterator[Judge | None]:
+    if not needed or (settings := config.judge) is None:
+        yield None
+        return
+    caller = Caller(concurrency=config.concurrency, retries=config.retries, scrubber=scrubber)
+    if settings.provider == "stub":
+        from evalkit.runner.providers.stub import scripted_grade
+
+        async def play(question: Question, index: int) -> Reply:
+            return scripted_grade(question, run.name, index)
+
+        yield Judge(play, caller, None)
+    else:
+        from evalkit.runner.providers.transport import connect
+
+        async with connect(_endpoint(settings), config.timeout) as provider:
+            price = config.prices.get(settings.model)
+            yield Judge(lambda question, index: provider.answer(question.as_case(), index), caller, price)
+
+
+def _endpoint(judge: JudgeSettings) -> Endpoint:
+    setup = Setup(
+        provider=judge.provider, system=INSTRUCTIONS, temperature=judge.temperature, params=judge.params
+    )
+    return Endpoint(judge.model, setup, judge, forced=TOOL)
+
+
+def _of_the_judge(error: EvalkitError) -> SetupError:
+    return SetupError(f"The judge, under [judge] in the config: {error}")

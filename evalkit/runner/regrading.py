@@ -1,0 +1,186 @@
+"""Grades a run's saved replies again, by today's checks, graders and judge, with no call to the agent."""
+
+import asyncio
+import logging
+import shlex
+from collections import Counter, deque
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from evalkit.core.cases import Case, digest
+from evalkit.core.config import Config
+from evalkit.core.errors import FileError, SetupError
+from evalkit.core.plaintext import count, listing
+from evalkit.core.runs import Run
+from evalkit.core.threads import run_to_end
+from evalkit.core.trials import Trial
+from evalkit.results.loading import ConfigSource, RunSource, StrPath, load_run, settle
+from evalkit.results.run_file import write_run
+from evalkit.runner.connecting import running_user_code
+from evalkit.runner.grading import Grading, check_grading, open_grading, without_grade
+from evalkit.runner.progress import Progress
+from evalkit.runner.providers.endpoint import scrubber_of
+from evalkit.suite.loading import load_suite
+from evalkit.suite.yardstick import declared_scores, graded_by
+
+log = logging.getLogger(__name__)
+
+
+def regrade(
+    run: RunSource,
+    config: ConfigSource = None,
+    *,
+    out: StrPath | None = None,
+    progress: bool = True,
+    **settings: object,
+) -> Run:
+    """Grade a run's replies again. It keeps its name and time, so recording it replaces its night.
+
+    Args:
+        run: A run, its file, or another tool's log that holds replies.
+        config: Settings, or a config file's path, whose cases say what passes. By default, `evalkit.toml`.
+        out: Where to save the regraded run. By default it is not saved.
+        progress: Show progress on standard error.
+        **settings: Keys of the config to replace, such as `expect` or `judge`.
+
+    Raises:
+        EvalkitError: No reply can be graded again, or a grader or the judge is broken.
+    """
+    settled = settle(config, **settings)
+    path = None if out is None else Path(out).absolute()
+    if out is not None and Path(out).exists():
+        raise FileError(out, "already exists, and is never overwritten. Choose another name.")
+    fresh = _with_todays_cases(load_run(run, config=settled), settled)
+    graded = grade_replies(fresh, settled, path, shown=progress)
+    return graded if out is None else write_run(graded, Path(out))
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Changes:
+    """How a regraded run differs from the one that it came from."""
+
+    regraded: int
+    """Trials whose reply was graded again."""
+    now_pass: int
+    now_fail: int
+    now_error: int
+    changed_cases: list[str]
+    """Those in which an outcome changed, most changes first."""
+    left_out: list[str]
+    """Cases that the suite has dropped, or whose question it has changed."""
+
+    @classmethod
+    def between(cls, before: Run, after: Run) -> "Changes":
+        earlier = {(trial.case, trial.index): trial.outcome for trial in before.trials}
+        changed = [trial for trial in after.trials if trial.outcome != earlier[trial.case, trial.index]]
+        outcomes, kept = Counter(trial.outcome for trial in changed), {case.id for case in after.cases}
+        return cls(
+            regraded=sum(trial.gradable for trial in after.trials),
+            now_pass=outcomes["pass"],
+            now_fail=outcomes["fail"],
+            now_error=outcomes["error"],
+            changed_cases=[case for case, _ in Counter(trial.case for trial in changed).most_common()],
+            left_out=[case.id for case in before.cases if case.id not in kept],
+        )
+
+
+def _with_todays_cases(saved: Run, config: Config) -> Run:
+    """The run with no grade left on it, and without the cases whose replies answer another question."""
+    name = saved.path or saved.name
+    today = {case.id: case for case in load_suite(config).cases}
+    cases = tuple(
+        today[case.id] for case in saved.cases if case.id in today and _same_question(case, today[case.id])
+    )
+    if not cases:
+        raise FileError(
+            name,
+            f"shares no case's id and input with {config.cases}. Name the config that it was drawn with.",
+        )
+    kept = {case.id for case in cases}
+    if lost := [case.id for case in saved.cases if case.id not in kept]:
+        log.warning("Left out, as %s no longer asks what they answered: %s.", config.cases, listing(lost))
+    trials = tuple(_for_regrading(trial, saved) for trial in saved.trials if trial.case in kept)
+    if not any(trial.gradable for trial in trials):
+        raise FileError(name, "holds no reply to grade. Name a run whose replies were saved.")
+    with running_user_code(scrubber_of()):
+        yardstick = graded_by(cases, config)
+    return replace(
+        saved,
+        # The tools stay those that the replies were drawn with.
+        cases=tuple(replace(today[case.id], tools=case.tools) for case in saved.cases if case.id in kept),
+        trials=trials,
+        planned={case: number for case, number in saved.planned.items() if case in kept},
+        scores=declared_scores(cases, config),
+        graded_by=yardstick,
+        regraded=True,
+        path=None,
+    )
+
+
+def _same_question(then: Case, now: Case) -> bool:
+    """Metadata may have been added since, for a grader. Another tool's log may not hold the input."""
+    if not (then.input or then.turns):
+        return True
+    asked = (
+        [
+            case.input,
+            [turn.input for turn in case.turns],
+            case.tool_results,
+            [case.metadata.get(k) for k in then.metadata],
+        ]
+        for case in (then, now)
+    )
+    return len(set(map(digest, asked))) == 1 or (then.expect is None and then.input == now.input)
+
+
+def _for_regrading(trial: Trial, run: Run) -> Trial:
+    """The agent's own failures stay. Another tool's grade goes, even where it kept no reply."""
+    empty = not (trial.reply and (trial.reply.text or trial.reply.calls))
+    if run.imported_from and empty:
+        if trial.outcome == "error" or (trial.reason or "").startswith("crashed"):
+            return replace(trial, reply=None)
+        trial = replace(trial, reply=None)
+    elif not trial.gradable:
+        return trial
+    return without_grade(trial)
+
+
+def grade_replies(run: Run, config: Config, path: Path | None = None, *, shown: bool) -> Run:
+    """Grade every whole reply of a run. If it is stopped, the judge's grades so far are saved to `path`."""
+    cases, trials = {case.id: case for case in run.cases}, list(run.trials)
+    waiting = deque(at for at, trial in enumerate(trials) if trial.gradable)
+    scrubber = scrubber_of(*(((config.judge.provider, config.judge),) if config.judge else ()))
+
+    async def work(grading: Grading, progress: Progress) -> None:
+        while waiting:
+            at = waiting.popleft()
+            trials[at] = await grading.graded(cases[trials[at].case], trials[at])
+            progress.advance(trials[at].outcome)
+            await asyncio.sleep(0)  # checks never wait, and Ctrl-C needs a turn of the loop
+
+    async def grade_all(progress: Progress) -> None:
+        async with open_grading(run, config, scrubber, progress) as grading:
+            workers = [
+                asyncio.create_task(work(grading, progress))
+                for _ in range(min(config.concurrency, len(waiting)))
+            ]
+            try:
+                await asyncio.gather(*workers)
+            finally:
+                for worker in workers:
+                    worker.cancel()
+                await asyncio.wait(workers)
+
+    try:
+        with Progress(shown=shown) as progress, running_user_code(scrubber):
+            check_grading(run, config)
+            progress.say(f"Grading {count(len(waiting), 'saved reply', 'saved replies')} again.")
+            progress.expect(len(waiting))
+            run_to_end(lambda: grade_all(progress))
+    except (KeyboardInterrupt, SetupError):
+        if path and any(trial.judgements for trial in trials):  # those are paid for
+            write_run(replace(run, trials=tuple(trials)), path)
+            resume = f" To grade the rest: evalkit run --resume --out {shlex.quote(str(path))}"
+            log.warning("The grades so far are in %s.%s", path, "" if run.imported_from else resume)
+        raise
+    return replace(run, trials=tuple(trials))

@@ -1,0 +1,292 @@
+"""Reads a golden dataset as it is, through `[columns]`, and works out that table for a file that has none."""
+
+import json
+import logging
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import lru_cache
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from evalkit.core import limits
+from evalkit.core.cases import digest
+from evalkit.core.config import Config
+from evalkit.core.errors import EvalkitError, FileError
+from evalkit.core.plaintext import count, listing, one_line
+from evalkit.core.reading import read_text, suggest
+from evalkit.core.spreadsheet import column_names, read_rows
+from evalkit.suite.cases import JUDGE_CURE, Entry, as_text, parse_case
+from evalkit.suite.expectations.forms import expectations_of
+from evalkit.suite.files import KEYS, is_sheet, misspelt, parse_cell, read_items, with_expect_gathered
+
+log = logging.getLogger(__name__)
+
+Steps = tuple[str | int, ...]
+"""The way to a value inside a record."""
+
+_USUAL_NAMES = {
+    "id": ("id", "case_id", "question_id", "query_id", "qid", "test_id", "task_id", "uid", "uuid"),
+    "input": (
+        "input",
+        "question",
+        "query",
+        "user_input",
+        "prompt",
+        "instruction",
+        "messages",
+        "problem",
+        "q",
+    ),
+    "reference": (
+        *("reference", "ground_truth", "expected_output", "expected_answer", "reference_answer", "truth"),
+        *("golden_answer", "gold_answer", "correct_answer", "best_answer", "ideal", "expected_response"),
+        *("expected", "target", "answer", "answers", "gold", "output", "response", "label", "a"),
+    ),
+    "kind": ("kind", "category", "topic", "question_type"),
+}
+"""What datasets call each key, likeliest first."""
+_SAMPLE = 200
+
+
+def read_dataset(config: Config) -> Iterator[Entry]:
+    """The records of the cases file, each as the entry of an ordinary case."""
+    for ours, theirs in config.columns.items():
+        if ours not in KEYS:
+            turned = f"Write evalkit's key first: {theirs} = {json.dumps(one_line(ours, 60))}."
+            problem = f"[columns] has the unknown key '{one_line(ours, 60)}'."
+            cure = turned if theirs in KEYS else suggest(ours, KEYS)
+            raise FileError(config.file or "evalkit.toml", f"{problem} {cure}")
+    asked = config.columns.get("input") or config.columns.get("turns") or "input"
+    records, passed_over = _records(config.cases, [asked])
+    entries = list(records)
+    if passed_over:
+        log.warning("%s: these keys stand outside its cases, and are ignored: %s.", config.cases, passed_over)
+    _check_names(entries, config.columns)
+    yield from _with_ids(_mapped(entry, config.columns) for entry in entries)
+
+
+def _records(path: Path, inputs: Sequence[str]) -> tuple[Iterator[Entry], str]:
+    """A file's records under their own names, and any lists or objects around them that are passed over.
+
+    Args:
+        inputs: Names that the input may have, by which a sheet's header and a lone record are told.
+    """
+    if is_sheet(path):
+        return _rows(path, inputs), ""
+    entries = read_items(path, None)
+    first = list(islice(entries, 2))
+    whole = first[0].value if len(first) == 1 else None
+    if not isinstance(whole, dict) or not whole:
+        return chain(first, entries), ""
+    parts = list(whole.values())
+    lists = {key: len(part) for key, part in whole.items() if isinstance(part, list) and _all(dict, part)}
+    named = any(_find(whole, name) for name in inputs)
+    if lists and not named:
+        key = max(lists, key=lambda key: lists[key])
+        others = [name for name in whole if name != key and isinstance(whole[name], dict | list)]
+        return read_items(path, key, among_others=True), listing(others)
+    if _all(dict, parts) and not named:
+        records = [{"id": key} | part for key, part in whole.items()]
+    elif _all(list, parts) and len(set(map(len, parts))) == 1 and any(_all(str, part) for part in parts):
+        records = [dict(zip(whole, row, strict=True)) for row in zip(*parts, strict=True)]
+    else:
+        records = [whole]
+    return (replace(first[0], value=record) for record in records), ""
+
+
+def _all(kind: type, values: list[Any]) -> bool:
+    return bool(values) and all(isinstance(value, kind) for value in values)
+
+
+def _rows(path: Path, inputs: Sequence[str]) -> Iterator[Entry]:
+    words = re.split(r'["\n,;\t|]', read_text(path, limits.SUITE_BYTES)[:10_000])
+    found = [_plain(word) for word in words if word.strip()]
+    usual = [name for name in map(_plain, inputs) if name in found]
+    required = usual[:1] or (found[:1] if len(inputs) > 1 else [_plain(inputs[0])])
+    for line, row in read_rows(path, required=required, limit=limits.SUITE_BYTES):
+        yield Entry(path, line, row)
+
+
+@lru_cache(maxsize=4096)
+def _plain(name: str) -> str:
+    return column_names([name], {})[0]
+
+
+def _find(record: object, name: str) -> Steps | None:
+    """`Question` finds `question`, and `inputs.question` or `answers.0` a value further in."""
+    for head, rest in ((name, ""), name.partition(".")[::2]):
+        step: str | int | None = None
+        if isinstance(record, dict):
+            step = head if head in record else next((k for k in record if _plain(k) == _plain(head)), None)
+        elif isinstance(record, list) and re.fullmatch(r"\d{1,9}", head) and int(head) < len(record):
+            step = int(head)
+        if step is not None:
+            further = _find(_at(record, (step,)), rest) if rest else ()
+            return None if further is None else (step, *further)
+    return None
+
+
+def _at(value: Any, steps: Steps) -> Any:
+    for step in steps:
+        value = value[step]
+    return value
+
+
+def _without(value: Any, taken: Sequence[Steps]) -> Any:
+    """A record without the values that were mapped, so that the agent never finds the answer in it."""
+    if not isinstance(value, dict):
+        return {}
+    inside = {key: [steps[1:] for steps in taken if steps[0] == key] for key in value}
+    left = {
+        key: _without(value[key], ways) if ways else value[key]
+        for key, ways in inside.items()
+        if () not in ways
+    }
+    return {key: part for key, part in left.items() if part or not inside[key]}
+
+
+def _check_names(entries: list[Entry], columns: Mapping[str, str]) -> None:
+    if not entries or not isinstance(entries[0].value, dict):
+        return
+    names = list(_leaves(entries[0].value))
+    for ours, theirs in columns.items():
+        if theirs and not any(_find(entry.value, theirs) for entry in entries):
+            problem = f"has no '{one_line(theirs, 60)}', which [columns] gives for '{ours}'."
+            raise FileError(entries[0].path, f"{problem} {one_line(suggest(theirs, names), 400)}")
+    for name in set(map(_plain, names)) - {*KEYS, *map(_plain, columns.values())}:
+        if near := misspelt(name, [*names, *columns]):
+            log.warning(
+                "%s: '%s' is kept as metadata. If it means '%s', say so in [columns].",
+                entries[0].path,
+                one_line(name, 60),
+                near,
+            )
+
+
+def _mapped(entry: Entry, columns: Mapping[str, str]) -> Entry:
+    """A name that is one of evalkit's keys means that key, unless `[columns]` says otherwise."""
+    if not isinstance(record := entry.value, dict):
+        return entry
+    ways = {ours: steps for ours, theirs in columns.items() if theirs and (steps := _find(record, theirs))}
+    mapped = {steps[0] for steps in ways.values()} - {"metadata"}
+    ways |= {
+        key: (name,)
+        for name in record
+        if (key := _plain(name)) in KEYS and key not in columns and name not in mapped
+    }
+    flat = {}
+    for key, steps in ways.items():
+        value = _at(record, steps)
+        if value is None or (isinstance(value, str) and not value.strip()):
+            continue
+        if key in ("equals", "contains") and isinstance(value, bool | float):
+            value = as_text(value)
+        flat[key] = parse_cell(entry, key, value) if isinstance(value, str) else value
+    rest = _without(record, [steps for key, steps in ways.items() if key != "metadata"])
+    if ways.get("metadata") == ("metadata",) and isinstance(record["metadata"], dict):
+        flat["metadata"] = rest.pop("metadata", {})
+    elif "metadata" in ways:
+        rest = _without(rest, [ways["metadata"]])
+    if isinstance(own := flat.get("metadata", {}), dict):
+        flat["metadata"] = rest | own
+    return with_expect_gathered(entry, flat)
+
+
+def _with_ids(entries: Iterable[Entry]) -> Iterator[Entry]:
+    """With no id a hash of the input serves, and a repeated input is numbered."""
+    seen: Counter[str] = Counter()
+    for entry in entries:
+        if isinstance(case := entry.value, dict) and "id" not in case:
+            seen[name := digest(case.get("input") or case.get("turns"))] += 1
+            case["id"] = name if seen[name] == 1 else f"{name}-{seen[name]}"
+        yield entry
+    if repeats := seen.total() - len(seen):
+        log.warning(
+            "%s repeats an earlier input in %s. Each is a case of its own.",
+            entry.path,
+            count(repeats, "record"),
+        )
+
+
+def columns_advice(config: Config) -> str | None:
+    """For a file that is refused as it stands: the `[columns]` table with which it loads, if one is found."""
+    with suppress(EvalkitError):
+        entries = list(islice(_records(config.cases, _USUAL_NAMES["input"])[0], _SAMPLE))
+        if not _all(dict, [entry.value for entry in entries]) or _is_ours(first := entries[0].value):
+            return None
+        guess = _guess(entries, judged="judge" in config.expect)
+        foreign = [key for name in first if (key := _plain(name)) in KEYS and name not in guess.values()]
+        clashes = {
+            key: ""
+            for key in foreign
+            if key not in guess and not _loads(entries, guess, foreign, key, config)
+        }
+        if _loads(entries, guess | clashes, [], None, config):
+            return _advice(guess | clashes)
+    return None
+
+
+def _is_ours(record: dict[str, Any]) -> bool:
+    """Whether it was written for evalkit, so that the cure is to correct it."""
+    keys = {key if key in KEYS else misspelt(key, record) for key in record}
+    return "id" in keys and ("turns" in keys or {"input", "expect"} <= keys)
+
+
+def _guess(entries: list[Entry], *, judged: bool) -> dict[str, str]:
+    leaves = _leaves(entries[0].value)
+    guess: dict[str, str] = {}
+    for key, usual in _USUAL_NAMES.items():
+        free = [name for name in leaves if name not in guess.values()]
+        exact = (name for word in usual for name in free if _plain(name.rpartition(".")[2]) == word)
+        holding = (name for word in usual for name in free if len(word) > 4 and word in _plain(name))
+        texts = [name for name in free if isinstance(leaves[name], str) and not name.endswith("id")]
+        # Under names that say nothing, the question comes first, and an answer is the only other text.
+        by_place = texts if key == "input" or len(leaves) - ("id" in guess) == 2 else ()
+        unsure = chain(holding, by_place) if key in ("input", "reference") else ()
+        if found := next(chain(exact, unsure), None):
+            guess[key] = found
+    ids = {repr(_at(entry.value, _find(entry.value, guess.get("id", "")) or ())) for entry in entries}
+    if len(ids) < len(entries) and "id" in guess:
+        guess["id"] = ""
+    checked = judged or any(key in leaves for key in ("equals", "contains", "regex", "tool", "grader"))
+    return guess | ({"contains": guess["reference"]} if "reference" in guess and not checked else {})
+
+
+def _leaves(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """The values that are not objects, by their dotted names."""
+    found: dict[str, Any] = {}
+    for key, value in record.items():
+        found |= _leaves(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+    return found
+
+
+def _loads(
+    entries: list[Entry], columns: dict[str, str], unsure: list[str], tried: str | None, config: Config
+) -> bool:
+    """Whether most records make a case, with all the `unsure` keys but one set aside."""
+    columns = {key: "" for key in unsure if key != tried} | columns
+    sound = 0
+    for entry in entries:
+        with suppress(EvalkitError):
+            case = _mapped(entry, columns)
+            shared = config.expect or ({} if "reference" in columns else {"judge": "To come"})
+            expectations_of(parse_case(replace(case, value={"id": "?"} | case.value), shared))
+            sound += 1
+    return 2 * sound > len(entries)
+
+
+def _advice(columns: dict[str, str]) -> str:
+    table = "\n".join(
+        f"{ours} = {json.dumps(theirs, ensure_ascii=False)}" for ours, theirs in columns.items()
+    )
+    check = ""
+    if "contains" in columns:
+        check = f"With `contains`, a reply must hold the answer word for word. {JUDGE_CURE}\n"
+    elif "reference" not in columns:
+        check = "No column looks like an answer, so give the cases their checks under [expect].\n"
+    opening = "To read the file as it is, check this table and put it at the end of the config:"
+    return f"{check}{opening}\n\n[columns]\n{table}"

@@ -1,0 +1,168 @@
+import json
+import tomllib
+from pathlib import Path
+
+import pytest
+import yaml
+from hypothesis import given, strategies as st
+
+from evalkit.core.cases import Case, digest
+from evalkit.core.config import Config
+from evalkit.core.errors import FileError
+from evalkit.suite.loading import load_suite
+from evalkit.suite.template import prompted
+from tests.strategies import damaged
+
+ROWS = [
+    {"question": "Is the café open?", "ground_truth": "Until 6", "level": "easy"},
+    {"question": "Can I park, too?", "ground_truth": "No", "level": "hard"},
+]
+GOLDEN = {
+    "a.csv": 'question,ground_truth,level\nIs the café open?,Until 6,easy\n"Can I park, too?",No,hard\n',
+    "b.csv": "\ufeffOur set;;\r\nQuestion;Ground Truth;Level\r\nIs the café open?;Until 6;easy\r\n"
+    "Can I park, too?;No;hard\r\n;;\r\n",
+    "a.jsonl": "".join(json.dumps(row) + "\n" for row in ROWS),
+    "list.json": json.dumps(ROWS),
+    "wrapped.json": json.dumps({"version": 2, "about": {"rows": [1]}, "rows": ROWS, "by": "us"}, indent=1),
+    "cases.json": json.dumps({"cases": ROWS, "version": 2}),
+    "columns.json": json.dumps({key: [row[key] for row in ROWS] for key in ROWS[0]}),
+    "wrapped.yaml": yaml.safe_dump({"name": "ours", "questions": ROWS}).replace("'No'", "No"),
+}
+COLUMNS = {"input": "question", "contains": "ground_truth", "reference": "ground_truth"}
+
+
+def load(name, content, **settings):
+    content = content if isinstance(content, str | bytes) else json.dumps(content)
+    Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return load_suite(Config(cases=Path(name), **settings)).cases
+
+
+def advised(name, content, **settings):
+    with pytest.raises(FileError) as refusal:
+        load(name, content, **settings)
+    message = str(refusal.value)
+    return tomllib.loads(message[message.index("\n[columns]\n") :])["columns"]
+
+
+@pytest.mark.parametrize("name", GOLDEN)
+def test_a_golden_file_loads_with_the_table_that_its_refusal_prints(folder, name):
+    assert load(name, GOLDEN[name], columns=advised(name, GOLDEN[name])) == tuple(
+        Case(
+            id=digest(row["question"]),
+            input=row["question"],
+            expect={"contains": row["ground_truth"]},
+            reference=row["ground_truth"],
+            metadata={"level": row["level"]},
+        )
+        for row in ROWS
+    )
+
+
+def test_the_table_reaches_inside_records_and_sets_aside_names_that_clash(folder):
+    rows = [
+        {"id": 1, "inputs": {"query": f"Q{n}", "plan": "pro"}, "outputs": {"answer": 2.5}, "tools": ["a"]}
+        for n in (1, 2)
+    ]
+    columns = advised("a.json", rows)
+    assert columns == {
+        "id": "",
+        "input": "inputs.query",
+        "reference": "outputs.answer",
+        "contains": "outputs.answer",
+        "tools": "",
+    }
+    first, _ = load("a.json", rows, columns=columns)
+    assert (first.input, first.expect) == ("Q1", {"contains": "2.5"})
+    assert first.metadata == {"id": 1, "inputs": {"plan": "pro"}, "tools": ["a"]}
+
+
+def test_a_sheet_in_another_language_is_advised_by_the_order_of_its_columns(folder):
+    assert advised("a.csv", "Frage;Antwort\nWann?;Um neun\n", expect={"judge": "Agrees"}) == {
+        "input": "frage",
+        "reference": "antwort",
+    }
+
+
+def test_records_keep_their_own_ids_and_a_repeated_input_is_numbered(folder, caplog):
+    rows = [ROWS[0] | {"id": "own", "critical": "yes"}, ROWS[1], ROWS[1]]
+    cases = load("a.json", rows, columns=COLUMNS)
+    assert [case.id for case in cases] == ["own", (hashed := digest(ROWS[1]["question"])), f"{hashed}-2"]
+    assert cases[0].critical
+    assert "repeats an earlier input in 1 record" in caplog.text
+    assert [case.id for case in load("a.json", {"x": ROWS[0], "y": ROWS[1]}, columns=COLUMNS)] == ["x", "y"]
+
+
+@pytest.mark.parametrize(
+    ("columns", "said"),
+    [
+        (COLUMNS | {"contains": "ground_trut"}, "has no 'ground_trut'.*Did you mean 'ground_truth'"),
+        ({"question": "input"}, 'key first: input = "question"'),
+        (COLUMNS | {"critcal": "level"}, "Did you mean 'critical'"),
+        ({"input": "question", "reference": "ground_truth"}, "line 6: .*A 'reference' is no check"),
+    ],
+)
+def test_a_wrong_table_is_refused_with_its_cure(folder, columns, said):
+    with pytest.raises(FileError, match=said):
+        load("a.json", "\n\n\n" + json.dumps({"rows": ROWS}, indent=1), columns=columns)
+
+
+def test_a_slip_in_one_of_our_own_files_gets_no_table(folder):
+    with pytest.raises(FileError, match=r"Did you mean 'input'\?$"):
+        load("a.json", [{"id": "a", "inptu": "?", "expect": {"contains": "x"}}])
+
+
+@pytest.fixture(scope="module")
+def scratch(tmp_path_factory):
+    return tmp_path_factory.mktemp("golden")
+
+
+@given(st.data())
+@pytest.mark.parametrize("name", ["b.csv", "wrapped.json", "columns.json", "wrapped.yaml"])
+def test_a_damaged_dataset_is_read_or_refused_by_name(scratch, name, data):
+    content, columns = data.draw(damaged(GOLDEN[name].encode())), data.draw(st.sampled_from([{}, COLUMNS]))
+    try:
+        outcome = load(scratch / name, content, columns=columns)[0].id
+    except FileError as error:
+        outcome = name in str(error)
+    assert outcome
+
+
+def test_shared_checks_are_added_to_each_cases_own(folder):
+    shared = {"not_contains": "sorry", "max_calls": 2, "grader": "a:b", "with": {"n": 1}}
+    own = {"not_contains": ["cannot"], "max_calls": 5, "grader": "c:d"}
+    plain, full = load(
+        "a.json", [{"id": 1, "input": "?"}, {"id": 2, "input": "?", "expect": own}], expect=shared
+    )
+    assert plain.expect == shared
+    assert full.expect == {
+        "not_contains": ["cannot", "sorry"],
+        "max_calls": 5,
+        "grader": [{"grader": "c:d"}, {"grader": "a:b", "with": {"n": 1}}],
+    }
+    with pytest.raises(FileError, match=r"evalkit.toml: unknown key 'expect.not_contain'"):
+        load("a.json", [], expect={"not_contain": "x"})
+
+
+def test_a_template_makes_the_prompt_and_leaves_case_text_as_text(folder):
+    case = Case(id="a", input="{{ 7 * 7 }} <b>", metadata={"items": "{% raw %}", "plan": "pro"})
+    assert (
+        prompted(case, "{{ metadata.items }} {{ plan }}: {{ input }}").input
+        == "{% raw %} pro: {{ 7 * 7 }} <b>"
+    )
+    said = [{"role": role, "content": role} for role in ("user", "assistant", "user")]
+    sent = prompted(Case(id="a", input=said), "Q: {{ input }}").input
+    assert [message["content"] for message in sent] == ["user", "assistant", "Q: user"]
+
+
+@pytest.mark.parametrize(
+    ("template", "said"),
+    [
+        ("Answer {input}", "has no variable"),
+        ("Hello\n{{ input", "line 2: is not a Jinja template"),
+        ("{{ metadata.context }}", "cannot be filled in for case .*'context'"),
+    ],
+)
+def test_a_template_that_cannot_serve_is_refused_before_any_call(folder, template, said):
+    Path("t.md").write_text(template)
+    with pytest.raises(FileError, match=said):
+        load("a.json", ROWS, columns=COLUMNS, template=Path("t.md"))
