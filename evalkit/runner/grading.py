@@ -65,7 +65,9 @@ async def open_grading(
 
 def without_grade(trial: Trial) -> Trial:
     """The trial as an error that keeps its reply, which a resumed run grades again."""
-    return replace(trial, outcome="error", reason=NOT_GRADED, detail=None, scores={}, judgements=(), turn=None)
+    return replace(
+        trial, outcome="error", reason=NOT_GRADED, detail=None, scores={}, judgements=(), turn=None
+    )
 
 
 def with_mended_graders(saved: Run, fresh: Run) -> Run:

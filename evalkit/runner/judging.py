@@ -62,7 +62,7 @@ def check_judge(case_id: str, run: Run, config: Config, *, dry: bool) -> None:
     if config.judge is None:
         raise SetupError(
             f"Case '{one_line(case_id, 80)}' has a `judge` check, and the config names no judge. "
-            'Add a [judge] table with its `provider` and `model`. To try it with no key, give "stub" for both.'
+            'Add a [judge] table with its `provider` and `model`. To try it out, give "stub" for both.'
         )
     if config.judge.provider == "stub":
         if not run.scripted:

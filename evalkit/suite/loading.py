@@ -1,7 +1,7 @@
 """Loads the files that a config names, and checks them against each other before any call is paid for."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
@@ -46,14 +46,19 @@ def load_suite(config: Config) -> Suite:
     Raises:
         FileError: One of them cannot be used. The message has the file, the line and the cure.
     """
+    loaded = _load_cases(config)
+    suite = load_agent_files(config, with_one_spelling([item.case for item in loaded]))
+    _check_expected_tools(loaded, suite.tools, config)
+    _check_named_tools(loaded, suite.tools)
+    return suite
+
+
+def load_agent_files(config: Config, cases: Sequence[Case]) -> Suite:
+    """A config's tools, system prompt and template, for cases that may come from another."""
     tools = parse_tools(read_items(config.tools, "tools")) if config.tools else ()
     system = read_text(config.system, limits.SUITE_BYTES).strip() if config.system else None
-    loaded = _load_cases(config)
-    _check_expected_tools(loaded, tools, config)
-    _check_named_tools(loaded, tools)
-    cases = with_one_spelling([item.case for item in loaded])
     template = read_template(config.template, cases) if config.template else None
-    return Suite(cases, system or None, tools, template)
+    return Suite(tuple(cases), system or None, tools, template)
 
 
 def _load_cases(config: Config) -> list[_Loaded]:
