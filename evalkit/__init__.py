@@ -52,6 +52,7 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
     )
     from evalkit.results.measures import stats as stats
     from evalkit.runner.providers.agent import Context as Context
+    from evalkit.runner.regrading import regrade as regrade
     from evalkit.runner.running import run as run
     from evalkit.runner.shards import merge as merge
 
@@ -81,6 +82,7 @@ _HOMES = {
     "results.loading": "load_history load_run load_runs",
     "results.measures": "stats",
     "runner.providers.agent": "Context",
+    "runner.regrading": "regrade",
     "runner.running": "run",
     "runner.shards": "merge",
 }

@@ -13,6 +13,7 @@ COMMANDS = {
     "demo": "demo:demo",
     "run": "running:run",
     "merge": "running:merge",
+    "regrade": "regrading:regrade",
     "gate": "judging:gate",
     "check": "judging:check",
     "baseline": "judging:baseline",
