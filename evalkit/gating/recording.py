@@ -1,5 +1,6 @@
 """Adds nights, restarts, exclusions and acceptances to a history, under its lock."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -12,6 +13,7 @@ from evalkit.core.measurements import Measurements
 from evalkit.core.plaintext import listing, one_line
 from evalkit.core.reading import suggest
 from evalkit.core.runs import Run
+from evalkit.gating.baseline import changed_parts
 from evalkit.gating.judgement import judge
 from evalkit.gating.options import GateOptions
 from evalkit.gating.verdicts import Verdict
@@ -19,6 +21,8 @@ from evalkit.results import history_file
 from evalkit.results.ids import with_known_ids
 from evalkit.results.loading import ConfigSource, StrPath, settle
 from evalkit.results.replies import keep_replies
+
+log = logging.getLogger(__name__)
 
 _CLOCK_SKEW = timedelta(days=1)
 """How far ahead of this machine's clock a night may be dated: a local time that names no zone can be."""
@@ -35,9 +39,9 @@ def record(
             check_recordable(run, history)
             verdict = stored_verdict(run, history)
             if verdict is None:
-                _check_not_taken(run, history)
+                revision = _revision(run, history)
                 verdict = judge(run, history, thresholds, options)
-                added.append((verdict.run, night_of(verdict)))
+                added.append((verdict.run, replace(night_of(verdict), revision=revision)))
                 history = history_file.extended(history, [added[-1][1]])
             verdicts.append(verdict)
         history_file.append(path, [night for _, night in added])
@@ -109,15 +113,25 @@ def exclude_night(path: Path, run_name: str, reason: str) -> Exclusion:
     return entry
 
 
-def _check_not_taken(run: Run, history: History) -> None:
-    """Only a resumed run may replace its own night, and only one that was missing evidence."""
+def _revision(run: Run, history: History) -> int:
+    """A run may replace its own night if it is regraded, or is resumed after a night that missed evidence."""
     night = history.night_of(run)
-    if night and (night.conclusive or run.tally.graded <= night.cases.graded):
+    if night is None:
+        return 0
+    if _is_regraded(run, night):
+        log.info("%s is graded anew, and takes the place of its night.", one_line(run.name, 80))
+        return night.revision + 1
+    if night.conclusive or sum(run.tally.answered_by_case) <= sum(night.cases.answered_by_case):
         raise FileError(
             history.path or "the history",
             f"already holds a run '{one_line(run.name, 80)}' of this model and time, with other results. "
             "Give this one its own name or time.",
         )
+    return night.revision
+
+
+def _is_regraded(run: Run, night: Night) -> bool:
+    return bool(changed_parts(night.graded_by, run.graded_by))
 
 
 def required_reason(reason: str, flag: str) -> str:
@@ -179,7 +193,9 @@ def night_of(verdict: Verdict) -> Night:
 def stored_verdict(run: Run, history: History) -> Verdict | None:
     """The verdict that these very trials were recorded with, whatever has changed since."""
     night = history.night_of(run)
-    if night is None or not _same_counts(night, run := with_known_ids(run, [night.cases])):
+    if night is None or _is_regraded(run, night):
+        return None
+    if not _same_counts(night, run := with_known_ids(run, [night.cases])):
         return None
     options = GateOptions(method=night.method, baseline_model=night.baseline_model, record=True)
     details = judge(run, history, night.thresholds, options)

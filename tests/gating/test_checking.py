@@ -1,6 +1,5 @@
 """`check` on the example project and its scripted model."""
 
-import shlex
 import shutil
 from collections import Counter
 from pathlib import Path
@@ -88,16 +87,6 @@ def test_a_spent_budget_is_a_pass_that_says_so(shop, cli):
     result = cli("check", "--seed", "pr", "--floor", "0", "--json")
     assert (result.code, result.json["evidence"]["budget_spent"]) == (0, True)
     assert "budget is spent" in result.json["headline"]
-
-
-@pytest.mark.parametrize("method", ["band", "evidence"])
-def test_the_suggested_report_explains_the_same_method(shop, cli, method):
-    lose_refund_paragraph()
-    run = evalkit.run(seed="pr", progress=False)
-    failed = cli("gate", str(run.path), "--method", method, "--json")
-    _, *suggested = shlex.split(failed.json["next_steps"][0].split("`")[1])
-    shown = cli(*suggested, "--json")
-    assert (shown.json["verdict"], shown.json["method"]) == ("fail", method)
 
 
 def test_an_outage_is_inconclusive_and_resuming_it_reaches_a_verdict(shop, cli):

@@ -6,6 +6,7 @@ import pytest
 
 from evalkit.core.errors import EvalkitError
 from evalkit.gating import recording
+from evalkit.gating.judging import explain, gate, gate_all
 from evalkit.gating.recording import stored_verdict
 from evalkit.results.history_file import read_history
 from tests.builders import run_of, spread, thresholds
@@ -50,6 +51,7 @@ def test_a_stored_verdict_outlives_a_change_to_its_baseline(path):
         (run_of(USUAL, day=4, filter="smoke"), "is filtered"),
         (run_of(USUAL, day=4, shard=(1, 2)), "evalkit merge"),
         (run_of(USUAL, day=4, suite_name="bank"), "history of the suite 'shop'"),
+        (run_of(USUAL, day=13_000), "in the future"),
         (run_of(spread(100), day=1), "with other results"),
     ],
 )
@@ -96,3 +98,21 @@ def test_a_name_that_two_nights_share_is_refused_with_names_that_work(path):
 def test_an_exclusion_needs_a_night_and_a_reason(path, name, why, said):
     with pytest.raises(EvalkitError, match=said):
         recording.exclude_night(path, name, why)
+
+
+def test_a_run_graded_another_way_takes_the_place_of_its_night(tmp_path):
+    path, old, new = tmp_path / "h.jsonl", {"judge": "old"}, {"judge": "new"}
+    record(path, *(run_of(USUAL, day=day, graded_by=old) for day in range(3)))
+    for _ in range(2):
+        record(path, *(run_of(spread(120 + 30 * day), day=day, graded_by=new) for day in range(3)))
+    assert len(path.read_bytes().splitlines()) == 6
+    assert [(night.rate, night.graded_by) for night in read_history(path).nights] == [
+        (pytest.approx(rate), new) for rate in (0.6, 0.75, 0.9)
+    ]
+
+
+@pytest.mark.parametrize("setting", [{"model": "m2"}, {"threshold": 0.5}, {"trials": 9}, {"temperature": 1}])
+@pytest.mark.parametrize("function", [gate, gate_all, explain])
+def test_a_keyword_that_has_no_effect_is_an_error(function, setting):
+    with pytest.raises(EvalkitError, match=f"`{next(iter(setting))}` has no effect"):
+        function(run_of(USUAL), **setting)

@@ -1,0 +1,67 @@
+"""A suggested command runs as printed, and does what it is said to do."""
+
+import re
+import shlex
+from pathlib import Path
+from unittest.mock import patch
+
+import pytest
+
+import evalkit
+from evalkit.results.run_file import write_run
+from tests.builders import run_of, spread
+
+AWAY = ("--history", "old nights/h.jsonl")
+
+
+def suggested(result, command):
+    steps = " ".join(result.json["next_steps"])
+    return [shlex.split(found) for found in re.findall(rf"`evalkit ({command}[^`]*)`", steps)]
+
+
+def table(name, day, low):
+    rows = (f"{name},2026-03-0{day},c{n},1,{0.2 if n < low else 0.9}" for n in range(20) for _ in range(5))
+    Path(f"{name}.csv").write_text("run,time,id,safety,quality\n" + "\n".join(rows))
+    return f"{name}.csv"
+
+
+@pytest.mark.parametrize("method", ["band", "evidence"])
+def test_the_report_and_accept_keep_every_flag_that_the_verdict_needed(folder, cli, method):
+    Path("my team.toml").write_text("sigma = 3\n")
+    flags = [*AWAY, "--config", "my team.toml", "--scorer", "quality", "--threshold", "0.5", "--model", "a b"]
+    flags += ["--column", "case=id", "--floor", "0.4", "--max-error-share", "0.2", "--min-coverage", "0.5"]
+    assert cli("gate", *(table(f"n{day}", day, 0) for day in (1, 2, 3, 4)), "--record", *flags).code == 0
+    judging = ["gate", table("pr", 5, 3), *flags, "--method", method, "--json"]
+    failed = cli(*judging)
+    with patch("evalkit.reporting.reports.report", return_value="page"):
+        shown = cli(*suggested(failed, "report")[0], "--json").json
+    assert shown | {"next_steps": 0} == failed.json | {"report": "page", "next_steps": 0}
+    assert (failed.code, cli(*suggested(failed, "accept")[0]).code, cli(*judging).code) == (1, 0, 0)
+
+
+def test_excluding_the_named_nights_lets_the_band_fail_the_run(folder, cli):
+    nights = (run_of(spread(0 if day in (1, 3) else 180), day=day, name="nightly") for day in range(7))
+    evalkit.gate_all(nights, history=AWAY[1], record=True)
+    write_run(run_of(spread(100), day=7), Path("pr.jsonl"))
+    doubted = cli("gate", "pr.jsonl", *AWAY, "--json")
+    assert [cli(*command).code for command in suggested(doubted, "history")] == [0, 0]
+    assert (doubted.code, cli("gate", "pr.jsonl", *AWAY).code) == (2, 1)
+
+
+def test_a_recorded_run_that_is_judged_again_is_not_sent_to_its_stored_verdict(folder, cli):
+    write_run(run_of(spread(150)), Path("night.jsonl"))
+    assert cli("gate", "night.jsonl", "--record").code == 0
+    (command,) = suggested(cli("gate", "night.jsonl", "--floor", "0.9", "--json"), "gate")
+    with patch("evalkit.reporting.reports.report") as report:
+        assert cli(*command).code == 1
+    assert report.call_args.args[0].reasons == ("floor",)
+
+
+def test_resuming_and_recording_keep_the_config_the_model_and_the_history(folder, cli):
+    evalkit.init("evals")
+    flags = ["--config", "evals/evalkit.toml", "--model", "stub-2026-09-15", "--floor", "0.1", *AWAY]
+    outage = cli("check", *flags, "--trials", "3", "--outage", "0.4", "--json")
+    resumed = cli(*suggested(outage, "check")[0], "--json")
+    assert (outage.code, resumed.code, resumed.json["floor"]) == (2, 0, 0.1)
+    assert cli(*suggested(resumed, "baseline")[0]).code == 0
+    assert {night.model for night in evalkit.load_history(AWAY[1]).nights} == {"stub-2026-09-15"}
