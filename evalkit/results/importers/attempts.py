@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from evalkit.core.cases import Case
 from evalkit.core.errors import FileError
-from evalkit.core.faults import Misbehaved, sort_logged
+from evalkit.core.faults import Misbehaved, reason_of, sort_logged
 from evalkit.core.plaintext import listing, one_line
 from evalkit.core.trials import Reply
 from evalkit.results.importers import scores
@@ -72,7 +72,10 @@ def ending_of_fault(type_name: str, message: str, *, outage: str = "") -> Ending
     # Words that name no exception and no cause do not show that the agent did anything.
     if isinstance(fault, Misbehaved) and fault.reason != "crashed":
         return Ending("fail", one_line(fault.reason, 80), message)
-    return Ending("error", outage or type_name or "error", message)
+    named = type_name.rpartition(".")[2]
+    if named in ("", "Error", "Exception"):
+        named = "error" if isinstance(fault, Misbehaved) else reason_of(fault)
+    return Ending("error", outage or named, message)
 
 
 def is_outside_fault(type_name: str, message: str) -> bool:

@@ -184,7 +184,7 @@ def _ending(problem: Problem) -> Ending:
     causes = [(exception, said), *_CAUSED_BY.findall(detail)[:8]]
     for name, words in causes:
         if is_outside_fault(name, words):
-            return ending_of_fault(name, words, outage=name.rpartition(".")[2])._replace(detail=detail)
+            return ending_of_fault(name, words)._replace(detail=detail)
     is_exception = exception.endswith(("Error", "Exception")) or (
         problem.tag == "error" and exception[:1].isupper() and (":" in said or "." in problem.type)
     )

@@ -8,41 +8,10 @@ from hypothesis import given, strategies as st
 
 import evalkit
 from evalkit.core.errors import FileError
+from tests.results.logs import TIME, WRITERS, inspect_log, junit_log, promptfoo_log, row, sample
 from tests.strategies import damaged
 
 KEY = "sk-live-0123456789abcdefABCDEF"
-TIME = "2026-03-01T03:17:00Z"
-
-
-def sample(case, value, **more):
-    output = {"model": "m-0301", "choices": [{"message": {"role": "assistant", "content": "Hi"}}]}
-    return {
-        "id": case,
-        "epoch": 1,
-        "input": "?",
-        "output": output,
-        "scores": {"match": {"value": value}},
-    } | more
-
-
-def inspect_log(*samples, status="success"):
-    return {"status": status, "eval": {"task": "t", "model": "m", "created": TIME}, "samples": samples}
-
-
-def row(question, success, **more):
-    test = {"vars": {"q": question}}
-    shape = {"provider": {"id": "m"}, "prompt": {"raw": "p", "label": "p"}, "response": {"output": "Hi"}}
-    return shape | {"testCase": test, "success": success, "failureReason": int(not success)} | more
-
-
-def promptfoo_log(*rows):
-    numbered = [one | {"testIdx": number} for number, one in enumerate(rows)]
-    return {"results": {"timestamp": TIME, "results": numbered}}
-
-
-def junit_log(*tests):
-    cases = "".join(f'<testcase classname="t" name="{name}">{inner}</testcase>' for name, inner in tests)
-    return f'<?xml version="1.0"?><testsuites><testsuite timestamp="{TIME}">{cases}</testsuite></testsuites>'
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +65,9 @@ def test_promptfoo_ids_outlast_a_reordered_and_longer_suite(read):
 
 def test_only_promptfoos_second_failure_reason_is_an_outage(read):
     (run,) = read(
-        promptfoo_log(row("a", False, error="Expected x"), row("b", False, error="503", failureReason=2))
+        promptfoo_log(
+            row("a", False, error="Expected x"), row("b", False, error="503", failureReason=2, response={})
+        )
     )
     assert [trial.outcome for trial in run.trials] == ["fail", "error"]
 
@@ -132,6 +103,11 @@ SOUND = {
     "inspect": json.dumps(inspect_log(sample("a", "C"), sample("b", "I"))),
     "promptfoo": json.dumps(promptfoo_log(row("a", True), row("b", False))),
     "junit": JUNIT,
+    "scores": "case,tone,cost,status\na,4,$0.10,ok\nb,,0.2,error\nTotal,4,0.3,\n",
+    **{
+        tool: WRITERS[tool][0]({"a": "PE", "b": "F"})
+        for tool in ("records", "promptfoo-csv", "deepeval", "lm-eval")
+    },
     "table": f"case,outcome,time,trial\na,pass,{TIME},1\nb,0,1 March 2026,1\n",
 }
 
