@@ -108,7 +108,10 @@ def _needs_format_2(run: Run) -> bool:
     """Whether a reader of format 1, which passes over keys that it lacks, would get this run wrong."""
     return (
         bool(run.base or run.scores)
-        or any(case.turns or case.reference or case.tool_results or case.metadata for case in run.cases)
+        or (
+            not run.imported_from
+            and any(case.fingerprint != digest([case.input, case.expect]) for case in run.cases)
+        )
         or any(map(_is_beyond_format_1, run.trials))
     )
 

@@ -1,4 +1,4 @@
-"""Other tools' files, from a few letters: `{"a": "PFECS"}` is a pass, a fail, an outage, a crash and a skip."""
+"""Other tools' files, from letters: `{"a": "PFECS"}` is a pass, a fail, an outage, a crash and a skip."""
 
 import csv
 import io

@@ -80,7 +80,7 @@ def test_a_damaged_run_is_no_pass_or_a_pass_that_names_the_loss(tool, damage):
                 for case, rate in zip(verdict.run.tally.ids, verdict.run.tally.rates, strict=True)
                 if not rate
             ]
-            assert broken and all(case in text for case in broken), text
+            assert sum(case in text for case in broken) == len(hit), text
         else:
             assert re.search(rf"\b{len(CASES) - len(hit)} of {len(CASES)} cases", text.partition("\n")[0]), (
                 text

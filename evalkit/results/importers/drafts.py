@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 
-from evalkit.core.cases import Case, digest
+from evalkit.core.cases import Case, digest, with_one_spelling
 from evalkit.core.errors import EvalkitError, FileError
 from evalkit.core.plaintext import count, one_line
 from evalkit.core.runs import Run, Setup
@@ -94,7 +94,7 @@ class Draft:
             skipped=tuple(case for case in dict.fromkeys(self.skipped) if case not in self.cases),
             scores={score: declared for score, declared in options.declared.items() if score in held},
             graded_by=self.graded_by,
-            cases=tuple(self.cases.values()),
+            cases=tuple(with_one_spelling(tuple(self.cases.values()))),
             trials=tuple(self.trials),
             finished=finished,
         )

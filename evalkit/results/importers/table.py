@@ -13,7 +13,7 @@ from evalkit.core.errors import EvalkitError, FileError
 from evalkit.core.plaintext import listing, one_line
 from evalkit.core.reading import check_nesting
 from evalkit.core.runs import Run
-from evalkit.core.spreadsheet import NoHeaderError, Sheet, column_name, refuse_repeats
+from evalkit.core.spreadsheet import Header, NoHeaderError, Sheet, column_name, refuse_repeats
 from evalkit.results.importers import scores
 from evalkit.results.importers.columns import Layout, layout_reader
 from evalkit.results.importers.documents import Documents
@@ -34,17 +34,8 @@ _WANTED = "Give it a header row with the columns case, outcome."
 
 
 def read_sheet(sheet: Sheet, options: ImportOptions) -> list[Run]:
-    layout_of = layout_reader(options)
-    layouts = [(header, layout_of(header.cells)) for header in sheet.headers]
-    fitting = [(header, layout) for header, layout in layouts if layout.names_cases and not layout.lacks]
-    whole_tables = (header for header, layout in fitting if {"case", "outcome"} <= layout.parts.keys())
     try:
-        header = next(whole_tables, None) or max(
-            (header for header, _ in fitting if len(header.named) > 1),
-            key=lambda header: len(header.named),
-            default=None,
-        )
-        header = header or sheet.likeliest_header(_WANTED)
+        header = _header_of(sheet, options)
     except NoHeaderError as error:
         raise NoResultsError(sheet.path, error.problem) from None
     source = Source(
@@ -56,6 +47,25 @@ def read_sheet(sheet: Sheet, options: ImportOptions) -> list[Run]:
         rows=lambda: sheet.records(header),
     )
     return _read(source, options)
+
+
+def _header_of(sheet: Sheet, options: ImportOptions) -> Header:
+    """The first line that names the cases and their outcomes; else the widest that names the cases."""
+    likeliest, layout_of = sheet.likeliest_header(_WANTED), layout_reader(options)
+    fitting = []
+    for header in sheet.headers:
+        layout = layout_of(header.cells)
+        if layout.lacks or not layout.names_cases or len(header.named) < 2:
+            continue
+        # Further down, a line with the cells `test` and `PASS` is more likely a trial.
+        is_high = header.line <= likeliest.line or len(header.cells) > len(likeliest.cells)
+        if {"case", "outcome"} <= layout.parts.keys() and (
+            is_high or not scores.word_of(header.cells[layout.parts["outcome"]])
+        ):
+            return header
+        if is_high:
+            fitting.append(header)
+    return max(fitting, key=lambda header: len(header.named), default=likeliest)
 
 
 def read_records(path: Path, documents: Documents, options: ImportOptions) -> list[Run]:

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from functools import cache, lru_cache
 from pathlib import Path
 
-from evalkit.core.cases import Case
+from evalkit.core.cases import Case, plain_name
 from evalkit.core.errors import FileError
 from evalkit.core.plaintext import count, one_line
 from evalkit.core.runs import Run
@@ -219,7 +219,7 @@ class Table:
 
     def _case(self, group: _Group, row: Row, line: int) -> Case:
         known, kind = group.cases.get(row["case"]), row.get("kind", "")
-        if known and kind in ("", known.kind):
+        if known and (kind in ("", known.kind) or plain_name(kind) == plain_name(known.kind)):
             return known
         if known and known.kind:
             kinds = f"'{one_line(kind, 40)}' here and '{one_line(known.kind, 40)}' above"

@@ -84,7 +84,7 @@ def test_pytests_reruns_are_trials_and_its_subtests_and_teardowns_are_not():
     "suite",
     [
         '<testsuite><testcase name="[setup failed]"><error message="Build error"/></testcase></testsuite>',
-        '<testsuite timestamp="1970-01-01T00:00:00"><testcase name="a.test.tsx"><failure/></testcase></testsuite>',
+        '<testsuite timestamp="1970-01-01"><testcase name="a.test.tsx"><failure/></testcase></testsuite>',
         '<testsuite><testcase name="initializationError"><error type="KeyError"/></testcase></testsuite>',
         '<testsuite><testcase name="mod"><error message="collection failure"/></testcase></testsuite>',
         '<testsuite tests="0" errors="1" timestamp="0001-01-01T00:00:00"/>',
@@ -152,13 +152,13 @@ def test_inspects_grades_and_errors(value, more, outcome):
 def test_shuffled_inspect_samples_that_differ_only_in_their_choices_are_two_cases():
     def ids(*choices):
         samples = [sample(n, "C", choices=list(one)) for n, one in enumerate(choices, 1)]
-        samples += [sample(len(samples) + n, "C", input=f"q{n}", choices=["x"]) for n in (1, 2)]
+        samples += [sample(len(samples) + n, "C", input=f"q{n}", choices=["x"]) for n in (1, 2, 3)]
         dataset = {"shuffled": True, "sample_ids": [one["id"] for one in samples]}
         return set(read(inspect_log(*samples, dataset=dataset)).tally.ids)
 
-    assert len(ids("ab", "cd")) == 4
+    assert len(ids("ab", "cd")) == 5
     assert ids("ab", "cd") == ids("dc", "ba")
-    assert len(ids("ab", "cd") & ids()) == 2
+    assert len(ids("ab", "cd") & ids()) == 3
 
 
 def check(passed, reason="graded", kind="llm-rubric", score=None, metric=None, **more):
@@ -314,14 +314,14 @@ def test_a_table_with_no_known_column_is_blamed_on_its_header(above):
     with pytest.raises(
         FileError, match=f"line {line}: has no 'case' column among scenario, topic, grade.*--column"
     ):
-        read(f"{above}scenario,topic,grade\ns1,test,\ns2,bags,Pass\n")
+        read(f"{above}scenario,topic,grade\ns1,test,\ns3,test,PASS\ns2,bags,Pass\n")
 
 
 @pytest.mark.parametrize(
     "table", ["run,case,outcome\nmon,a,pass\n,b,pass\n", "model,run,case,outcome\nm,mon,a,pass\n,,b,pass\n"]
 )
 def test_merged_cells_make_no_phantom_run(table):
-    with pytest.raises(FileError, match="line 3: has no run.*merged cells"):
+    with pytest.raises(FileError, match=r"line 3: has no run.*merged cells"):
         read(table)
 
 
@@ -331,6 +331,11 @@ def test_merged_cells_make_no_phantom_run(table):
 def test_a_row_of_totals_is_no_case(caplog, total):
     run = read(f"run,case,score\nr,a,1\nr,b,0\n{total}\n", threshold=0.5)
     assert (run.tally.ids, "line 4 looks like a total" in caplog.text) == (("a", "b"), True)
+
+
+def test_kinds_that_differ_only_in_case_are_one():
+    run = read("case,kind,outcome\na,K4,pass\na,k4,pass\nb,k4,fail\n")
+    assert run.tally.kinds == ("K4", "K4")
 
 
 def test_a_case_that_is_only_named_like_a_total_stays():

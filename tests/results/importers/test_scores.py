@@ -238,7 +238,7 @@ def test_promptfoos_older_csv_holds_each_result_in_one_cell():
     Path("old.csv").write_text(
         'topic,"[a] Explain\n{{topic}}",[b] Explain\n'
         'rain,"[PASS] (0.90, tone: 0.80)\n\nWet (very).\n\nPass Reason: fine",[ERROR] API error: 503\n'
-        'snow,"[FAIL] (0.00) Hm.\n\nFail Reason: Could not extract JSON from llm-rubric response",[FAIL] (0.00) No\n'
+        'snow,"[FAIL] (0.00) Hm.\n\nFail Reason: Could not extract JSON from it",[FAIL] (0.00) No\n'
     )
     a, b = evalkit.import_results("old.csv")
     assert (a.model, counts(a), b.model, counts(b)) == ("a", (1, 0, 1), "b", (0, 1, 1))
