@@ -35,6 +35,8 @@ class Says:
     text: str = ""
     calls: list[tuple[str, str]] = field(default_factory=list)
     stop: str | None = None
+    id: str | None = None
+    """By default, every response has the same one, as on some real servers."""
 
 
 RIGHT = Says(calls=[("find_order", '{"id": 1}')])
@@ -55,7 +57,11 @@ class Received:
 
     @property
     def case(self):
-        return (self.body.get("messages") or self.body["input"])[-1]["content"]
+        return self.messages[-1]["content"]
+
+    @property
+    def messages(self):
+        return self.body.get("messages") or self.body["input"]
 
 
 class Server:
@@ -116,7 +122,7 @@ def _chat(says):
     choice = {"index": 0, "message": message | {"tool_calls": calls or None}, "finish_reason": finish}
     usage = {"prompt_tokens": 100, "completion_tokens": 20, "total_tokens": 120}
     usage["prompt_tokens_details"] = {"cached_tokens": 60}
-    head = {"id": "chatcmpl-1", "object": "chat.completion", "created": 1, "model": SERVED}
+    head = {"id": says.id or "chatcmpl-1", "object": "chat.completion", "created": 1, "model": SERVED}
     return json.dumps(head | {"choices": [choice], "usage": usage})
 
 
@@ -131,7 +137,9 @@ def _responses(says):
         "status": "completed",
         "content": [part],
     }
-    output = [{"type": "reasoning", "id": "rs_1", "summary": []}] + [message] * bool(says.text)
+    output = [{"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "c2ln"}] + [
+        message
+    ] * bool(says.text)
     for number, (name, arguments) in enumerate(says.calls):
         output.append(
             {"type": "function_call", "call_id": f"call_{number}", "name": name, "arguments": arguments}
@@ -139,7 +147,13 @@ def _responses(says):
     usage = {"input_tokens": 100, "output_tokens": 20, "total_tokens": 120}
     usage["input_tokens_details"] = {"cached_tokens": 60, "cache_write_tokens": 10}
     usage["output_tokens_details"] = {"reasoning_tokens": 5}
-    head = {"id": "resp_1", "object": "response", "created_at": 1, "model": SERVED, "status": "completed"}
+    head = {
+        "id": says.id or "resp_1",
+        "object": "response",
+        "created_at": 1,
+        "model": SERVED,
+        "status": "completed",
+    }
     if says.stop == "truncated":
         head |= {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
     echoed = {"parallel_tool_calls": True, "tool_choice": "auto", "tools": [], "error": None}
@@ -156,7 +170,7 @@ def _messages(says):
     stops = {"truncated": "max_tokens", "refused": "refusal", None: "tool_use" if says.calls else "end_turn"}
     usage = {"input_tokens": 30, "output_tokens": 20, "cache_read_input_tokens": 60}
     usage["cache_creation_input_tokens"] = 10
-    head = {"id": "msg_1", "type": "message", "role": "assistant", "model": SERVED}
+    head = {"id": says.id or "msg_1", "type": "message", "role": "assistant", "model": SERVED}
     return json.dumps(head | {"content": content, "stop_reason": stops[says.stop], "usage": usage})
 
 
@@ -217,7 +231,7 @@ class Shop:
 
 @pytest.fixture
 def server(monkeypatch):
-    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+    for name in [name for name in os.environ if name.lower().endswith(("_proxy", "_base_url"))]:
         monkeypatch.delenv(name)
     with Server() as started:
         yield started

@@ -18,7 +18,16 @@ if TYPE_CHECKING:
 @with_options
 def run(
     options: RunOptions,
-    agent: AgentOptions,
+    agent: Annotated[AgentOptions, "trials"],
+    models: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--model",
+            metavar="ID",
+            help="The model, in place of the config's. Repeat for several; --out is then a folder.",
+            show_default=False,
+        ),
+    ] = None,
     scheduler: Scheduler = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show the calls and the first request, and send nothing.")
@@ -29,12 +38,15 @@ def run(
     """Draw several trials of each case, and save them as a run."""
     from evalkit.runner import running
 
+    models, settings = models or [], keywords(agent)
     if dry_run:
-        _show_preview(running.dry_run(config, options, **keywords(agent)), json)
+        for preview in running.dry_run(config, options, model=models, **settings):
+            if len(models) > 1 and not json:
+                say(f"\n{preview.model}")
+            _show_preview(preview, json)
         return
     with running.scheduler_executor(scheduler) as executor:
-        drawn = running.run(config, executor=executor, **keywords(options), **keywords(agent))
-    _show(drawn, json)
+        _show(running.run(config, model=models, executor=executor, **keywords(options), **settings), json)
 
 
 def merge(
@@ -45,26 +57,30 @@ def merge(
     """Join the shards of one run."""
     from evalkit.runner.shards import merge
 
-    _show(merge(runs, out), json)
+    _show([merge(runs, out)], json)
 
 
-def _show(run: "Run", as_json: bool) -> None:
+def _show(runs: list["Run"], as_json: bool) -> None:
     from evalkit.reporting.summaries.run import run_json, run_text
 
     if as_json:
-        emit(run_json(run))
+        for one in runs:
+            emit(run_json(one))
     else:
-        say(run_text(run))
-        say(_next_step(run))
+        say("\n\n".join(map(run_text, runs)))
+        say(_next_step(runs))
 
 
-def _next_step(run: "Run") -> str:
+def _next_step(runs: list["Run"]) -> str:
     import shlex
 
-    path = shlex.quote(str(run.path))
-    if run.shard:
-        return f"Saved {path}. Join it with the other shards: evalkit merge RUN... --out FILE"
-    return f"Saved {path}. Judge it: evalkit gate {path}"
+    paths = shlex.join(str(one.path) for one in runs)
+    if runs[0].shard:
+        whose = "each with its model's" if len(runs) > 1 else "it with the"
+        return f"Saved {paths}. Join {whose} other shards: evalkit merge RUN... --out FILE"
+    if len(runs) > 1:
+        return f"Saved {len(runs)} runs. Compare them: evalkit compare {paths}"
+    return f"Saved {paths}. Judge it: evalkit gate {paths}"
 
 
 def _show_preview(preview: "Preview", as_json: bool) -> None:
@@ -78,5 +94,9 @@ def _show_preview(preview: "Preview", as_json: bool) -> None:
         return
     calls, cases = count(preview.calls, "call"), count(preview.cases, "case")
     say(f"Dry run: {calls} for {cases} would go to {preview.destination}. Nothing was sent.")
+    if preview.most_calls > preview.calls:
+        say(f"Tool loops may bring that to {count(preview.most_calls, 'call')}.")
+    if preview.judge_calls:
+        say(f"The judge would get up to {count(preview.judge_calls, 'call')}.")
     if preview.request:
         say(f"The first request:\n{dumps(preview.request, indent=2, ensure_ascii=False)}")

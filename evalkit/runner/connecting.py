@@ -13,10 +13,10 @@ from evalkit.core.errors import EvalkitError, SetupError
 from evalkit.core.runs import Run, Setup
 from evalkit.core.secrets import Scrubber
 from evalkit.core.user_code import keeping_working_folder, load_function
+from evalkit.runner.conversations import Provider
 from evalkit.runner.grading import check_grading
 from evalkit.runner.ledger import outstanding
 from evalkit.runner.options import RunOptions
-from evalkit.runner.providers.base import Provider
 from evalkit.runner.providers.endpoint import WIRES, Endpoint, scrubber_of
 from evalkit.runner.providers.wire import as_messages, assistant_message
 from evalkit.suite.template import prompted
@@ -69,6 +69,19 @@ def check_provider(run: Run, config: Config, options: RunOptions, *, dry: bool) 
                 load_function(target, config.folders)
         else:
             _check_endpoint(run, config, dry=dry)
+
+
+def warn_if_model_is_a_label(run: Run, config: Config, options: RunOptions) -> None:
+    """An agent that cannot learn which model to use would be compared with itself."""
+    if (target := setup_of(run).target) and not options.executor:
+        from evalkit.runner.providers.agent import context_parameter
+
+        if context_parameter(load_function(target, config.folders)) is None:
+            log.warning(
+                "%s takes no `context`, so every --model runs the same agent. "
+                "Define it with (case, context), and have it use context.model.",
+                target,
+            )
 
 
 @asynccontextmanager

@@ -4,17 +4,28 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from math import fsum
+from typing import Protocol
 
 from evalkit.core.cases import Case
 from evalkit.core.errors import ProviderError
 from evalkit.core.faults import Misbehaved
 from evalkit.core.trials import Reply
 from evalkit.runner.pacing import Caller
-from evalkit.runner.providers.base import Provider
 from evalkit.runner.providers.wire import NATIVE, Json, as_messages, assistant_message
 
 UNSCRIPTED = '{"error": "This tool is not available."}'
 """The result of a call that `tool_results` has none for. The APIs refuse a call that is left unanswered."""
+
+
+class Provider(Protocol):
+    async def answer(self, case: Case, index: int) -> Reply:
+        """Make one attempt at draw number `index` of a case.
+
+        Raises:
+            Misbehaved: The agent is at fault.
+            ProviderError: An outage.
+            SetupError: A fault that no retry cures.
+        """
 
 
 @dataclass(slots=True, kw_only=True)

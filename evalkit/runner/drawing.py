@@ -20,14 +20,13 @@ from evalkit.core.threads import run_to_end
 from evalkit.core.trials import Trial
 from evalkit.results.run_file import RunWriter
 from evalkit.runner.connecting import loop_limit, open_provider, running_user_code, scrubber_for, setup_of
-from evalkit.runner.conversations import Conversation
+from evalkit.runner.conversations import Conversation, Provider
 from evalkit.runner.grading import Grading, open_grading
 from evalkit.runner.ledger import Draw, Ledger, Writer, follow_ups, outstanding
 from evalkit.runner.options import RunOptions
 from evalkit.runner.pacing import OUTAGE_AFTER, Caller
 from evalkit.runner.preparing import default_path
 from evalkit.runner.progress import Progress
-from evalkit.runner.providers.base import Provider
 from evalkit.suite.template import prompted
 
 log = logging.getLogger(__name__)
@@ -36,6 +35,8 @@ NextRound = Callable[[Run], Mapping[str, int]]
 """Given the run so far, how many more trials to draw of which cases. Nothing ends the run."""
 NextDraws = Callable[[Sequence[Run]], Sequence[Draw]]
 """Given each side's run so far, the next draws in order. Nothing ends the runs."""
+
+RESUME = "To draw the rest, repeat the command with --resume"
 
 _DETAIL_LENGTH = 8000
 
@@ -163,12 +164,12 @@ async def _draw_rounds(
 
 
 def _interleaved(sides: Sequence[Side]) -> list[Draw]:
-    """Each case goes to every side before the next does, and the sides take turns to be first."""
+    """Each case goes to every side before the next does, in an order that favours none."""
     row = {case.id: row for row, case in enumerate(sides[0].run.cases)}
+    coin = random.Random(sides[0].run.name)
 
-    def place(draw: Draw) -> tuple[int, int, int]:
-        at = row.get(draw.case.id, 0)
-        return draw.number, at, (draw.side + at + draw.number) % len(sides)
+    def place(draw: Draw) -> tuple[int, int, float]:
+        return draw.number, row.get(draw.case.id, 0), coin.random()
 
     draws = (
         draw._replace(side=number) for number, side in enumerate(sides) for draw in outstanding(side.run)
@@ -289,5 +290,5 @@ def _opening(sides: Sequence[Side], trials: int) -> str:
 def _how_to_resume(ledgers: Sequence[Ledger], options: RunOptions) -> str:
     runs = [ledger.run() for ledger in ledgers]
     kept = count(sum(trial.outcome != "error" for run in runs for trial in run.trials), "graded trial")
-    flags = f"--resume --out {shlex.quote(str(runs[0].path))}"
-    return f"{kept} saved. {options.advice or f'To draw the rest, repeat the command with {flags}'}"
+    advice = options.advice or f"{RESUME} --out {shlex.quote(str(runs[0].path))}"
+    return f"{kept} saved. {advice}"

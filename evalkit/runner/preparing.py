@@ -4,7 +4,8 @@ import logging
 import re
 import secrets
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -20,16 +21,23 @@ from evalkit.core.runs import Price, Run, Setup
 from evalkit.core.secrets import Scrubber, without_keys
 from evalkit.core.user_code import forget_edited
 from evalkit.results.loading import load_run
-from evalkit.results.run_file import read_run, run_path, write_run
-from evalkit.runner.connecting import check_provider, running_user_code
+from evalkit.results.run_file import read_run, run_path, safe_name, write_run
+from evalkit.runner.connecting import check_provider, running_user_code, warn_if_model_is_a_label
 from evalkit.runner.grading import with_mended_graders
 from evalkit.runner.options import RunOptions
-from evalkit.runner.providers.base import floats
 from evalkit.suite.loading import Suite, load_suite
 from evalkit.suite.yardstick import declared_scores, graded_by
 
 log = logging.getLogger(__name__)
 
+# A name without a date need not float: Claude from 4.6 on and GPT from 5.6 on have no dated form.
+_FLOATING = re.compile(
+    r".*[-:]latest"
+    r"|gpt-(3\.5-turbo|4|4-turbo|4o|4\.1|5|5\.[1-5])(-(mini|nano|pro))?"
+    r"|o[134](-(mini|preview|pro))?"
+    r"|claude-(opus|sonnet|haiku)-4-[015]"
+    r"|deepseek-(chat|reasoner)|auto"
+)
 _NAMED_CASES = 3
 _SETUP_PARTS = {
     "provider": "provider",
@@ -77,6 +85,34 @@ def prepare_run(config: Config, options: RunOptions, *, dry: bool = False) -> Ru
             one_line(run.model, 80),
         )
     return run
+
+
+def prepare_runs(configs: Sequence[Config], options: RunOptions, *, dry: bool = False) -> list[Run]:
+    """A run for each model, all of one name and time. `options.out` is a folder, with a file for each."""
+    models = [config.model or "" for config in configs]
+    if len({model.casefold() for model in models}) < len(models):
+        raise EvalkitError(f"--model names a model twice ({listing(models)}). Name each once.")
+    folder = Path(options.out) if options.out else None
+    if folder and (folder.is_file() or folder.suffix == ".jsonl"):
+        raise FileError(folder, "is a file's name. With several models, give --out a folder.")
+    if options.seed is None and not folder and options.resume:
+        options = replace(options, seed=_name_to_resume(configs, options))
+    runs: list[Run] = []
+    for config, model in zip(configs, models, strict=True):
+        out = folder and with_shard(folder / f"{safe_name(model)}.jsonl", options.part)
+        seed = runs[0].name if runs and not options.resume else options.seed
+        run = prepare_run(config, replace(options, out=out, seed=seed), dry=dry)
+        runs.append(replace(run, time=runs[0].time) if runs and not options.resume else run)
+    warn_if_model_is_a_label(runs[0], configs[0], options)
+    return runs
+
+
+def _name_to_resume(configs: Sequence[Config], options: RunOptions) -> str:
+    """One model's run may be complete while another's has errors."""
+    for config in configs[:-1]:
+        with suppress(EvalkitError):
+            return find_saved(_plan(config, options), config, options).name
+    return find_saved(_plan(configs[-1], options), configs[-1], options).name
 
 
 def agent_of(config: Config, suite: Suite) -> tuple[str, Setup, Price | None]:
@@ -144,6 +180,11 @@ def _model_and_provider(config: Config) -> tuple[str, str]:
             "Set it to openai-chat, openai-responses, anthropic or python."
         )
     return config.model, provider
+
+
+def floats(model: str) -> bool:
+    """Whether the name is known to float. A router's prefix, as in `openai/gpt-4o`, is passed over."""
+    return _FLOATING.fullmatch(model.rpartition("/")[2]) is not None
 
 
 def _filters(cases: tuple[Case, ...], options: RunOptions) -> tuple[str, ...]:
@@ -217,9 +258,12 @@ def was_chosen(name: str) -> bool:
 
 
 def default_path(run: Run, config: Config) -> Path:
+    return with_shard(run_path(config.folder / "runs", run), run.shard)
+
+
+def with_shard(path: Path, shard: tuple[int, int] | None) -> Path:
     """Shards may share a name, so each says which it is."""
-    path = run_path(config.folder / "runs", run)
-    return path.with_suffix(f".{run.shard[0]}-of-{run.shard[1]}.jsonl") if run.shard else path
+    return path.with_suffix(f".{shard[0]}-of-{shard[1]}.jsonl") if shard else path
 
 
 def find_saved(fresh: Run, config: Config, options: RunOptions) -> Run:

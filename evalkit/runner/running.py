@@ -1,8 +1,11 @@
 """Drawing a run: `run`, its dry run, and the Dask executor."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, overload
 
 from evalkit.core.errors import EvalkitError
 from evalkit.core.options import picked
@@ -10,13 +13,19 @@ from evalkit.core.runs import Run
 from evalkit.core.secrets import Scrubber
 from evalkit.results.loading import ConfigSource, RunSource, StrPath, settle
 from evalkit.runner.connecting import Preview, preview
-from evalkit.runner.drawing import draw_run
+from evalkit.runner.drawing import RESUME, Side, draw_runs
 from evalkit.runner.options import RunOptions
-from evalkit.runner.preparing import prepare_run
+from evalkit.runner.preparing import listed, prepare_run, prepare_runs
 
 _CONNECT_SECONDS = 10
 
 
+@overload
+def run(  # type: ignore[overload-overlap]
+    config: ConfigSource = None, *, model: list[str] | tuple[str, ...], **options: Any
+) -> list[Run]: ...
+@overload
+def run(config: ConfigSource = None, **options: Any) -> Run: ...
 def run(
     config: ConfigSource = None,
     *,
@@ -31,7 +40,7 @@ def run(
     executor: Executor | None = None,
     progress: bool = True,
     **settings: object,
-) -> Run:
+) -> Run | list[Run]:
     """Put each case to the agent several times, saving every trial as it finishes.
 
     Args:
@@ -47,20 +56,36 @@ def run(
         shard: Draw part I of N of the cases, as `"2/3"` or `(2, 3)`.
         executor: Calls a `python` target, in place of this process's threads.
         progress: Show progress on standard error.
-        **settings: Keys of the config to replace, such as `model` or `trials`.
+        **settings: Keys of the config to replace, such as `model` or `trials`. With a list as `model`,
+            the models' trials are interleaved, and `out` is a folder.
+
+    Returns:
+        The `Run`, or a list with one for each model where `model` is a list.
 
     Raises:
         EvalkitError: The run could not start, or met a fault that no retry cures.
     """
-    settled = settle(config, **settings)
-    options = picked(RunOptions, locals())
-    return draw_run(prepare_run(settled, options), settled, options)
+    sides = _prepared(config, picked(RunOptions, locals()), settings)
+    runs = draw_runs(sides)
+    return runs if isinstance(settings.get("model"), list | tuple) else runs[0]
 
 
-def dry_run(config: ConfigSource, options: RunOptions, **settings: object) -> Preview:
-    """What `run` would send. It needs no key, and sends and writes nothing."""
-    settled = settle(config, **settings)
-    return preview(prepare_run(settled, options, dry=True), settled)
+def dry_run(config: ConfigSource, options: RunOptions, **settings: object) -> list[Preview]:
+    """What `run` would send to each model. It needs no key, and sends and writes nothing."""
+    return [preview(side.run, side.config) for side in _prepared(config, options, settings, dry=True)]
+
+
+def _prepared(
+    config: ConfigSource, options: RunOptions, settings: dict[str, object], *, dry: bool = False
+) -> list[Side]:
+    models = listed(settings.get("model")) or [None]
+    configs = [settle(config, **settings | {"model": model}) for model in models]
+    if len(configs) == 1:
+        return [Side(prepare_run(configs[0], options, dry=dry), configs[0], options)]
+    runs = prepare_runs(configs, options, dry=dry)
+    place = ["--out", str(options.out)] if options.out else ["--seed", runs[0].name]
+    options = replace(options, advice=f"{RESUME} {shlex.join(place)}")
+    return [Side(run, settled, options) for run, settled in zip(runs, configs, strict=True)]
 
 
 @contextmanager

@@ -142,3 +142,23 @@ def test_a_hung_agent_never_blocks_the_exit(shop, source):
     shop.agent(f"import asyncio, time\nfrom concurrent.futures import ThreadPoolExecutor\n{source}")
     shop.set(timeout=0.3, retries=0)
     assert subprocess.run([EVALKIT, "run"], capture_output=True, timeout=120).returncode == 0
+
+
+def test_a_reply_whose_grader_crashed_is_graded_on_resume_with_no_new_call(shop, server, cli):
+    (shop.folder / "marks.py").write_text("def grade(case, reply): return bool(open('rules.txt'))")
+    shop.cases(1, expect={"grader": "marks:grade"})
+    assert cli("run").code == 3
+    (shop.folder / "rules.txt").touch()
+    assert (cli("run", "--resume", "--json").json["passes"], len(server.requests)) == (1, 1)
+
+
+def test_a_resume_and_a_merge_refuse_a_changed_grader(shop, server, cli):
+    (shop.folder / "marks.py").write_text("def grade(case, reply): return True")
+    shop.cases(2, expect={"grader": "marks:grade"})
+    server.plays(fault(503))
+    first = shop.run(shard="1/2", retries=0).path
+    (shop.folder / "marks.py").write_text("def grade(case, reply): return False")
+    second = shop.run(shard="2/2").path
+    for result in (cli("run", "--resume", "--out", first), cli("merge", first, second, "--out", "all.jsonl")):
+        assert result.code == 3
+        assert "marks:grade" in result.err

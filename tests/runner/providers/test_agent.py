@@ -183,3 +183,82 @@ def test_an_agents_prints_stay_out_of_the_json(shop, cli):
     result = cli("run", "--json")
     assert result.json["passes"] == 1
     assert "thinking" in result.err
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def answer(case): os.environ['LATE_KEY'] = key = '7d1e' * 5; return f'Using {key}'",
+        "def answer(case): os.environ['LATE_KEY'] = key = '7d1e' * 5; raise ValueError(key)",
+        "def answer(case): return 'From a vault:\\nsk-proj-' + '7d1e' * 5",
+        "def answer(case): return Reply(messages=[{'role': 'tool', 'content': 'gsk_' + '7d1e' * 5}])",
+    ],
+)
+def test_a_key_that_the_agent_loads_during_its_call_is_written_nowhere(shop, cli, monkeypatch, source):
+    monkeypatch.setenv("LATE_KEY", "")
+    shop.agent(PRELUDE + source)
+    result = cli("run")
+    written = result.out + result.err + "".join(path.read_text() for path in shop.folder.glob("runs/*/*"))
+    assert "[hidden]" in written
+    assert "7d1e7d1e" not in written
+
+
+@pytest.mark.parametrize("parameters", ["case, context", "case, *, context", "case, n=1, context=None"])
+@both_kinds
+def test_an_agent_that_asks_gets_the_runs_settings_and_the_cases_metadata(shop, define, parameters):
+    shop.cases(1, metadata={"plan": "pro"})
+    shop.agent(
+        f"{define} answer({parameters}):\n"
+        "    context.params['n'] += 1\n"
+        "    c = context\n"
+        "    return f'{case.metadata} {c.model} {c.system} {c.temperature} {c.params} {c.trial}'"
+    )
+    run = shop.run(model="next", trials=2, temperature=0.5, params={"n": 1})
+    told = "{'plan': 'pro'} next Help with orders. 0.5 {'n': 2}"
+    assert [trial.reply.text for trial in run.trials] == [f"{told} 0", f"{told} 1"]
+
+
+def test_an_agents_own_optional_argument_is_left_alone(shop):
+    shop.agent("def answer(case, greeting='Hello'): return greeting")
+    assert shop.trial().reply.text == "Hello"
+
+
+def test_a_subclass_of_reply_is_kept_as_a_plain_one(shop):
+    shop.agent(f"{PRELUDE}class Own(Reply): pass\ndef answer(case): return Own('Hello', cost=0.5)")
+    assert shop.trial().reply == Reply("Hello", cost=0.5)
+
+
+@pytest.mark.parametrize("when", ["import", "call"])
+def test_an_agent_that_changes_folder_moves_nothing_of_ours(shop, cli, when):
+    (elsewhere := shop.folder / "data").mkdir()
+    (elsewhere / "order.json").write_text('{"id": 1}')
+    move = f"os.chdir({str(elsewhere)!r})"
+    shop.agent(
+        f"{PRELUDE}{move if when == 'import' else ''}\n"
+        f"def answer(case):\n    {move if when == 'call' else ''}\n"
+        "    return {'tool': 'find_order', 'args': open('order.json').read()}"
+    )
+    assert cli("baseline", "--runs", 2).code == 0
+    assert [read_run(path).passes for path in shop.folder.glob("runs/*/*")] == [1, 1]
+    assert (shop.folder / "history/main.jsonl").exists()
+    assert [path.name for path in elsewhere.iterdir()] == ["order.json"]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "from wording import WORD\ndef answer(case): return WORD",
+        "def answer(case):\n    import wording\n    return wording.WORD",
+    ],
+)
+def test_a_module_that_is_edited_between_two_runs_is_imported_again(shop, monkeypatch, source):
+    monkeypatch.setattr(sys, "dont_write_bytecode", False)
+    shop.agent(source)
+    for word in ("one", "two", "six"):
+        (shop.folder / "wording.py").write_text(f"WORD = {word!r}")
+        assert shop.trial().reply.text == word
+
+
+def test_a_module_that_was_not_edited_keeps_what_it_has_loaded(shop):
+    shop.agent("calls = []\ndef answer(case): return calls.append(1) or str(len(calls))")
+    assert [shop.trial().reply.text for _ in range(2)] == ["1", "2"]

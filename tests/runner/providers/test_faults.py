@@ -10,7 +10,7 @@ from aiohttp import web
 from evalkit.core import limits
 from evalkit.core.faults import retry_after
 from evalkit.results.run_file import read_run
-from tests.loopback import RIGHT, fault
+from tests.loopback import RIGHT, Says, fault
 
 OUTAGES = {
     "503": lambda: fault(503),
@@ -73,11 +73,64 @@ def test_a_reply_that_trickles_for_ever_times_out(shop, server, provider):
     assert (trial.outcome, trial.reason, trial.attempts) == ("error", "timed out", 2)
 
 
-def test_a_reply_over_the_limit_is_an_error_even_when_it_comes_compressed(shop, server):
+def test_a_reply_over_the_limit_fails_even_when_it_comes_compressed(shop, server):
     response = web.Response(body=b" " * (limits.REPLY_BYTES + 1))
     response.enable_compression()
     server.plays(response)
-    assert "over the limit of 10 MB" in shop.trial(retries=0).detail
+    trial = shop.trial()
+    assert (trial.outcome, trial.reason, trial.attempts) == ("fail", "reply too large", 1)
+    assert "over the limit of 10 MB" in trial.detail
+
+
+def finishing(reason, native=None, **message):
+    choice = {"finish_reason": reason, "native_finish_reason": native} | (
+        {"message": message} if message else {}
+    )
+    return web.json_response({"choices": [choice]})
+
+
+@pytest.mark.parametrize(
+    ("finish", "native", "reason"),
+    [
+        ("MALFORMED_FUNCTION_CALL", None, "malformed arguments"),
+        ("function_call_filter: MALFORMED_FUNCTION_CALL", None, "malformed arguments"),
+        ("error", "MALFORMED_FUNCTION_CALL", "malformed arguments"),
+        ("stop", "UNEXPECTED_TOOL_CALL", "malformed arguments"),
+        ("content_filter: PROHIBITED_CONTENT", None, "refused"),
+        ("error", "SAFETY", "refused"),
+        ("MAX_TOKENS", None, "truncated"),
+        ("stop", "STOP", None),
+        ("eos", None, None),
+    ],
+)
+def test_a_gateways_finish_reason_is_read_as_its_vendor_means_it(shop, server, finish, native, reason):
+    shop.cases(1, expect={"calls": []})
+    server.plays(finishing(finish, native, **({} if reason == "refused" else {"content": ""})))
+    trial = shop.trial()
+    assert (trial.outcome, trial.reason) == ("fail" if reason else "pass", reason)
+
+
+@pytest.mark.parametrize("tag", ["reasoning", "think"])
+def test_reasoning_that_opens_the_text_is_not_graded(shop, server, provider, tag):
+    server.plays(Says(f"<{tag}>Is it 41?</{tag}>\n42"), Says(f"Write <{tag}>x</{tag}>"))
+    texts = [trial.reply.text for trial in shop.run(trials=2, concurrency=1).trials]
+    assert texts == ["42", f"Write <{tag}>x</{tag}>"]
+
+
+def test_commentary_is_not_part_of_the_answer(shop, server):
+    shop.set(provider="openai-responses")
+    output = [
+        {"type": "message", "phase": phase, "content": [{"type": "output_text", "text": text}]}
+        for phase, text in (("commentary", "Let me add that up."), ("final_answer", "42"))
+    ]
+    server.plays(web.json_response({"status": "completed", "output": output}))
+    assert shop.trial().reply.text == "42"
+
+
+def test_a_402_for_credit_that_is_held_back_is_an_outage(shop, server):
+    server.plays(fault(402, "This would exceed your credits, given your current in-flight requests."))
+    trial = shop.trial()
+    assert (trial.outcome, trial.attempts) == ("pass", 2)
 
 
 @pytest.mark.parametrize("message", ["error parsing tool call: raw='{'", "Failed to parse input at pos 3"])
@@ -96,6 +149,10 @@ def test_a_500_about_the_models_own_call_is_one_failed_trial(shop, server, provi
         (429, {"details": {"error_code": "enforced_spend_limit_reached"}}, "quota"),
         (400, {"message": "You have reached your specified API usage limits."}, "quota"),
         (402, {}, "quota"),
+        (400, {"type": "budget_exceeded"}, "quota"),
+        (422, {"message": "ExceededBudget: the team is over its budget."}, "quota"),
+        (200, {"code": 402}, "quota"),
+        (400, {"message": "API key not valid. Please pass a valid API key."}, "key was refused"),
         (401, {}, "key was refused"),
         (403, {}, "Access was refused"),
         (404, {"message": "No model is named pinned."}, "No model is named pinned."),

@@ -8,7 +8,7 @@ import trustme
 from aiohttp import web
 
 from evalkit.core.errors import EvalkitError
-from evalkit.runner.providers.base import floats
+from evalkit.runner.preparing import floats
 from tests.loopback import KEY, PATHS, Says, Server, fault
 
 
