@@ -191,7 +191,7 @@ def _by_type(name: str, said: str) -> Fault | None:
 
 
 def _by_words(name: str, message: str) -> Fault | None:
-    if name == "TypeError" and message.endswith("fetch failed"):  # Node's name for any network fault
+    if name == "TypeError" and "fetch failed" in message[:40]:  # Node's name for any network fault
         return ProviderError(message)
     if not _CARRIER_TYPE.fullmatch(name):
         return None

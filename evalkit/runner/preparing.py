@@ -25,6 +25,7 @@ from evalkit.results.run_file import read_run, run_path, safe_name, write_run
 from evalkit.runner.connecting import check_provider, running_user_code, warn_if_model_is_a_label
 from evalkit.runner.grading import with_mended_graders
 from evalkit.runner.options import RunOptions
+from evalkit.runner.providers.endpoint import WIRES
 from evalkit.suite.loading import Suite, load_suite
 from evalkit.suite.yardstick import declared_scores, graded_by
 
@@ -177,7 +178,7 @@ def _model_and_provider(config: Config) -> tuple[str, str]:
     if provider is None:
         raise EvalkitError(
             f"The config sets no `provider` for the model '{one_line(config.model, 80)}'. "
-            "Set it to openai-chat, openai-responses, anthropic or python."
+            f"Set it to {', '.join(WIRES)} or python."
         )
     return config.model, provider
 

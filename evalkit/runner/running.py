@@ -21,9 +21,7 @@ _CONNECT_SECONDS = 10
 
 
 @overload
-def run(  # type: ignore[overload-overlap]
-    config: ConfigSource = None, *, model: list[str] | tuple[str, ...], **options: Any
-) -> list[Run]: ...
+def run(config: ConfigSource = None, *, model: list[str] | tuple[str, ...], **options: Any) -> list[Run]: ...
 @overload
 def run(config: ConfigSource = None, **options: Any) -> Run: ...
 def run(

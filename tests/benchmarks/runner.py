@@ -1,6 +1,7 @@
 """What `evalkit run` costs beside a bare aiohttp loop: `python -m tests.benchmarks.runner`.
 
-Both send the example project's requests to one loopback server, which takes 200 ms over each.
+Both send the example project's requests to one loopback server, which takes 200 ms over each. Then both
+send the requests of conversations of five steps: three turns, two of them with a tool loop.
 """
 
 import asyncio
@@ -15,10 +16,12 @@ from evalkit.results.run_file import read_run
 from evalkit.runner.options import RunOptions
 from evalkit.runner.preparing import prepare_run
 from evalkit.runner.providers.endpoint import Endpoint
+from evalkit.runner.running import run
 from tests.benchmarks.measure import EVALKIT, cost_of, show, side_by_side
-from tests.loopback import RIGHT, Server
+from tests.loopback import RIGHT, Says, Server
 
 CALLS, MANY_CALLS, CONCURRENCY, LATENCY = 2_000, 20_000, 100, 0.2
+CONVERSATIONS, STEPS = 40, 5
 
 BARE_LOOP = """
 import asyncio, json, sys
@@ -47,10 +50,35 @@ def write_project(folder, server):
         json.dumps(settings | {"base_url": f"{server.root}/v1", "api_key_env": ""})
     )
     config = load_config(folder / "bench.json")
-    run = prepare_run(config, RunOptions())
-    endpoint = Endpoint(run.model, run.setup, config)
-    (folder / "bodies.json").write_text(json.dumps([endpoint.request(case).body for case in run.cases]))
-    return len(run.cases)
+    planned = prepare_run(config, RunOptions())
+    endpoint = Endpoint(planned.model, planned.setup, config)
+    (folder / "bodies.json").write_text(json.dumps([endpoint.request(case).body for case in planned.cases]))
+    return len(planned.cases)
+
+
+def write_conversations(folder, server):
+    """Cases of five steps, and the bodies that evalkit sends for them."""
+    turns = [
+        {"input": "Hello, I have a question.", "expect": {"contains": "help"}},
+        {"input": "Where is order A1001?", "expect": {"tool": "track_order", "contains": "help"}},
+        {"input": "And order A1002?", "expect": {"tool": "track_order", "contains": "help"}},
+    ]
+    results = {"track_order": {"status": "shipped", "arrives": "2026-06-03"}}
+    cases = ({"id": f"talk-{n}", "turns": turns, "tool_results": results} for n in range(CONVERSATIONS))
+    (folder / "talks.jsonl").write_text("\n".join(map(json.dumps, cases)))
+    (folder / "talks.json").write_text(json.dumps({"extends": "bench.json", "cases": "talks.jsonl"}))
+    bodies = []
+
+    def respond(request):
+        server.requests.clear()
+        if len(bodies) < CONVERSATIONS * STEPS:
+            bodies.append(request.body)
+        asks = request.messages[-1]["role"] == "user" and "A100" in request.case
+        return asyncio.sleep(LATENCY, Says(calls=[("track_order", "{}")]) if asks else Says("Glad to help."))
+
+    server.respond = respond
+    assert run(folder / "talks.json", trials=1, out=folder / "first.jsonl", progress=False).rate == 1
+    (folder / "bodies.json").write_text(json.dumps(bodies))
 
 
 def main():
@@ -67,7 +95,10 @@ def main():
         where = {"cwd": folder, "env": {"NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}}
         costs = side_by_side({"bare": bare, "evalkit": [*ours, CALLS // cases]}, **where)
         costs["many"] = cost_of([*ours, MANY_CALLS // cases], **where)
-        graded = {run.passes + run.fails for run in map(read_run, folder.glob("runs/*/*.jsonl"))}
+        graded = {one.passes + one.fails for one in map(read_run, folder.glob("runs/*/*.jsonl"))}
+        write_conversations(folder, server)
+        talks = [*EVALKIT, "run", "--config", "talks.json", "--trials", CALLS // STEPS // CONVERSATIONS]
+        bare_talks, our_talks = side_by_side({"bare": bare, "evalkit": talks}, **where).values()
     assert graded == {CALLS, MANY_CALLS}, graded
     for label, cost in zip(
         ("bare loop", "evalkit run", f"{MANY_CALLS:,} calls"), costs.values(), strict=True
@@ -85,6 +116,7 @@ def main():
                 1,
             ),
             show(f"{MANY_CALLS:,} calls: memory", many.megabytes, 200, " MB"),
+            show("Conversations: CPU time, over the bare loop's", our_talks.cpu / bare_talks.cpu, 2),
         ]
     )
 

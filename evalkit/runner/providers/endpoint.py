@@ -5,22 +5,22 @@ import json
 import os
 import re
 from dataclasses import dataclass, replace
+from importlib import import_module
+from typing import get_args
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from evalkit.core.cases import Case
-from evalkit.core.config import Config, Judge
+from evalkit.core.config import Api, Config, Judge
 from evalkit.core.errors import EvalkitError, SetupError
 from evalkit.core.plaintext import one_line
 from evalkit.core.runs import Setup
 from evalkit.core.secrets import Scrubber, is_variable_name, keys_among, without_scheme
-from evalkit.runner.providers import anthropic, openai_chat, openai_responses
 from evalkit.runner.providers.wire import NATIVE, Json, Prompt, ToolNames, Unsendable, Wire, as_messages
 
-WIRES = {
-    "openai-chat": openai_chat.WIRE,
-    "openai-responses": openai_responses.WIRE,
-    "anthropic": anthropic.WIRE,
+WIRES: dict[str, Wire] = {
+    api: import_module(f"{__package__}.{api.replace('-', '_')}").WIRE for api in get_args(Api)
 }
+"""Each API has a module of its name, beside this one."""
 
 _RESERVED_PARAMS = ("model", "messages", "input", "stream")
 _KEY_HEADERS = {"authorization", "api-key", "x-api-key"}
@@ -128,7 +128,9 @@ def key_variable(provider: str, access: Config | Judge) -> str:
 
 def header_variables(access: Config | Judge) -> list[str]:
     """The environment's variables that `headers` names."""
-    matches = (match for value in access.headers.values() for match in _VARIABLE.finditer(value))
+    matches = (
+        match for value in access.headers.values() for match in _VARIABLE.finditer(_with_dollar(value))
+    )
     return list(dict.fromkeys(name for match in matches if (name := match[1] or match[2])))
 
 
@@ -180,12 +182,15 @@ def _header(name: str, value: str) -> str:
 
     if not _HEADER_NAME.fullmatch(name):
         raise SetupError("A name in `headers` has a space, a colon or the like. Write each as name = value.")
-    if re.fullmatch(r"[A-Z_]+_[A-Z0-9_]+", bare := without_scheme(value)) and bare in os.environ:
-        raise SetupError(f"The header '{name}' would send the name {bare}. Write ${{{bare}}} for its value.")
-    text = _VARIABLE.sub(filled, value).strip()
+    text = _VARIABLE.sub(filled, _with_dollar(value)).strip()
     if not (text.isascii() and text.isprintable()):
         raise SetupError(f"The header '{name}' holds a line break or a character outside ASCII. Remove it.")
     return text
+
+
+def _with_dollar(value: str) -> str:
+    """A value that is just the name of a variable means that variable, as it does in `api_key_env`."""
+    return f"${value}" if re.fullmatch(r"[A-Z0-9]+_[A-Z0-9_]+", value) and value in os.environ else value
 
 
 def _read_key(variable: str) -> str:

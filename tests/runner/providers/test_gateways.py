@@ -43,7 +43,6 @@ def test_headers_name_variables_and_a_gateways_own_key_replaces_the_vendors(
     ("line", "message"),
     [
         ('api-key = "$ABSENT"', "names ABSENT, which is empty or not set"),
-        ('api-key = "OPENAI_API_KEY"', "Write ${OPENAI_API_KEY}"),
         ('api-key = "a\\nb"', "line break"),
         ('"api-key: x" = "y"', "A name in `headers`"),
     ],
@@ -64,10 +63,11 @@ def test_a_header_that_cannot_be_sent_is_refused_before_any_request(shop, server
         f'[params]\napi_base = "https://gateway.example/v1?key={OWN_KEY}"',
         f'[headers]\nX-Team = "{OWN_KEY}"',
         '[headers]\nX-Team = "team=$GATEWAY"',
+        '[headers]\nX-Team = "TEAM_PASS"',
     ],
 )
 def test_a_key_in_the_config_is_sent_and_is_written_nowhere(shop, server, cli, monkeypatch, table):
-    monkeypatch.setenv("GATEWAY", OWN_KEY)
+    monkeypatch.setenv("TEAM_PASS" if "TEAM_PASS" in table else "GATEWAY", OWN_KEY)
     shop.set(trials=12, retries=0)
     with (shop.folder / "evalkit.toml").open("a") as config:
         config.write(table)
