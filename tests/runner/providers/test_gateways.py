@@ -11,7 +11,9 @@ OWN_KEY = "0f3a9c51d7e24b68"
 
 
 def everything_written(shop, *results):
-    files = [*shop.folder.glob("runs/*/*"), *shop.folder.glob("history/*")]
+    files = [
+        path for name in ("runs", "history") for path in (shop.folder / name).rglob("*") if path.is_file()
+    ]
     return "".join([*(result.out + result.err for result in results), *(path.read_text() for path in files)])
 
 
