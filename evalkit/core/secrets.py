@@ -25,10 +25,10 @@ _KEY_PARAM = re.compile(
     r"|auth(orization)?|credentials?|cookie|^key|^token|(api|bearer|session|hf)[-_]token)$",
     re.IGNORECASE,
 )
-# Each branch opens with its literal prefix, which keeps the search quick.
+_VENDORS_PREFIXES = ("sk-", "gsk_", "xai-", "hf_", "pplx-", "tvly-", "ghp_", "ghs_", "github_pat_", "AIza")
 _VENDORS_KEY = re.compile(
-    r"(?:sk-|gsk_|xai-|hf_|pplx-|tvly-|gh[pousr]_|github_pat_|AIza)"
-    r"(?<![A-Za-z0-9]sk-)(?=[\w-]{,80}\d)(?=[\w-]{,80}[A-Za-z0-9]{12})[\w-]{16,}",
+    rf"(?:(?<![A-Za-z0-9])|(?<=\\[nt]))(?:{'|'.join(_VENDORS_PREFIXES)})"
+    r"(?=[\w-]{,80}\d)(?=[\w-]{,80}[A-Za-z0-9]{12})[\w-]{16,}",
     re.ASCII,
 )
 """For a key that an agent reads from a file or a vault, and so is in no variable."""
@@ -69,7 +69,7 @@ class Scrubber:
     def text(self, text: str) -> str:
         for secret in self._secrets:
             text = text.replace(secret, HIDDEN)
-        return _VENDORS_KEY.sub(HIDDEN, text)
+        return _VENDORS_KEY.sub(HIDDEN, text) if _has_prefix(text) else text
 
     def message(self, text: str, length: int = 600) -> str:
         """Scrubbed before it is cut, or half a key would stay. A traceback's last lines matter most."""
@@ -79,8 +79,9 @@ class Scrubber:
 
     def found_in(self, reply: Reply) -> list[str]:
         whole = repr(reply)
-        known = [secret for secret in self._secrets if secret in whole or repr(secret)[1:-1] in whole]
-        return known + _VENDORS_KEY.findall(whole.replace("\\n", " ").replace("\\t", " "))
+        # As JSON spells a secret, so does `repr`, and `add` has noted that spelling.
+        known = [secret for secret in self._secrets if secret in whole]
+        return known + _VENDORS_KEY.findall(whole) if _has_prefix(whole) else known
 
     def reply(self, reply: Reply) -> Reply:
         """The very same object if it holds no secret."""
@@ -126,6 +127,11 @@ def without_keys(params: dict[str, Any]) -> dict[str, Any]:
 
 def without_scheme(header: str) -> str:
     return re.sub(r"(?i)^(bearer|basic|token) +", "", header.strip())
+
+
+def _has_prefix(text: str) -> bool:
+    """Many times quicker than the search that it spares."""
+    return any(prefix in text for prefix in _VENDORS_PREFIXES)
 
 
 def _credentials(url: str) -> list[str]:

@@ -5,6 +5,7 @@ import os
 import sys
 import time
 import traceback
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib.machinery import PathFinder
@@ -23,6 +24,8 @@ _imported: set[str] = set()
 """Top-level modules that came from a project's folder."""
 _looked_at: dict[Path, int] = {}
 """When each folder's modules were last known to be current."""
+_homes: defaultdict[Path, set[Path]] = defaultdict(set)
+"""Where each project's functions were found, which for an editable install may be outside its folder."""
 _moved_to: dict[str, Path | None] = {}
 """The working folder that a module changed to while it was imported."""
 
@@ -56,7 +59,7 @@ def forget_edited(folders: Sequence[Path]) -> None:
     now, places = time.time_ns(), [folder.resolve() for folder in folders]
     since = min(_looked_at.get(place, now) for place in places)
     _looked_at.update(dict.fromkeys(places, now))
-    modules = dict(_modules_in(places)) if since < now else {}
+    modules = dict(_modules_in([*places, *_homes[places[0]]])) if since < now else {}
     edited = [file for file in modules.values() if _changed_between(file, since, now)]
     for file in edited:
         # Bytecode passes for current when an edit keeps the file's size, and falls within the same second.
@@ -113,6 +116,7 @@ def _import(name: str, folders: list[Path], spec: str) -> ModuleType:
             module = importlib.import_module(name)
             if is_new:
                 _moved_to[name] = None if Path.cwd() == start else Path.cwd()
+            _homes[folders[0]].update(_home_of(name.partition(".")[0]))
             return module
     except (Exception, SystemExit) as error:
         if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
@@ -136,12 +140,18 @@ def _make_way(top: str, folders: list[str], spec: str) -> None:
             raise SetupError(
                 f"Cannot load '{spec}': Python already has a module named '{top}'. Rename yours."
             )
-        home = [Path(loaded).parents[Path(loaded).stem == "__init__"]] if loaded else []
-        neighbours = {name.partition(".")[0] for name, _ in _modules_in(home)}
+        neighbours = {name.partition(".")[0] for name, _ in _modules_in(_home_of(top))}
         shadowed = {top, *(name for name in neighbours if PathFinder.find_spec(name, folders))}
         for name in [name for name in sys.modules if name.partition(".")[0] in shadowed]:
             del sys.modules[name]
     _imported.add(top)
+
+
+def _home_of(top: str) -> list[Path]:
+    """The folder on the path in which a top-level module or package was found."""
+    module = sys.modules.get(top)
+    places = getattr(module, "__path__", None) or [getattr(module, "__file__", None)]
+    return [Path(place).parent for place in places if place]
 
 
 def _modules_in(folders: list[Path]) -> Iterator[tuple[str, str]]:

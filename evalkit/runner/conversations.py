@@ -109,20 +109,18 @@ class Conversation:
 
     def _record(self, step: Reply) -> None:
         """Add what the agent said to the transcript, and a result for each call that it left open."""
-        if said := _after_last_user_message(step.messages):
-            self._messages += said
-        elif step.calls:
+        said = _after_last_user_message(step.messages)
+        if not said and step.calls:
             calls = [(f"call_{len(self._messages)}_{n}", call) for n, call in enumerate(step.calls)]
-            self._messages.append(assistant_message("", calls))
-        last = self._messages[-1] if said or step.calls else {}
-        if last.get("role") == "assistant" and not _is_broken(step):
-            self._messages += map(self._result, last.get("tool_calls") or ())
-        if not said and (step.text or not step.calls):
+            said = [assistant_message("", calls)]
+        self._messages += said
+        if said and not _is_broken(step):
+            self._messages += map(self._result, said[-1].get("tool_calls") or ())
+        if not said or (step.text and not any(m["role"] == "assistant" and m.get("content") for m in said)):
             self._messages.append(assistant_message(step.text))
 
     def _result(self, call: Json) -> Json:
-        name = (call.get("function") or {}).get("name")
-        result = (self.case.tool_results or {}).get(name or "", UNSCRIPTED)
+        result = (self.case.tool_results or {}).get(call["function"]["name"], UNSCRIPTED)
         content = result if isinstance(result, str) else json.dumps(result, ensure_ascii=False)
         return {"role": "tool", "tool_call_id": call.get("id"), "content": content}
 

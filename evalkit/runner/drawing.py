@@ -39,6 +39,8 @@ NextDraws = Callable[[Sequence[Run]], Sequence[Draw]]
 RESUME = "To draw the rest, repeat the command with --resume"
 
 _DETAIL_LENGTH = 8000
+_GRACE_SECONDS = 30
+"""How long a run that has to stop waits for the replies in flight, which are paid for."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -249,10 +251,14 @@ class _Round:
             workers = [asyncio.create_task(self._work(untried)) for _ in range(width)]
             try:
                 await asyncio.gather(*workers)
+            except SetupError:
+                self.waiting.clear()
+                await asyncio.wait(workers, timeout=_GRACE_SECONDS)
+                raise
             finally:
                 for worker in workers:
                     worker.cancel()
-                await asyncio.wait(workers)
+                await asyncio.gather(*workers, return_exceptions=True)
             self.waiting = untried
         return self.waiting
 

@@ -73,7 +73,7 @@ class Ledger:
         for trial in run.trials:
             self._trials[trial.case][trial.index] = trial
         self._answered = any(trial.outcome != "error" for trial in run.trials)
-        self._finished = False
+        self._finished = self._setup_at_fault = False
         self._held: list[Trial] = []
         self._held_cases: set[str] = set()
 
@@ -88,7 +88,9 @@ class Ledger:
     def ungraded(self, draw: Draw) -> Trial | None:
         """The saved trial, if it has its reply and lacks only a grade."""
         saved = self._trials[draw.case.id].get(draw.number)
-        return replace(saved, outcome=None, reason=None, detail=None) if saved and saved.gradable else None
+        if saved is None or saved.outcome != "error" or not saved.gradable:
+            return None
+        return replace(saved, outcome=None, reason=None, detail=None, turn=None)
 
     def add(self, trial: Trial, *, rejected: bool = False) -> None:
         """A rejected request is held back until an answer shows that the set-up is not at fault.
@@ -119,12 +121,13 @@ class Ledger:
         self._fail_hung_cases(max_error_share)
 
     def _release(self) -> None:
-        for trial in self._held:
+        for trial in () if self._setup_at_fault else self._held:  # a late answer does not clear the set-up
             self.save(trial)
         self._held.clear()
         self._held_cases.clear()
 
     def _all_rejected(self) -> SetupError:
+        self._setup_at_fault = True
         return SetupError(
             "The requests of every case were rejected, so the set-up is at fault. Check `model`, `params` "
             f"and the tools; --dry-run shows a request. {one_line(self._held[-1].detail or '', 600)}"

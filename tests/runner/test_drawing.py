@@ -186,3 +186,10 @@ def test_a_servers_words_stay_text_in_the_log(shop, server, cli):
     err = cli("run").err
     assert err.count("::error::x") == 2
     assert not any(live in err for live in ("\n::", "##[", "\x1b"))
+
+
+def test_replies_in_flight_are_saved_when_a_set_up_fault_stops_the_run(shop, server, cli):
+    server.respond = lambda request: fault(402) if request.number == 3 else asyncio.sleep(0.2, RIGHT)
+    result = cli("run", "--trials", 50, "--out", "run.jsonl")
+    assert result.code == 3
+    assert read_run(shop.folder / "run.jsonl").passes == len(server.requests) - 1 < 49

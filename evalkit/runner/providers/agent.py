@@ -194,7 +194,9 @@ def _as_transcript(messages: object) -> tuple[dict[str, Any], ...]:
             messages or (), allow_nan=False, default=lambda one: one.model_dump(exclude_none=True)
         )
         plain = json.loads(text)
-        if all(isinstance(message["role"], str) for message in plain) and not too_deep(plain):
+        called = [call["function"]["name"] for message in plain for call in message.get("tool_calls") or ()]
+        names = [*called, *(message["role"] for message in plain)]
+        if all(isinstance(name, str) for name in names) and not too_deep(plain):
             return tuple(plain)
     except (AttributeError, LookupError, TypeError, ValueError, RecursionError):
         pass

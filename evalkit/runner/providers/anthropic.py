@@ -89,7 +89,7 @@ def _read(body: Json) -> Reply:
     fresh, cached = wire.tokens(usage, "input_tokens"), wire.tokens(usage, "cache_read_input_tokens")
     written = wire.tokens(usage, "cache_creation_input_tokens")
     return Reply(
-        text=wire.without_reasoning(wire.text_of(content)),
+        text=wire.text_of(content),
         calls=tuple(wire.read_call(use["name"], use.get("input")) for use in uses),
         stop=_STOPS.get(body.get("stop_reason")),
         model=wire.label(body, "model"),

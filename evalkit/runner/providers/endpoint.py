@@ -31,6 +31,7 @@ _VARIABLE = re.compile(r"\$\{(\w+)\}|\$([A-Za-z_]\w*)|\$\$")
 @dataclass(frozen=True, slots=True)
 class Request:
     body: Json
+    prompt: Prompt
     names: ToolNames
 
 
@@ -99,7 +100,7 @@ class Endpoint:
             ) from None
         if self._setup.temperature is not None:
             body["temperature"] = self._setup.temperature
-        return Request(body | self._access.params, names)
+        return Request(body | self._access.params, prompt, names)
 
     def _prompt(self, case: Case) -> tuple[Prompt, ToolNames]:
         messages = as_messages(case.input)
@@ -113,6 +114,7 @@ class Endpoint:
                 tool if (sent := names.sent(tool.name)) == tool.name else replace(tool, name=sent)
                 for tool in tools
             ],
+            goes_on=bool(case.turns) or case.tool_results is not None,
             forced=self._forced,
         )
         return prompt, names

@@ -41,7 +41,7 @@ def _read(body: Json) -> Reply:
     message = (choice.get("message") or {}) if stop else choice["message"]
     functions = [call["function"] for call in _calls(message)]
     return Reply(
-        text=wire.without_reasoning(wire.text_of(message.get("refusal") or message.get("content"))),
+        text=wire.text_of(message.get("refusal") or message.get("content")),
         calls=tuple(wire.read_call(function["name"], function.get("arguments")) for function in functions),
         stop="refused" if message.get("refusal") else stop,
         model=wire.label(body, "model"),

@@ -9,6 +9,8 @@ from evalkit.runner.providers.wire import NATIVE, Json, NoAnswer, Prompt, Stop, 
 
 def _write(prompt: Prompt) -> Json:
     body: Json = {"input": [item for message in prompt.messages for item in _items(message)], "store": False}
+    if prompt.goes_on:
+        body["include"] = ["reasoning.encrypted_content"]
     if prompt.system:
         body["instructions"] = prompt.system
     if prompt.tools:
@@ -55,7 +57,7 @@ def _read(body: Json) -> Reply:
     refusal = "".join(part["refusal"] for part in parts if part["type"] == "refusal")
     calls = (item for item in output if item["type"] == "function_call")
     return Reply(
-        text=refusal or wire.without_reasoning(wire.text_of(answer)),
+        text=refusal or wire.text_of(answer),
         calls=tuple(wire.read_call(call["name"], call.get("arguments")) for call in calls),
         stop="refused" if refusal else _stop(body),
         model=wire.label(body, "model"),

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import ssl
 import urllib.request
 from collections.abc import AsyncIterator
@@ -17,10 +18,11 @@ from evalkit.core.cases import Case
 from evalkit.core.errors import ProviderError, SetupError
 from evalkit.core.faults import Misbehaved, TimedOut, sort_response
 from evalkit.core.trials import Reply, ToolCall
-from evalkit.runner.providers.endpoint import Endpoint
-from evalkit.runner.providers.wire import NATIVE, NoAnswer, ToolNames, assistant_message
+from evalkit.runner.providers.endpoint import Endpoint, Request
+from evalkit.runner.providers.wire import NATIVE, NoAnswer, Prompt, assistant_message
 
 _NO_ANSWER = (NoAnswer, ValueError, LookupError, TypeError, AttributeError, RecursionError)
+_REASONING = re.compile(r"\s*<(reasoning|think|thought)>")
 _CACHE_HEADERS = (
     "x-openrouter-cache-status",
     "cf-aig-cache-status",
@@ -44,26 +46,28 @@ class HttpProvider:
                 f"{self._endpoint.address} redirects to {place}, and a key is never sent on. "
                 "Set `base_url` to the final address."
             )
-        goes_on = bool(case.turns) or case.tool_results is not None
-        reply = self._read(text, request.names, goes_on) if response.status < 300 else None
+        reply = self._read(text, request) if response.status < 300 else None
         if reply is None:
             raise sort_response(response.status, text, response.headers)
         replayed = any("HIT" in response.headers.get(name, "").upper() for name in _CACHE_HEADERS)
         return replace(reply, replayed=True) if replayed else reply
 
-    def _read(self, text: str, names: ToolNames, goes_on: bool) -> Reply | None:
+    def _read(self, text: str, request: Request) -> Reply | None:
         """Where more steps may follow, the reply's one message is what the next request has to carry."""
         try:
             body = json.loads(text)
             if body.get("error"):
                 return None
             reply = self._endpoint.wire.read(body)
-            calls = tuple(ToolCall(names.own(call.tool), call.args, call.malformed) for call in reply.calls)
-            if not goes_on:
-                return reply if calls == reply.calls else replace(reply, calls=calls)
+            answer = _without_reasoning(reply.text, request.prompt)
+            calls = tuple(ToolCall(request.names.own(c.tool), c.args, c.malformed) for c in reply.calls)
+            if (answer, calls) != (reply.text, reply.calls):
+                reply = replace(reply, text=answer, calls=calls)
+            if not request.prompt.goes_on:
+                return reply
             ids, native = self._endpoint.wire.echo(body)
-            message = assistant_message(reply.text, zip(ids, calls, strict=True)) | {NATIVE: native}
-            return replace(reply, calls=calls, messages=(message,))
+            message = assistant_message(answer, zip(ids, calls, strict=True)) | {NATIVE: native}
+            return replace(reply, messages=(message,))
         except _NO_ANSWER:
             return None
 
@@ -100,6 +104,16 @@ async def connect(endpoint: Endpoint, timeout: float) -> AsyncIterator[HttpProvi
         cookie_jar=aiohttp.DummyCookieJar(),
     ) as session:
         yield HttpProvider(endpoint, session, timeout)
+
+
+def _without_reasoning(text: str, prompt: Prompt) -> str:
+    """Some gateways open the text with the model's reasoning. Tags that the prompt asks for stay."""
+    while opening := _REASONING.match(text):
+        asked = (prompt.system, [message for message in prompt.messages if message["role"] != "assistant"])
+        if f"<{opening[1]}>" in repr(asked):
+            break
+        text = text[opening.end() :].partition(f"</{opening[1]}>")[2].lstrip()
+    return text
 
 
 async def _read_within_limit(response: aiohttp.ClientResponse) -> str:

@@ -18,7 +18,6 @@ NATIVE = "_native"
 """A key of an assistant's message: the answer in its API's own shape, which goes back unchanged."""
 
 _LONGEST = 64
-_REASONING = re.compile(r"\s*<(reasoning|think|thought)>")
 _REFUSED = re.compile(r"[^A-Za-z0-9_-]")
 
 
@@ -29,6 +28,8 @@ class Prompt:
     system: str | None
     messages: list[Json]
     tools: list[Tool]
+    goes_on: bool = False
+    """Whether the answer may be sent back, in a later step."""
     forced: str | None = None
     """A tool that the model has to call, where the API can be told so."""
 
@@ -87,13 +88,6 @@ def text_of(content: str | list[Json] | None) -> str:
     if isinstance(content, str):
         return content
     return "".join(part["text"] for part in content or () if part["type"] in ("text", "output_text"))
-
-
-def without_reasoning(text: str) -> str:
-    """Some gateways and local servers open the answer with the model's reasoning, between tags."""
-    while opening := _REASONING.match(text):
-        text = text[opening.end() :].partition(f"</{opening[1]}>")[2].lstrip()
-    return text
 
 
 def tokens(usage: Any, *path: str) -> int | None:

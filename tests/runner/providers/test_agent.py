@@ -262,3 +262,11 @@ def test_a_module_that_is_edited_between_two_runs_is_imported_again(shop, monkey
 def test_a_module_that_was_not_edited_keeps_what_it_has_loaded(shop):
     shop.agent("calls = []\ndef answer(case): return calls.append(1) or str(len(calls))")
     assert [shop.trial().reply.text for _ in range(2)] == ["1", "2"]
+
+
+def test_an_edit_is_seen_in_a_package_that_lies_outside_the_project(shop, monkeypatch, tmp_path_factory):
+    (package := tmp_path_factory.mktemp("src") / "helpdesk").mkdir()
+    monkeypatch.syspath_prepend(package.parent)
+    for word in ("one", "two"):
+        (package / "__init__.py").write_text(f"def answer(case): return {word!r}")
+        assert shop.trial(provider="python", target="helpdesk:answer").reply.text == word

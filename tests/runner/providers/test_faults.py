@@ -115,6 +115,9 @@ def test_reasoning_that_opens_the_text_is_not_graded(shop, server, provider, tag
     server.plays(Says(f"<{tag}>Is it 41?</{tag}>\n42"), Says(f"Write <{tag}>x</{tag}>"))
     texts = [trial.reply.text for trial in shop.run(trials=2, concurrency=1).trials]
     assert texts == ["42", f"Write <{tag}>x</{tag}>"]
+    shop.cases(1, input=f"Put your working in <{tag}> tags.")
+    server.plays(Says(asked_for := f"<{tag}>6 times 7</{tag}> 42"))
+    assert shop.trial().reply.text == asked_for
 
 
 def test_commentary_is_not_part_of_the_answer(shop, server):
