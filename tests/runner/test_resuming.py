@@ -152,13 +152,21 @@ def test_a_reply_whose_grader_crashed_is_graded_on_resume_with_no_new_call(shop,
     assert (cli("run", "--resume", "--json").json["passes"], len(server.requests)) == (1, 1)
 
 
-def test_a_resume_and_a_merge_refuse_a_changed_grader(shop, server, cli):
+def test_two_yardsticks_never_meet_in_one_run(shop, server, cli):
     (shop.folder / "marks.py").write_text("def grade(case, reply): return True")
     shop.cases(2, expect={"grader": "marks:grade"})
     server.plays(fault(503))
-    first = shop.run(shard="1/2", retries=0).path
+    first = shop.run(shard="1/2", trials=3, retries=0).path
     (shop.folder / "marks.py").write_text("def grade(case, reply): return False")
-    second = shop.run(shard="2/2").path
-    for result in (cli("run", "--resume", "--out", first), cli("merge", first, second, "--out", "all.jsonl")):
-        assert result.code == 3
-        assert "marks:grade" in result.err
+    merged = cli("merge", first, shop.run(shard="2/2", trials=3).path, "--out", "all.jsonl")
+    assert (merged.code, "marks:grade" in merged.err) == (3, True)
+    assert (shop.run(resume=True, out=first).fails, len(server.requests)) == (3, 7)
+
+
+def test_a_resume_refuses_another_judge(shop, server, cli):
+    shop.cases(1, expect={"judge": "Is it polite?"})
+    judge = {"provider": "openai-chat", "base_url": f"{server.root}/v1"}
+    server.plays(fault(503))
+    shop.run(judge=judge | {"model": "one"}, retries=0)
+    with pytest.raises(EvalkitError, match="have changed: judge"):
+        shop.run(judge=judge | {"model": "other"}, resume=True)
