@@ -112,6 +112,8 @@ class Run:
     finished: bool = False
     path: Path | None = field(default=None, compare=False)
     """The file that it was read from or written to."""
+    read_with: tuple[str, ...] = field(default=(), compare=False, repr=False)
+    """The flags that read it from another tool's file, with which a command reads that file alike."""
 
     @property
     def scripted(self) -> bool:

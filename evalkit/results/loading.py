@@ -1,6 +1,7 @@
 """Turns what a caller has, a path or an object, into settings, a run or a history."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime
@@ -11,7 +12,7 @@ from typing import Any
 from evalkit.core.config import Config, load_config
 from evalkit.core.errors import EvalkitError, FileError
 from evalkit.core.history import History
-from evalkit.core.options import as_arguments, picked
+from evalkit.core.options import picked
 from evalkit.core.plaintext import listing
 from evalkit.core.runs import Run
 from evalkit.core.spreadsheet import column_name
@@ -136,7 +137,7 @@ def _open(source: RunSource, options: ImportOptions) -> Run:
     else:
         from evalkit.results.importers.formats import read_results
 
-        run = replace(_only_run(read_results(path, options), path), path=path)
+        run = replace(_only_run(read_results(path, options), path), path=path, read_with=options.arguments)
     prices = options.settings.prices if options.settings else {}
     return replace(run, price=prices[run.model]) if run.price is None and run.model in prices else run
 
@@ -147,7 +148,12 @@ def _runs_in(folder: Path, options: ImportOptions) -> list[Run]:
     if logs := [path for path in ours if not ours[path]]:
         from evalkit.results.importers.formats import distinct_runs
 
-        runs += distinct_runs(logs_among(logs, options))
+        found = logs_among(logs, options)
+        held = Counter(path for path, _ in found)
+        runs += distinct_runs(
+            (path, replace(run, path=path, read_with=options.arguments) if held[path] == 1 else run)
+            for path, run in found
+        )
     if not runs:
         raise FileError(folder, "holds no runs. Check the path.")
     return runs
@@ -155,7 +161,7 @@ def _runs_in(folder: Path, options: ImportOptions) -> list[Run]:
 
 def _refuse_idle_options(sources: list[RunSource], runs: list[Run], options: ImportOptions) -> None:
     """A run that is already evalkit's is not read again, so an option that would change it does nothing."""
-    if not as_arguments(options) and not options.columns:
+    if not options.arguments:
         return
     paths = [Path(source) for source in sources if not isinstance(source, Run)]
     if not all(

@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Self
 
 from evalkit.core.errors import EvalkitError
-from evalkit.core.options import option
+from evalkit.core.options import as_arguments, option
 from evalkit.core.plaintext import one_line
 
 if TYPE_CHECKING:
@@ -37,6 +37,12 @@ class ImportOptions:
 
     def under(self, config: "Config | None") -> Self:
         return replace(self, settings=config)
+
+    @property
+    def arguments(self) -> tuple[str, ...]:
+        """As flags, whether they were given as flags or from Python."""
+        columns = [f"{ours}={theirs}" for ours, theirs in self.column_map.items()]
+        return tuple(as_arguments(replace(self, time=self.time and str(self.time), columns=columns)))
 
     @property
     def declared(self) -> "dict[str, Score]":

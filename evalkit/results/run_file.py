@@ -101,7 +101,7 @@ def _both_sides(run: Run) -> Iterable[Trial]:
 def _header(run: Run) -> bytes:
     tag: dict[str, object] = {"evalkit": "run", "format": 2 if _needs_format_2(run) else 1}
     base = run.base and replace(run.base, trials=())
-    return lines.encode(replace(run, base=base), tag=tag, omit={"trials", "finished", "path"})
+    return lines.encode(replace(run, base=base), tag=tag, omit={"trials", "finished", "path", "read_with"})
 
 
 def _needs_format_2(run: Run) -> bool:

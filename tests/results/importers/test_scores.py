@@ -155,6 +155,14 @@ def test_a_wrong_column_is_named(flag, said):
         read(FOREIGN, columns=[flag])
 
 
+def test_a_run_remembers_the_file_and_the_flags_that_read_it(folder):
+    Path("t.csv").write_text(FOREIGN)
+    (run,) = evalkit.load_runs(folder, columns={"id": "Scenario ID", "outcome": "verdict"}, model="m")
+    flags = ("--model", "m", "--column", "id=Scenario ID", "--column", "outcome=verdict")
+    assert (run.path, run.read_with) == (folder / "t.csv", flags)
+    assert evalkit.load_run(write_run(run, folder / "run.jsonl").path).read_with == ()
+
+
 def test_nested_json_records_are_a_table():
     record = {"id": 7, "passed": True, "scores": {"tone": 4}, "metadata": {"year": 2024}, "output": {"a": 1}}
     (trial,) = read([record]).trials
