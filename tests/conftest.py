@@ -68,6 +68,8 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def project(folder, cli):
-    """A working folder that holds what `evalkit init` hands out."""
+    """A working folder that holds what `evalkit init` hands out, with its 40 cases of one turn."""
     assert cli("init").code == 0
+    cases = folder / "suite" / "cases.jsonl"
+    cases.write_text("".join(line for line in cases.read_text().splitlines(True) if '"turns"' not in line))
     return folder

@@ -41,6 +41,13 @@ def _text(played: "Demo") -> str:
         ["How four gates judge the first two", *_table(played.unchanged, played.regressed)],
         [wrapped(put_in_words(played.regressed.check).headline, first="  check says: ")],
         [
+            "Two more, on a suite of help questions with a scripted judge and a budget",
+            *(
+                f"  {verdict_line(v)}\n{wrapped(put_in_words(v).headline, first='    ')}"
+                for v in (played.ungrounded, played.costly)
+            ),
+        ],
+        [
             "A new model snapshot",
             *(wrapped(line, first="  ") for line in (upgrade.headline, *upgrade.causes)),
         ],

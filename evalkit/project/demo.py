@@ -1,6 +1,8 @@
 """The whole story on the scripted model. The seeds are fixed, and every verdict is computed."""
 
 import logging
+import re
+import shutil
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from itertools import count
@@ -47,12 +49,16 @@ class Demo:
     regressed: PullRequest
     """Its prompt has lost the refund paragraph."""
     outage: Verdict
+    ungrounded: Verdict
+    """On the help suite, with a prompt that lets the agent answer from memory."""
+    costly: Verdict
+    """On the help suite, with more reasoning for the same answers."""
     upgrade: Comparison
     reports: dict[str, Path]
 
 
 def demo(folder: StrPath | None = None) -> Demo:
-    """Play ten nights, three pull requests and a snapshot upgrade, and write their reports.
+    """Play ten nights, five pull requests and a snapshot upgrade, and write their reports.
 
     Args:
         folder: Where to build the project. In one that holds files, and by default in the current one,
@@ -63,8 +69,12 @@ def demo(folder: StrPath | None = None) -> Demo:
     config = load_config(home / DEFAULT_FILE)
     nights = tuple(_night(config, number) for number in range(1, NIGHTS + 1))
     unchanged = _pull_request(config, "pr-1-unchanged")
-    regressed = _pull_request(_without_refunds(config), "pr-2-lost-refunds")
+    regressed = _pull_request(_without(config, "refunds", r"\n\n[^\n]*refund[^\n]*"), "pr-2-lost-refunds")
     outage = gate(run(config, seed="pr-3-outage", outage=OUTAGE, progress=False), config=config)
+    answers = _help_suite(home)
+    from_memory = _without(answers, "sources", r" Never answer these from memory\.")
+    ungrounded = check(from_memory, seed="pr-4-from-memory", progress=False)
+    costly = check(answers, params={"reasoning_effort": "medium"}, seed="pr-5-more-reasoning", progress=False)
     upgraded = [
         run(config, model=NEW_SNAPSHOT, seed=f"upgrade-{number}", progress=False)
         for number in range(1, RUNS_A_SIDE + 1)
@@ -77,17 +87,21 @@ def demo(folder: StrPath | None = None) -> Demo:
         ("regression", regressed.band),
         ("regression-check", regressed.check),
         ("outage", outage),
+        ("score", ungrounded),
+        ("cost", costly),
         ("upgrade", upgrade),
         ("history", review_history(config=config)),
     ):
         log.info("Rendering the %s report", name)
-        reports[name] = report(subject, home / "reports" / f"{name}.html", config=config)
+        reports[name] = report(subject, home / "reports" / f"{name}.html")
     return Demo(
         folder=home,
         nights=nights,
         unchanged=unchanged,
         regressed=regressed,
         outage=outage,
+        ungrounded=ungrounded,
+        costly=costly,
         upgrade=upgrade,
         reports=reports,
     )
@@ -118,9 +132,18 @@ def _pull_request(config: Config, name: str) -> PullRequest:
     )
 
 
-def _without_refunds(config: Config) -> Config:
-    suite = config.cases.parent
-    paragraphs = (suite / "system.md").read_text(encoding="utf-8").split("\n\n")
-    edited = suite / "system-without-refunds.md"
-    edited.write_text("\n\n".join(part for part in paragraphs if "refund" not in part), encoding="utf-8")
+def _help_suite(home: Path) -> Config:
+    """A second suite, graded by a judge and held to a budget, with nights of its own."""
+    shutil.copytree(Path(__file__).with_name("demo_help"), home / "help")
+    config = load_config(home / "help" / DEFAULT_FILE)
+    for number in range(1, NIGHTS + 1):
+        _night(config, number)
+    return config
+
+
+def _without(config: Config, what: str, pattern: str) -> Config:
+    """The config with a copy of its prompt that has lost some words."""
+    assert config.system is not None
+    edited = config.system.with_name(f"system-without-{what}.md")
+    edited.write_text(re.sub(pattern, "", config.system.read_text(encoding="utf-8")), encoding="utf-8")
     return config.with_settings(system=edited)
