@@ -6,6 +6,7 @@ import pytest
 from hypothesis import settings
 
 from evalkit.cli import execute
+from tests.suggestions import try_suggestions
 
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
@@ -46,7 +47,7 @@ class Result:
 
 
 @pytest.fixture
-def cli(capsys):
+def cli(capsys, tmp_path):
     """Runs the command in this process: `cli("gate", path, "--json").json`."""
 
     def run(*args):
@@ -56,7 +57,12 @@ def cli(capsys):
         assert "a bug in evalkit" not in err, err
         return Result(code, out, err)
 
-    return run
+    def run_and_follow(*args):
+        result = run(*args)
+        try_suggestions([str(arg) for arg in args], result, run, tmp_path)
+        return result
+
+    return run_and_follow
 
 
 @pytest.fixture

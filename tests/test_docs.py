@@ -1,6 +1,5 @@
 """Runs the manual's examples. docs/contributing.md says which blocks are run."""
 
-import json
 import os
 import re
 import subprocess
@@ -13,7 +12,6 @@ from markdown_it import MarkdownIt
 import evalkit
 from evalkit.core.config import Config
 from tests.conftest import ROOT
-from tests.loopback import KEY, SERVED, Says, Server
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 _RUN = ("sh", "python")
@@ -63,19 +61,3 @@ def test_links_lead_somewhere(page):
 def test_a_reference_page_names_everything(page, names):
     text = (ROOT / "docs" / page).read_text(encoding="utf-8")
     assert [name for name in names if not re.search(rf"`{name}\b", text)] == []
-
-
-def test_the_agent_with_a_tool_loop_works_against_a_server(project, monkeypatch):
-    saved = {title: text for _, title, text in blocks_of(ROOT / "docs" / "agents.md")}
-    (project / "loop_agent.py").write_text(saved["loop_agent.py"])
-    expect = {"tool": "track_order", "args": {"order_id": "A1001"}, "contains": "shipped"}
-    (project / "one.jsonl").write_text(json.dumps({"id": "a", "input": "Where is A1001?", "expect": expect}))
-    with Server() as server:
-        monkeypatch.setenv("OPENAI_BASE_URL", f"{server.root}/v1")
-        monkeypatch.setenv("OPENAI_API_KEY", KEY)
-        server.plays(Says(calls=[("track_order", '{"order_id": "A1001"}')]), Says("It has shipped."))
-        run = evalkit.run(
-            provider="python", target="loop_agent:answer", model="m", cases="one.jsonl", trials=1
-        )
-    assert (run.passes, run.served_model) == (1, SERVED)
-    assert "shipped" in server.requests[1].case

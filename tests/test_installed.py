@@ -5,13 +5,12 @@ import re
 import shutil
 import subprocess
 import sys
-
-import pytest
+from functools import partial
 
 from tests.conftest import ROOT
 from tests.project.actions import git
 
-REPORTS = {"unchanged", "regression", "regression-check", "outage", "upgrade", "history"}
+REPORTS = {"unchanged", "regression", "regression-check", "outage", "score", "cost", "upgrade", "history"}
 PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
 
 
@@ -33,8 +32,8 @@ def as_git_url(source):
     return f"git+{source.as_uri()}"
 
 
-@pytest.mark.parametrize("packed", [as_wheel, as_git_url])
-def test_an_installed_copy_plays_the_demo(tmp_path, packed):
+def installed(tmp_path, packed):
+    """Runs Python in an empty folder, on a copy that was installed from a source that is then deleted."""
     source, site, home = (tmp_path / name for name in ("source", "site", "home"))
     shutil.copytree(
         ROOT, source, ignore=shutil.ignore_patterns(".*", "tests", "reports", "runs", "__pycache__")
@@ -42,12 +41,27 @@ def test_an_installed_copy_plays_the_demo(tmp_path, packed):
     run(*PIP, "install", "--no-deps", "--no-build-isolation", "--target", site, packed(source))
     shutil.rmtree(source)
     home.mkdir()
-    options = {"cwd": home, "env": os.environ | {"PYTHONPATH": str(site)}}
-    assert str(site) in run(sys.executable, "-c", "import evalkit; print(evalkit.__file__)", **options)
+    python = partial(run, sys.executable, cwd=home, env=os.environ | {"PYTHONPATH": str(site)})
+    assert str(site) in python("-c", "import evalkit; print(evalkit.__file__)")
+    return python
 
-    text = run(sys.executable, "-m", "evalkit", "demo", **options)
 
-    assert {page.stem for page in (home / "evalkit-demo" / "reports").glob("*.html")} == REPORTS
+def test_a_copy_from_git_has_the_example_every_notebook_and_the_pytest_plugin(tmp_path):
+    python = installed(tmp_path, as_git_url)
+    python("-m", "evalkit", "init")
+    assert "43 cases" in python("-m", "evalkit", "run")
+    assert "--evalkit-record" in python("-m", "pytest", "--help")
+    shipped = {path.name for path in (tmp_path / "site" / "evalkit" / "_notebooks").iterdir()}
+    assert shipped == {path.name for path in (ROOT / "notebooks").glob("*.ipynb")}
+
+
+def test_a_copy_from_a_wheel_plays_the_demo(tmp_path):
+    text = installed(tmp_path, as_wheel)("-m", "evalkit", "demo")
+
+    reports = tmp_path / "home" / "evalkit-demo" / "reports"
+    assert {page.stem for page in reports.glob("*.html")} == REPORTS
+    assert re.search(r"pr-4.*fail \(score\)", text)
+    assert re.search(r"pr-5.*fail \(budget\)", text)
     table = {
         gate: verdicts for gate, *verdicts in re.findall(r"  (\w.*?)  +(pass|fail)  .*(pass|fail)  ", text)
     }

@@ -16,7 +16,7 @@ def test_the_starter_has_the_example_suite_a_floor_the_age_check_and_no_history(
     started = init(tmp_path / "new")
     config = load_config(tmp_path / "new" / "evalkit.toml")
     assert (config.floor, config.max_history_age_days, config.history.exists()) == (0.75, 7, False)
-    assert len(load_suite(config).cases) == 40
+    assert len(load_suite(config).cases) == 43
     assert set(started.written) == set(contents(tmp_path))
     assert tmp_path / "new" / "notebooks" / "explore.ipynb" in started.written
 

@@ -210,7 +210,7 @@ def test_a_new_model_is_compared_and_stays_inconclusive_until_a_person_adopts_it
     page = (example.artifacts / "evalkit-report" / "compare.html").read_text()
     assert "stub-2026-06-01" in page
     assert "stub-2026-09-15" in page
-    assert cli("stats", example.artifacts / "evalkit-report" / "old.jsonl", "--json").json["cases"] == 40
+    assert cli("stats", example.artifacts / "evalkit-report" / "old.jsonl", "--json").json["cases"] == 43
 
     example.render = False
     cli("baseline", "--runs", 1, "--seed", "third")
@@ -257,7 +257,7 @@ def test_a_failed_night_is_committed_once_and_stays_red(example):
     example.render = False
     assert example.play("record", commit).code == 1
     last = pushed_nights(example)[-1]
-    assert (last.run, last.verdict, len(last.cases.ids)) == ("nightly-1-1", "fail", 40)
+    assert (last.run, last.verdict, len(last.cases.ids)) == ("nightly-1-1", "fail", 43)
     assert git(example.origin, "log", "--format=", "--name-only", f"{commit}..trunk") == str(HISTORY)
     assert git(example.origin, "log", "--format=%s", "-1", "trunk").endswith("[skip ci]")
 
