@@ -2,9 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import fsum
-from operator import add
+from operator import add, sub
 from typing import Self
 
 from evalkit.core.cases import Case
@@ -62,7 +62,7 @@ class Tally:
         # A trial with neither an outcome nor a score is missing evidence, as an error is.
         counts = Counter((t.case, t.outcome or ("scored" if t.scores else "error")) for t in trials)
         scored = tuple(counts[case.id, "scored"] for case in cases)
-        return cls(
+        tally = cls(
             ids=tuple(case.id for case in cases),
             fingerprints=tuple("" if imported else case.fingerprint for case in cases),
             kinds=tuple(case.kind for case in cases),
@@ -71,6 +71,11 @@ class Tally:
             errors=tuple(counts[case.id, "error"] for case in cases),
             scored=scored if any(scored) else (),
         )
+        if imported or not (tally.scored and any(tally.fails)):
+            return tally
+        # A case that is only scored still fails when the agent crashes. Its other trials then count as
+        # passes, or one crash would read as a rate of 0%. In a suite of such cases alone, all of theirs do.
+        return tally._passing_when_scored(tally.fails if any(tally.passes) else tally.scored)
 
     @property
     def graded(self) -> int:
@@ -105,9 +110,16 @@ class Tally:
 
     def aligned_to(self, other: "Tally") -> "Tally":
         """These counts in `other`'s rows: zeros for a case that is absent here, or was edited since."""
-        if self.ids == other.ids and self.fingerprints == other.fingerprints:
-            return self
-        return self.in_rows(self.rows_of(other), other)
+        same = self.ids == other.ids and self.fingerprints == other.fingerprints
+        aligned = self if same else self.in_rows(self.rows_of(other), other)
+        if self.scored and any(self.fingerprints) and any(other.fingerprints):
+            return aligned._passing_when_scored(other.graded_by_case)
+        return aligned
+
+    def _passing_when_scored(self, chosen: Sequence[int]) -> "Tally":
+        moved = [scored if choice else 0 for scored, choice in zip(self.scored, chosen, strict=True)]
+        left = tuple(map(sub, self.scored, moved))
+        return replace(self, passes=tuple(map(add, self.passes, moved)), scored=left if any(left) else ())
 
     def rows_of(self, other: "Tally") -> list[int | None]:
         """For each of `other`'s cases, its row here."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from evalkit.core.cases import plain_name
 from evalkit.core.config import Config
 from evalkit.core.errors import EvalkitError, FileError
 from evalkit.core.history import Acceptance, History
@@ -92,9 +93,9 @@ def _named(run: Run, history: History, kinds: list[str], ids: list[str]) -> tupl
     """A case that has left the run may be named too, so that it is no longer expected."""
     tallies = [*(night.cases for night in history.nights if night.model == run.model), run.tally]
     kind_of = {case: kind for tally in tallies for case, kind in zip(tally.ids, tally.kinds, strict=True)}
-    labels = {kind.casefold(): kind for kind in kind_of.values() if kind}
+    labels = {plain_name(kind): kind for kind in kind_of.values() if kind}
     for name in kinds:
-        if name.casefold() not in labels:
+        if plain_name(name) not in labels:
             cure = suggest(name, labels.values()) if labels else "No case has a kind, so use --case."
             raise EvalkitError(f"--kind '{one_line(name, 80)}' matches no case. {one_line(cure, 400)}")
     for name in ids:
@@ -102,8 +103,8 @@ def _named(run: Run, history: History, kinds: list[str], ids: list[str]) -> tupl
             raise EvalkitError(
                 f"--case '{one_line(name, 80)}' is no case. {one_line(suggest(name, kind_of), 400)}"
             )
-    wanted = {name.casefold() for name in kinds}
-    return tuple(case for case, kind in kind_of.items() if case in ids or kind.casefold() in wanted)
+    wanted = {plain_name(name) for name in kinds}
+    return tuple(case for case, kind in kind_of.items() if case in ids or plain_name(kind) in wanted)
 
 
 def _in_the_verdict(run: Run, history: History, config: Config) -> tuple[str, ...]:

@@ -12,8 +12,8 @@ MIN_TRIALS = 3
 COLLAPSE_BASELINE_TRIALS = 15
 FLAKY_SD = 0.20
 DROPS_LISTED = 5
-LEAST_MISS_RATE = 0.03
-"""Nights that seldom miss are taken to miss one trial of the run, or this share of a run of few trials."""
+LEAST_MISSES, LEAST_MISS_RATE = 2, 0.03
+"""Nights that seldom miss are taken to miss so many of a run's trials, or this share if that is fewer."""
 OUTLYING = 4
 """Robust standard deviations from the median night."""
 _MAD_TO_SD = 1.4826
@@ -43,7 +43,7 @@ def _band(rates: Sequence[float], graded: int, sigma: float) -> Band:
 
 def _sampling_error(rate: float, graded: int) -> float:
     """Of a run's rate. It is never zero at the top: nights without a miss do not show that none can come."""
-    rate = min(rate, 1 - min(1 / graded, LEAST_MISS_RATE))
+    rate = min(rate, 1 - min(LEAST_MISSES / graded, LEAST_MISS_RATE))
     return sqrt(rate * (1 - rate) / graded)
 
 

@@ -131,7 +131,11 @@ def _revision(run: Run, history: History) -> int:
 
 
 def _is_regraded(run: Run, night: Night) -> bool:
-    return bool(changed_parts(night.graded_by, run.graded_by))
+    """Another tool's log shows it only by its yardstick. `regrade` may change the cases or add scores too."""
+    if not run.regraded:
+        return bool(changed_parts(night.graded_by, run.graded_by))
+    scores = Measurements.for_night(run, {}).scores
+    return (night.graded_by, night.cases, night.measurements.scores) != (run.graded_by, run.tally, scores)
 
 
 def required_reason(reason: str, flag: str) -> str:
