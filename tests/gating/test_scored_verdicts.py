@@ -36,7 +36,9 @@ def crashing(run, cases, times):
     def crashed(trial):
         return trial.case in cases and trial.index < times
 
-    return replace(run, trials=tuple(replace(t, outcome="fail", scores={}) if crashed(t) else t for t in run.trials))
+    return replace(
+        run, trials=tuple(replace(t, outcome="fail", scores={}) if crashed(t) else t for t in run.trials)
+    )
 
 
 def test_a_run_of_scores_alone_has_no_rate_and_is_judged_on_them(nights):
@@ -87,7 +89,9 @@ def test_with_no_history_only_a_scores_own_floor_gives_a_pass(score, reasons):
 
 
 def test_a_changed_range_is_a_changed_grader(nights):
-    assert judge(rated(6), nights, thresholds(scores={"tone": Score(range=(0, 10))})).reasons == ("new-grader",)
+    assert judge(rated(6), nights, thresholds(scores={"tone": Score(range=(0, 10))})).reasons == (
+        "new-grader",
+    )
 
 
 def test_scores_that_nobody_declared_cannot_give_a_pass(nights):
