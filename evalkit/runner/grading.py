@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -190,10 +190,10 @@ class Grading:
 
     async def _first_fault(self, case: Case, parts: list[Part]) -> tuple[Grade, int | None] | None:
         seconds = self._config.timeout
-        check = partial(first_fault, parts, seconds)
         try:
-            if not any(one.may_be_slow for part in parts for one in part.expectation.checks):
-                return check()
+            with suppress(TimeoutError):  # most checks are sure to be quick, and need no thread
+                return first_fault(parts, 0)
+            check = partial(first_fault, parts, seconds)
             found: Any = await asyncio.to_thread(call_user, check, seconds, case.id)
             if isinstance(found, Raised):
                 raise found.error

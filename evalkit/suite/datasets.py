@@ -49,6 +49,7 @@ _USUAL_NAMES = {
     "kind": ("kind", "category", "topic", "question_type"),
 }
 """What datasets call each key, likeliest first."""
+_TEXT_KEYS = ("id", "input", "kind", "reference", "equals", "contains", "not_contains")
 _SAMPLE = 200
 
 
@@ -61,7 +62,8 @@ def read_dataset(config: Config) -> Iterator[Entry]:
             cure = turned if theirs in KEYS else suggest(ours, KEYS)
             raise FileError(config.file or "evalkit.toml", f"{problem} {cure}")
     asked = config.columns.get("input") or config.columns.get("turns") or "input"
-    records, passed_over = _records(config.cases, [asked])
+    texts = [theirs for ours, theirs in config.columns.items() if ours in _TEXT_KEYS]
+    records, passed_over = _records(config.cases, [asked], texts)
     entries = list(records)
     if passed_over:
         log.warning("%s: these keys stand outside its cases, and are ignored: %s.", config.cases, passed_over)
@@ -69,15 +71,16 @@ def read_dataset(config: Config) -> Iterator[Entry]:
     yield from _with_ids(_mapped(entry, config.columns) for entry in entries)
 
 
-def _records(path: Path, inputs: Sequence[str]) -> tuple[Iterator[Entry], str]:
+def _records(path: Path, inputs: Sequence[str], texts: Sequence[str] = ()) -> tuple[Iterator[Entry], str]:
     """A file's records under their own names, and any lists or objects around them that are passed over.
 
     Args:
         inputs: Names that the input may have, by which a sheet's header and a lone record are told.
+        texts: Names whose values are text, even where YAML would read a number.
     """
     if is_sheet(path):
         return _rows(path, inputs), ""
-    entries = read_items(path, None)
+    entries = read_items(path, None, as_text=texts)
     first = list(islice(entries, 2))
     whole = first[0].value if len(first) == 1 else None
     if not isinstance(whole, dict) or not whole:
@@ -88,7 +91,7 @@ def _records(path: Path, inputs: Sequence[str]) -> tuple[Iterator[Entry], str]:
     if lists and not named:
         key = max(lists, key=lambda key: lists[key])
         others = [name for name in whole if name != key and isinstance(whole[name], dict | list)]
-        return read_items(path, key, among_others=True), listing(others)
+        return read_items(path, key, among_others=True, as_text=texts), listing(others)
     if _all(dict, parts) and not named:
         records = [{"id": key} | part for key, part in whole.items()]
     elif _all(list, parts) and len(set(map(len, parts))) == 1 and any(_all(str, part) for part in parts):
@@ -183,7 +186,7 @@ def _mapped(entry: Entry, columns: Mapping[str, str]) -> Entry:
         value = _at(record, steps)
         if value is None or (isinstance(value, str) and not value.strip()):
             continue
-        if key in ("equals", "contains") and isinstance(value, bool | float):
+        if key in _TEXT_KEYS and isinstance(value, int | float):
             value = as_text(value)
         flat[key] = parse_cell(entry, key, value) if isinstance(value, str) else value
     rest = _without(record, [steps for key, steps in ways.items() if key != "metadata"])

@@ -4,7 +4,8 @@ import difflib
 import json
 import logging
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from evalkit.core import limits
 from evalkit.core.errors import FileError
 from evalkit.core.plaintext import listing, one_line
 from evalkit.core.reading import parse_json, read_text
-from evalkit.core.spreadsheet import Row, read_rows
+from evalkit.core.spreadsheet import NoHeaderError, Row, read_rows
 from evalkit.suite.cases import CASE_KEYS, Entry, parse_flag
 from evalkit.suite.expectations.forms import EXPECT_KEYS, FLAG_KEYS
 
@@ -40,12 +41,20 @@ def is_sheet(path: Path) -> bool:
     return path.suffix.lower() in (".csv", ".tsv")
 
 
-def read_items(path: Path, wrapper: str | None, *, among_others: bool = False) -> Iterator[Entry]:
-    """The items of a JSON or YAML file. With `among_others`, `wrapper` is one of its object's keys."""
+def read_items(
+    path: Path, wrapper: str | None, *, among_others: bool = False, as_text: Collection[str] = ()
+) -> Iterator[Entry]:
+    """The items of a JSON or YAML file.
+
+    Args:
+        wrapper: A key under which the list may stand.
+        among_others: The file is one object, which has that key and others.
+        as_text: Further keys whose unquoted YAML values are text as written.
+    """
     if path.suffix.lower() in (".yaml", ".yml"):
         from evalkit.suite.yaml_file import read_yaml
 
-        return read_yaml(path, wrapper, among_others=among_others)
+        return read_yaml(path, wrapper, among_others=among_others, as_text=as_text)
     return _read_list_under(path, wrapper) if wrapper and among_others else read_json(path, wrapper)
 
 
@@ -118,8 +127,7 @@ def _read_list_under(path: Path, key: str) -> Iterator[Entry]:
 
 def read_sheet(path: Path, shared: bool) -> Iterator[Entry]:
     """The rows of a sheet whose columns have evalkit's names. `shared`: the config has checks too."""
-    rows = read_rows(path, required=("id",), limit=limits.SUITE_BYTES, aliases=_ALIASES)
-    for position, (line, row) in enumerate(rows):
+    for position, (line, row) in enumerate(_rows(path)):
         if position == 0:
             _check_columns(row, path, shared)
         if not row.get("metadata", "{").startswith("{"):  # a sheet's own column of remarks
@@ -128,6 +136,17 @@ def read_sheet(path: Path, shared: bool) -> Iterator[Entry]:
         yield with_expect_gathered(
             entry, {key: parse_cell(entry, key, entry.value[key]) for key in entry.value}
         )
+
+
+def _rows(path: Path) -> Iterator[tuple[int, Row]]:
+    rows_under = partial(read_rows, path, limit=limits.SUITE_BYTES, aliases=_ALIASES)
+    try:
+        yield from rows_under(required=("id", "input"))
+    except NoHeaderError as error:
+        try:
+            yield from rows_under(required=("id", "turns"))
+        except NoHeaderError:
+            raise error from None
 
 
 def with_expect_gathered(entry: Entry, flat: dict[str, Any]) -> Entry:
@@ -145,8 +164,6 @@ def _check_columns(row: Row, path: Path, shared: bool) -> None:
     for name in unknown:
         if near := misspelt(name, row):
             raise FileError(path, f"unknown column '{one_line(name, 60)}'. Did you mean '{near}'?")
-    if "input" not in row and "turns" not in row:
-        raise FileError(path, f"has no 'input' column among {listing(list(row))}. Add one.")
     if not shared and not any(name in row for name in ("expect", "turns", *EXPECT_KEYS)):
         cure = "Add the columns tool and args, or equals, contains or regex, or expect with JSON in it."
         raise FileError(path, f"has no column for the expected answer among {listing(list(row))}. {cure}")

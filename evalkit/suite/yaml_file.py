@@ -1,7 +1,7 @@
 """Reads a YAML list as JSON values: `no`, `007`, `12:30` and `2026-06-01` all stay text."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -27,14 +27,20 @@ _STRING_TAG = "tag:yaml.org,2002:str"
 _CHARACTERS_PER_VALUE = 20
 
 
-def read_yaml(path: Path, wrapper: str | None, *, among_others: bool) -> Iterator[Entry]:
+def read_yaml(
+    path: Path, wrapper: str | None, *, among_others: bool, as_text: Collection[str]
+) -> Iterator[Entry]:
     """Each item with its first line: of a list, of a list under the key `wrapper`, or one to a document."""
     text = read_text(path, limits.YAML_BYTES)
     try:
         _check_size(text, path)
         for document in yaml.compose_all(text, Loader=_Loader):
             for node in _items(document, wrapper, among_others):
-                value = _mapping(node, path, _TEXT_KEYS) if node.id == "mapping" else _value(node, path)
+                value = (
+                    _mapping(node, path, (*_TEXT_KEYS, *as_text))
+                    if node.id == "mapping"
+                    else _value(node, path)
+                )
                 yield Entry(path, _line(node), value)
     except yaml.MarkedYAMLError as error:
         problem = (

@@ -166,3 +166,8 @@ def test_a_template_that_cannot_serve_is_refused_before_any_call(folder, templat
     Path("t.md").write_text(template)
     with pytest.raises(FileError, match=said):
         load("a.json", ROWS, columns=COLUMNS, template=Path("t.md"))
+
+
+def test_a_yaml_answer_that_looks_like_a_number_stays_as_written(folder):
+    (case,) = load("a.yaml", "- {q: 12, a: 1.10, weight: 1.10}", columns={"input": "q", "equals": "a"})
+    assert (case.input, case.expect, case.metadata) == ("12", {"equals": "1.10"}, {"weight": 1.1})

@@ -4,9 +4,12 @@ from contextlib import suppress
 import pytest
 from hypothesis import given, strategies as st
 
+from evalkit.core.trials import Reply
 from evalkit.suite.expectations.examples import regex_example
 from evalkit.suite.expectations.forms import EXPECT_KEYS, describe, parse_expect
+from evalkit.suite.expectations.matching import matches
 from evalkit.suite.expectations.patterns import ExpectError, accepts
+from evalkit.suite.grading import Part, first_fault
 from tests.strategies import json_values
 
 
@@ -68,3 +71,22 @@ def test_any_expect_is_read_or_refused_and_can_be_described(expect):
 )
 def test_the_scripted_models_example_matches_its_regex(pattern):
     assert re.search(pattern, regex_example(pattern))
+
+
+@given(
+    st.lists(st.sampled_from([*"ab.()|*+?^$", "{1,}", r"\1", "[ab]"]), max_size=8).map("".join),
+    st.text("ab\né", max_size=8),
+)
+def test_a_guarded_search_finds_what_python_does(pattern, text):
+    with suppress(re.error):
+        for compiled in map(re.compile, (pattern, f"(?:{pattern})+")):
+            assert matches(compiled, text) is bool(compiled.search(text))
+
+
+@pytest.mark.parametrize(
+    ("pattern", "length"),
+    [("(a|aa)+$", 50), ("(?x)(a+) +$", 50), (".*a.*a.*b", 500), ("a?" * 30 + "a" * 30, 30), (r"\s+$", 10**5)],
+)
+def test_a_search_that_could_be_slow_is_never_made_in_this_process(pattern, length):
+    with pytest.raises(TimeoutError):
+        first_fault([Part(None, Reply("a" * length), parse_expect({"regex": pattern}))], 0)

@@ -11,7 +11,7 @@ from contextlib import suppress
 from contextvars import ContextVar
 
 seconds_allowed: ContextVar[float] = ContextVar("seconds_allowed", default=1.0)
-"""How long one search may take."""
+"""How long one search may take. At 0, any that is not sure to be quick is refused."""
 
 # faulthandler's watchdog needs no interpreter lock, so it ends a search even where the parent has died.
 _WORKER = """
@@ -24,6 +24,10 @@ while True:
     os.write(1, b"1" if found else b"0")
 """
 _LONGEST_SECONDS = 1e6
+_QUICK_STEPS = 2e7
+_REPEATED_GROUP = re.compile(r"\)[*+{]|\(\?[a-zA-Z]*x")
+"""Or verbose mode, in which a space could hide one."""
+_OPEN_ENDED = re.compile(r"[*+]|\{\d*,|\\\d|\(\?P=")
 
 _workers: set["subprocess.Popen[bytes]"] = set()
 _idle: dict[int, list["subprocess.Popen[bytes]"]] = defaultdict(list)
@@ -36,7 +40,10 @@ def matches(pattern: re.Pattern[str], text: str) -> bool:
     Raises:
         TimeoutError: The search took more than `seconds_allowed`.
     """
-    seconds = min(seconds_allowed.get(), _LONGEST_SECONDS)
+    if _is_quick(pattern.pattern, len(text)):
+        return pattern.search(text) is not None
+    if not (seconds := min(seconds_allowed.get(), _LONGEST_SECONDS)):
+        raise TimeoutError
     request = marshal.dumps((pattern.pattern, int(pattern.flags), str.__str__(text), seconds))
     worker, answer = _worker(), b""
     assert worker.stdin
@@ -50,6 +57,12 @@ def matches(pattern: re.Pattern[str], text: str) -> bool:
         raise TimeoutError
     _idle[os.getpid()].append(worker)
     return answer == b"1"
+
+
+def _is_quick(pattern: str, length: int) -> bool:
+    """With no repeated group, each repeat tries at most every length, and each option both ways."""
+    repeats, options = len(_OPEN_ENDED.findall(pattern)), pattern.count("?") + pattern.count("|")
+    return not _REPEATED_GROUP.search(pattern) and (length + 1) ** (repeats + 1) * 2**options < _QUICK_STEPS
 
 
 def _worker() -> "subprocess.Popen[bytes]":

@@ -29,11 +29,12 @@ class ExpectError(EvalkitError):
 class Check:
     """One thing that a reply has to meet. As text, it is a phrase such as `text containing "30 days"`."""
 
-    may_be_slow = False
-    """Whether some reply could keep it busy for ever."""
-
     def fault(self, reply: Reply) -> Grade | None:
-        """What is wrong with the reply, if anything is."""
+        """What is wrong with the reply, if anything is.
+
+        Raises:
+            TimeoutError: It needs more than `matching.seconds_allowed`.
+        """
         raise NotImplementedError
 
 

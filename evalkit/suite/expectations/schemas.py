@@ -19,9 +19,12 @@ from referencing.jsonschema import DRAFT202012
 from evalkit.core.reading import too_deep
 from evalkit.core.trials import Grade, Reply
 from evalkit.suite.expectations.examples import schema_example
-from evalkit.suite.expectations.matching import matches
+from evalkit.suite.expectations.matching import matches, seconds_allowed
 from evalkit.suite.expectations.patterns import ExpectError, as_json, shorten, spell_path
 from evalkit.suite.expectations.texts import TextCheck
+
+_QUICK_LENGTH = 2000
+_REFERENCE = re.compile(r'"\$(ref|dynamicRef|recursiveRef)"')
 
 
 @dataclass(frozen=True)
@@ -29,10 +32,13 @@ class FitsSchema(TextCheck):
     schema: dict[str, Any]
     validator: Validator
     key_patterns: tuple[str, ...]
-    may_be_slow = True
+    refers: bool
+    """Whether it has a reference, through which the work can double at each level of a reply."""
 
     def fault(self, reply: Reply) -> Grade | None:
         text = reply.text
+        if (self.refers or len(text) > _QUICK_LENGTH) and not seconds_allowed.get():
+            raise TimeoutError
         try:
             value = from_json(text.encode(errors="replace"), allow_inf_nan=False)
         except ValueError as error:
@@ -88,7 +94,7 @@ def _checked(text: str) -> FitsSchema:
     # With `$schema` left in, a reference to the root would go back to the dialect's own `pattern`.
     root = {key: value for key, value in schema.items() if key != "$schema"}
     validator = extend(dialect, {"pattern": _pattern})(root, registry=registry)  # type: ignore[no-untyped-call]
-    return FitsSchema(schema, validator, tuple(_key_patterns(resource)))
+    return FitsSchema(schema, validator, tuple(_key_patterns(resource)), refers=bool(_REFERENCE.search(text)))
 
 
 def _pattern(validator: Validator, pattern: str, value: object, schema: object) -> Iterator[ValidationError]:

@@ -59,7 +59,6 @@ class Contains(TextCheck):
 class Regex(TextCheck):
     pattern: re.Pattern[str]
     ignore_case: bool
-    may_be_slow = True
 
     def fault(self, reply: Reply) -> Grade | None:
         return None if matches(self.pattern, reply.text) else self._wrong(reply)
@@ -76,10 +75,6 @@ class Forbidden(Check):
     """The opposite of a check, which every turn of a conversation has to meet."""
 
     text: TextCheck
-
-    @property
-    def may_be_slow(self) -> bool:  # type: ignore[override]
-        return self.text.may_be_slow
 
     def fault(self, reply: Reply) -> Grade | None:
         if self.text.fault(reply):
