@@ -1,8 +1,8 @@
-"""Plays simulated histories and runs through the gates, and sums up how they fare."""
+"""Plays simulated histories and runs through the gate's own rules, and sums up how each method fares."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import ceil
 
@@ -13,26 +13,23 @@ from statsmodels.stats.weightstats import DescrStatsW
 
 from evalkit.analysis.plans import Estimate, Outlook, PlanMethod
 from evalkit.core.config import Config
-from evalkit.core.tally import is_under
-from evalkit.estimates.evidence.reference import Reference, play_sequential
+from evalkit.estimates.evidence import Reference
 from evalkit.estimates.rates import rate_interval
-from evalkit.estimates.staircase import WARM_UP, Staircase
-from evalkit.estimates.worlds import Floats, Ints, World
-from evalkit.gating.band import band_of, has_collapsed, is_under_floor
+from evalkit.estimates.staircase import Staircase
+from evalkit.estimates.suite_model import Floats, Ints, TrueSuite
+from evalkit.gating.band import band_of, has_collapsed
 from evalkit.gating.checking import first_round_trials
-from evalkit.gating.rules import holding
+from evalkit.gating.rules import Facts, decide, worth_drawing
 
 Mask = NDArray[np.bool_]
-
-STAND_IN_KINDS = 5
-
 Draw = Callable[[Ints], Ints]
 """Runs so many more trials of each case, and returns the passes of each."""
 
-UNCHANGED_RUNS = 4
-"""For each simulated history, since fitting one costs more than judging a run against it."""
-HURT_RUNS = 2
-"""Likewise, for each of the two shapes of drop."""
+STAND_IN_KINDS = 5
+# Unchanged runs for each simulated history, since fitting one costs more than judging a run against it.
+RUNS_A_HISTORY = 8
+# For each of the two shapes of drop: the cheaper a method is to simulate, the more.
+HURT_RUNS_A_HISTORY = {"band": 8, "evidence": 3, "check": 2}
 
 
 @dataclass(frozen=True)
@@ -89,81 +86,8 @@ class Scope:
         return np.unique(self._kind_numbers[self.exposed])
 
 
-@dataclass(frozen=True, slots=True)
-class Ruling:
-    reasons: list[str]
-    """Empty on a pass."""
-    calls: int
-
-
-class Gates:
-    """Each method, ready to judge runs against one history of `config.trials` a case and night."""
-
-    def __init__(self, passes: Ints, scope: Scope, config: Config) -> None:
-        self._config, self._critical = config, scope.critical
-        self._nights, self._passes = len(passes), passes.sum(axis=0)
-        self.trials = np.full(scope.size, config.trials)
-        rates = passes / config.trials
-        self._band = band_of(rates.mean(axis=1).tolist(), scope.size * config.trials, config.sigma)
-        self._reference = Reference(passes, np.full_like(passes, config.trials), scope.kinds)
-        self._first_round = first_round_trials(rates.mean(axis=0).tolist(), config)
-
-    def judge(self, method: PlanMethod, passes: Ints, draw: Draw) -> Ruling:
-        """Judge a run with these passes out of `trials`. `check` keeps only those of the critical cases."""
-        if method == "check":
-            return self._check(passes, draw)
-        found = self._by_band(passes) if method == "band" else self._by_evidence(passes)
-        return Ruling(self._own_failures(passes, self.trials) + found, int(self.trials.sum()))
-
-    def _own_failures(self, passes: Ints, trials: Ints) -> list[str]:
-        return holding(
-            floor=is_under_floor(float(np.mean(passes / trials)), self._config.floor),
-            critical=bool((passes < trials)[self._critical].any()),
-        )
-
-    def _by_band(self, passes: Ints) -> list[str]:
-        trials = self._config.trials
-        collapses = (
-            has_collapsed(
-                passes=0,
-                fails=trials,
-                baseline_passes=int(before),
-                baseline_trials=self._nights * trials,
-                baseline_runs=self._nights,
-            )
-            for before in self._passes[passes == 0]
-        )
-        rate = float(passes.mean()) / trials
-        under = self._band is not None and is_under(rate, self._band.lower_limit)
-        return holding(band=under, collapsed=any(collapses))
-
-    def _by_evidence(self, passes: Ints) -> list[str]:
-        return holding(evidence=self._reference.weigh(passes, self.trials, sequential=False).regressed)
-
-    def _check(self, drawn: Ints, draw: Draw) -> Ruling:
-        first = np.where(self._critical, self._config.trials, self._first_round)
-        passes = np.where(self._critical, drawn, draw(first))
-        if failures := self._own_failures(passes, first):
-            return Ruling(failures, int(first.sum()))
-        rounds: list[int] = []
-
-        def draw_after_the_first(counts: Ints) -> Ints:
-            rounds.append(int(counts.sum()))
-            return passes if len(rounds) == 1 else draw(counts)
-
-        evidence = play_sequential(
-            self._reference,
-            draw_after_the_first,
-            min_trials=self._first_round,
-            max_trials=self._config.max_trials,
-            critical=self._critical,
-            critical_trials=self._config.trials,
-        )
-        return Ruling(holding(evidence=evidence.regressed), sum(rounds))
-
-
 def simulate(
-    draw_world: Callable[[], World],
+    draw_suite: Callable[[], TrueSuite],
     scope: Scope,
     config: Config,
     methods: Sequence[PlanMethod],
@@ -174,20 +98,77 @@ def simulate(
 ) -> list[Outlook]:
     """Each method's outlook at `config.trials`. The nights are drawn anew, at that many trials too."""
     scorecards = [_Scorecard(method, scope, rng) for method in methods]
-    warm_up = WARM_UP // HURT_RUNS
-    for number in range(warm_up + ceil(simulations / UNCHANGED_RUNS)):
-        world = draw_world()
-        gates = Gates(rng.binomial(config.trials, world.nightly_rates(rng, nights)), scope, config)
+    for _ in range(ceil(simulations / RUNS_A_HISTORY)):
+        suite = draw_suite()
+        gates = Gates(rng.binomial(config.trials, suite.nightly_rates(rng, nights)), scope, config)
         # Every method meets the same days and runs, so that the luck of the draw does not rank them.
-        unchanged, spread, in_a_kind = (
-            world.nightly_rates(rng, runs) for runs in (UNCHANGED_RUNS, HURT_RUNS, HURT_RUNS)
-        )
+        unchanged, spread, in_a_kind = (suite.nightly_rates(rng, RUNS_A_HISTORY) for _ in range(3))
         unchanged_passes = rng.binomial(config.trials, unchanged)
         for scorecard in scorecards:
+            scorecard.play_unchanged(gates, unchanged, unchanged_passes)
             scorecard.play_hurt(gates, spread, in_a_kind)
-            if number >= warm_up:
-                scorecard.play_unchanged(gates, unchanged, unchanged_passes)
     return [scorecard.outlook(config.trials) for scorecard in scorecards]
+
+
+@dataclass(frozen=True, slots=True)
+class Ruling:
+    failures: tuple[str, ...]
+    """The reasons for a fail; empty on any other verdict."""
+    calls: int
+
+
+class Gates:
+    """Turns counts into the facts that the gate's rules read, against one history of `config.trials` a case."""
+
+    def __init__(self, passes: Ints, scope: Scope, config: Config) -> None:
+        self._config, self._thresholds, self._critical = config, config.thresholds, scope.critical
+        self._nights, self._passes = len(passes), passes.sum(axis=0)
+        self.trials = np.full(scope.size, config.trials)
+        rates = passes / config.trials
+        self._band = band_of(rates.mean(axis=1).tolist(), scope.size * config.trials, config.sigma)
+        self._reference = Reference(passes, np.full_like(passes, config.trials), scope.kinds)
+        first_round = first_round_trials(rates.mean(axis=0).tolist(), config)
+        self._first_round = np.where(scope.critical, config.trials, first_round)
+
+    def judge(self, method: PlanMethod, passes: Ints, draw: Draw) -> Ruling:
+        """Judge a run with these passes out of `trials`. `check` keeps only those of the critical cases."""
+        trials = self.trials
+        if method == "check":
+            passes, trials = np.where(self._critical, passes, draw(self._first_round)), self._first_round
+        rate = float(np.mean(passes / trials))
+        facts = Facts(
+            thresholds=self._thresholds,
+            method="band" if method == "band" else "evidence",
+            rate=rate,
+            compared_rate=rate,
+            failed_critical=bool((passes < trials)[self._critical].any()),
+            band=self._band,
+        )
+        if method == "check" and worth_drawing(facts):
+            passes, trials = self._reference.draw_until_decided(
+                passes, trials, draw, max_trials=self._config.max_trials, drawable=~self._critical
+            )
+        if method == "band":
+            facts = replace(facts, collapsed=self._any_collapsed(passes))
+        else:
+            facts = replace(
+                facts, regressed=self._reference.has_regressed(passes, trials, sequential=method == "check")
+            )
+        status, reasons = decide(facts)
+        return Ruling(reasons if status == "fail" else (), int(trials.sum()))
+
+    def _any_collapsed(self, passes: Ints) -> bool:
+        trials = self._config.trials
+        return any(
+            has_collapsed(
+                passes=0,
+                fails=trials,
+                baseline_passes=before,
+                baseline_trials=self._nights * trials,
+                baseline_runs=self._nights,
+            )
+            for before in set(self._passes[passes == 0].tolist())
+        )
 
 
 class _Scorecard:
@@ -203,22 +184,23 @@ class _Scorecard:
         self._by_history.append([self._judge(gates, rates, drawn) for rates, drawn in runs])
 
     def play_hurt(self, gates: Gates, spread: Floats, in_a_kind: Floats) -> None:
+        runs = HURT_RUNS_A_HISTORY[self._method]
         tries = [
-            *((self._spread, rates, self._scope.exposed) for rates in spread),
-            *((self._in_a_kind, rates, self._scope.one_kind(self._rng)) for rates in in_a_kind),
+            *((self._spread, rates, self._scope.exposed) for rates in spread[:runs]),
+            *((self._in_a_kind, rates, self._scope.one_kind(self._rng)) for rates in in_a_kind[:runs]),
         ]
         for staircase, rates, hurt in tries:
             lowered = rates * (1 - staircase.loss * hurt)
             ruling = self._judge(gates, lowered, self._rng.binomial(gates.trials, lowered))
-            staircase.record(caught=bool(ruling.reasons))
+            staircase.record(caught=bool(ruling.failures))
 
     def outlook(self, trials: int) -> Outlook:
         rulings = [ruling for history in self._by_history for ruling in history]
-        reasons = Counter(reason for ruling in rulings for reason in ruling.reasons)
+        reasons = Counter(reason for ruling in rulings for reason in ruling.failures)
         return Outlook(
             method=self._method,
             trials=trials,
-            false_alarms=_share([[bool(run.reasons) for run in history] for history in self._by_history]),
+            false_alarms=_share([[bool(run.failures) for run in history] for history in self._by_history]),
             false_alarms_by_reason={reason: times / len(rulings) for reason, times in reasons.most_common()},
             drop=_found(self._spread, self._scope.exposed_rate),
             kind_loss=_found(self._in_a_kind, 1),

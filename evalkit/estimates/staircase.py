@@ -1,43 +1,38 @@
-"""Finds the loss that is caught four times in five, by trying one loss after another."""
-
-from math import exp, log
+"""Finds the loss that is caught four times in five, by a Bayesian adaptive staircase (as in QUEST)."""
 
 import numpy as np
-from statsmodels.stats.weightstats import DescrStatsW
+from scipy.special import ndtr, ndtri
 
-MISSES_TO_CATCHES = 4
-"""A miss steps up this many times further than a catch steps down, which balances at four in five."""
-WARM_UP = 40
-"""Tries that only find the neighbourhood, with steps that start long."""
-STEP = 0.035
-BATCHES = 8
-
-_LOWEST, _HIGHEST = log(1e-4), log(1.5)
+POWER = 0.8
+# The candidates for that loss. They run past 1, which stands for "not even a total loss".
+LOSSES = np.geomspace(1e-4, 4, 531)
+# The chance of a catch is taken to be Φ(z + slope × (tried / loss − 1)), where Φ(z) is the power.
+SLOPES = np.geomspace(1, 16, 7)[:, None]
+# However far a try is from the loss, a floor or a critical case can turn its result.
+LAPSE = 0.005
 
 
 class Staircase:
-    """A weighted up-and-down search on the logarithm of a loss, which is a share from 0 to 1."""
+    """A posterior over the loss, which is a share from 0 to 1. Each try is at its median."""
 
     def __init__(self) -> None:
-        self._level = log(0.2)
-        self._levels: list[float] = []
+        self._posterior = np.ones((len(SLOPES), len(LOSSES)))
 
     @property
     def loss(self) -> float:
         """The one to try next."""
-        return min(exp(self._level), 1)
+        return min(self._quantile(0.5), 1)
 
     def record(self, *, caught: bool) -> None:
-        self._levels.append(self._level)
-        step = STEP + 0.3 * max(0, 1 - len(self._levels) / WARM_UP) ** 1.5
-        moved = self._level + (-step if caught else MISSES_TO_CATCHES * step)
-        self._level = min(max(moved, _LOWEST), _HIGHEST)
+        chance = np.clip(ndtr(ndtri(POWER) + SLOPES * (self.loss / LOSSES - 1)), LAPSE, 1 - LAPSE)
+        self._posterior *= chance if caught else 1 - chance
+        self._posterior /= self._posterior.max()
 
     def estimate(self) -> tuple[float, tuple[float, float]] | None:
-        """The loss and its 95% interval; None where even a total loss is not caught that often.
+        """The loss and its 95% interval; None where even a total loss is not caught that often."""
+        loss = self._quantile(0.5)
+        return (loss, (self._quantile(0.025), min(self._quantile(0.975), 1))) if loss <= 1 else None
 
-        Each try is near the last, so the interval comes from the means of long batches of them.
-        """
-        means = [batch.mean() for batch in np.array_split(np.array(self._levels[WARM_UP:]), BATCHES)]
-        level, (low, high) = float(np.mean(means)), DescrStatsW(means).tconfint_mean()
-        return (exp(level), (exp(low), min(exp(high), 1))) if level <= 0 else None
+    def _quantile(self, share: float) -> float:
+        mass = self._posterior.sum(axis=0)
+        return float(np.interp(share * mass.sum(), mass.cumsum() - mass / 2, LOSSES))

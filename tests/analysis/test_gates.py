@@ -33,7 +33,7 @@ def test_a_run_fails_for_the_same_reasons_as_in_the_gate(method, own):
     for _ in range(40):
         passes = rng.binomial(5, RATES * np.where(rng.random(len(RATES)) < 0.15, rng.random(), 1))
         verdict = judge(run_with(passes, day=6), history, config.thresholds, method=method)
-        assert set(gates.judge(method, passes, draw=None).reasons) == set(verdict.reasons)
+        assert set(gates.judge(method, passes, draw=None).failures) == set(verdict.reasons)
         seen |= set(verdict.reasons or ["pass"])
     assert seen == {"pass", "floor", "critical", *own}
 
@@ -53,4 +53,4 @@ def test_replaying_the_trials_of_a_check_gives_its_verdict_and_its_calls(project
 
     gates = gates_for(evalkit.load_history(), evalkit.load_config())
     ruling = gates.judge("check", np.array(verdict.run.tally.passes), replay)
-    assert (tuple(ruling.reasons), ruling.calls) == (verdict.reasons, len(verdict.run.trials))
+    assert (ruling.failures, ruling.calls) == (verdict.reasons, len(verdict.run.trials))

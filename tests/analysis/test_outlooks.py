@@ -5,16 +5,16 @@ from scipy.special import logit
 
 from evalkit.analysis.simulation import Scope, simulate
 from evalkit.core.config import Config
-from evalkit.estimates.worlds import World
+from evalkit.estimates.suite_model import TrueSuite
 
 
 def band_outlook(rate, *, cases=40, critical=0, **settings):
     """With so wide a band, only the floor and the critical cases can fail a run: both have exact odds."""
     rates = np.full(cases, rate)
     scope = Scope(np.arange(cases), ("",) * cases, np.arange(cases) < critical, rates)
-    world, config = World(logit(rates), 0, 0), Config(sigma=1000, **settings)
+    true_suite, config = TrueSuite(logit(rates), 0, 0), Config(sigma=1000, **settings)
     rng = np.random.default_rng(0)
-    (outlook,) = simulate(lambda: world, scope, config, ["band"], nights=3, simulations=400, rng=rng)
+    (outlook,) = simulate(lambda: true_suite, scope, config, ["band"], nights=3, simulations=400, rng=rng)
     return outlook
 
 

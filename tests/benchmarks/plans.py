@@ -10,7 +10,7 @@ from scipy.special import logit
 
 from evalkit.analysis.simulation import Scope, simulate
 from evalkit.core.config import Config
-from evalkit.estimates.worlds import World, Worlds
+from evalkit.estimates.suite_model import TrueSuite, SuitePosterior
 
 CASES, NIGHTS, TRIALS = 40, 10, 5
 METHODS = ("band", "evidence", "check")
@@ -25,17 +25,17 @@ SUITES = {
 
 def truth_and_forecast(suite, rng, simulations):
     make_rates, shift, swing = SUITES[suite]
-    world = World(logit(np.clip(make_rates(rng), 1e-4, 1 - 1e-4)), shift, swing)
-    passes = rng.binomial(TRIALS, world.nightly_rates(rng, NIGHTS))
-    worlds, rows = Worlds(passes, np.full_like(passes, TRIALS)), np.arange(CASES)
+    true_suite = TrueSuite(logit(np.clip(make_rates(rng), 1e-4, 1 - 1e-4)), shift, swing)
+    passes = rng.binomial(TRIALS, true_suite.nightly_rates(rng, NIGHTS))
+    posterior, rows = SuitePosterior(passes, np.full_like(passes, TRIALS)), np.arange(CASES)
 
-    def outlooks(draw_world, rates):
+    def outlooks(draw_suite, rates):
         scope = Scope(rows, tuple(f"kind-{row % 5}" for row in rows), np.zeros(CASES, dtype=bool), rates)
         config = Config(trials=TRIALS)
-        return simulate(draw_world, scope, config, METHODS, nights=NIGHTS, simulations=simulations, rng=rng)
+        return simulate(draw_suite, scope, config, METHODS, nights=NIGHTS, simulations=simulations, rng=rng)
 
-    truth = outlooks(lambda: world, world.nightly_rates(rng, 1000).mean(axis=0))
-    return truth, outlooks(lambda: worlds.draw(rng, rows), passes.mean(axis=0) / TRIALS)
+    truth = outlooks(lambda: true_suite, true_suite.nightly_rates(rng, 1000).mean(axis=0))
+    return truth, outlooks(lambda: posterior.draw(rng, rows), passes.mean(axis=0) / TRIALS)
 
 
 def main():

@@ -108,24 +108,22 @@ class BayesFactor:
         """D of equation (8): how far H1 and H0 disagree about each case's next trial."""
         passing = self._integrate(self._likelihoods * RUN_RATES) / self._marginals
         if_spared, if_affected = passing[:, :, 0], passing[:, :, 1:]
-        broad = self.h1.with_drop * self._drops.has_shape("diffuse")
-        weights = np.stack([self.h0.with_drop, broad, self.h1.with_drop - broad])
-        affected_h0, affected_broad, affected_narrow = self._drops.affected(weights, self._ratios)
-        losses = if_spared[:, :, None] - if_affected
-
-        def forecast(dip_only: Floats, with_drop: Floats, affected: Floats) -> Floats:
-            dips = dip_only + with_drop.sum(axis=(2, 3))
-            lost = np.einsum("hdrc,hdrc->c", affected, losses)
-            return np.asarray((np.tensordot(dips, if_spared) - lost) / dips.sum())
-
-        unchanged = forecast(self.h0.dip_only, self.h0.with_drop, affected_h0)
-        # Falls in every case look like each other and like a bad night, so they share one forecast.
-        of_broad = self.broad_share * _hellinger(unchanged, forecast(self.h1.dip_only, broad, affected_broad))
-        # A drop in a few cases counts by itself: however improbable, it is quickly settled.
-        by_retention = np.tensordot(
-            normalised(self.h1.with_drop.sum(axis=(2, 3)).ravel()), np.concatenate(if_affected), 1
+        h0, h1 = self.h0, self.h1
+        # H0 holds no scattered drop.
+        lost = np.einsum(
+            "hdrc,hdrc->c", self._drops.affected_as_a_group(h0.with_drop), if_spared[:, :, None] - if_affected
         )
-        of_narrow = affected_narrow.sum(axis=(0, 1)) * _hellinger(unchanged, by_retention)
+        unchanged = np.tensordot(h0.dip_only + h0.with_drop.sum(axis=(2, 3)), if_spared) - lost
+        # Falls in every case look like each other and like a bad night, so they share one forecast.
+        broad = np.tensordot(h1.dip_only, if_spared) + np.einsum(
+            "hdr,hdrc->c", h1.with_drop[..., -1], if_affected
+        )
+        of_broad = self.broad_share * _hellinger(unchanged, broad / self.broad_share)
+        # A drop in a few cases counts by itself: however improbable, it is quickly settled.
+        narrow = self._drops.affected(h1.with_drop * (1 - self._drops.has_shape("diffuse")), self._ratios)
+        dips = h1.with_drop.sum(axis=(2, 3))
+        by_retention = np.einsum("hd,hdrc->rc", dips / dips.sum(), if_affected)
+        of_narrow = narrow.sum(axis=(0, 1)) * _hellinger(unchanged, by_retention)
         return np.asarray(of_broad + of_narrow.sum(axis=0))
 
     def by_case(self) -> tuple[Floats, Floats]:

@@ -33,6 +33,8 @@ POPULATION_CONCENTRATIONS = (0.25, 0.5, 1, 2, 4, 10, 30, 90)
 VAGUE_BETA = (0.4, 0.2)
 # [prior] The share of cases that come from B, however alike the others are.
 OUTLIER_SHARE = 0.03
+# [prior] The fitted beta counts as this many cases beside the suite's own: a large suite speaks for itself.
+POPULATION_WEIGHT = 60
 
 # (3) Switching cases, which were broken or mended on main by themselves.
 

@@ -38,6 +38,10 @@ class DropPrior:
         self.shapes: list[Shape] = ["cases"] * len(self._shares)
         self.shapes += ["kind"] * len(groups)
         self.shapes += ["diffuse"]
+        self._group_of_case = np.full(self.cases, len(self.shapes) - 1)
+        self._group_of_case[self._by_kind] = len(self._shares) + np.repeat(
+            np.arange(len(groups)), self._kind_sizes
+        )
         within_shape = np.r_[c.SCATTERED_WEIGHTS, self._kind_sizes / max(len(self._by_kind), 1), 1]
         prior = np.array([by_shape[shape] for shape in self.shapes]).T * within_shape
         self.prior: Floats = prior / prior.sum()
@@ -57,20 +61,23 @@ class DropPrior:
         logs = np.log(ratios)
         scattered = [self._log_scattered(ratios, share) for share in self._shares]
         starts = self._kind_sizes.cumsum() - self._kind_sizes
-        kinds = np.add.reduceat(logs[..., self._by_kind], starts, axis=-1)
+        kinds = np.add.reduceat(logs.take(self._by_kind, axis=-1), starts, axis=-1)
         return np.concatenate([*scattered, kinds, logs.sum(axis=-1, keepdims=True)], axis=-1)
 
     def affected(self, weights: Floats, ratios: Floats) -> Floats:
         """Each case's posterior probability of being affected, given a weight on each group (last axis)."""
-        chance = weights[..., -1:] + np.zeros(self.cases)
-        chance[..., self._by_kind] += np.repeat(
-            weights[..., len(self._shares) : -1], self._kind_sizes, axis=-1
-        )
+        chance = self.affected_as_a_group(weights)
         for group, share in enumerate(self._shares):
             odds = ratios * (share / (1 - share))
             any_affected = -np.expm1(-np.log1p(odds).sum(axis=-1, keepdims=True))
-            chance += weights[..., group, None] / any_affected * (odds / (1 + odds))
+            chance = chance + weights[..., group, None] / any_affected * (odds / (1 + odds))
         return chance
+
+    def affected_as_a_group(self, weights: Floats) -> Floats:
+        """The part of `affected` that comes from a drop in the case's kind or in every case."""
+        with_everyone = weights + weights[..., -1:]
+        with_everyone[..., -1] = weights[..., -1]
+        return with_everyone.take(self._group_of_case, axis=-1)
 
     def _log_scattered(self, ratios: Floats, share: float) -> Floats:
         """log of [Π(1 − s + s·ratio) − (1 − s)ⁿ] / [1 − (1 − s)ⁿ]: at least one case is affected."""

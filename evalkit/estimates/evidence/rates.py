@@ -109,7 +109,11 @@ def fit_case_rates(history: Likelihood, without_drop: Likelihood | None = None) 
     table = np.log(history.table(case_kernel))
     logs = np.asarray(sum(table[night] for night in history.rows))
     top = logs.max(axis=1)
-    joint = np.exp(logs - top[:, None]) * population
+    likelihood = np.exp(logs - top[:, None])
+    first_pass = normalised(likelihood * population)
+    # In thousands of cases a slight misfit of the beta would pass for a drop, so the cases correct it. Each
+    # one's prior leaves that case out, so that its own nights count once.
+    joint = likelihood * normalised(c.POPULATION_WEIGHT * population + first_pass.sum(axis=0) - first_pass)
     log_odds = log_switching - top - np.log(joint.sum(axis=1))
     return CaseRates(case_kernel, normalised(joint), switching, midway, log_odds)
 

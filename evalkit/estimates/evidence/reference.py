@@ -10,7 +10,7 @@ from evalkit.estimates.evidence import constants as c
 from evalkit.estimates.evidence.bayes_factor import BayesFactor, RunPrior, share_round
 from evalkit.estimates.evidence.change_points import Inherited, find_inherited, fit_history
 from evalkit.estimates.evidence.drops import DropPrior, Shape
-from evalkit.estimates.evidence.grid import RATES, Floats, Ints
+from evalkit.estimates.evidence.grid import RATES, Floats, Ints, Mask
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +50,7 @@ class Reference:
         self.cases = len(kinds)
         self._known = np.flatnonzero(trials.any(axis=0))
         self._history = passes[:, self._known], trials[:, self._known]
+        self._latest: tuple[bytes, BayesFactor] | None = None
         if self._known.size:
             self._drops = DropPrior([kinds[case] for case in self._known.tolist()])
             self._hypotheses, self._nights = fit_history(*self._history, self._drops, excuse=excuse_inherited)
@@ -66,19 +67,20 @@ class Reference:
     def bayes_factor(self, passes: ArrayLike, trials: ArrayLike, *, sequential: bool) -> float:
         """The `ratio` that `weigh` gives, without the work of explaining it."""
         run = self._known_counts(passes, trials)
-        return (
-            self._discounted(BayesFactor(self._prior, *run), sequential=sequential) if run[1].any() else 1.0
-        )
+        return self._discounted(self._factor(*run), sequential=sequential) if run[1].any() else 1.0
+
+    def has_regressed(self, passes: ArrayLike, trials: ArrayLike, *, sequential: bool) -> bool:
+        return self.bayes_factor(passes, trials, sequential=sequential) >= _threshold(sequential)
 
     def weigh(self, passes: ArrayLike, trials: ArrayLike, *, sequential: bool) -> Evidence:
         """Weigh a run by its final counts, one a case; `sequential` says that `next_draws` chose them."""
-        threshold = c.SEQUENTIAL_THRESHOLD if sequential else c.FIXED_THRESHOLD
+        threshold = _threshold(sequential)
         run = self._known_counts(passes, trials)
         if not run[1].any():
             return Evidence(1.0, threshold, False, "diffuse", None, (), None, (0.0,) * self.cases)
-        factor = BayesFactor(self._prior, *run)
+        factor = self._factor(*run)
         ratio = self._discounted(factor, sequential=sequential)
-        regressed = ratio >= threshold
+        regressed = self.has_regressed(passes, trials, sequential=sequential)
         shape, kind = self._likeliest_shape(factor)
         affected, weights = np.zeros((2, self.cases))
         affected[self._known], weights[self._known] = factor.by_case()
@@ -98,12 +100,29 @@ class Reference:
         passes, trials = self._known_counts(passes, trials)
         if budget <= 0 or not self._known.size:
             return counts
-        factor = BayesFactor(self._prior, passes, trials)
-        if self._discounted(factor, sequential=True) < c.SEQUENTIAL_THRESHOLD:
+        factor = self._factor(passes, trials)
+        if self._discounted(factor, sequential=True) < _threshold(sequential=True):
             # Undiscounted, or a thin history would stop the draws before a real fall could show.
             values = factor.value * factor.divergences() * np.asarray(drawable, dtype=bool)[self._known]
             counts[self._known] = share_round(values, trials, budget)
         return counts
+
+    def draw_until_decided(
+        self,
+        passes: Ints,
+        trials: Ints,
+        draw: Callable[[Ints], ArrayLike],
+        *,
+        max_trials: int,
+        drawable: Mask,
+    ) -> tuple[Ints, Ints]:
+        """The final passes and trials, from those of the first round. See `play_sequential`."""
+        while True:
+            budget = max_trials * self.cases - int(trials.sum())
+            counts = self.next_draws(passes, trials, budget=budget, drawable=drawable)
+            if not counts.any():
+                return passes, trials
+            passes, trials = passes + np.asarray(draw(counts)), trials + counts
 
     def unseen_drop(self, trials: ArrayLike) -> float | None:
         """The smallest drop in the mean rate, spread evenly over the cases, caught four times in five."""
@@ -121,6 +140,13 @@ class Reference:
     def _known_counts(self, passes: ArrayLike, trials: ArrayLike) -> tuple[Ints, Ints]:
         passes, trials = _counts(passes, trials, (self.cases,))
         return passes[self._known], trials[self._known]
+
+    def _factor(self, passes: Ints, trials: Ints) -> BayesFactor:
+        """The counts that ended the draws are the next to be weighed, so the latest is kept."""
+        key = passes.tobytes() + trials.tobytes()
+        if self._latest is None or self._latest[0] != key:
+            self._latest = key, BayesFactor(self._prior, passes, trials)
+        return self._latest[1]
 
     def _discounted(self, factor: BayesFactor, *, sequential: bool) -> float:
         """Equation (7): where the history is thin, only the share w of a fall in every case counts."""
@@ -166,13 +192,15 @@ def play_sequential(
         critical_trials: How often those are drawn.
     """
     drawable = ~np.broadcast_to(np.asarray(critical, dtype=bool), reference.cases)
-    counts = np.where(drawable, min_trials, critical_trials)
-    passes, trials = np.zeros_like(counts), np.zeros_like(counts)
-    while counts.any():
-        passes, trials = passes + np.asarray(draw(counts)), trials + counts
-        budget = max_trials * reference.cases - int(trials.sum())
-        counts = reference.next_draws(passes, trials, budget=budget, drawable=drawable)
-    return reference.weigh(passes, trials, sequential=True)
+    first = np.where(drawable, min_trials, critical_trials)
+    counts = reference.draw_until_decided(
+        np.asarray(draw(first)), first, draw, max_trials=max_trials, drawable=drawable
+    )
+    return reference.weigh(*counts, sequential=True)
+
+
+def _threshold(sequential: bool) -> float:
+    return c.SEQUENTIAL_THRESHOLD if sequential else c.FIXED_THRESHOLD
 
 
 def _counts(passes: ArrayLike, trials: ArrayLike, shape: tuple[int, ...]) -> tuple[Ints, Ints]:
