@@ -1,52 +1,56 @@
 """Reads a history as a whole: its events, its drift, its weak cases and when each fell."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from evalkit.analysis.reviews import CaseRecord, Drift, Event, HistoryReview, RedSpell, Regression
+from evalkit.analysis.score_history import tracks_of
 from evalkit.core.errors import EvalkitError
-from evalkit.core.history import History, Night
-from evalkit.core.plaintext import count, one_line
+from evalkit.core.history import MIN_BASELINE_RUNS, Acceptance, History, Night, Restart
+from evalkit.core.plaintext import count, listing, one_line
 from evalkit.core.reading import suggest
+from evalkit.core.scores import Score
+from evalkit.core.tally import has_too_many_errors
+from evalkit.estimates.flakiness import is_flaky
 from evalkit.estimates.steps import Floats, standing_falls
 from evalkit.estimates.trends import trend_of
-from evalkit.gating.band import MIN_BASELINE_RUNS, is_flaky, sample_deviation
-from evalkit.gating.baseline import Baseline
+from evalkit.gating.band import sample_deviation
+from evalkit.gating.baseline import Baseline, new_grader_parts, split_by_grader
 from evalkit.results import measures
-from evalkit.results.loading import (
-    ConfigSource,
-    HistorySource,
-    load_history,
-    settle,
-)
+from evalkit.results.loading import ConfigSource, HistorySource, load_history, settle
+
+# A case has always erred once it has done so on this many nights.
+ERRING_NIGHTS = 2
 
 
 def review_history(
     history: HistorySource = None, *, config: ConfigSource = None, model: str | None = None
 ) -> HistoryReview:
-    """Read a history as a whole: its nights, events, drift, weak cases and standing regressions.
+    """Read a history as a whole: its nights, events, drift, weak cases, regressions, scores and costs.
 
     Args:
         history: A history or its path; by default the config's.
-        config: Gives the history's path and `window`.
+        config: Gives the history's path, `window` and the declared scores.
         model: The model to review; by default that of the newest night.
     """
     settled = settle(config)
-    loaded = load_history(history, config=settled)
+    return review(
+        load_history(history, config=settled), window=settled.window, model=model, scores=settled.scores
+    )
 
-    return review(loaded, window=settled.window, model=model)
 
-
-def review(history: History, *, window: int, model: str | None = None) -> HistoryReview:
+def review(
+    history: History, *, window: int, model: str | None = None, scores: Mapping[str, Score] | None = None
+) -> HistoryReview:
     """Review one model's nights, by default those of the newest night's model. A pure function."""
     ours = nights_of(history, model)
     tracked = tracked_nights(history, ours)
     rates = tracked.rates_over(range(tracked.size))
     recent = Baseline(tracked.nights[-window:], tracked.tallies[-window:], tracked.size)
-    regressions = regressions_in(tracked) if tracked.nights else ()
+    regressions = regressions_in(tracked) if rates else ()
     fallen = {regression.name for regression in regressions if regression.scope == "case"}
     flaky = [
         row
@@ -58,6 +62,7 @@ def review(history: History, *, window: int, model: str | None = None) -> Histor
         for row, nightly in enumerate(recent.case_rates)
         if len(nightly) >= MIN_BASELINE_RUNS and not any(nightly)
     ]
+    score_tracks, cost_tracks = tracks_of(tracked.nights, scores or {})
     return HistoryReview(
         history=history,
         events=events_of(history),
@@ -70,6 +75,9 @@ def review(history: History, *, window: int, model: str | None = None) -> Histor
         never_pass=_records(recent, never),
         regressions=regressions,
         red_spells=red_spells(ours),
+        always_err=always_erring(ours[-window:]),
+        scores=score_tracks,
+        costs=cost_tracks,
     )
 
 
@@ -88,13 +96,33 @@ def tracked_nights(history: History, ours: Sequence[Night]) -> Baseline:
     """All the nights that the model's next run could be read against, in the newest one's cases."""
     served = next((night.served_model for night in reversed(ours) if night.served_model), None)
     usable = history.usable_nights(ours[-1].model, served_model=served) if ours else []
+    usable, _ = split_by_grader(usable, next((n.graded_by for n in reversed(usable) if n.graded_by), {}))
     aligned = [(night, night.cases.aligned_to(usable[-1].cases)) for night in usable]
-    sharing = [(night, tally) for night, tally in aligned if any(tally.passes) or any(tally.fails)]
+    sharing = [
+        (night, tally)
+        for night, tally in aligned
+        if any(tally.passes) or any(tally.fails) or any(tally.scored)
+    ]
     return Baseline(
         nights=tuple(night for night, _ in sharing),
         tallies=tuple(tally for _, tally in sharing),
         size=len(usable[-1].cases.ids) if usable else 0,
     )
+
+
+def always_erring(nights: Sequence[Night]) -> tuple[str, ...]:
+    """The newest night's cases that had only errors, on each of these nights on which others answered."""
+    if not nights or not any(nights[-1].cases.errors):
+        return ()
+    newest = nights[-1].cases
+    erred = {row: 0 for row, answered in enumerate(newest.answered_by_case) if not answered}
+    for night in nights:
+        tally = night.cases.aligned_to(newest)
+        if erred and any(answered := tally.answered_by_case):
+            erred = {
+                row: times + bool(tally.errors[row]) for row, times in erred.items() if not answered[row]
+            }
+    return tuple(newest.ids[row] for row, times in erred.items() if times >= ERRING_NIGHTS)
 
 
 def _drift(tracked: Baseline, rates: Sequence[float]) -> Drift | None:
@@ -125,7 +153,13 @@ def _records(recent: Baseline, rows: Sequence[int]) -> tuple[CaseRecord, ...]:
 
 
 def events_of(history: History) -> tuple[Event, ...]:
-    events = [*_restarts(history), *_snapshots(history.nights), *_outages(history), *_exclusions(history)]
+    events = [
+        *_fresh_starts(history),
+        *_snapshots(history.nights),
+        *_graders(history.nights),
+        *_lost_nights(history),
+        *_exclusions(history),
+    ]
     return tuple(sorted(events, key=lambda event: event.time))
 
 
@@ -141,10 +175,25 @@ def red_spells(nights: Sequence[Night]) -> tuple[RedSpell, ...]:
     return (*spells, RedSpell(nights=tuple(red), ended_by=None)) if red else tuple(spells)
 
 
-def _restarts(history: History) -> Iterator[Event]:
+def _fresh_starts(history: History) -> Iterator[Event]:
+    def first_night(line: Restart | Acceptance) -> Night | None:
+        return next((n for n in history.nights if n.model == line.model and n.time >= line.time), None)
+
     for restart in history.restarts:
-        later = (n for n in history.nights if n.model == restart.model and n.time >= restart.time)
-        yield Event(what="restart", time=restart.time, night=next(later, None), detail=restart.reason)
+        yield Event(what="restart", time=restart.time, night=first_night(restart), detail=restart.reason)
+    for line in history.acceptances:
+        detail = f"{line.reason} ({count(len(line.cases), 'case')}: {listing(line.cases, 3)})"
+        yield Event(what="acceptance", time=line.time, night=first_night(line), detail=detail)
+
+
+def _graders(nights: Sequence[Night]) -> Iterator[Event]:
+    graded_by: dict[str, dict[str, str]] = {}
+    for night in nights:
+        before = graded_by.get(night.model, {})
+        if parts := new_grader_parts(before, night.graded_by):
+            detail = "; ".join(f"{part} {before[part]} to {night.graded_by[part]}" for part in parts)
+            yield Event(what="grader", time=night.time, night=night, detail=detail)
+        graded_by[night.model] = before | night.graded_by
 
 
 def _snapshots(nights: Sequence[Night]) -> Iterator[Event]:
@@ -161,12 +210,31 @@ def _snapshots(nights: Sequence[Night]) -> Iterator[Event]:
         served[night.model] = now or was
 
 
-def _outages(history: History) -> Iterator[Event]:
-    for night in history.nights:
-        if not night.conclusive:
-            errors = sum(night.cases.errors)
-            unfinished = ", and the run is unfinished" if "incomplete" in night.reasons else ""
-            detail = f"{count(errors, 'error')} in {count(errors + night.cases.graded, 'trial')}{unfinished}"
+def _lost_nights(history: History) -> Iterator[Event]:
+    """The nights that enter no baseline. Where cases that never answer are the cause, that is no outage."""
+    lost = [night for night in history.nights if not night.conclusive]
+    erring = {model: set(always_erring(nights_of(history, model))) for model in {n.model for n in lost}}
+    for night in lost:
+        tally = night.cases
+        errors, answered = sum(tally.errors), sum(tally.answered_by_case)
+        detail = f"{count(errors, 'error')} in {count(errors + answered, 'trial')}"
+        usual = {
+            case: n
+            for case, n in zip(tally.ids, tally.errors, strict=True)
+            if n and case in erring[night.model]
+        }
+        others = errors - sum(usual.values())
+        if "incomplete" in night.reasons:
+            yield Event(
+                what="outage", time=night.time, night=night, detail=f"{detail}, and the run is unfinished"
+            )
+        elif "coverage" in night.reasons or (answered and not errors):
+            detail = f"{count(sum(map(bool, tally.answered_by_case)), 'case')} answered, too few to enter a baseline"
+            yield Event(what="partial", time=night.time, night=night, detail=detail)
+        elif usual and not has_too_many_errors(others, others + answered, night.thresholds.max_error_share):
+            detail += f", {errors - others:,} of them from {listing([*usual], 3)}"
+            yield Event(what="errors", time=night.time, night=night, detail=detail)
+        else:
             yield Event(what="outage", time=night.time, night=night, detail=detail)
 
 

@@ -1,10 +1,11 @@
 """What a history shows when it is read as a whole."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Literal
 
 from evalkit.core.history import History, Night
+from evalkit.core.scores import CostName, Score
 from evalkit.results.measures import Change, Interval
 
 
@@ -12,12 +13,13 @@ from evalkit.results.measures import Change, Interval
 class Event:
     """Something that a chart of the nights should mark."""
 
-    what: Literal["snapshot", "restart", "exclusion", "outage"]
+    what: Literal["snapshot", "grader", "restart", "acceptance", "exclusion", "outage", "errors", "partial"]
+    """The last three enter no baseline. `errors` is a night lost to cases that never answer."""
     time: datetime
     night: Night | None
-    """The night that it concerns; for a restart, the first one after it, if there is one yet."""
+    """The night that it concerns; for a restart or an acceptance, the first one after it, if there is one yet."""
     detail: str
-    """The reason that was given, the two models, or the count of errors."""
+    """The reason that was given, what changed, or the count of errors."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, repr=False)
@@ -25,7 +27,7 @@ class Drift:
     """The trend of the newest nights."""
 
     flagged: bool
-    """Whether the rate is sliding by more than chance explains, even when it is looked at every night."""
+    """Whether it is getting worse by more than chance explains, even when it is looked at every night."""
     nights: tuple[Night, ...]
     fitted: tuple[float, ...]
     """The trend line at each of `nights`, over today's cases."""
@@ -38,7 +40,7 @@ class Drift:
 
     @property
     def change(self) -> float:
-        """From the first of the nights to the last; negative for a loss."""
+        """From the first of the nights to the last; negative for a fall."""
         return self.fitted[-1] - self.fitted[0]
 
     @property
@@ -82,6 +84,35 @@ class Regression:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Step:
+    """A turn for the worse in a score or a cost, which began on one night and still holds."""
+
+    since: Night
+    before: float
+    after: float
+    changes: tuple[Change, ...]
+    """How the set-up of `since` differs from that of the night before."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Track:
+    """One score or cost over the tracked nights, in its own units."""
+
+    name: str
+    score: Score | None
+    """None for a cost. An undeclared score gets the likeliest range."""
+    declared: bool
+    means: tuple[float | None, ...]
+    """For each tracked night, over the newest one's cases; None where the night did not measure it."""
+    drift: Drift | None
+    step: Step | None
+
+    @property
+    def is_worse(self) -> bool:
+        return self.step is not None or bool(self.drift and self.drift.flagged)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class RedSpell:
     """Failed nights in a row. An inconclusive night neither ends a spell nor belongs to it."""
 
@@ -100,9 +131,12 @@ class HistoryReview:
     model: str | None
     """The model that the fields below are about, by default the newest night's; None with no nights."""
     tracked: tuple[Night, ...]
-    """Its conclusive nights since the last restart, less the excluded ones."""
+    """Its conclusive nights since the last restart that were graded as the newest, less the excluded ones."""
     rates: tuple[float, ...]
-    """Each tracked night's rate over the newest one's cases, so that a changed suite does not move it."""
+    """Each tracked night's rate over the newest one's cases, so that a changed suite does not move it.
+
+    Empty where the nights have scores alone.
+    """
     window: int
     """How many of the newest tracked nights make today's baseline."""
     drift: Drift | None
@@ -113,6 +147,11 @@ class HistoryReview:
     regressions: tuple[Regression, ...]
     """The suite's, then kinds', then cases', each the largest fall first."""
     red_spells: tuple[RedSpell, ...]
+    always_err: tuple[str, ...] = ()
+    """Cases that gave nothing but errors, on every recent night on which others answered."""
+    scores: dict[str, Track] = field(default_factory=dict)
+    """Those of the newest tracked night, the declared ones first."""
+    costs: dict[CostName, Track] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return f"HistoryReview({len(self.nights)} nights, model={self.model!r}, drift={self.drift!r})"

@@ -34,6 +34,7 @@ class Thresholds:
     window: int
     pass_share: float
     min_coverage: float | None = None
+    max_trials: int = 30
     scores: dict[str, Score] = field(default_factory=dict, hash=False)
     budgets: dict[CostName, float] = field(default_factory=dict, hash=False)
 

@@ -22,11 +22,12 @@ class Fall:
     """The first night of the level that it is at now."""
 
 
-def standing_falls(passes: Floats, trials: Floats) -> list[Fall]:
+def standing_falls(passes: Floats, trials: Floats, *, series: int | None = None) -> list[Fall]:
     """The series whose latest step is a fall. The counts are shaped (nights, series).
 
     Each series is cut at its clearest step, and what follows is cut again, until the rest is level. So a
-    fall that was since mended ends in a rise, and is not listed.
+    fall that was since mended ends in a rise, and is not listed. `series` is how many share the level, where
+    that is more than are given here.
     """
     nights, size = passes.shape
     falls: dict[int, Fall] = {}
@@ -35,13 +36,13 @@ def standing_falls(passes: Floats, trials: Floats) -> list[Fall]:
     while active.size:
         kept = np.arange(nights)[:, None] >= starts[active]
         cuts, fell, p_values = _clearest_steps(passes[:, active] * kept, trials[:, active] * kept)
-        clear = p_values * nights * size < LEVEL
+        clear = p_values * nights * (series or size) < LEVEL
         active = active[clear]
-        for series, cut, is_fall in zip(active.tolist(), cuts[clear].tolist(), fell[clear], strict=True):
-            falls.pop(series, None)
+        for column, cut, is_fall in zip(active.tolist(), cuts[clear].tolist(), fell[clear], strict=True):
+            falls.pop(column, None)
             if is_fall:
-                falls[series] = Fall(series=series, start=int(starts[series]), night=cut)
-            starts[series] = cut
+                falls[column] = Fall(series=column, start=int(starts[column]), night=cut)
+            starts[column] = cut
     return sorted(falls.values(), key=lambda fall: fall.series)
 
 

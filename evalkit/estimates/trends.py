@@ -25,24 +25,25 @@ class Trend:
     flagged: bool
 
 
-def trend_of(rates: Sequence[float], trials: Sequence[int]) -> Trend | None:
+def trend_of(rates: Sequence[float], trials: Sequence[float], *, series: int = 1) -> Trend | None:
     """The clearest slide up to the newest night, or else the trend of the last `SPAN` nights.
 
     Args:
         rates: Each night's rate, oldest first.
         trials: Each night's graded trials, by which it is weighed.
+        series: How many such series are tested side by side, and share the level.
     """
     nights = len(rates)
     if nights < MIN_NIGHTS:
         return None
     spans = [SPAN * 2**doubling for doubling in range(max(1, ceil(log2(nights / SPAN))))]
     # Older nights pin down the starting level, and what that gains pays for a stricter test.
-    level = LEVEL * min(1, SPAN / nights * len(spans)) ** 2 / len(spans)
+    level = LEVEL * min(1, SPAN / nights * len(spans)) ** 2 / len(spans) / series
     trends = [_fit(rates[-2 * span :], trials[-2 * span :], span, level) for span in spans]
     return min((t for t in trends if t.flagged), key=lambda trend: trend.p_value, default=trends[0])
 
 
-def _fit(rates: Sequence[float], trials: Sequence[int], span: int, level: float) -> Trend:
+def _fit(rates: Sequence[float], trials: Sequence[float], span: int, level: float) -> Trend:
     """Fit a rate that is level at first, and slides through the last `span` nights."""
     # Slow to import, and every report loads this module.
     from scipy import stats

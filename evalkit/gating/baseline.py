@@ -97,12 +97,17 @@ def comparable_nights(
         served_model=None if baseline_model else run.served_model,
         before=run.time,
     )
+    return split_by_grader(usable, run.graded_by)
+
+
+def split_by_grader(nights: Sequence[Night], ours: Mapping[str, str]) -> tuple[list[Night], list[Night]]:
+    """The nights that were graded in this way, and the others."""
     same: list[Night] = []
     others: list[Night] = []
     graded_by: dict[str, str] = {}
-    for night in reversed(usable):
+    for night in reversed(nights):
         graded_by = night.graded_by or graded_by  # a night that does not say is taken to be like the next
-        (others if new_grader_parts(graded_by, run.graded_by) else same).append(night)
+        (others if new_grader_parts(graded_by, ours) else same).append(night)
     return same[::-1], others[::-1]
 
 

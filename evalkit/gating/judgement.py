@@ -146,7 +146,9 @@ class Assessment:
     def _weigh(self, baseline: Baseline) -> Finding:
         from evalkit.gating.weighing import Scales
 
-        return Scales(baseline, self._run, recording=self._options.record).weigh(self._run, self._results)
+        return Scales(baseline, self._run, recording=self._options.record).weigh(
+            self._run, self._results, self._thresholds.max_trials
+        )
 
     def _hiding(self, places: list[int], *, by_evidence: bool) -> tuple[Night, ...]:
         """These outlying nights, unless the evidence passes the run without them too."""

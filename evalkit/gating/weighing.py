@@ -31,7 +31,7 @@ class Scales:
         draws = self._reference.next_draws(np.array(counts.passes), graded, budget=budget, drawable=drawable)
         return {case: int(count) for case, count in zip(counts.ids, draws, strict=True) if count}
 
-    def weigh(self, run: Run, results: tuple[CaseResult, ...]) -> Finding:
+    def weigh(self, run: Run, results: tuple[CaseResult, ...], max_trials: int) -> Finding:
         passes, graded = np.array(run.full_tally.passes), np.array(run.full_tally.graded_by_case)
         evidence = self._reference.weigh(passes, graded, sequential=run.adaptive)
         passed, inherited = not evidence.regressed, evidence.inherited
@@ -51,8 +51,13 @@ class Scales:
             else InheritedDrop(
                 cases=picked(inherited.cases), kind=inherited.kind, since=self._nights[inherited.since]
             ),
-            unseen_drop=self._reference.unseen_drop(graded) if passed else None,
+            unseen_drop=self._unseen_drop(run, max_trials) if passed else None,
             # `check` only stops short of the draws that the evidence asks for when its budget is spent.
             budget_spent=passed and run.adaptive and bool(self.next_draws(run, len(run.trials))),
             weights=evidence.weights,
         )
+
+    def _unseen_drop(self, run: Run, max_trials: int) -> float | None:
+        """`check` would have drawn on had there been a drop, so its budget counts, not the trials it spent."""
+        planned = np.array(run.tally.graded_by_case)
+        return self._reference.unseen_drop(planned, max_trials=max_trials if run.adaptive else None)

@@ -5,8 +5,9 @@ import pytest
 
 from evalkit.analysis import drift
 from evalkit.core.errors import EvalkitError
-from evalkit.core.history import Exclusion, History, Restart
+from evalkit.core.history import Acceptance, Exclusion, History, Restart
 from evalkit.core.runs import Setup
+from evalkit.reporting.summaries.history import describe_event, put_in_words
 from tests.builders import FIRST_NIGHT, history_of, run_of, spread
 
 
@@ -90,3 +91,41 @@ def test_an_outage_does_not_end_a_spell_of_failed_nights():
 def test_an_unknown_model_is_refused_with_the_nearest():
     with pytest.raises(EvalkitError, match="Did you mean 'model-a'"):
         drift.review(history_of(run_of({"a": "P"}, model="model-a")), window=30, model="model-b")
+
+
+def test_a_case_that_broke_too_lately_to_be_a_regression_is_not_called_flaky_either():
+    found = review(*[{"a": "P", "b": "P"}] * 3, *[{"a": "P", "b": "F"}] * 2)
+    assert (found.regressions, found.flaky) == ((), ())
+
+
+def test_accepted_cases_start_afresh_and_the_others_keep_their_regressions():
+    nights = [dict.fromkeys("abc", "PPPPP")] * 8 + [{"a": "PPPPP", "b": "FFFFF", "c": "FFFFF"}] * 4
+    accepted = Acceptance(
+        time=FIRST_NIGHT + timedelta(days=8), model="m1", run="day-8", reason="new policy", cases=("b",)
+    )
+    found = review(*nights, acceptances=(accepted,))
+    assert [one.name for one in found.regressions if one.scope == "case"] == ["c"]
+    (event,) = found.events
+    assert (event.night.run, describe_event(event)) == ("day-8", "Accepted: new policy (1 case: b)")
+
+
+def test_nights_lost_to_a_case_that_never_answers_are_no_outage_and_a_real_one_still_is():
+    usual = {"a": "PPPPP", "b": "PPPPP", "huge": "EEEEE"}
+    found = review(usual, dict.fromkeys(usual, "EEEEE"), usual, usual)
+    assert found.always_err == ("huge",)
+    assert [event.what for event in found.events] == ["errors", "outage", "errors", "errors"]
+    assert "rerunning will not help" in put_in_words(found).next_steps[0]
+
+
+def test_a_case_that_once_answered_has_not_always_erred():
+    assert review({"a": "P", "b": "P"}, *[{"a": "P", "b": "E"}] * 3).always_err == ()
+
+
+def test_a_stricter_threshold_is_an_event_and_no_regression():
+    runs = [
+        run_of(suite(40 if day < 8 else 10), day=day, graded_by={"threshold": "0.5" if day < 8 else "0.8"})
+        for day in range(12)
+    ]
+    found = review(*runs)
+    assert (found.regressions, len(found.tracked)) == ((), 4)
+    assert [describe_event(event) for event in found.events] == ["New grader: threshold 0.5 to 0.8"]

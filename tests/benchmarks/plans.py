@@ -10,7 +10,7 @@ from scipy.special import logit
 
 from evalkit.analysis.simulation import Scope, simulate
 from evalkit.core.config import Config
-from evalkit.estimates.suite_model import TrueSuite, SuitePosterior
+from evalkit.estimates.suite_model import SuitePosterior, TrueSuite
 
 CASES, NIGHTS, TRIALS = 40, 10, 5
 METHODS = ("band", "evidence", "check")

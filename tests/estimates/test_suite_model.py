@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import expit, logit
 
-from evalkit.estimates.suite_model import TrueSuite, SuitePosterior
+from evalkit.estimates.suite_model import SuitePosterior, TrueSuite
 
 
 def suites_like(passes, trials=5):

@@ -8,7 +8,7 @@ docs/methods.md states the model, and the numbers in brackets here and in the co
     drops          (4): the prior over which cases a drop affects, and by how much
     change_points  (5): hypotheses about drops inside the history
     bayes_factor   (6) and (8): the run's Bayes factor, and what one more trial would tell
-    reference      (7): the decision, and the interface that the rest of evalkit uses
+    reference      (7) and (9): the decision, what it could have missed, and the interface
 """
 
 from evalkit.estimates.evidence.change_points import Inherited

@@ -1,4 +1,4 @@
-"""Equation (7): a suite's history, fitted once, and the decisions about a run that follow from it."""
+"""Equations (7) and (9): a suite's history, fitted once, and what follows from it for a run."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -124,18 +124,43 @@ class Reference:
                 return passes, trials
             passes, trials = passes + np.asarray(draw(counts)), trials + counts
 
-    def unseen_drop(self, trials: ArrayLike) -> float | None:
-        """The smallest drop in the mean rate, spread evenly over the cases, caught four times in five."""
+    def unseen_drop(self, trials: ArrayLike, *, max_trials: int | None = None) -> float | None:
+        """The smallest drop in the mean rate, spread evenly over the cases, caught four times in five.
+
+        Args:
+            trials: Those of a finished run, or with `max_trials` those of `check`'s first round.
+            max_trials: `check`'s budget, as a mean per case.
+
+        Returns:
+            None where even the loss of every pass is caught less often.
+        """
         _, trials = self._known_counts(trials, trials)
         if not trials.any():
             return None
-        rates = self._hypotheses[0].predictive @ RATES
-        # The cases that seldom miss say most about a loss, so each is weighted by its odds of passing.
-        weights = trials * rates / (1 - rates + c.LEAST_MISS_RATE)
-        sampling = (weights * (1 + trials / self._history[1].sum(axis=0))).sum() / weights.sum() ** 2
-        nightly = self._nights.variance * np.average(1 - rates, weights=weights) ** 2
-        lost = c.STANDARD_ERRORS * np.sqrt(sampling + nightly)
-        return float(lost * rates.mean()) if lost < 1 else None
+        if max_trials is None:
+            loss = self._visible_loss(trials, "fixed")
+        else:
+            budget = np.maximum(trials, max_trials * (trials > 0))
+            loss = max(self._visible_loss(trials, "first round"), self._visible_loss(budget, "budget"))
+        rates = self._hypotheses[0].predictive[trials > 0] @ RATES
+        return float(loss * rates.mean()) if loss <= 1 else None
+
+    def _visible_loss(self, trials: Ints, stage: str) -> float:
+        """Equation (9): the least share of passes whose loss is far enough from any night effect."""
+        predictive = self._hypotheses[0].predictive
+        p = predictive @ RATES
+        rho = c.UNSEEN_CASE_SHARE * (predictive @ RATES**2 - p**2) / (p * (1 - p))
+        n = trials / (1 + (trials - 1) * rho)
+        w = self._discount(sequential=stage == "budget")
+        night_variance = c.UNSEEN_NIGHT_SHARE[stage] * self._nights.variance / w**c.UNSEEN_DISCOUNT_POWER
+        losses = np.geomspace(0.002, 1, 48)
+        # Arcsines give each case's rate a variance of one: d is how far a loss moves it, and g a unit dip.
+        d = 2 * np.sqrt(n) * (np.arcsin(np.sqrt(p)) - np.arcsin(np.sqrt(p * (1 - losses[:, None]))))
+        g = np.sqrt(n * p * (1 - p))
+        z = np.sqrt((d**2).sum(axis=1) - (d @ g) ** 2 / (g @ g + 1 / night_variance))
+        return c.UNSEEN_MARGIN + float(
+            np.interp(c.UNSEEN_Z[stage], np.maximum.accumulate(z), losses, right=np.inf)
+        )
 
     def _known_counts(self, passes: ArrayLike, trials: ArrayLike) -> tuple[Ints, Ints]:
         passes, trials = _counts(passes, trials, (self.cases,))
@@ -150,10 +175,12 @@ class Reference:
 
     def _discounted(self, factor: BayesFactor, *, sequential: bool) -> float:
         """Equation (7): where the history is thin, only the share w of a fall in every case counts."""
+        return factor.value * (1 - (1 - self._discount(sequential=sequential)) * factor.broad_share)
+
+    def _discount(self, *, sequential: bool) -> float:
         trials = self._history[1]
         by_nights = (len(trials) / c.AMPLE_NIGHTS) ** (c.SEQUENTIAL_DISCOUNT_POWER if sequential else 1)
-        w = min(1.0, by_nights, float(trials.sum(axis=0).mean()) / c.AMPLE_TRIALS)
-        return factor.value * (1 - (1 - w) * factor.broad_share)
+        return float(min(1, by_nights, trials.sum(axis=0).mean() / c.AMPLE_TRIALS))
 
     def _likeliest_shape(self, factor: BayesFactor) -> tuple[Shape, str | None]:
         by_group = factor.h1.with_drop.sum(axis=(0, 1, 2))

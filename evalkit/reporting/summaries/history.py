@@ -4,19 +4,41 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, fields
 from pathlib import Path
-from typing import Any, Literal
+from statistics import median
+from typing import Any, Literal, cast
 
-from evalkit.analysis.reviews import CaseRecord, Drift, Event, HistoryReview, RedSpell, Regression
-from evalkit.core.history import Exclusion, Night
+from evalkit.analysis.reviews import (
+    CaseRecord,
+    Drift,
+    Event,
+    HistoryReview,
+    RedSpell,
+    Regression,
+    Step,
+    Track,
+)
+from evalkit.core.history import MIN_BASELINE_RUNS, Exclusion, Night
 from evalkit.core.plaintext import count, listing, one_line, percent, wrapped
+from evalkit.core.scores import CostName
 from evalkit.core.tally import is_under
 from evalkit.estimates.trends import MIN_NIGHTS
-from evalkit.gating.band import MIN_BASELINE_RUNS
 from evalkit.reporting.summaries import layout
-from evalkit.reporting.summaries.layout import Wording, rate_of, signed, signed_range
-from evalkit.reporting.summaries.verdict_wording import name_of, points
+from evalkit.reporting.summaries.layout import Wording, name_of, points, rate_of, signed, signed_range
+from evalkit.reporting.summaries.scores import COST_LABELS, SCORES_SHOWN, cost_value, score_value
+from evalkit.results.measures import Change
 
 REGRESSIONS_NAMED = 5
+SCORE_COLUMNS = 2
+_EVENTS = {
+    "snapshot": "New snapshot",
+    "grader": "New grader",
+    "restart": "Restart",
+    "acceptance": "Accepted",
+    "exclusion": "Excluded",
+    "outage": "Outage",
+    "errors": "Cases that never answer",
+    "partial": "Partial night",
+}
 GET_A_HISTORY = (
     "Run `evalkit baseline --runs 10`, or record runs that you have: `evalkit gate RUN... --record`."
 )
@@ -37,14 +59,13 @@ def put_in_words(review: HistoryReview) -> Wording:
 
 def condition(review: HistoryReview) -> Literal["bad", "steady", "unknown"]:
     """The state behind the headline. With too few nights to judge drift, no news is `unknown`."""
-    if (review.drift and review.drift.flagged) or review.regressions or _open_spell(review):
+    if _is_falling(review) or _open_spell(review):
         return "bad"
-    return "steady" if review.drift else "unknown"
+    return "steady" if review.drift or any(track.drift for track in _declared(review)) else "unknown"
 
 
 def describe_event(event: Event) -> str:
-    what = {"snapshot": "New snapshot", "restart": "Restart", "exclusion": "Excluded", "outage": "Outage"}
-    return f"{what[event.what]}: {one_line(event.detail, 200)}"
+    return f"{_EVENTS[event.what]}: {one_line(event.detail, 200)}"
 
 
 def describe_regression(regression: Regression) -> str:
@@ -52,12 +73,46 @@ def describe_regression(regression: Regression) -> str:
     who = {"suite": "The suite", "kind": f"Kind {name}", "case": f"Case {name}"}[regression.scope]
     before = rate_of(regression.rate_before, regression.passes_before, regression.graded_before)
     after = rate_of(regression.rate_after, regression.passes_after, regression.graded_after)
+    return f"{who} fell from {before} to {after}, {_starting(regression.since, regression.changes)}"
+
+
+def describe_track(track: Track) -> str | None:
+    """How a score or a cost got worse, if it did."""
+    if step := track.step:
+        before, after, when = step.before, step.after, f", {_starting(step.since, step.changes)}"
+    elif (drift := track.drift) and drift.flagged:
+        before, after, when = drift.fitted[0], drift.fitted[-1], f" over the last {len(drift.nights)} nights."
+    else:
+        return None
+    moved = "fell" if after < before else "rose"
+    who = f"The score {_label(track)}" if track.score else f"A trial's {_label(track)}"
+    return f"{who} {moved} from {track_value(track, before)} to {track_value(track, after)}{when}"
+
+
+def track_value(track: Track, value: float | None) -> str:
+    return score_value(value, track.score) if track.score else cost_value(cast(CostName, track.name), value)
+
+
+def _label(track: Track) -> str:
+    return one_line(track.name, 60) if track.score else COST_LABELS[track.name]
+
+
+def _starting(since: Night, changes: Sequence[Change]) -> str:
     changed = [
         f"commit {one_line(change.after or 'unknown', 12)}" if change.what == "commit" else change.what
-        for change in regression.changes
+        for change in changes
     ]
-    new = f" New that night: {listing(changed)}." if changed else ""
-    return f"{who} fell from {before} to {after}, starting with {name_of(regression.since)}.{new}"
+    return f"starting with {name_of(since)}." + (f" New that night: {listing(changed)}." if changed else "")
+
+
+def _declared(review: HistoryReview) -> list[Track]:
+    return [track for track in review.scores.values() if track.declared]
+
+
+def _is_falling(review: HistoryReview) -> bool:
+    """In the rate or a declared score. As at the gate, other scores and costs are named and no more."""
+    drifting = bool(review.drift and review.drift.flagged)
+    return drifting or bool(review.regressions) or any(track.is_worse for track in _declared(review))
 
 
 def _open_spell(review: HistoryReview) -> RedSpell | None:
@@ -66,7 +121,8 @@ def _open_spell(review: HistoryReview) -> RedSpell | None:
     if spell is None or spell.ended_by:
         return None
     newest = spell.nights[-1]
-    return spell if not newest.conclusive or newest in review.tracked[-1:] else None
+    is_tracked = any(night.identity == newest.identity for night in review.tracked[-1:])
+    return spell if is_tracked or not newest.conclusive else None
 
 
 def _headline(review: HistoryReview) -> str:
@@ -77,11 +133,13 @@ def _headline(review: HistoryReview) -> str:
     fallen = ["the suite"] * ("suite" in scopes) + [
         count(scopes.count(s), s) for s in ("kind", "case") if s in scopes
     ]
+    worse = [track.name for track in _declared(review) if track.is_worse]
     findings = [
         f"Drifting: the rate slid {points(-drift.change)} in {len(drift.nights)} nights."
         if drift and drift.flagged
         else "",
         f"Regressed: {', '.join(fallen)}." if fallen else "",
+        f"Worse: {listing(worse, 3)}." if worse else "",
         f"Failing: since {name_of(spell.nights[0])}." if spell else "",
     ]
     return {
@@ -101,13 +159,14 @@ def _causes(review: HistoryReview) -> Iterator[str]:
         )
         if not drift.flagged and drift.interval[1] < 0:
             yield "That is worth watching, but a steady suite shows as much now and then."
-    elif review.model:
+    elif review.model and len(review.tracked) < MIN_NIGHTS:
         usable = count(len(review.tracked), "usable night")
         yield f"{one_line(review.model, 80)} has {usable}, and a trend needs {MIN_NIGHTS}."
     named = _most_telling(review)
     yield from map(describe_regression, named)
     if rest := [regression.name for regression in review.regressions if regression not in named]:
         yield f"Also fallen: {listing(rest, 5)}."
+    yield from filter(None, map(describe_track, _declared(review)))
     if spell := _open_spell(review):
         reasons = [*{reason: None for night in spell.nights for reason in night.reasons}]
         yield f"The gate failed the last {count(len(spell.nights), 'judged night')} ({listing(reasons)})."
@@ -130,6 +189,11 @@ def _notes(review: HistoryReview) -> Iterator[str]:
         yield f"Flakiest over the last {nights}: {_with_counts(review.flaky)}."
     if review.never_pass:
         yield f"Never passed in the last {nights}: {_with_counts(review.never_pass)}."
+    if review.always_err:
+        yield f"Only ever errors, while other cases answered: {listing(review.always_err, 5)}."
+    for track in (*review.scores.values(), *review.costs.values()):
+        if not track.declared and (sentence := describe_track(track)):
+            yield sentence + (" It is not declared, so it gates nothing." if track.score else "")
     if review.drift and review.drift.flagged and any(one.scope == "suite" for one in review.regressions):
         yield "One fall can show both as drift and as a step. The nightly rates tell which it was."
     if others := sorted({night.model for night in review.nights} - {review.model}):
@@ -142,22 +206,31 @@ def _with_counts(records: Sequence[CaseRecord]) -> str:
 
 
 def _next_steps(review: HistoryReview) -> Iterator[str]:
-    drifting = review.drift and review.drift.flagged
+    if review.always_err:
+        yield "Mend or remove the cases that only err: rerunning will not help, and they cannot show a regression."
     if len(review.tracked) < MIN_BASELINE_RUNS:
         yield f"The gate needs {MIN_BASELINE_RUNS} usable nights for a band. {GET_A_HISTORY}"
-    elif drifting or review.regressions:
+    elif _is_falling(review):
         yield (
             "The baseline follows a fall down, so the gate will stop seeing it. "
             "Set a run from before it beside the newest with `evalkit compare OLD NEW`."
         )
-        yield 'If the fall is intended, accept it: `evalkit baseline --runs 5 --restart "why"`.'
-    elif _open_spell(review):
+        yield 'If the fall is intended, start afresh: `evalkit baseline --runs 5 --restart "why"`.'
+        if review.regressions and all(one.scope != "suite" for one in review.regressions):
+            yield 'To keep the other cases\' history, accept just these: `evalkit accept RUN --case ID --why "why"`.'
+    elif (spell := _open_spell(review)) and _accepted_since(review, spell.nights[-1]):
+        yield "Cases were accepted since that night was judged. The next night shows whether that was all."
+    elif spell:
         yield "Read the failed night's report: `evalkit report RUN`."
         yield 'If the agent was not at fault, set it aside: `evalkit history --exclude RUN --why "why"`.'
     elif review.never_pass:
         yield "Check the expected answers of the cases that never pass: they cannot show a regression."
-    else:
+    elif not review.always_err:
         yield "Nothing to do. `evalkit plan` says what this suite can detect."
+
+
+def _accepted_since(review: HistoryReview, night: Night) -> bool:
+    return any(line.model == night.model and line.time >= night.time for line in review.history.acceptances)
 
 
 def history_text(review: HistoryReview) -> str:
@@ -165,6 +238,7 @@ def history_text(review: HistoryReview) -> str:
     return layout.paragraphs(
         _title(review),
         _nights(review),
+        _tracks(review),
         _events(review),
         [wrapped(note) for note in words.notes],
         layout.ending(words),
@@ -195,24 +269,45 @@ def _nights(review: HistoryReview) -> list[str]:
     if not nights:
         return []
     excluded = {exclusion.identity for exclusion in review.history.exclusions}
+    shown = nights[-NIGHTS_SHOWN:]
+    has_rates = bool(review.rates) or not review.scores
+    columns = [("rate", [rate_of(n.rate, sum(n.cases.passes), n.cases.graded) for n in shown])] * has_rates
+    for track in (_declared(review) or ([] if has_rates else [*review.scores.values()]))[:SCORE_COLUMNS]:
+        means = [
+            night.measurements.mean(track.name, night.measurements.declared.get(track.name))
+            for night in shown
+        ]
+        columns.append((one_line(track.name, 14), [track_value(track, mean) for mean in means]))
+    columns.append(("errors", [f"{sum(night.cases.errors):,}" for night in shown]))
+    if has_rates:
+        columns.append(("limit", [_limit(night) for night in shown]))
     rows = [
         (
             f"{night.time:%Y-%m-%d %H:%M}",
             night.run,
-            layout.rate_of(night.rate, sum(night.cases.passes), night.cases.graded),
-            f"{sum(night.cases.errors):,}",
-            _limit(night),
+            *(cells[place] for _, cells in columns),
             night.verdict
             + (f" ({', '.join(night.reasons)})" if night.verdict != "pass" else "")
             + (", excluded" if night.identity in excluded else ""),
         )
-        for night in nights[-NIGHTS_SHOWN:]
+        for place, night in enumerate(shown)
     ]
-    header = ("time", "run", "rate", "errors", "limit", "verdict")
-    lines = layout.table([header, *rows], right=(2, 3, 4), elastic=1)
-    if any(_limit(night).startswith("*") for night in nights[-NIGHTS_SHOWN:]):
+    header = ("time", "run", *(name for name, _ in columns), "verdict")
+    lines = layout.table([header, *rows], right=range(2, 2 + len(columns)), elastic=1)
+    if any(_limit(night).startswith("*") for night in shown):
         lines.append("  * This limit was for the cases that had a history, and the rate is of all of them.")
     return [*lines, *_earlier(len(nights), NIGHTS_SHOWN)]
+
+
+def _tracks(review: HistoryReview) -> list[str]:
+    rows = []
+    for track in [*review.scores.values()][:SCORES_SHOWN] + [*review.costs.values()]:
+        if known := [mean for mean in track.means if mean is not None]:
+            figures = (min(known), median(known), max(known), track.means[-1])
+            rows.append((_label(track), f"{len(known):,}", *(track_value(track, value) for value in figures)))
+    header = ("mean for a trial", "nights", "lowest", "median", "highest", "newest")
+    table = layout.table([header, *rows], right=range(1, len(header))) if rows else []
+    return [*table, *layout.left_out(len(review.scores), SCORES_SHOWN)]
 
 
 def _limit(night: Night) -> str:
@@ -246,6 +341,9 @@ def history_json(review: HistoryReview) -> dict[str, Any]:
         "red_spells": [_spell(spell) for spell in review.red_spells],
         "flaky": [asdict(record) for record in review.flaky],
         "never_pass": [asdict(record) for record in review.never_pass],
+        "always_err": review.always_err,
+        "scores": {name: _track(review, track) for name, track in review.scores.items()},
+        "costs": {name: _track(review, track) for name, track in review.costs.items()},
         "events": [_event(event) for event in review.events],
         "nights": [_night(night) | {"excluded": night.identity in excluded} for night in review.nights],
     }
@@ -275,6 +373,21 @@ def _night(night: Night) -> dict[str, Any]:
 def _drift(drift: Drift) -> dict[str, Any]:
     names = ("flagged", "change", "interval", "per_week", "p_value")
     return {name: getattr(drift, name) for name in names} | {"nights": len(drift.nights)}
+
+
+def _track(review: HistoryReview, track: Track) -> dict[str, Any]:
+    means = zip(review.tracked, track.means, strict=True)
+    return ({"declared": track.declared} if track.score else {}) | {
+        "mean": track.means[-1],
+        "drift": track.drift and _drift(track.drift),
+        "step": track.step and _step(track.step),
+        "nights": [_named(night) | {"mean": mean} for night, mean in means if mean is not None],
+    }
+
+
+def _step(step: Step) -> dict[str, Any]:
+    changes = [asdict(change) for change in step.changes]
+    return {"since": _named(step.since), "before": step.before, "after": step.after, "changes": changes}
 
 
 def _regression(regression: Regression) -> dict[str, Any]:
