@@ -229,7 +229,7 @@ def _lost_nights(history: History) -> Iterator[Event]:
                 what="outage", time=night.time, night=night, detail=f"{detail}, and the run is unfinished"
             )
         elif "coverage" in night.reasons or (answered and not errors):
-            detail = f"{count(sum(map(bool, tally.answered_by_case)), 'case')} answered, too few to enter a baseline"
+            detail = f"{count(sum(map(bool, tally.answered_by_case)), 'case')} answered, too few"
             yield Event(what="partial", time=night.time, night=night, detail=detail)
         elif usual and not has_too_many_errors(others, others + answered, night.thresholds.max_error_share):
             detail += f", {errors - others:,} of them from {listing([*usual], 3)}"

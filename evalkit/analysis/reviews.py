@@ -17,7 +17,7 @@ class Event:
     """The last three enter no baseline. `errors` is a night lost to cases that never answer."""
     time: datetime
     night: Night | None
-    """The night that it concerns; for a restart or an acceptance, the first one after it, if there is one yet."""
+    """The night that it concerns; for a restart or an acceptance, the first one since, if any."""
     detail: str
     """The reason that was given, what changed, or the count of errors."""
 
@@ -131,7 +131,7 @@ class HistoryReview:
     model: str | None
     """The model that the fields below are about, by default the newest night's; None with no nights."""
     tracked: tuple[Night, ...]
-    """Its conclusive nights since the last restart that were graded as the newest, less the excluded ones."""
+    """Its conclusive nights since the last restart or new grader, less the excluded ones."""
     rates: tuple[float, ...]
     """Each tracked night's rate over the newest one's cases, so that a changed suite does not move it.
 

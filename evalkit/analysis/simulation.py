@@ -118,7 +118,7 @@ class Ruling:
 
 
 class Gates:
-    """Turns counts into the facts that the gate's rules read, against one history of `config.trials` a case."""
+    """Turns counts into the facts that the gate's rules read, against one simulated history."""
 
     def __init__(self, passes: Ints, scope: Scope, config: Config) -> None:
         self._config, self._thresholds, self._critical = config, config.thresholds, scope.critical

@@ -10,7 +10,6 @@ from evalkit.core.tally import is_under as is_under
 MIN_TRIALS = 3
 """Under this many trials a case the gate warns, and no case can count as collapsed."""
 COLLAPSE_BASELINE_TRIALS = 15
-FLAKY_SD = 0.20
 DROPS_LISTED = 5
 LEAST_MISSES, LEAST_MISS_RATE = 2, 0.03
 """Nights that seldom miss are taken to miss so many of a run's trials, or this share if that is fewer."""
@@ -75,7 +74,3 @@ def has_collapsed(
         and passes == 0
         and fails >= MIN_TRIALS
     )
-
-
-def is_flaky(nightly_rates: Sequence[float]) -> bool:
-    return len(nightly_rates) > 1 and is_under(FLAKY_SD, sample_deviation(nightly_rates))

@@ -213,7 +213,9 @@ class Verdict:
             from evalkit.gating.weighing import Scales
 
             baseline = baseline_of(self.run, self.baseline_nights, len(self.baseline_nights))
-            finding = Scales(baseline, self.run, recording=self.recorded).weigh(self.run, self.cases)
+            finding = Scales(baseline, self.run, recording=self.recorded).weigh(
+                self.run, self.cases, self.thresholds.max_trials
+            )
         return dict(zip(self.run.tally.ids, finding.weights, strict=True)) if finding else {}
 
     @property

@@ -58,6 +58,6 @@ class Scales:
         )
 
     def _unseen_drop(self, run: Run, max_trials: int) -> float | None:
-        """`check` would have drawn on had there been a drop, so its budget counts, not the trials it spent."""
+        """`check` would have drawn on had there been a drop, so its whole budget counts."""
         planned = np.array(run.tally.graded_by_case)
         return self._reference.unseen_drop(planned, max_trials=max_trials if run.adaptive else None)

@@ -8,6 +8,7 @@ import argparse
 import csv
 import sys
 from collections import defaultdict
+from pathlib import Path
 
 import numpy as np
 from scipy.optimize import brentq
@@ -90,7 +91,7 @@ def play(gate, suite, change, cases, nights, seed):
 
 def suite_like(path):
     """A suite that resamples the rates of the first model in a trials table, lightly smoothed."""
-    with open(path, newline="", encoding="utf-8") as file:
+    with Path(path).open(newline="", encoding="utf-8") as file:
         rows = [row for row in csv.DictReader(file) if row["outcome"] in ("pass", "fail")]
     outcomes = defaultdict(list)
     for row in rows:

@@ -120,12 +120,12 @@ STILL_DOWN_SHARE = 1 / 3
 # [wording] Past a trillion to one, more digits tell a reader nothing.
 MAX_BAYES_FACTOR = 1e12
 
-# (9) The drop that could have gone unseen. All are [tuned], until `tests.benchmarks.unseen` caught 80% of them.
+# (9) The drop that could have gone unseen. All are [tuned], on `tests.benchmarks.unseen`.
 
 # The standard errors that a drop must reach: in a finished run, over all of `check`'s budget, and in its
 # first round, after which it would otherwise stop.
 UNSEEN_Z = {"fixed": 3.25, "budget": 4.65, "first round": 2.15}
-# The share of the night effect's variance that counts. Many trials tell a bad night by the cases that it hits.
+# The share of the night effect's variance that counts. Many trials can tell a bad night from a drop.
 UNSEEN_NIGHT_SHARE = {"fixed": 1.0, "budget": 0.25, "first round": 1.0}
 # That variance is divided by this power of the discount w, which makes a thin history slower to fail a run.
 UNSEEN_DISCOUNT_POWER = 0.65

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, fields
+from itertools import islice
 from pathlib import Path
 from statistics import median
 from typing import Any, Literal, cast
@@ -207,7 +208,7 @@ def _with_counts(records: Sequence[CaseRecord]) -> str:
 
 def _next_steps(review: HistoryReview) -> Iterator[str]:
     if review.always_err:
-        yield "Mend or remove the cases that only err: rerunning will not help, and they cannot show a regression."
+        yield "Mend or remove the cases that only err: rerunning will not help."
     if len(review.tracked) < MIN_BASELINE_RUNS:
         yield f"The gate needs {MIN_BASELINE_RUNS} usable nights for a band. {GET_A_HISTORY}"
     elif _is_falling(review):
@@ -217,7 +218,7 @@ def _next_steps(review: HistoryReview) -> Iterator[str]:
         )
         yield 'If the fall is intended, start afresh: `evalkit baseline --runs 5 --restart "why"`.'
         if review.regressions and all(one.scope != "suite" for one in review.regressions):
-            yield 'To keep the other cases\' history, accept just these: `evalkit accept RUN --case ID --why "why"`.'
+            yield 'Or accept just those cases: `evalkit accept RUN --case ID --why "why"`.'
     elif (spell := _open_spell(review)) and _accepted_since(review, spell.nights[-1]):
         yield "Cases were accepted since that night was judged. The next night shows whether that was all."
     elif spell:
@@ -301,7 +302,7 @@ def _nights(review: HistoryReview) -> list[str]:
 
 def _tracks(review: HistoryReview) -> list[str]:
     rows = []
-    for track in [*review.scores.values()][:SCORES_SHOWN] + [*review.costs.values()]:
+    for track in [*islice(review.scores.values(), SCORES_SHOWN), *review.costs.values()]:
         if known := [mean for mean in track.means if mean is not None]:
             figures = (min(known), median(known), max(known), track.means[-1])
             rows.append((_label(track), f"{len(known):,}", *(track_value(track, value) for value in figures)))
