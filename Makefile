@@ -18,6 +18,7 @@ lint: .venv/.lint
 
 benchmarks: .venv/.test
 	for name in startup scale importing runner reports; do $(BIN)/python -m tests.benchmarks.$$name || exit; done
+	$(BIN)/python -m tests.benchmarks.gate_rates --unchanged 500 --regressed 100
 
 $(BIN)/pip:
 	$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("evalkit needs Python 3.11 or newer: set PYTHON")'

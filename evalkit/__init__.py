@@ -8,8 +8,9 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:  # the same names, for editors and type checkers
-    from evalkit.analysis.comparing import compare as compare
-    from evalkit.analysis.comparisons import Comparison as Comparison
+    from evalkit.analysis.calibration import Calibration as Calibration, calibrate as calibrate
+    from evalkit.analysis.comparing import compare as compare, compare_all as compare_all
+    from evalkit.analysis.comparisons import Comparison as Comparison, Shortlist as Shortlist
     from evalkit.analysis.drift import review_history as review_history
     from evalkit.analysis.frames import (
         cases_frame as cases_frame,
@@ -28,6 +29,7 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
     )
     from evalkit.core.history import History as History
     from evalkit.core.runs import Run as Run
+    from evalkit.core.scores import Score as Score
     from evalkit.core.trials import (
         Grade as Grade,
         Judgement as Judgement,
@@ -57,8 +59,9 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
     from evalkit.runner.shards import merge as merge
 
 _HOMES = {
-    "analysis.comparing": "compare",
-    "analysis.comparisons": "Comparison",
+    "analysis.calibration": "Calibration calibrate",
+    "analysis.comparing": "compare compare_all",
+    "analysis.comparisons": "Comparison Shortlist",
     "analysis.drift": "review_history",
     "analysis.frames": "cases_frame nights_frame trials_frame",
     "analysis.planning": "plan",
@@ -68,6 +71,7 @@ _HOMES = {
     "core.errors": "EvalkitError FileError ProviderError SetupError",
     "core.history": "History",
     "core.runs": "Run",
+    "core.scores": "Score",
     "core.trials": "Grade Judgement Reply ToolCall Trial",
     "gating.accepting": "accept",
     "gating.checking": "baseline check",

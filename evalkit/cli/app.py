@@ -24,6 +24,7 @@ COMMANDS = {
     "plan": "reviewing:plan",
     "import": "importing:import_",
     "stats": "comparing:stats",
+    "calibrate": "comparing:calibrate",
     "ci": "ci:ci",
 }
 
