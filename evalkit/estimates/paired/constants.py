@@ -46,7 +46,7 @@ SHAPE_PRIOR: dict[Shape, float] = {"cases": 0.42, "kind": 0.24, "diffuse": 0.34}
 EFFECT_PRIOR = {
     "cases": np.array([0, 0, 0.3, 1, 3, 3, 0, 0, 0]),
     "kind": np.array([0, 1, 5, 2, 1, 1, 0, 0, 0.0]),
-    "diffuse": np.array([10, 1.5, 0.4, 0.2, 0.1, 0.1, 5, 4, 1.5]),
+    "diffuse": np.array([13, 1.5, 0.4, 0.2, 0.1, 0.1, 4.5, 3, 1]),
 }
 """Over `KEPT`, then `SHIFTS`. The fewer cases a fall touches, the deeper it must be to matter."""
 LARGEST_STAKE = 0.98
@@ -62,13 +62,13 @@ FEWEST_CASES = 40
 LOWEST_RATE = 0.6
 """A hard suite has fewer passes to lose. With no history, that bar is multiplied by the square of the
 suite's rate, or of this if it is higher."""
-PAIR_FROM = 0.5
+PAIR_FROM = 0.7
 """With a history, the change is drawn alone until it is this likely to be worse."""
 GROWTH = 0.2
 """A round adds at most this share of the calls so far: few waits, and little spent past the deciding pair."""
 CASE_STEP = 2
 """Within a round, a case's worth halves after this many draws, or after half of those that it has had."""
-NEAR_BEST = 0.4
+NEAR_BEST = 0.5
 """Draws worth under this share of the best wait for a later round, which may not need them."""
 
 # Scores.
