@@ -7,9 +7,9 @@ sequential  the bets and the rounds of `check --base`
 finished    the permutation test of `gate --base`
 """
 
-from evalkit.estimates.paired.constants import FALSE_ALARMS, THRESHOLD
-from evalkit.estimates.paired.finished import compare_finished
+from evalkit.estimates.paired.constants import FALSE_ALARMS, FEWEST_PAIRS, FIRST_PAIRS, THRESHOLD
+from evalkit.estimates.paired.finished import Shuffled, compare_finished
 from evalkit.estimates.paired.measures import Difference, Draws
 from evalkit.estimates.paired.sequential import PairedTest
 
-__all__ = ["FALSE_ALARMS", "THRESHOLD", "Difference", "Draws", "PairedTest", "compare_finished"]
+__all__ = ["FALSE_ALARMS", "FEWEST_PAIRS", "FIRST_PAIRS", "THRESHOLD", "Difference", "Draws", "PairedTest", "Shuffled", "compare_finished"]

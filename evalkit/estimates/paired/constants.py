@@ -8,6 +8,8 @@ from evalkit.estimates.evidence import Shape
 FALSE_ALARMS = 0.02
 THRESHOLD = 1 / FALSE_ALARMS
 """By Ville's inequality, a fair game's wealth ever reaches this in at most `FALSE_ALARMS` of runs."""
+FEWEST_PAIRS = int(np.ceil(np.log2(THRESHOLD)))
+"""A pair at most doubles the wealth, so fewer cannot fail a change."""
 LARGEST_WEALTH = 1e12
 """Past this, more digits tell a reader nothing."""
 PERMUTATIONS = 999
