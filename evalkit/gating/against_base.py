@@ -138,7 +138,7 @@ class _Comparison(ABC):
         finding, difference = self._test(Columns(run, self._scores))
         falls = {}
         if not rules.is_comparable(facts):
-            finding = replace(finding, ratio=None, down=None)
+            finding = replace(finding, wealth=None, down=None)
         elif difference:
             ids = tuple(run.cases[row].id for row in difference.cases)
             score = Columns(run, self._scores).score_in(difference.column)
@@ -310,7 +310,7 @@ class _Drawn(_Comparison):
             run=self.base,
             same_minutes=True,
             could_fail=(has_passes or has_scores) and not (wanted and len(pairs) < FEWEST_PAIRS),
-            ratio=replay.test.wealth,
+            wealth=replay.test.wealth,
             pairs=len(pairs),
             nights=len(self.guide.nights) if self.guide else 0,
             budget_spent=wanted,
