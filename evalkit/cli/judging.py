@@ -44,7 +44,7 @@ def gate(
     outputs: Outputs,
     config: ConfigFile = None,
 ) -> None:
-    """Judge runs against the history, in time order.
+    """Judge runs against the history, in time order, or against the base's run.
 
     The default method is the band. Exits 0 for a pass, 1 for a fail and 2 when inconclusive.
     """
@@ -52,6 +52,7 @@ def gate(
     from evalkit.results.loading import load_runs, settle
 
     outputs.check_notebook()
+    judging.check_one_method()
     settled = settle(config, **keywords(limits))
     verdicts = judge_runs(load_runs(runs, config=settled, **keywords(reading)), settled, judging, reading)
     _conclude(verdicts, outputs)
@@ -75,6 +76,7 @@ def check(
     from evalkit.runner.running import scheduler_executor
 
     outputs.check_notebook()
+    judging.check_one_method()
     suites = _suites(config, agent, limits)
     with scheduler_executor(scheduler) as executor:
         verdicts = check_suites(suites, replace(drawing, executor=executor), judging)

@@ -17,7 +17,7 @@ from evalkit.core.tally import Tally
 K = TypeVar("K")
 T = TypeVar("T")
 Status = Literal["pass", "fail", "inconclusive"]
-Method = Literal["band", "evidence"]
+Method = Literal["band", "evidence", "base"]
 RunIdentity = tuple[datetime, str, str]
 
 MIN_BASELINE_RUNS = 3

@@ -46,10 +46,10 @@ def accept(
     path, loaded = recording.path_of(past), with_known_ids(loaded, (night.cases for night in past.nights))
     recording.check_belongs(loaded, past)
     nights, graded_otherwise = comparable_nights(loaded, past)
-    if not (nights or graded_otherwise):
+    if not (nights or graded_otherwise or loaded.base):
         problem = f"has no nights of '{one_line(loaded.model, 80)}' from before this run"
         raise FileError(path, f"{problem}, so there is nothing to set aside. Check the run and the history.")
-    if not nights:
+    if not (nights or loaded.base):
         raise EvalkitError(
             f"run '{one_line(loaded.name, 80)}' was not graded as the history's nights were, so its results "
             "cannot join them. Grade it as they were, or record a new baseline."

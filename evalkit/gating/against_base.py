@@ -28,6 +28,7 @@ from evalkit.gating.rules import Facts
 from evalkit.gating.scores import ScoreCheck, ScoreResult
 from evalkit.gating.verdicts import BaseDrop, BaseFinding, CaseResult, Verdict
 from evalkit.results.history_file import read_history
+from evalkit.results.ids import with_known_ids
 from evalkit.results.measures import Change, changes_between
 from evalkit.runner.base_drawing import CHANGE, open_sides
 from evalkit.runner.ledger import Draw
@@ -41,15 +42,13 @@ _UNDECLARED_SCORES = 4
 
 @contextmanager
 def drawer_against_base(
-    run: Run, history: History, config: Config, drawing: RunOptions, judging: GateOptions, first_trials: int
+    run: Run, history: History, config: Config, drawing: RunOptions, judging: GateOptions
 ) -> Iterator[Callable[[], Run]]:
-    """Get a prepared run's base ready, and give the function that draws both.
-
-    Args:
-        first_trials: The change's trials of each case in the first round, where a history steers the check.
-    """
+    """Get a prepared run's base ready, and give the function that draws both."""
     if judging.record:
-        raise EvalkitError("--record does not go with --base: a night is judged by its history. Drop one.")
+        raise EvalkitError(f"{run.path} was begun with --base, so it cannot be recorded. Drop --record.")
+    if judging.method == "band":
+        raise EvalkitError("--method does not go with --base, which has a test of its own. Drop one.")
     if run.shard:
         raise EvalkitError("--shard does not go with --base, since each round reads all cases. Drop one.")
     ref = run.base.ref if run.base and judging.base is None else str(judging.base)
@@ -62,10 +61,9 @@ def drawer_against_base(
 
     with open_sides(run, ref, config, drawing, accepted) as sides:
         start = _Drawn(sides.run, history, config.thresholds, judging)
-        if not drawing.resume:
+        if not (drawing.resume or run.adaptive):
             # With no history, nothing says that fewer trials would not miss the floor by chance.
-            unguided = max(config.trials, config.min_trials) if config.floor else config.min_trials
-            first = first_trials if start.guide else unguided
+            first = max(config.trials, config.min_trials) if config.floor else config.min_trials
             planned = {case.id: config.trials if case.critical else first for case in run.cases}
             sides = replace(sides, run=replace(sides.run, planned=planned, adaptive=True))
         first_pairs = start.first_pairs(sides.run.planned)
@@ -103,6 +101,7 @@ def _rounds_for(history: History, config: Config, judging: GateOptions) -> Calla
 def judge_against_base(run: Run, history: History, thresholds: Thresholds, options: GateOptions) -> Verdict:
     """Against the finished run that the options hold, or else the base that was drawn with the run."""
     if isinstance(options.base, Run):
+        run = with_known_ids(run, [options.base.tally])
         return _Finished(run, options.base, history, thresholds, options).verdict()
     return _Drawn(run, history, thresholds, options).verdict()
 
@@ -258,7 +257,8 @@ class _Drawn(_Comparison):
 
     def __init__(self, run: Run, history: History, thresholds: Thresholds, options: GateOptions) -> None:
         base = run.base_run
-        assert run.base and base
+        assert run.base is not None
+        assert base is not None
         super().__init__(run, base, history, thresholds, options)
         self._ref, self._accepted = run.base.ref, run.base.accepted
         self.rounds = rounds_of(run)
@@ -321,7 +321,7 @@ class _Drawn(_Comparison):
 
     @cached_property
     def _down_on_the_base(self) -> BaseDrop | None:
-        """The base's trials are fresh, however their cases were chosen, so the evidence method can read them."""
+        """The base's trials are fresh, however their cases were chosen, so its history can be asked."""
         past, counts = self.guide, self.base.full_tally
         if past is None or not counts.graded:
             return None
@@ -367,7 +367,9 @@ class _Finished(_Comparison):
         rows = base.tally.rows_of(run.tally)
         shared = {case.id for case, row in zip(run.cases, rows, strict=True) if row is not None}
         trials = tuple(trial for trial in base.trials if trial.case in shared and not trial.follow_up)
-        super().__init__(run, replace(base, cases=run.cases, trials=trials, base=None), history, thresholds, options)
+        super().__init__(
+            run, replace(base, cases=run.cases, trials=trials, base=None), history, thresholds, options
+        )
 
     def first_facts(self) -> Facts:
         facts, base = super().first_facts(), self._whole

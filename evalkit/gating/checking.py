@@ -3,7 +3,9 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
+from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from math import fsum, sqrt
 from pathlib import Path
@@ -50,11 +52,13 @@ def check(
     record: bool = False,
     method: Method = "evidence",
     baseline_model: str | None = None,
+    base: StrPath | None = None,
     **settings: object,
 ) -> Verdict:
     """Run the suite and judge it, drawing further trials only until the evidence decides.
 
     With no baseline yet, or with `method="band"`, it draws `trials` a case and judges by the band.
+    With `base`, a git ref or the folder of another checkout, it runs that agent beside this one.
     The options are those of `run` and `gate`; the run is `verdict.run`.
     """
     drawing, judging = picked(RunOptions, locals()), picked(GateOptions, locals())
@@ -64,15 +68,34 @@ def check(
 def check_suites(configs: Sequence[Config], drawing: RunOptions, judging: GateOptions) -> list[Verdict]:
     """Check each suite in turn. Whatever can be refused, in any of them, is refused before the first call."""
     verdicts = []
-    for config, history, run in _prepared(configs, drawing, judging):
-        if judging.method != "band":
-            run = planned_adaptively(run, history, config, judging)
-        adaptive = run.adaptive and judging.method != "band"
-        run = draw_run(run, config, drawing, next_round_for(history, config, judging) if adaptive else None)
-        options = replace(judging, history=history, method="evidence" if adaptive else "band")
-        (verdict,) = judge_runs([run], config, options)
-        verdicts.append(replace(verdict, request=Request.of(config, history, judging, drawn=True)))
+    with ExitStack() as bases:
+        suites = [
+            (config, history, _drawer(run, history, config, drawing, judging, bases))
+            for config, history, run in _prepared(configs, drawing, judging)
+        ]
+        for config, history, draw in suites:
+            run = draw()
+            adaptive = run.adaptive and judging.method != "band"
+            options = replace(judging, history=history, method="evidence" if adaptive else "band")
+            (verdict,) = judge_runs([run], config, replace(options, base=None))
+            verdicts.append(replace(verdict, request=Request.of(config, history, judging, drawn=True)))
     return verdicts
+
+
+def _drawer(
+    run: Run, history: History, config: Config, drawing: RunOptions, judging: GateOptions, bases: ExitStack
+) -> Callable[[], Run]:
+    """The function that draws a prepared run. A base that it needs stays ready until `bases` closes."""
+    if judging.method != "band":
+        run = planned_adaptively(run, history, config, judging)
+    if judging.base is not None or run.base:
+        from evalkit.gating.against_base import drawer_against_base
+
+        return bases.enter_context(drawer_against_base(run, history, config, drawing, judging))
+    adaptive = run.adaptive and judging.method != "band"
+    return partial(
+        draw_run, run, config, drawing, next_round_for(history, config, judging) if adaptive else None
+    )
 
 
 def baseline(

@@ -30,8 +30,13 @@ from evalkit.results.measures import Change, changes_between
 
 def judge(run: Run, history: History, thresholds: Thresholds, options: GateOptions | None = None) -> Verdict:
     """Judge a run against the nights before it. A pure function: it reads no clock, and writes nothing."""
+    options = options or GateOptions()
+    if options.base is not None or (run.base and not options.record):
+        from evalkit.gating.against_base import judge_against_base
+
+        return judge_against_base(run, history, thresholds, options)
     run = with_known_ids(run, (night.cases for night in history.nights))
-    return Assessment(run, history, thresholds, options or GateOptions()).verdict()
+    return Assessment(run, history, thresholds, options).verdict()
 
 
 def is_conclusive(run: Run, thresholds: Thresholds) -> bool:

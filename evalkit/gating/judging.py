@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields, replace
+from pathlib import Path
 
 from evalkit.core.config import Config
 from evalkit.core.errors import EvalkitError, FileError
@@ -22,6 +23,7 @@ from evalkit.results.loading import (
     load_history,
     load_run,
     load_runs,
+    open_runs,
     settle,
 )
 from evalkit.results.options import ImportOptions
@@ -37,6 +39,7 @@ def gate(
     record: bool = False,
     method: Method = "band",
     baseline_model: str | None = None,
+    base: RunSource | None = None,
     **settings: object,
 ) -> Verdict:
     """Judge a run against the suite's history.
@@ -48,6 +51,7 @@ def gate(
         record: Also append the run and its verdict to the history. Doing so twice changes nothing.
         method: `band` reads the run's rate; `evidence` reads each case against its own history.
         baseline_model: Read this model's nights in place of the run's own, for a renamed snapshot.
+        base: A finished run of the same cases, to judge against in place of the history.
         **settings: The config's limits to replace, such as `floor=0.8`.
     """
     options, settled = picked(GateOptions, locals()), settle_limits(config, settings)
@@ -62,6 +66,7 @@ def gate_all(
     record: bool = False,
     method: Method = "band",
     baseline_model: str | None = None,
+    base: RunSource | None = None,
     **settings: object,
 ) -> list[Verdict]:
     """Judge several runs, or a folder of them, in time order. The options are those of `gate`."""
@@ -76,16 +81,18 @@ def explain(
     history: HistorySource = None,
     method: Method | None = None,
     baseline_model: str | None = None,
+    base: RunSource | None = None,
     **settings: object,
 ) -> Verdict:
     """The verdict that a run's report shows: the stored one if it was recorded, else as `gate` gives it.
 
     It writes nothing. By default a run drawn by `check` is read by the evidence, and others by the band.
     """
+    method = None if method == "base" else method  # a verdict's own method may be passed back
     options, settled = picked(GateOptions, locals()), settle_limits(config, settings)
     loaded, past = load_run(run, config=settled), load_history(history, config=settled)
     options = replace(options, history=past, method=method or ("evidence" if loaded.adaptive else "band"))
-    if stored := recording.stored_verdict(loaded, past):
+    if base is None and (stored := recording.stored_verdict(loaded, past)):
         return replace(stored, request=Request.of(settled, past, options))
     return judge_runs([loaded], settled, options)[0]
 
@@ -94,15 +101,29 @@ def judge_runs(
     runs: Sequence[Run], config: Config, options: GateOptions, reading: ImportOptions | None = None
 ) -> list[Verdict]:
     """Judge runs in their order, and record them if that is asked. `reading` is how they were opened."""
-    history = open_history(config, options)
+    if options.base == "":
+        raise EvalkitError("--base is empty. Name the base's finished run, or leave the flag out.")
+    history = open_history(config, options, with_base=all(run.base for run in runs))
     if options.record:
         verdicts = recording.record(runs, recording.path_of(history), config.thresholds, options)
     else:
         for run in runs:
             _check_judgeable(run, config)
-        verdicts = [judge(run, history, config.thresholds, options) for run in runs]
+        against = replace(options, base=options.base and _base_run(options.base, config, reading))
+        verdicts = [judge(run, history, config.thresholds, against) for run in runs]
     request = Request.of(config, history, options, reading=reading or ImportOptions())
     return [replace(verdict, request=request) for verdict in verdicts]
+
+
+def _base_run(source: RunSource, config: Config, reading: ImportOptions | None) -> Run:
+    if not isinstance(source, Run) and not Path(source).exists():
+        cure = "Name the base's finished run. To run a branch beside this tree, use `evalkit check --base`."
+        raise FileError(source, f"no such file. {cure}")
+    runs = open_runs(source, config, reading or ImportOptions())
+    if len(runs) > 1:
+        cure = "Split it with `evalkit import FILE --out DIR`, and name one of the files that it writes."
+        raise FileError(str(source), f"holds {len(runs)} runs, and --base takes one. {cure}")
+    return runs[0]
 
 
 def _check_judgeable(run: Run, config: Config) -> None:
@@ -115,13 +136,13 @@ def _check_judgeable(run: Run, config: Config) -> None:
         )
 
 
-def open_history(config: Config, options: GateOptions) -> History:
+def open_history(config: Config, options: GateOptions, *, with_base: bool = False) -> History:
     """The history that the options name. A mistyped model must not pass for one that is merely short."""
     history = load_history(options.history, config=config)
     if options.record and isinstance(options.history, History):
         history = load_history(recording.path_of(history))
     model, known = options.baseline_model, sorted({night.model for night in history.nights})
-    if model is not None and model not in known:
+    if model is not None and model not in known and options.base is None and not with_base:
         cure = f"Name one of: {listing(known)}." if known else "It is empty: leave out --baseline-model."
         raise FileError(history.path or "the history", f"has no nights of '{one_line(model, 80)}'. {cure}")
     return history

@@ -10,7 +10,8 @@ from evalkit.core.options import option, switch
 from evalkit.core.plaintext import one_line
 
 if TYPE_CHECKING:
-    from evalkit.core.history import History
+    from evalkit.core.history import History, Method
+    from evalkit.core.runs import Run
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -20,13 +21,23 @@ class GateOptions:
     )
     record: bool = switch("Append the run and its verdict to the history.")
     baseline_model: str | None = option("ID", "Read this model's nights, for a renamed snapshot.")
-    method: Literal["band", "evidence"] | None = option(
-        "band|evidence", "How the history is read.", Literal["band", "evidence"]
+    method: "Method | None" = option("band|evidence", "How the history is read.", Literal["band", "evidence"])
+    base: "Run | str | PathLike[str] | None" = option(
+        "BASE", "Judge against the base: a git ref or a checkout for `check`, a finished run for `gate`."
     )
 
     def __post_init__(self) -> None:
+        if self.base is not None and self.record:
+            raise EvalkitError(
+                "--record does not go with --base: a night is judged by its history. Drop one."
+            )
         if self.method is not None:
             check_method(self.method)
+
+    def check_one_method(self) -> None:
+        """For a command, whose `method` is None unless it was typed."""
+        if self.method is not None and self.base is not None:
+            raise EvalkitError("--method does not go with --base, which has a test of its own. Drop one.")
 
 
 def check_method(method: str) -> None:

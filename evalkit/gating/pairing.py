@@ -70,7 +70,7 @@ def shuffle(columns: Columns, base: Run) -> Shuffled:
 def rounds_of(run: Run) -> list[list[Entry]]:
     """The trials of a run with a base, as they were drawn. A gateway's copies are no evidence."""
     base = run.base_run
-    assert run.base and base
+    assert base
     rounds: dict[int, dict[tuple[str, int], list[Trial | None]]] = defaultdict(dict)
     for number, side in enumerate((run, base)):
         counted = {(trial.case, trial.index) for trial in side.counted_trials}
@@ -91,7 +91,7 @@ def is_whole(entry: Entry) -> bool:
 
 @dataclass
 class Replay:
-    """The sequential test, brought up to a run's saved rounds. The same rounds always give the same verdict."""
+    """The sequential test, brought up to a run's saved rounds. The same rounds give the same verdict."""
 
     columns: Columns
     baseline: Baseline | None

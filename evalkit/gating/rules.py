@@ -40,6 +40,7 @@ class Facts:
     collapsed: bool = False
     regressed: bool = False
     """By the evidence method."""
+    worse_than_base: bool = False
     score_fell: bool = False
     over_budget: bool = False
 
@@ -111,6 +112,7 @@ RULES = (
     # Did it get worse?
     Rule("band", "fail", _is_under_the_band, _NO_CONTROL),
     Rule("evidence", "fail", lambda f: f.regressed, _NO_CONTROL),
+    Rule("base", "fail", lambda f: f.worse_than_base, _NO_CONTROL),
     Rule("collapsed", "fail", lambda f: f.method == "band" and f.collapsed, _NO_CONTROL),
     Rule("score", "fail", lambda f: f.score_fell, _NO_CONTROL),
     Rule("budget", "fail", lambda f: f.over_budget, _NO_CONTROL),

@@ -88,6 +88,51 @@ class Finding:
     """For each of the run's cases: the log likelihood ratio of its having dropped."""
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class BaseDrop:
+    """A drop that the base shows against the history, so that the change is not its cause."""
+
+    shape: Literal["cases", "kind", "diffuse"]
+    kind: str | None
+    cases: tuple[CaseResult, ...]
+    """The base's own results, strongest first."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class BaseFinding:
+    """What the comparison with the base saw. With one, each `CaseResult` has the base as its baseline."""
+
+    ref: str
+    run: Run = field(repr=False)
+    same_minutes: bool
+    """Whether `check` drew the two sides together."""
+    could_fail: bool
+    regressed: bool = False
+    shape: Literal["cases", "kind", "diffuse"] = "diffuse"
+    kind: str | None = None
+    score: str | None = None
+    """The declared score that got worse; None for the pass rate."""
+    cases: tuple[str, ...] = ()
+    """Those that carry the drop, strongest first."""
+    wealth: float | None = None
+    """Won by betting on the pairs. Like the fields below, it is of sides that were drawn together."""
+    pairs: int = 0
+    nights: int = 0
+    """Those that steered the drawing."""
+    budget_spent: bool = False
+    accepted: tuple[str, ...] = ()
+    down: BaseDrop | None = None
+
+    @property
+    def rate(self) -> float | None:
+        """Of the base's planned trials; None where a history made them needless."""
+        return self.run.rate
+
+    @property
+    def calls(self) -> int:
+        return len(self.run.trials)
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Verdict:
     """Whether a run passes, fails or is inconclusive, and why."""
@@ -119,6 +164,7 @@ class Verdict:
     drops: tuple[CaseResult, ...]
     """The five largest, flaky cases aside. They gate nothing."""
     evidence: Finding | None
+    base: BaseFinding | None = None
     scores: dict[str, ScoreResult]
     costs: dict[CostName, CostResult]
     also_failing_on_main: tuple[str, ...]
@@ -139,6 +185,11 @@ class Verdict:
     @property
     def rate(self) -> float | None:
         return self.run.rate
+
+    @property
+    def calls(self) -> int:
+        """Of both sides, where there is a base."""
+        return len(self.run.trials) + (self.base.calls if self.base else 0)
 
     @property
     def suite(self) -> str:
@@ -172,6 +223,8 @@ class Verdict:
     @property
     def was_compared(self) -> bool:
         """Whether anything in it was held against a baseline."""
+        if self.base:
+            return self.base.could_fail
         return self.baseline is not None or any(one.verdict and not one.doubt for one in self.scores.values())
 
     @property
@@ -192,6 +245,7 @@ class Verdict:
             "critical": (result.case for result in self.failed_critical),
             "collapsed": (result.case for result in self.cases if result.collapsed),
             "evidence": (result.case for result in (self.evidence.cases if self.evidence else ())),
+            "base": self.base.cases if self.base else (),
             "score": (case for fall in self._score_falls for case in fall.cases),
         }
         named = [case for reason, cases in by_reason.items() if reason in self.reasons for case in cases]
@@ -229,6 +283,8 @@ class Verdict:
         if (finding := self.evidence) and finding.regressed and finding.shape != "diffuse":
             named += [result.case for result in finding.cases]
             named += [r.case for r in self.cases if finding.shape == "kind" and r.kind == finding.kind]
+        if (base := self.base) and base.regressed and base.shape != "diffuse":
+            named += [*base.cases, *(r.case for r in self.cases if r.kind == base.kind)]
         for fall in self._score_falls:
             named += fall.cases if fall.shape != "diffuse" else ()
             named += [r.case for r in self.cases if fall.shape == "kind" and r.kind == fall.kind]

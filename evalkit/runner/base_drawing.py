@@ -16,7 +16,7 @@ from evalkit.core.user_code import load_function
 from evalkit.results.run_file import RunWriter
 from evalkit.runner.base_checkout import base_checkout, blaming_the_base
 from evalkit.runner.base_process import BaseProcess
-from evalkit.runner.connecting import check_provider
+from evalkit.runner.connecting import check_provider, setup_of
 from evalkit.runner.drawing import Side, draw_runs
 from evalkit.runner.ledger import Draw
 from evalkit.runner.options import RunOptions
@@ -40,7 +40,8 @@ class Sides:
     def draw(self, first_pairs: Mapping[str, int], next_draws: Callable[[Run], Sequence[Draw]]) -> Run:
         """Draw the run's planned trials, with the base beside the first few of each case, and then rounds."""
         run, base = self.run, self.run.base_run
-        assert base and run.path
+        assert base
+        assert run.path
         with RunWriter.reopen(run.path) if self.options.resume else RunWriter.create(run, run.path) as file:
             sides = (
                 Side(run, self.config, self.options, file),
@@ -111,7 +112,7 @@ def open_sides(
                 except BrokenExecutor as error:
                     raise EvalkitError(f"While '{setup.target}' was being imported, {error}.") from None
         if saved:
-            _check_same_base(run, fresh)
+            _check_same_base(run, saved.ref, fresh)
         yield Sides(run if saved else replace(run, base=base), config, options, theirs, base_options)
 
 
@@ -122,13 +123,13 @@ def _load_agent(target: str, folders: Sequence[Path]) -> None:
         raise SetupError(Scrubber().text(str(error))) from None
 
 
-def _check_same_base(run: Run, now: Run) -> None:
+def _check_same_base(run: Run, ref: str, now: Run) -> None:
     before = run.base_run
-    assert run.base and before and now.setup
-    changed = differences(before, now) + ["commit"] * (run.base.setup.commit != now.setup.commit)
+    assert before
+    changed = differences(before, now) + ["commit"] * (setup_of(before).commit != setup_of(now).commit)
     if changed:
         raise FileError(
             run.path or run.name,
-            f"was begun against the base '{one_line(run.base.ref, 80)}', and this base differs from that in "
+            f"was begun against the base '{one_line(ref, 80)}', and this base differs from that in "
             f"its {listing(changed)}. Name the same one, or start a new run without --resume.",
         )

@@ -12,4 +12,14 @@ from evalkit.estimates.paired.finished import Shuffled, compare_finished
 from evalkit.estimates.paired.measures import Difference, Draws
 from evalkit.estimates.paired.sequential import PairedTest
 
-__all__ = ["FALSE_ALARMS", "FEWEST_PAIRS", "FIRST_PAIRS", "THRESHOLD", "Difference", "Draws", "PairedTest", "Shuffled", "compare_finished"]
+__all__ = [
+    "FALSE_ALARMS",
+    "FEWEST_PAIRS",
+    "FIRST_PAIRS",
+    "THRESHOLD",
+    "Difference",
+    "Draws",
+    "PairedTest",
+    "Shuffled",
+    "compare_finished",
+]

@@ -33,11 +33,13 @@ def explanation(reason: str, verdict: Verdict, base: BaseFinding) -> Said | None
 
 def _worse(verdict: Verdict, base: BaseFinding) -> Said:
     who = _who(base.shape, base.kind, base.cases)
-    sure = "Two like agents differ this much in at most 1 check of 50."
+    sure = "Bad luck is a poor explanation: an unchanged agent fails this test at most once in 50 times."
     if base.score:
         return f"this change made {one_line(base.score, 60)} worse than on the base", sure, ""
     by_id = {result.case: result for result in verdict.cases}
-    hurt = [r for r in verdict.cases if r.baseline_trials and (base.shape == "diffuse" or r.kind == base.kind)]
+    hurt = [
+        r for r in verdict.cases if r.baseline_trials and (base.shape == "diffuse" or r.kind == base.kind)
+    ]
     group = "" if base.shape == "cases" else f"Passes of {who}: {both_sides(*hurt)}. "
     clearest = f"The fall is clearest in {with_counts([by_id[case] for case in base.cases])}. "
     headline = "made the suite as a whole worse" if base.shape == "diffuse" else f"broke {who}"
@@ -47,14 +49,16 @@ def _worse(verdict: Verdict, base: BaseFinding) -> Said:
 
 def _other_model(verdict: Verdict, base: BaseFinding) -> Said:
     run, theirs = verdict.run, base.run
-    named = (theirs.model, run.model) if theirs.model != run.model else (theirs.served_model, run.served_model)
+    named = (
+        (theirs.model, run.model) if theirs.model != run.model else (theirs.served_model, run.served_model)
+    )
     old, new = (one_line(model or "", 80) for model in named)
     review = "Run each model with `evalkit run`, and review the upgrade with `evalkit compare OLD NEW`."
     if not base.same_minutes and theirs.path and run.path:
         review = f"Review the upgrade with {commands.compare(theirs.path, run.path)}."
     return (
         "the two sides use different models",
-        f"The base uses {old}, and this change {new}. Another model is an upgrade to review, not a regression.",
+        f"The base uses {old}, and this change {new}. That is an upgrade to review, not a regression.",
         f"{review} If the model is only renamed, pass `--baseline-model OLD`.",
     )
 
@@ -63,10 +67,15 @@ def _other_grader(verdict: Verdict, base: BaseFinding) -> Said:
     before, after = base.run.graded_by, verdict.run.graded_by
     parts = new_grader_parts(before, after)
     changed = (
-        f"The {one_line(part, 60)} is {one_line(before[part], 120)} there, and {one_line(after[part], 120)} here."
+        f"The {one_line(part, 60)} is {one_line(after[part], 120)}, and the base's is "
+        f"{one_line(before[part], 120)}."
         for part in parts
     )
-    return f"the {listing(parts, most=3)} is not the base's", " ".join(changed), "Grade both runs the same way."
+    return (
+        f"the {listing(parts, most=3)} is not the base's",
+        " ".join(changed),
+        "Grade both runs the same way.",
+    )
 
 
 def _why_blind(verdict: Verdict, base: BaseFinding) -> tuple[str, str]:
@@ -77,7 +86,7 @@ def _why_blind(verdict: Verdict, base: BaseFinding) -> tuple[str, str]:
     if base.run.fails and not base.run.passes:
         why = listing(list(base.run.failures), most=3)
         return (
-            f"The base passed none of its {count(base.run.fails, 'trial')} ({why}), so nothing could do worse.",
+            f"The base passed none of its {count(base.run.fails, 'trial')} ({why}), so none could do worse.",
             "See why in the report. The base has the files that are committed or ignored, and no others.",
         )
     if base.could_fail:
@@ -101,14 +110,15 @@ def _errors_of_the_base(verdict: Verdict, base: BaseFinding) -> Said | None:
     )
 
 
-def why_it_passed(verdict: Verdict, base: BaseFinding) -> str:
+def why_it_passed(base: BaseFinding) -> str:
     if not base.could_fail:
         return "on the floor alone"
     if base.down:
         return f"{_down(base.down)}, so this change is not to blame"
     if base.budget_spent:
         return "the budget is spent, without enough evidence that this change is worse than the base"
-    return "no evidence that this change is worse than the base"
+    aside = f", {count(len(base.accepted), 'accepted case')} aside" if base.accepted else ""
+    return f"no evidence that this change is worse than the base{aside}"
 
 
 def grounds_for_a_pass(verdict: Verdict, base: BaseFinding) -> Iterator[str]:
@@ -117,7 +127,7 @@ def grounds_for_a_pass(verdict: Verdict, base: BaseFinding) -> Iterator[str]:
     elif not base.calls:
         yield f"The results are like the last {count(base.nights, 'night')}, so the base was not called."
     elif base.same_minutes:
-        yield f"{count(base.pairs, 'pair')} of trials, drawn side by side, showed no drop."
+        yield f"{count(base.pairs, 'pair')} of trials, drawn side by side, showed no clear drop."
     if base.could_fail:
         yield "A small drop in every case could have gone unseen."
 
@@ -147,13 +157,15 @@ def next_steps(verdict: Verdict, base: BaseFinding) -> Iterator[str]:
 def warnings(base: BaseFinding) -> Iterator[str]:
     if not base.same_minutes:
         yield (
-            "The two runs did not share their minutes, so whatever else moved between them counts against the "
-            "change. `evalkit check --base` draws both sides together."
+            "The two runs did not share their minutes, so all else that moved between them counts against "
+            "the change. `evalkit check --base` draws both sides together."
         )
 
 
 def notes(verdict: Verdict, base: BaseFinding) -> Iterator[str]:
-    dead = [r.case for r in verdict.cases if r.fails and r.baseline_trials and not r.passes + r.baseline_passes]
+    dead = [
+        r.case for r in verdict.cases if r.fails and r.baseline_trials and not r.passes + r.baseline_passes
+    ]
     lists = {
         "Accepted by this change, so not compared": base.accepted,
         "Failed every trial on both sides": dead,
@@ -190,7 +202,8 @@ def base_json(base: BaseFinding) -> dict[str, Any]:
         "cases": list(base.cases),
         "accepted": list(base.accepted),
         "budget_spent": base.budget_spent,
-        "down_on_base": down and {"shape": down.shape, "kind": down.kind, "cases": [r.case for r in down.cases]},
+        "down_on_base": down
+        and {"shape": down.shape, "kind": down.kind, "cases": [r.case for r in down.cases]},
     }
 
 

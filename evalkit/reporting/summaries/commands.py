@@ -16,7 +16,8 @@ def report(verdict: Verdict) -> str | None:
     run, request = verdict.run, verdict.request
     if run.path is None:
         return None
-    flags = request.arguments("judging", "limits", "reading", without=("record", "method"))
+    without = ["record", "method", *["base"] * request.drawn]  # a run that `check` drew holds its base
+    flags = request.arguments("judging", "limits", "reading", without=without)
     if verdict.method == "evidence" or (run.adaptive and verdict.method == "band"):
         flags += ["--method", verdict.method]
     if verdict.history.night_of(run) and not verdict.recorded:  # `report` would show the stored verdict
@@ -63,6 +64,10 @@ def accept(verdict: Verdict) -> str:
     path = verdict.run.path
     flags = verdict.request.arguments("judging", "limits", "reading", without=_ONLY_HISTORY)
     return _command("accept", _file(path) if path else "RUN", "--why", "why", *flags)
+
+
+def compare(old: Path, new: Path) -> str:
+    return _command("compare", _file(old), _file(new))
 
 
 def history(verdict: Verdict) -> str:

@@ -10,7 +10,7 @@ from evalkit.gating.band import MIN_BASELINE_RUNS
 from evalkit.gating.baseline import comparable_nights, new_grader_parts
 from evalkit.gating.coverage import Coverage
 from evalkit.gating.verdicts import CaseResult, Finding, Verdict
-from evalkit.reporting.summaries import commands, scores
+from evalkit.reporting.summaries import base, commands, scores
 from evalkit.reporting.summaries.layout import digits_to_tell_apart, name_of, points, rate_of
 
 _BEYOND_LUCK = 10_000
@@ -29,6 +29,8 @@ class Explanation(NamedTuple):
 
 def explanation_of(reason: str, verdict: Verdict) -> Explanation:
     """A stored verdict can hold a reason whose facts have changed, or that a later evalkit gave."""
+    if verdict.base and (said := base.explanation(reason, verdict, verdict.base)):
+        return Explanation(*said)
     explained = _REASONS[reason](verdict) if reason in _REASONS else None
     return explained or Explanation(
         f"it was recorded with the reason {one_line(reason, 40)}",
@@ -47,7 +49,8 @@ def _floor(verdict: Verdict) -> Explanation:
 
 
 def _critical(verdict: Verdict) -> Explanation:
-    cause = f"A critical case may not fail any trial: {with_counts(verdict.failed_critical)}."
+    named = base.with_counts if verdict.base else with_counts
+    cause = f"A critical case may not fail any trial: {named(verdict.failed_critical)}."
     return Explanation("a critical case failed", cause)
 
 

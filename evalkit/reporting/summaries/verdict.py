@@ -8,7 +8,7 @@ from evalkit.core.history import Acceptance
 from evalkit.core.plaintext import count, listing, one_line, percent, wrapped
 from evalkit.gating.band import MIN_BASELINE_RUNS
 from evalkit.gating.verdicts import CaseResult, Finding, Verdict, are_of_several_suites, deciding
-from evalkit.reporting.summaries import commands, layout, scores
+from evalkit.reporting.summaries import base, commands, layout, scores
 from evalkit.reporting.summaries.reasons import compared_rate, now_and_before
 from evalkit.reporting.summaries.run import labelled, rate_with_counts, run_facts, run_json, run_title
 from evalkit.reporting.summaries.verdict_wording import (
@@ -28,7 +28,7 @@ def verdict_text(verdict: Verdict) -> str:
             run_title(verdict.run) + (f": {said}" if said else ""),
             *labelled(run_facts(verdict.run) | _limits(verdict)),
         ],
-        scores.measure_table(verdict.scores, verdict.costs),
+        scores.measure_table(verdict.scores, verdict.costs, "base" if verdict.base else "baseline"),
         _drops(verdict),
         [wrapped(note) for note in words.notes],
         layout.ending(words),
@@ -129,7 +129,7 @@ def acceptance_json(line: Acceptance, after: Verdict) -> dict[str, Any]:
 
 
 def _limits(verdict: Verdict) -> dict[str, str]:
-    facts = {}
+    facts = base.facts(verdict, verdict.base) if verdict.base else {}
     if band := verdict.baseline:
         if verdict.has_uncompared_rates:  # or the run's rate would seem to be what the limit is for
             facts["Compared"] = f"{compared_rate(verdict)}, over the cases with a history"
@@ -147,7 +147,8 @@ def _drops(verdict: Verdict) -> list[str]:
         return []
     names = [one_line(result.case, 60) for result in verdict.drops]
     width = max(map(len, names))
-    rows = (f"  {name:<{width}}  {now_and_before(r)}" for name, r in zip(names, verdict.drops, strict=True))
+    counts = base.both_sides if verdict.base else now_and_before
+    rows = (f"  {name:<{width}}  {counts(r)}" for name, r in zip(names, verdict.drops, strict=True))
     return ["Largest drops (for the reviewer; they gate nothing):", *rows]
 
 
@@ -158,7 +159,7 @@ def verdict_json(verdict: Verdict) -> dict[str, Any]:
         "verdict": verdict.verdict,
         "method": verdict.method,
         "reasons": list(verdict.reasons),
-        "calls": len(verdict.run.trials),
+        "calls": verdict.calls,
         "recorded": verdict.recorded,
         "floor": verdict.thresholds.floor,
         "baseline": verdict.baseline and asdict(verdict.baseline),
@@ -167,6 +168,7 @@ def verdict_json(verdict: Verdict) -> dict[str, Any]:
         "gathered_errors": list(verdict.gathered_errors),
         "outlying_nights": [night.run for night in verdict.outlying_nights],
         "evidence": verdict.evidence and _finding(verdict.evidence),
+        "base": verdict.base and base.base_json(verdict.base),
         "scores": scores.scores_json(verdict.scores),
         "costs": scores.costs_json(verdict.costs),
         "drops": [_case(result) for result in verdict.drops],

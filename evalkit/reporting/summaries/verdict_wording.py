@@ -7,7 +7,7 @@ from evalkit.core.plaintext import count, listing, one_line, percent
 from evalkit.core.tally import is_under, mean_rate
 from evalkit.gating.band import MIN_BASELINE_RUNS, MIN_TRIALS
 from evalkit.gating.verdicts import Verdict, deciding
-from evalkit.reporting.summaries import commands, reasons, scores
+from evalkit.reporting.summaries import base, commands, reasons, scores
 from evalkit.reporting.summaries.layout import Wording, name_of as name_of, points as points
 from evalkit.reporting.summaries.reasons import (
     Explanation,
@@ -64,8 +64,9 @@ def _headline(verdict: Verdict, explained: list[Explanation]) -> str:
     if verdict.verdict == "pass":
         parts = _why_it_passed(verdict), _extent(verdict), _unjudged_measures(verdict)
         return f"Pass: {', '.join(filter(None, parts))}."
+    where = "the base" if verdict.base else "main"
     clauses = (
-        one.headline + (" (also failing on main)" if reason in verdict.also_failing_on_main else "")
+        one.headline + (f" (also failing on {where})" if reason in verdict.also_failing_on_main else "")
         for reason, one in zip(verdict.reasons, explained, strict=True)
     )
     return f"{verdict.verdict.capitalize()}: {', and '.join(clauses)}."
@@ -73,6 +74,8 @@ def _headline(verdict: Verdict, explained: list[Explanation]) -> str:
 
 def _why_it_passed(verdict: Verdict) -> str:
     finding = verdict.evidence
+    if verdict.base:
+        return base.why_it_passed(verdict.base)
     if _is_inherited(verdict):
         return "the drop is already failing on main"
     if finding:
@@ -116,6 +119,8 @@ def _further_causes(verdict: Verdict) -> Iterator[str]:
         yield "The rest of the run is missing too much evidence for its rate to be judged."
     elif verdict.conclusive and (bounds := _bounds_around_the_floor(verdict)):
         yield bounds
+    if verdict.base:
+        yield from base.other_finding(verdict.base)
     if verdict.evidence and (inherited := verdict.evidence.inherited):
         kind = f"the kind '{one_line(inherited.kind, 60)}': " if inherited.kind else ""
         since = name_of(inherited.since)
@@ -124,7 +129,9 @@ def _further_causes(verdict: Verdict) -> Iterator[str]:
 
 def _grounds_for_a_pass(verdict: Verdict) -> Iterator[str]:
     rate, floor = reasons.run_rate(verdict), verdict.thresholds.floor
-    if finding := verdict.evidence:
+    if verdict.base:
+        yield from base.grounds_for_a_pass(verdict, verdict.base)
+    elif finding := verdict.evidence:
         yield f"The rate is {rate}, and {count(len(verdict.run.trials), 'call')} showed no new drop."
         if finding.unseen_drop is None:
             yield "With so little data, even a large drop could have gone unseen."
@@ -161,6 +168,8 @@ def _next_steps(verdict: Verdict, explained: list[Explanation], *, in_report: bo
     if verdict.verdict == "fail":
         yield _where_to_look(verdict, in_report=in_report)
     yield from (one.cure for one in explained if one.cure)
+    of_the_base = list(base.next_steps(verdict, verdict.base)) if verdict.base else []
+    yield from of_the_base
     if verdict.verdict == "fail":
         yield from _after_a_failure(verdict)
     elif verdict.verdict == "inconclusive":
@@ -168,7 +177,7 @@ def _next_steps(verdict: Verdict, explained: list[Explanation], *, in_report: bo
     elif is_unjudged(verdict) and (wanted := MIN_BASELINE_RUNS - len(verdict.baseline_nights) - 1) >= 0:
         more = f"Record {count(wanted, 'more run')} of main with {commands.record(verdict, wanted)}."
         yield more if wanted else "Commit the history: the next run has a baseline."
-    elif not verdict.has_baseline:
+    elif not (verdict.has_baseline or verdict.base):
         yield reasons.get_a_band(verdict)
     elif _is_inherited(verdict):
         yield f"This change is not to blame. Fix main: {commands.history(verdict)} shows when the drop began."
@@ -178,7 +187,7 @@ def _next_steps(verdict: Verdict, explained: list[Explanation], *, in_report: bo
         yield f"This says nothing of the other cases. To check them all: {commands.check(verdict)}."
     elif _extent(verdict) and not verdict.run.shard:
         yield "This says nothing of the other cases. If they should have been graded, find out why not."
-    else:
+    elif not of_the_base:
         yield NOTHING_TO_DO
 
 
@@ -192,13 +201,20 @@ def _where_to_look(verdict: Verdict, *, in_report: bool) -> str:
 
 def _after_a_failure(verdict: Verdict) -> Iterator[str]:
     if verdict.also_failing_on_main:
-        yield "Main's newest night fails the same way, so fix main first."
+        yield (
+            "The base fails the same way, so fix it first."
+            if verdict.base
+            else "Main's newest night fails the same way, so fix main first."
+        )
     if verdict.reasons != ("budget",) and (again := commands.rerun_failed(verdict)):
         yield f"After a fix, {again} tries the failing cases alone."
     under_a_floor = any(result.declared and result.under_floor for result in verdict.scores.values())
     if under_a_floor or {"floor", "critical"} & set(verdict.reasons):
         return
-    if verdict.acceptable:
+    if verdict.base:
+        if verdict.acceptable and verdict.base.same_minutes:
+            yield f"If the change is intended, run {commands.accept(verdict)} and commit the history."
+    elif verdict.acceptable:
         yield f"If the change is intended, start those cases afresh: {commands.accept(verdict)}."
     elif not verdict.run.imported_from:
         yield f"If the change is intended, start afresh: {commands.record(verdict, restart=True)}."
@@ -217,7 +233,10 @@ def _warnings(verdict: Verdict) -> Iterator[str]:
             f"This run has {count(typical, 'trial')} a case. Under {MIN_TRIALS}, a broken case looks like an "
             "unlucky one: run more trials."
         )
-    yield from scores.measure_warnings(verdict.scores, verdict.costs) if verdict.has_baseline else ()
+    if verdict.base:
+        yield from base.warnings(verdict.base)
+    if verdict.has_baseline or verdict.base:
+        yield from scores.measure_warnings(verdict.scores, verdict.costs)
     if verdict.thresholds.floor is not None and run.rate is None and run.tally.scored:
         yield "This run has scores and no outcomes, so `floor` does not apply. Give a score its own."
     ours = run.suite_name
@@ -229,8 +248,11 @@ def _warnings(verdict: Verdict) -> Iterator[str]:
 def _notes(verdict: Verdict) -> Iterator[str]:
     run, coverage = verdict.run, verdict.coverage
     yield from scores.measure_notes(verdict.scores, verdict.costs)
+    yield from base.notes(verdict, verdict.base) if verdict.base else ()
     lists = {
-        "Changed since the baseline": [change.what for change in verdict.changes],
+        f"Changed since the {'base' if verdict.base else 'baseline'}": [
+            change.what for change in verdict.changes
+        ],
         "No graded trial, so no rate": verdict.ungraded if len(verdict.ungraded) < len(run.cases) else [],
         "Skipped": [] if coverage and coverage.skipped else run.skipped,
         "New or edited, so held to the floor only": verdict.new_cases if coverage else [],
@@ -243,7 +265,7 @@ def _notes(verdict: Verdict) -> Iterator[str]:
     models = sorted({night.model for night in verdict.history.nights})
     if models and run.model not in models and verdict.verdict == "fail":
         yield f"This model is new to the history, which holds {listing(models, most=4)}."
-    if verdict.baseline_model:
+    if verdict.baseline_model and not verdict.base:
         yield f"Read against the nights of {one_line(verdict.baseline_model, 80)}."
     if verdict.recorded:
         kept_out = "" if verdict.enters_baseline else " It is missing evidence, so it enters no baseline."
