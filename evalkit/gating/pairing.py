@@ -47,7 +47,8 @@ class Columns:
     def _values(self, trial: Trial | None) -> list[float | None]:
         if trial is None or trial.outcome == "error":
             return [None] * (1 + len(self.scores))
-        values = [float(trial.outcome == "pass") if trial.outcome and self.outcomes else None]
+        # A trial with scores alone counts as a pass, so that a crash on the other side is seen.
+        values = [float(trial.outcome != "fail") if self.outcomes else None]
         for name, score in self.scores.items():
             value = trial.scores.get(name, np.nan)
             values.append((value - score.worst) / (score.best - score.worst) if score.admits(value) else None)

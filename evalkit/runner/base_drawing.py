@@ -21,7 +21,7 @@ from evalkit.runner.drawing import Side, draw_runs
 from evalkit.runner.ledger import Draw
 from evalkit.runner.options import RunOptions
 from evalkit.runner.preparing import agent_of, differences
-from evalkit.suite.loading import load_suite
+from evalkit.suite.loading import load_agent_files
 
 CHANGE, BASE = 0, 1
 """The sides, as a `Draw` numbers them."""
@@ -92,7 +92,7 @@ def open_sides(
         checkout = stack.enter_context(base_checkout(ref, config, commit=pinned))
         theirs = checkout.config
         with blaming_the_base(ref, checkout.root):
-            model, setup, price = agent_of(theirs, load_suite(theirs))
+            model, setup, price = agent_of(theirs, load_agent_files(theirs, run.cases))
             setup = replace(setup, commit=checkout.commit)
             # Both sides are priced alike, or a corrected price would pass for a rise in cost.
             price = config.prices.get(model, price)

@@ -16,8 +16,6 @@ Said = tuple[str, str, str]
 
 def explanation(reason: str, verdict: Verdict, base: BaseFinding) -> Said | None:
     """For the reasons that read differently against a base. None leaves a reason to its usual words."""
-    if reason == "base":
-        return _worse(verdict, base)
     if reason == "new-snapshot":
         return _other_model(verdict, base)
     if reason == "new-grader" and new_grader_parts(base.run.graded_by, verdict.run.graded_by):
@@ -31,7 +29,7 @@ def explanation(reason: str, verdict: Verdict, base: BaseFinding) -> Said | None
     return None
 
 
-def _worse(verdict: Verdict, base: BaseFinding) -> Said:
+def worse(verdict: Verdict, base: BaseFinding) -> Said:
     who = _who(base.shape, base.kind, base.cases)
     sure = "Bad luck is a poor explanation: an unchanged agent fails this test at most once in 50 times."
     if base.score:

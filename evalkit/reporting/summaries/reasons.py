@@ -316,6 +316,7 @@ _REASONS: dict[str, Callable[[Verdict], Explanation | None]] = {
     "critical": _critical,
     "band": _band,
     "evidence": _evidence,
+    "base": lambda verdict: verdict.base and Explanation(*base.worse(verdict, verdict.base)),
     "collapsed": _collapsed,
     "score": _score,
     "budget": _budget,

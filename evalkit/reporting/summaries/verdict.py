@@ -108,7 +108,9 @@ def acceptance_text(line: Acceptance, after: Verdict) -> str:
     sentences = [
         f"Accepted {count(len(line.cases), 'case')} in {after.history.path}: {listing(line.cases)}. "
         f"They start afresh from run {one_line(line.run, 60)}, and the others keep their history.",
-        f"This run's verdict is then: {in_brief(after)}.",
+        "Check again to judge the other cases, as this run stopped at its first finding."
+        if after.base
+        else f"This run's verdict is then: {in_brief(after)}.",
     ]
     if later := [night for night in after.history.usable_nights(line.model) if night.time > line.time]:
         sentences.append(
