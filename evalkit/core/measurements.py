@@ -104,7 +104,7 @@ def declared_for(run: Run, settings: dict[str, Score]) -> dict[str, Score]:
 
 def answered(run: Run, *, follow_ups: bool = False) -> list[Trial]:
     """The trials whose scores and costs count. An error's latency is a time-out's, not the model's."""
-    return [trial for trial in run.trials if trial.outcome != "error" and (follow_ups or not trial.follow_up)]
+    return [t for t in run.counted_trials if t.outcome != "error" and (follow_ups or not t.follow_up)]
 
 
 def costs_of(trial: Trial, price: Price | None) -> dict[CostName, float]:

@@ -39,6 +39,8 @@ class Gaps:
 
     a: Counts
     b: Counts
+    candidates: int = 1
+    """How many sides are held against A. Intervals and p-values allow for that, by Bonferroni's rule."""
 
     def overall(self) -> GapEstimate:
         return self._estimates(self._reruns.everything, self._reruns.overall())[0]
@@ -59,6 +61,10 @@ class Gaps:
         spread = float(np.std(self._differences, ddof=1)) if len(self._differences) > 1 else 0
         return self._sample_size(spread) if spread else None
 
+    @property
+    def _alpha(self) -> float:
+        return ALPHA / self.candidates
+
     @cached_property
     def _reruns(self) -> Reruns:
         return Reruns(self.a, self.b)
@@ -69,15 +75,15 @@ class Gaps:
 
     def _estimates(self, groups: Groups, noises: list[Noise]) -> list[GapEstimate]:
         gaps = groups.mean(self._differences).round(12) + 0.0  # moves that cancel give exactly zero
-        paired = [_paired_t(self._differences[rows]) for rows in groups.rows()]
-        margins = np.max([noise.margin(ALPHA) for noise in noises], axis=0)
+        paired = [paired_t(self._differences[rows], self._alpha) for rows in groups.rows()]
+        margins = np.max([noise.margin(self._alpha) for noise in noises], axis=0)
         repeated = self.a.is_repeated and self.b.is_repeated
         if repeated:
             p_values = np.max([noise.p_value(gaps) for noise in noises], axis=0)
         else:
             # On its own the t test takes three cases that all flipped for proof, having no spread.
             p_values = np.maximum([p for _, p in paired], self._reruns.shuffling(groups).p_value(gaps))
-        corrected = multipletests(p_values, method="simes-hochberg")[1]
+        corrected = np.minimum(multipletests(p_values, method="simes-hochberg")[1] * self.candidates, 1)
         estimates = []
         for gap, margin, (interval, _), p_value in zip(gaps, margins, paired, corrected, strict=True):
             rerun = (max(float(gap - margin), -1.0), min(float(gap + margin), 1.0))
@@ -94,11 +100,11 @@ class Gaps:
 
     def _sample_size(self, deviation: float) -> int | None:
         gap = abs(round(float(self._differences.mean()), 12))
-        size = normal_sample_size_one_tail(gap, POWER, ALPHA / 2, std_null=deviation) if gap else None
+        size = normal_sample_size_one_tail(gap, POWER, self._alpha / 2, std_null=deviation) if gap else None
         return None if size is None else ceil(size)
 
 
-def _paired_t(differences: Floats) -> tuple[Interval | None, float]:
+def paired_t(differences: Floats, alpha: float) -> tuple[Interval | None, float]:
     """The interval of the mean difference, and its p-value."""
     if len(differences) < 2:
         return None, 1.0
@@ -106,7 +112,7 @@ def _paired_t(differences: Floats) -> tuple[Interval | None, float]:
         gap = float(differences[0])
         return (gap, gap), float(gap == 0)
     sample = DescrStatsW(differences)
-    low, high = sample.tconfint_mean(ALPHA)
+    low, high = sample.tconfint_mean(alpha)
     return (float(low), float(high)), float(sample.ttest_mean()[1])
 
 

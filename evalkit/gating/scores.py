@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 
 from evalkit.core.errors import EvalkitError
 from evalkit.core.history import Night, Status, Thresholds
-from evalkit.core.measurements import Measurements, ScoreColumn, answered, declared_for, mean_of
+from evalkit.core.measurements import CostColumn, Measurements, ScoreColumn, answered, declared_for, mean_of
 from evalkit.core.plaintext import one_line
 from evalkit.core.runs import Run
 from evalkit.core.scores import COSTS, CostName, Score, likely_score
@@ -191,23 +191,19 @@ class ScoreCheck:
         """Each cost that the run measured. A budget on any other is refused."""
         budgets, results = self._thresholds.budgets, {}
         for name in COSTS:
-            column = self._planned.costs.get(name, ())
-            if (mean := mean_of(column)) is None:
-                if name in budgets and answered(self._run):
-                    raise unmeasured_budget(name, self._run.model)
-                continue
-            past = [night.costs.get(name) or [None] * len(column) for night in self._past]
-            change = compare_costs(past, column, is_latency=name == "latency", shared_minutes=shared_minutes)
-            results[name] = CostResult(name=name, mean=mean, budget=budgets.get(name))
-            if change:
-                results[name] = replace(
-                    results[name],
-                    mean=change.mean,
-                    baseline_mean=change.baseline_mean,
-                    judged=change.nights >= self._least_nights,
-                    clear_rise=change.clear_rise,
-                    since=None if change.since is None or self._recording else self._nights[change.since],
-                )
+            result = cost_result(
+                name,
+                self._planned.costs.get(name, ()),
+                self._past,
+                budgets.get(name),
+                nights=() if self._recording else self._nights,
+                least_nights=self._least_nights,
+                shared_minutes=shared_minutes,
+            )
+            if result:
+                results[name] = result
+            elif name in budgets and answered(self._run):
+                raise unmeasured_budget(name, self._run.model)
         return results
 
     def _measure(self, name: str) -> ScoreResult:
@@ -320,6 +316,34 @@ class ScoreCheck:
             after=mean_of(after[row] for row in rows) or 0.0,
             since=None if fall.since is None else self._nights[fall.since],
         )
+
+
+def cost_result(
+    name: CostName,
+    column: CostColumn,
+    past: Sequence[Measurements],
+    budget: float | None,
+    *,
+    nights: Sequence[Night] = (),
+    least_nights: int = 1,
+    shared_minutes: bool = False,
+) -> CostResult | None:
+    """None where no case measured it. Without `nights`, a rise that the past already shows is no excuse."""
+    if (mean := mean_of(column)) is None:
+        return None
+    columns = [night.costs.get(name) or [None] * len(column) for night in past]
+    change = compare_costs(columns, column, is_latency=name == "latency", shared_minutes=shared_minutes)
+    if change is None:
+        return CostResult(name=name, mean=mean, budget=budget)
+    return CostResult(
+        name=name,
+        mean=change.mean,
+        baseline_mean=change.baseline_mean,
+        budget=budget,
+        judged=change.nights >= least_nights,
+        clear_rise=change.clear_rise,
+        since=nights[change.since] if nights and change.since is not None else None,
+    )
 
 
 def score_failed(scores: Mapping[str, ScoreResult]) -> bool:

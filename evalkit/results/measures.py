@@ -2,13 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from math import ceil, fsum
 from statistics import median
 
 from evalkit.core.errors import EvalkitError
+from evalkit.core.measurements import Measurements, answered, costs_of, declared_for, mean_of
 from evalkit.core.plaintext import listing
-from evalkit.core.runs import Price, Run
+from evalkit.core.runs import Run
+from evalkit.core.scores import Score, likely_score
 from evalkit.core.tally import Tally, mean_rate
 from evalkit.core.trials import Reply, Trial
 from evalkit.estimates.repeats import pass_at_k, pass_hat_k
@@ -24,12 +26,23 @@ Interval = tuple[float, float]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class JudgeUsage:
+    """What the judge took, apart from the agent."""
+
+    grades: int
+    input_tokens: int | None
+    output_tokens: int | None
+    cost: float | None
+    """In dollars; None without a price for the judge's model."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Usage:
     """What the trials took, follow-ups included. A figure is None where no trial reported it."""
 
     trials: int
     metered: int
-    """The trials that reported tokens, and so the ones that `cost` covers."""
+    """The trials that reported tokens."""
     input_tokens: int | None
     """Cached ones included."""
     cached_tokens: int | None
@@ -39,10 +52,29 @@ class Usage:
     p95_latency: float | None
     cost: float | None
     """In dollars; None without a price."""
+    priced: int = 0
+    """The trials that `cost` covers."""
+    judge: JudgeUsage | None = None
 
     @property
     def cost_per_trial(self) -> float | None:
-        return None if self.cost is None else self.cost / self.metered
+        return None if self.cost is None else self.cost / (self.priced or self.metered)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ScoreStats:
+    """One score, in its own units. Each case weighs the same."""
+
+    name: str
+    score: Score
+    """Its declaration or, if it has none, the one that its values suggest."""
+    declared: bool
+    mean: float | None
+    interval: Interval | None
+    """Where the mean would lie on other cases like these."""
+    cases: int
+    off_range: int
+    """The values that were left out."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -78,6 +110,7 @@ class Stats:
     failures: dict[str, int]
     """How often each reason failed a trial, commonest first."""
     usage: Usage
+    scores: dict[str, ScoreStats] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return f"Stats({self.cases} cases, {self.passes}/{self.graded} passed, rate={self.rate})"
@@ -117,7 +150,32 @@ class Change:
     after: str | None
 
 
-def stats_of(runs: Sequence[Run], cases: Tally | None = None) -> Stats:
+def stats(
+    run: RunSource,
+    *,
+    config: ConfigSource = None,
+    scorer: str | None = None,
+    threshold: float | None = None,
+    columns: Mapping[str, str] | list[str] | None = None,
+    scores: Mapping[str, Score] | list[str] | None = None,
+) -> Stats:
+    """Measure a run: its counts, its rate with an interval, pass^k and pass@k, scores, cost and latency.
+
+    Args:
+        run: A run, a run file, or a folder or another tool's file that holds one run.
+        config: Its `prices` price a run that was saved without any.
+        scorer, threshold, columns: As for `import_results`.
+        scores: Declarations, in place of the config's.
+    """
+    settled = settle(config, scores=scores)
+    runs = load_runs(run, config=settled, scorer=scorer, threshold=threshold, columns=columns)
+    if len(runs) > 1:
+        files = listing([*dict.fromkeys(str(one.path or one.name) for one in runs)], most=3)
+        raise EvalkitError(f"{run} holds {len(runs):,} runs, and `stats` measures one. Name one: {files}.")
+    return stats_of(runs, scores=settled.scores)
+
+
+def stats_of(runs: Sequence[Run], cases: Tally | None = None, scores: Mapping[str, Score] | None = None) -> Stats:
     """Measure the runs together, on the cases that `cases` lists: by default, those of the last run."""
     from evalkit.estimates.rates import rate_interval
 
@@ -134,6 +192,7 @@ def stats_of(runs: Sequence[Run], cases: Tally | None = None) -> Stats:
         kinds=rates_by_kind(tally),
         failures=dict(Counter(t.reason or "failed" for t in failed if not t.follow_up).most_common()),
         usage=usage(kept),
+        scores=_score_stats(runs, tally, scores or {}),
     )
 
 
@@ -180,19 +239,23 @@ def usage(runs: Run | Sequence[Run]) -> Usage:
     """Tokens, latency and cost. Follow-up trials count, since they were paid for."""
     runs = [runs] if isinstance(runs, Run) else runs
     trials = [trial for run in runs for trial in run.trials]
-    metered = [(reply, run.price) for run in runs for reply in _metered(run.trials)]
-    costs = [_cost(reply, price) for reply, price in metered if price]
+    metered = list(_metered(trials))
+    by_trial = [costs_of(trial, run.price) for run in runs for trial in run.trials]
+    paid = [own for own in by_trial if own.keys() - {"latency"}]
+    costs = [own["cost"] for own in paid if "cost" in own]
     # An error's latency is that of a refusal or a time-out, not the model's.
     latencies = sorted(t.latency for t in trials if t.latency is not None and t.outcome != "error")
     return Usage(
         trials=len(trials),
         metered=len(metered),
-        input_tokens=_total(reply.input_tokens for reply, _ in metered),
-        cached_tokens=_total(reply.cached_tokens for reply, _ in metered),
-        output_tokens=_total(reply.output_tokens for reply, _ in metered),
+        input_tokens=_total(reply.input_tokens for reply in metered),
+        cached_tokens=_total(reply.cached_tokens for reply in metered),
+        output_tokens=_total(reply.output_tokens for reply in metered),
         median_latency=median(latencies) if latencies else None,
         p95_latency=latencies[ceil(len(latencies) * 95 / 100) - 1] if latencies else None,
-        cost=fsum(costs) if costs and len(costs) == len(metered) else None,
+        cost=fsum(costs) if costs and len(costs) == len(paid) else None,
+        priced=len(costs),
+        judge=_judge_usage(trials),
     )
 
 
@@ -205,11 +268,48 @@ def changes_between(before: Mapping[str, str], after: Mapping[str, str]) -> tupl
     )
 
 
+def measured(run: Run, cases: Tally) -> Measurements:
+    """The run's scores and costs in the rows of `cases`."""
+    return Measurements.of(run).in_rows(run.tally.rows_of(cases))
+
+
+def scores_of(runs: Sequence[Run], settings: Mapping[str, Score]) -> dict[str, tuple[Score, bool]]:
+    """Each score that the runs declare or have, with its declaration or a likely one, and which it is."""
+    declared = {name: score for run in runs for name, score in declared_for(run, dict(settings)).items()}
+    values = defaultdict(list)
+    for trial in (trial for run in runs for trial in answered(run)):
+        for name, value in trial.scores.items():
+            values[name].append(value)
+    others = {name: (likely_score(own), False) for name, own in values.items() if name not in declared}
+    return {name: (score, True) for name, score in declared.items()} | others
+
+
+def _score_stats(runs: Sequence[Run], cases: Tally, settings: Mapping[str, Score]) -> dict[str, ScoreStats]:
+    scores = scores_of(runs, settings)
+    if not scores:
+        return {}
+    from evalkit.estimates.score_gaps import mean_interval
+
+    found, by_run = {}, [measured(run, cases) for run in runs]
+    for name, (score, declared) in scores.items():
+        by_case = zip(*(means for one in by_run if (means := one.case_means(name, score))), strict=True)
+        means = [mean for mean in map(mean_of, by_case) if mean is not None]
+        values = [value for one in by_run for own in one.values(name) for value in own]
+        found[name] = ScoreStats(
+            name=name,
+            score=score,
+            declared=declared,
+            mean=mean_of(means),
+            interval=mean_interval(means, score.range) if means else None,
+            cases=len(means),
+            off_range=sum(not score.admits(value) for value in values),
+        )
+    return found
+
+
 def _only(run: Run, cases: Tally) -> Run:
     """The run without the trials of other cases, or of other versions of these."""
-    ours = run.tally.aligned_to(cases)
-    drawn = zip(cases.ids, ours.graded_by_case, ours.errors, strict=True)
-    wanted = {case for case, graded, errors in drawn if graded or errors}
+    wanted = {run.cases[row].id for row in run.tally.rows_of(cases) if row is not None}
     return replace(run, trials=tuple(trial for trial in run.trials if trial.case in wanted))
 
 
@@ -223,25 +323,14 @@ def _total(counts: Iterable[int | None]) -> int | None:
     return sum(known) if known else None
 
 
-def _cost(reply: Reply, price: Price) -> float:
-    cached = min(reply.cached_tokens or 0, reply.input_tokens or 0)
-    fresh = (reply.input_tokens or 0) - cached
-    cached_price = price.input if price.cached_input is None else price.cached_input
-    return (fresh * price.input + cached * cached_price + (reply.output_tokens or 0) * price.output) / 1e6
-
-
-def stats(
-    run: RunSource, *, config: ConfigSource = None, scorer: str | None = None, threshold: float | None = None
-) -> Stats:
-    """Measure a run: its counts, its rate with an interval, pass^k and pass@k, cost and latency.
-
-    Args:
-        run: A run, a run file, or a folder or another tool's file that holds one run.
-        config: Its `prices` price a run that was saved without any.
-        scorer, threshold: As for `import_results`.
-    """
-    runs = load_runs(run, config=settle(config), scorer=scorer, threshold=threshold)
-    if len(runs) > 1:
-        files = listing([*dict.fromkeys(str(one.path or one.name) for one in runs)], most=3)
-        raise EvalkitError(f"{run} holds {len(runs):,} runs, and `stats` measures one. Name one: {files}.")
-    return stats_of(runs)
+def _judge_usage(trials: Iterable[Trial]) -> JudgeUsage | None:
+    judgements = [judgement for trial in trials for judgement in trial.judgements]
+    costs = [judgement.cost for judgement in judgements if judgement.cost is not None]
+    if not judgements:
+        return None
+    return JudgeUsage(
+        grades=len(judgements),
+        input_tokens=_total(judgement.input_tokens for judgement in judgements),
+        output_tokens=_total(judgement.output_tokens for judgement in judgements),
+        cost=fsum(costs) if len(costs) == len(judgements) else None,
+    )

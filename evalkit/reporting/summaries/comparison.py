@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, fields
 from typing import Any
 
-from evalkit.analysis.comparisons import CaseMove, Comparison, Gap, KindGap, Side
+from evalkit.analysis.comparisons import CaseMove, Comparison, Gap, KindGap, ScoreGap, Side
 from evalkit.core.plaintext import count, listing, one_line, percent, wrapped
+from evalkit.core.scores import Score
 from evalkit.gating.band import MIN_BASELINE_RUNS
 from evalkit.reporting.summaries import layout
 from evalkit.reporting.summaries.layout import (
@@ -18,7 +19,8 @@ from evalkit.reporting.summaries.layout import (
     signed_range,
     table,
 )
-from evalkit.reporting.summaries.run import dollars, measures_json, seconds
+from evalkit.reporting.summaries.run import measures_json, seconds
+from evalkit.reporting.summaries.scores import COST_LABELS, cost_rise, cost_value, costs_json, score_value
 from evalkit.reporting.summaries.verdict_wording import points
 from evalkit.results.measures import Interval, Stats
 
@@ -28,60 +30,80 @@ BASELINE_RUNS = 5
 
 KINDS_SHOWN = 15
 MOVES_SHOWN = 5
+NAME_WIDTH = 22
 
 
 def put_in_words(comparison: Comparison, *, in_report: bool = False) -> Wording:
     """With `in_report`, no sentence sends the reader to the report."""
-    certainty = _what_is_ruled_out if comparison.verdict == "undecided" else _whether_it_holds
     return Wording(
         headline=_headline(comparison),
-        causes=(_rates(comparison), certainty(comparison), *_findings(comparison)),
+        causes=(*_rates(comparison), *_findings(comparison), *_score_findings(comparison)),
         warnings=tuple(_warnings(comparison)),
         notes=tuple(_notes(comparison)),
-        next_steps=(*_before_adopting(comparison, in_report), how_to_adopt(comparison)),
+        next_steps=(*_before_adopting(comparison, in_report), *filter(None, [how_to_adopt(comparison)])),
     )
 
 
+def side_name(side: Side) -> str:
+    return one_line(side.name, 80)
+
+
 def _headline(comparison: Comparison) -> str:
-    cases, size = count(comparison.cases, "shared case"), points(abs(comparison.difference))
-    overall = {
-        "better": f"Better: B is {size} above A on {cases}",
-        "worse": f"Worse: B is {size} below A on {cases}",
-        "undecided": f"Undecided: no clear gap overall on {cases}",
-    }[comparison.verdict]
+    cases, a, b = count(comparison.cases, "shared case"), side_name(comparison.a), side_name(comparison.b)
+    verdict, scores = comparison.verdict, comparison.deciding_scores
+    worse = [gap.name for gap in scores if gap.verdict == "worse"]
+    side = "above" if verdict == "better" else "below"
+    if verdict == "undecided":
+        opening = "Worse on a score" if worse else "Undecided"
+        what = "in the rate" if worse else "overall"
+        overall = f"{opening}: no clear gap {what} between {b} and {a} on {cases}"
+    elif comparison.difference is None:
+        moved, worse = listing([gap.name for gap in scores if gap.verdict == verdict], 4), []
+        overall = f"{verdict.capitalize()}: {b} is {verdict} than {a} in {moved}, on {cases}"
+    else:
+        opening = "Better rate, worse score" if worse and verdict == "better" else verdict.capitalize()
+        overall = f"{opening}: {b} is {points(abs(comparison.difference))} {side} {a} on {cases}"
+    hurt_kinds = [gap.kind for gap in comparison.worse_kinds]
+    hurt_kinds += [kind.kind or "" for gap in scores for kind in gap.kinds if kind.verdict == "worse"]
     alarms = {
+        "worse by score": worse,
         "critical and newly failing": [move.case for move in comparison.newly_failing_critical],
-        "worse by kind": [kind_name(gap.kind) for gap in comparison.worse_kinds],
+        "worse by kind": [*dict.fromkeys(map(kind_name, hurt_kinds))],
         "from always passing to never": [move.case for move in comparison.always_to_never],
+        "over budget": [COST_LABELS[name] for name, cost in comparison.costs.items() if cost.failed],
     }
     named = "".join(f" {what.capitalize()}: {listing(names, 3)}." for what, names in alarms.items() if names)
     return f"{overall}.{named}"
 
 
-def _rates(comparison: Comparison) -> str:
+def _rates(comparison: Comparison) -> Iterator[str]:
     def passed(side: Side) -> str:
         rate = rate_of(side.stats.rate, side.stats.passes, side.stats.graded)
-        return f"{model_name(side.model, scripted=side.scripted)}, passed {rate}"
+        return f"{model_name(side.name, scripted=side.scripted)} passed {rate}."
 
-    return f"A, {passed(comparison.a)}. B, {passed(comparison.b)}."
+    if comparison.difference is not None and comparison.plausible:
+        yield f"{passed(comparison.a)} {passed(comparison.b)}"
+        gap = f"The gap is {signed(comparison.difference)} points"
+        if comparison.verdict == "undecided":
+            yield _what_is_ruled_out(gap, comparison.plausible, comparison.interval)
+        else:
+            yield _whether_it_holds(gap, comparison)
 
 
-def _what_is_ruled_out(comparison: Comparison) -> str:
-    gap, (low, high) = f"The gap is {signed(comparison.difference)} points", comparison.plausible
+def _what_is_ruled_out(gap: str, plausible: Interval, interval: Interval | None) -> str:
+    low, high = plausible
     ruled_out = [
         *([f"a loss of more than {points(-low)}"] if -1 < low < 0 else []),
         *([f"a gain of more than {points(high)}"] if 0 < high < 1 else []),
     ]
     if not ruled_out:
         return f"{gap}, on too little data to rule out any gap."
-    interval = comparison.interval
     is_wider = interval is not None and (interval[0] < low or interval[1] > high)
     others = f" On others like them, expect {signed_range(interval)}." if interval and is_wider else ""
     return f"{gap}. On these cases, the data rules out {' and '.join(ruled_out)}.{others}"
 
 
-def _whether_it_holds(comparison: Comparison) -> str:
-    gap = f"The gap is {signed(comparison.difference)} points"
+def _whether_it_holds(gap: str, comparison: Comparison) -> str:
     if comparison.rerun_interval:
         gap += f", and rerunning these cases puts it at {signed_range(comparison.rerun_interval)}"
     if comparison.interval is None:
@@ -100,12 +122,29 @@ def _excludes_zero(interval: Interval | None) -> bool:
 
 def _findings(comparison: Comparison) -> Iterator[str]:
     if moves := comparison.newly_failing_critical:
-        yield f"Critical, and never failed on A: {_with_counts(moves)}."
+        yield f"Critical, and never failed on {side_name(comparison.a)}: {_with_counts(moves)}."
     for word, kinds in (("Worse", comparison.worse_kinds), ("Better", comparison.better_kinds[::-1])):
         if kinds and len(comparison.kinds) > 1:
             yield f"{word} by kind: {_some([_kind_with_counts(gap) for gap in kinds])}."
     if moves := comparison.always_to_never:
         yield f"{count(len(moves), 'case')} went from always passing to never: {_with_counts(moves)}."
+
+
+def _score_findings(comparison: Comparison) -> Iterator[str]:
+    for gap in comparison.scores.values():
+        for one in (gap, *(kind for kind in gap.kinds if kind.verdict == "worse")):
+            if one.verdict != "undecided" or (one is gap and comparison.difference is None):
+                where = "" if one.kind is None else f" on {kind_name(one.kind)}"
+                before, after = (score_value(mean, one.score) for mean in (one.mean_a, one.mean_b))
+                gaps = f" (a gap of {gap_range(one.interval, one.score)})" if one.interval else ""
+                yield f"{one_line(one.name, 60)}{where} went from {before} to {after}{gaps}: {one.verdict}."
+    for cost in comparison.costs.values():
+        if cost.clear_rise:
+            yield f"{cost_rise(cost)}{', over its budget' if cost.failed else ''}."
+
+
+def gap_range(interval: Interval | None, score: Score) -> str:
+    return " to ".join(score_value(end, score, sign="+") for end in interval or ())
 
 
 def _kind_with_counts(gap: KindGap) -> str:
@@ -127,23 +166,31 @@ def _some(phrases: Sequence[str], most: int = 4) -> str:
 
 
 def _warnings(comparison: Comparison) -> Iterator[str]:
-    for letter, side in (("A", comparison.a), ("B", comparison.b)):
+    for side in (comparison.a, comparison.b):
+        name = side_name(side)
         if side.too_many_errors:
             yield (
-                f"{letter} is missing evidence: {percent(side.errors / side.trials)} of its trials "
+                f"{name} is missing evidence: {percent(side.errors / side.trials)} of its trials "
                 f"({side.errors:,}/{side.trials:,}) are errors, over the limit of "
                 f"{percent(comparison.max_error_share)}. Rerun it before you trust this comparison."
             )
         if unfinished := [run.name for run in side.runs if not run.finished]:
-            yield f"{letter} has {count(len(unfinished), 'unfinished run')}: {listing(unfinished, 3)}."
+            yield f"{name} has {count(len(unfinished), 'unfinished run')}: {listing(unfinished, 3)}."
         if side.mixed:
-            yield f"{letter}'s runs differ in their {listing(side.mixed)}. Keep only like runs on a side."
+            yield f"The runs of {name} differ in their {listing(side.mixed)}. Keep only like runs on a side."
     if _identities(comparison.a) & _identities(comparison.b):
         yield "The same run is on both sides, which hides any difference."
+    if comparison.regraded:
+        parts = listing([change.what for change in comparison.regraded])
+        yield f"The sides were not graded alike ({parts}), which alone could explain a gap."
+    if comparison.unshared_scores:
+        names = listing(comparison.unshared_scores)
+        yield f"Scores that could not be compared, being on one side only or on two ranges: {names}."
+    compared = {move.case for move in comparison.moves}.union(*(g.case_means for g in comparison.scores.values()))
     critical = {
         case.id for side in (comparison.a, comparison.b) for case in side.runs[-1].cases if case.critical
     }
-    if unseen := sorted(critical - {move.case for move in comparison.moves}):
+    if unseen := sorted(critical - compared):
         yield f"Critical cases that could not be compared: {listing(unseen, 5)}."
 
 
@@ -152,7 +199,14 @@ def _identities(side: Side) -> set[object]:
 
 
 def _notes(comparison: Comparison) -> Iterator[str]:
-    if comparison.rerun_interval is None:
+    if comparison.candidates > 1:
+        yield f"Intervals and verdicts allow for {comparison.candidates} candidates being tested."
+    if undeclared := [name for name, gap in comparison.scores.items() if not gap.declared]:
+        yield f"Not declared, so higher is taken to be better: {listing(undeclared)}."
+    if comparison.difference is None:
+        if not comparison.day_to_day:
+            yield "With one run a side, day-to-day variation is not in the verdicts."
+    elif comparison.rerun_interval is None:
         yield (
             "A side has one trial of one run, so rerun noise is unknown. "
             "The verdict rests on the spread between cases."
@@ -166,8 +220,8 @@ def _notes(comparison: Comparison) -> Iterator[str]:
     if changed := [change.what for change in comparison.changes]:
         yield f"The sides' set-ups differ in: {listing(changed)}."
     left_out = {
-        "only in A": comparison.only_in_a,
-        "only in B": comparison.only_in_b,
+        f"only in {side_name(comparison.a)}": comparison.only_in_a,
+        f"only in {side_name(comparison.b)}": comparison.only_in_b,
         "edited between the sides": comparison.edited,
         "with no graded trial on a side": comparison.ungraded,
     }
@@ -180,9 +234,12 @@ def _before_adopting(comparison: Comparison, in_report: bool) -> Iterator[str]:
     if comparison.a.too_many_errors or comparison.b.too_many_errors:
         yield "Rerun the side that has too many errors, and compare again."
     hurt = comparison.worse_kinds or comparison.newly_failing_critical or comparison.always_to_never
-    if comparison.verdict == "worse" or hurt:
-        where = "" if in_report else " `--report FILE` shows them."
-        yield f"Before adopting B, look into the cases that fell.{where}"
+    hurt_by_score = any(kind.verdict == "worse" for gap in comparison.deciding_scores for kind in gap.kinds)
+    where = "" if in_report else " `--report FILE` shows them."
+    if comparison.is_worse:
+        yield f"Keep {side_name(comparison.a)}, or mend the cases that fell and compare again.{where}"
+    elif hurt or hurt_by_score:
+        yield f"Before adopting {side_name(comparison.b)}, look into the cases that fell.{where}"
     elif comparison.verdict == "undecided":
         yield _what_would_settle(comparison)
 
@@ -190,10 +247,14 @@ def _before_adopting(comparison: Comparison, in_report: bool) -> Iterator[str]:
 def _what_would_settle(comparison: Comparison) -> str:
     runs, cases = comparison.runs_to_settle, comparison.cases_to_settle
     if runs is None or runs > MOST_RUNS_ADVISED:
-        return (
-            "If a gap in that range would matter, narrow it: four times the trials halve the range on these "
-            "cases, and four times the cases halve it on others."
-        )
+        opening = "If a gap in that range would matter, narrow it"
+        # Trials narrow only the part of the range that comes from cases which vary between trials.
+        varies = any(0 < rate < 1 for move in comparison.moves for rate in (move.rate_a, move.rate_b))
+        if comparison.rerun_interval and varies and not comparison.day_to_day:
+            return f"{opening}: three runs a side narrow it on these cases, and more cases on others."
+        if comparison.rerun_interval and varies:
+            return f"{opening}: four times the runs halve it on these cases, and four times the cases on others."
+        return f"{opening}: four times the cases halve it."
     runs = max(runs, MIN_BASELINE_RUNS, min(len(comparison.a.runs), len(comparison.b.runs)) + 1)
     others = (
         f", and about {cases:,} cases that it holds on others" if cases and cases > comparison.cases else ""
@@ -202,8 +263,10 @@ def _what_would_settle(comparison: Comparison) -> str:
 
 
 def adoption_commands(comparison: Comparison) -> list[str]:
-    """Shell commands that give B a baseline. Imported runs cannot be drawn again, so they are recorded."""
+    """Shell commands that give B a baseline, unless it is worse. Imported runs are recorded, not redrawn."""
     a, b = comparison.a, comparison.b
+    if comparison.is_worse:
+        return []
     if b.runs[-1].imported_from:
         words = ["gate", *_files(b), "--record"]
     elif a.model != b.model:
@@ -212,17 +275,20 @@ def adoption_commands(comparison: Comparison) -> list[str]:
         changed = [change.what for change in comparison.changes if change.what != "commit"]
         reason = f"new {', '.join(changed)}" if changed else "reviewed change"
         words = ["baseline", "--runs", str(BASELINE_RUNS), "--restart", reason]
-    return [one_line(shlex.join(["evalkit", *words]))]
+    return [one_line(shlex.join(["evalkit", *words, *comparison.flags]))]
 
 
 def how_to_adopt(comparison: Comparison) -> str:
+    """Empty for a side that is worse."""
     b = comparison.b
     commands = ", then ".join(f"`{command}`" for command in adoption_commands(comparison))
+    if not commands:
+        return ""
     if b.runs[-1].imported_from:
         thin = f" (a band needs {MIN_BASELINE_RUNS} runs)" if len(b.runs) < MIN_BASELINE_RUNS else ""
-        return f"To adopt B, record it with {commands}{thin}, and commit the history."
+        return f"To adopt {side_name(b)}, record it with {commands}{thin}, and commit the history."
     setting = "set `model` to it in the config" if comparison.a.model != b.model else "keep its set-up"
-    return f"To adopt B, {setting}, run {commands}, and commit the history."
+    return f"To adopt {side_name(b)}, {setting}, run {commands}, and commit the history."
 
 
 def _files(side: Side) -> list[str]:
@@ -233,8 +299,9 @@ def _files(side: Side) -> list[str]:
 def comparison_text(comparison: Comparison) -> str:
     words = put_in_words(comparison)
     return layout.paragraphs(
-        [_title("A", comparison.a), _title("B", comparison.b)],
-        _side_by_side(comparison.a.stats, comparison.b.stats),
+        [_title("In use:    ", comparison.a), _title("Candidate: ", comparison.b)],
+        _side_by_side(comparison),
+        _scores(comparison),
         _kinds(comparison),
         _falls(comparison),
         [wrapped(note) for note in words.notes],
@@ -243,24 +310,50 @@ def comparison_text(comparison: Comparison) -> str:
     )
 
 
-def _title(letter: str, side: Side) -> str:
+def _title(role: str, side: Side) -> str:
     runs = f"run {one_line(side.runs[0].name, 60)}" if len(side.runs) == 1 else count(len(side.runs), "run")
-    return wrapped(f"{layout.model_name(side.model, scripted=side.scripted)}, {runs}", first=f"{letter}: ")
+    return wrapped(f"{layout.model_name(side.model, scripted=side.scripted)}, {runs}", first=role)
 
 
-def _side_by_side(a: Stats, b: Stats) -> list[str]:
+def _heads(comparison: Comparison) -> tuple[str, str]:
+    """The sides' names as column heads. Those of one model differ only in their ends."""
+    a, b = comparison.a, comparison.b
+    names = [side.name[len(side.model) + 2 : -1] if a.model == b.model else side.name for side in (a, b)]
+    first, second = (name if len(name) <= NAME_WIDTH else f"…{name[1 - NAME_WIDTH :]}" for name in names)
+    return first, second
+
+
+def _side_by_side(comparison: Comparison) -> list[str]:
+    a, b = comparison.a.stats, comparison.b.stats
     k = min(len(a.pass_hat_k), len(b.pass_hat_k), max(a.runs[-1].tally.graded_by_case))
+    has_rate = comparison.difference is not None
     measures: dict[str, Callable[[Stats], str | None]] = {
-        "rate": lambda stats: rate_of(stats.rate, stats.passes, stats.graded),
+        "rate": lambda stats: rate_of(stats.rate, stats.passes, stats.graded) if has_rate else None,
         "95% interval": lambda stats: " to ".join(map(percent, stats.interval or ())),
         "errors": lambda stats: f"{stats.errors:,}",
         f"pass^{k}": lambda stats: percent(stats.pass_hat_k[k - 1]) if k > 1 else None,
         "median latency": lambda stats: _known(seconds, stats.usage.median_latency),
-        "cost of 1,000 trials": lambda s: _known(lambda cost: dollars(cost * 1000), s.usage.cost_per_trial),
     }
     rows = [(label, measure(a), measure(b)) for label, measure in measures.items()]
+    for name, cost in comparison.costs.items():
+        means = (cost.baseline_mean, cost.mean)
+        on_a, on_b = (None if mean is None else cost_value(name, mean) for mean in means)
+        rows.append((f"mean {COST_LABELS[name]}", on_a, on_b))
     known = [(label, on_a or "unknown", on_b or "unknown") for label, on_a, on_b in rows if on_a or on_b]
-    return table([(count(a.cases, "shared case"), "A", "B"), *known], right=(1, 2))
+    return table([(count(a.cases, "shared case"), *_heads(comparison)), *known], right=(1, 2))
+
+
+def _scores(comparison: Comparison) -> list[str]:
+    rows = [
+        (
+            gap.name,
+            *(score_value(mean, gap.score) for mean in (gap.mean_a, gap.mean_b)),
+            gap_range(gap.interval, gap.score),
+            gap.verdict,
+        )
+        for gap in comparison.scores.values()
+    ]
+    return table([("score", *_heads(comparison), "gap", "verdict"), *rows], right=(1, 2, 3)) if rows else []
 
 
 def _known(word: Callable[[float], str], figure: float | None) -> str | None:
@@ -283,13 +376,15 @@ def _kinds(comparison: Comparison) -> list[str]:
         for gap in sorted(telling, key=lambda gap: gap.difference)
     ]
     return [
-        *table([("kind", "A", "B", "points", "95% interval", "verdict"), *rows], right=(1, 2, 3, 4)),
+        *table([("kind", *_heads(comparison), "points", "interval", "verdict"), *rows], right=(1, 2, 3, 4)),
         *layout.left_out(len(comparison.kinds), KINDS_SHOWN),
         f"  The verdicts allow for {len(comparison.kinds):,} kinds being tested; the intervals do not.",
     ]
 
 
 def _falls(comparison: Comparison) -> list[str]:
+    if not comparison.moves:
+        return []
     fell = [move for move in comparison.moves if move.difference < 0]
     rose = sum(move.difference > 0 for move in comparison.moves)
     if not fell:
@@ -320,6 +415,9 @@ def comparison_json(comparison: Comparison) -> dict[str, Any]:
         "cases_to_settle": comparison.cases_to_settle,
         "changes": [asdict(change) for change in comparison.changes],
         "adopt": adoption_commands(comparison),
+        "candidates": comparison.candidates,
+        "scores": {name: _score(gap) for name, gap in comparison.scores.items()},
+        "costs": costs_json(comparison.costs),
         "a": _side(comparison.a),
         "b": _side(comparison.b),
         "moves": [_move(move) for move in comparison.moves if move.difference],
@@ -328,6 +426,7 @@ def comparison_json(comparison: Comparison) -> dict[str, Any]:
 
 def _side(side: Side) -> dict[str, Any]:
     return {
+        "name": side.name,
         "model": side.model,
         "scripted": side.scripted,
         "runs": [run.name for run in side.runs],
@@ -341,6 +440,12 @@ def _side(side: Side) -> dict[str, Any]:
         "failures": side.stats.failures,
         **measures_json(side.stats),
     }
+
+
+def _score(gap: ScoreGap) -> dict[str, Any]:
+    names = ("difference", "interval", "verdict", "p_value", "mean_a", "mean_b", "cases")
+    own = {name: getattr(gap, name) for name in names}
+    return own | ({"kinds": [*map(_score, gap.kinds)]} if gap.kind is None else {"kind": gap.kind})
 
 
 def _move(move: CaseMove) -> dict[str, Any]:

@@ -3,9 +3,11 @@
 from dataclasses import asdict
 from typing import Any
 
+from evalkit.core.measurements import answered
 from evalkit.core.plaintext import count, listing, one_line, percent, wrapped
 from evalkit.core.runs import Run
 from evalkit.reporting.summaries.layout import SCRIPTED, kind_name, left_out, paragraphs, rate_of, table
+from evalkit.reporting.summaries.scores import cost_value, score_range, score_value
 from evalkit.results.measures import Stats, Usage
 
 KINDS_SHOWN = 20
@@ -45,12 +47,10 @@ def run_title(run: Run) -> str:
 
 
 def run_facts(run: Run) -> dict[str, str]:
-    follow_ups: list[str | None] = [trial.outcome for trial in run.trials if trial.follow_up]
+    follow_ups = _follow_ups(run)
     return {
         "Rate": rate_with_counts(run),
-        "Follow-ups": _counts(*map(follow_ups.count, ("pass", "fail", "error"))) + " (not in the rate)"
-        if follow_ups
-        else "",
+        "Follow-ups": _counts(*follow_ups) + " (not in the rate)" if any(follow_ups) else "",
         "Failures": listing([f"{reason} ({times:,})" for reason, times in run.failures.items()], most=4),
         "Errors": listing([f"{reason} ({times:,})" for reason, times in run.outages.items()], most=3),
     }
@@ -58,6 +58,9 @@ def run_facts(run: Run) -> dict[str, str]:
 
 def rate_with_counts(run: Run) -> str:
     """`81.0% (162 passed, 38 failed, 0 errors; 40 cases)`."""
+    if run.rate is None and (scored := sum(bool(trial.scores) for trial in answered(run))):
+        errors, cases = count(sum(run.tally.errors), "error"), count(len(run.cases), "case")
+        return f"none: scores alone ({scored:,} scored, {errors}; {cases})"
     counts = _counts(sum(run.tally.passes), sum(run.tally.fails), sum(run.tally.errors))
     return f"{percent(run.rate)} ({counts}; {count(len(run.cases), 'case')})"
 
@@ -67,13 +70,22 @@ def labelled(facts: dict[str, str]) -> list[str]:
     return [f"  {label:<11} {text}" for label, text in facts.items() if text]
 
 
+def _follow_ups(run: Run) -> list[int]:
+    outcomes: list[str | None] = [trial.outcome for trial in run.counted_trials if trial.follow_up]
+    return [outcomes.count(outcome) for outcome in ("pass", "fail", "error")]
+
+
 def _counts(passes: int, fails: int, errors: int) -> str:
     return f"{passes:,} passed, {fails:,} failed, {count(errors, 'error')}"
 
 
 def stats_json(stats: Stats) -> dict[str, Any]:
     (run,) = stats.runs
-    return run_json(run) | measures_json(stats) | {"kinds": [asdict(kind) for kind in stats.kinds]}
+    # As in the text, the counts are those behind the rate, and the follow-ups stand apart.
+    counts = {"passes": stats.passes, "fails": stats.fails, "errors": stats.errors, "failures": stats.failures}
+    follow_ups = dict(zip(("passes", "fails", "errors"), _follow_ups(run), strict=True))
+    kinds = [asdict(kind) for kind in stats.kinds]
+    return run_json(run) | counts | measures_json(stats) | {"follow_ups": follow_ups, "kinds": kinds}
 
 
 def measures_json(stats: Stats) -> dict[str, Any]:
@@ -83,14 +95,19 @@ def measures_json(stats: Stats) -> dict[str, Any]:
         "pass_at_k": stats.pass_at_k,
         "ungraded": _ungraded(stats),
         "usage": asdict(stats.usage),
+        "scores": {
+            name: {"mean": own.mean, "interval": own.interval, "cases": own.cases, "off_range": own.off_range}
+            for name, own in stats.scores.items()
+        },
     }
 
 
 def stats_text(stats: Stats) -> str:
     (run,) = stats.runs
-    facts = run_facts(run) | {"No rate": listing(_ungraded(stats), most=4)} | usage_facts(stats.usage)
+    facts = run_facts(run) | {"Ungraded": listing(_ungraded(stats), most=4)} | usage_facts(stats.usage)
     lines = [wrapped(text, first=f"  {label:<11} ") for label, text in facts.items() if text]
-    return paragraphs([wrapped(run_title(run)), *lines], _kinds(stats), _repeats(stats), _ending(stats))
+    title = wrapped(run_title(run))
+    return paragraphs([title, *lines], _scores(stats), _kinds(stats), _repeats(stats), _ending(stats))
 
 
 def usage_facts(usage: Usage) -> dict[str, str]:
@@ -113,11 +130,15 @@ def usage_facts(usage: Usage) -> dict[str, str]:
         )
     if usage.cost is not None and usage.cost_per_trial is not None:
         facts["Cost"] = f"{dollars(usage.cost)}, or {dollars(usage.cost_per_trial * 1000)} per 1,000 trials"
+    if judge := usage.judge:
+        spent = {"tokens in": judge.input_tokens, "out": judge.output_tokens}
+        parts = [count(judge.grades, "grade"), *(f"{n:,} {what}" for what, n in spent.items() if n is not None)]
+        facts["Judge"] = ", ".join(parts if judge.cost is None else [*parts, dollars(judge.cost)])
     return facts
 
 
 def seconds(time: float) -> str:
-    return f"{time:,.2f} s" if time >= 1 else f"{time * 1000:.0f} ms"
+    return cost_value("latency", time)
 
 
 def dollars(cost: float) -> str:
@@ -125,11 +146,28 @@ def dollars(cost: float) -> str:
 
 
 def _ungraded(stats: Stats) -> list[str]:
-    return [case for case, rate in zip(stats.tally.ids, stats.tally.rates, strict=True) if rate is None]
+    scored = {trial.case for run in stats.runs for trial in answered(run) if trial.scores}
+    rates = zip(stats.tally.ids, stats.tally.rates, strict=True)
+    return [case for case, rate in rates if rate is None and case not in scored]
+
+
+def _scores(stats: Stats) -> list[str]:
+    rows = [
+        (
+            one_line(name, 60),
+            score_value(own.mean, own.score),
+            " to ".join(score_value(end, own.score) for end in own.interval or ()),
+            f"{own.cases:,}",
+            (score_range(own.score) if own.declared else "not declared")
+            + (f" ({own.off_range:,} outside it, left out)" if own.off_range else ""),
+        )
+        for name, own in stats.scores.items()
+    ]
+    return table([("score", "mean", "95% interval", "cases", "range"), *rows], right=(1, 2, 3)) if rows else []
 
 
 def _kinds(stats: Stats) -> list[str]:
-    if len(stats.kinds) < 2:
+    if len(stats.kinds) < 2 or stats.rate is None:
         return []
     lowest = sorted(stats.kinds, key=lambda kind: kind.rate or 0)[:KINDS_SHOWN]
     rows = [
@@ -158,11 +196,13 @@ def _repeats(stats: Stats) -> list[str]:
 
 
 def _ending(stats: Stats) -> list[str]:
+    step = "To judge this run, use `evalkit gate RUN`; to set it beside another, `evalkit compare A B`."
+    if stats.interval is None and any(own.cases for own in stats.scores.values()):
+        return [wrapped(step, first="Next: ")]
     if stats.interval is None:
         return ["No trial was graded, so there is no rate.", "Next: Run it again."]
     low, high = map(percent, stats.interval)
     rate = rate_of(stats.rate, stats.passes, stats.graded)
-    step = "To judge this run, use `evalkit gate RUN`; to set it beside another, `evalkit compare A B`."
     return [
         wrapped(f"The rate is {rate}. On other cases like these, expect {low} to {high} (95% interval)."),
         wrapped(step, first="Next: "),

@@ -38,7 +38,7 @@ def score_causes(scores: Scores) -> list[str]:
 
 def budget_causes(costs: Costs) -> list[str]:
     """Why the reason `budget` holds."""
-    return [f"{_rose(cost)}, over its budget of {_budget(cost)}." for cost in costs.values() if cost.failed]
+    return [f"{cost_rise(cost)}, over its budget of {_budget(cost)}." for cost in costs.values() if cost.failed]
 
 
 def score_doubt_causes(scores: Scores, code: str) -> list[str]:
@@ -77,18 +77,18 @@ def measure_notes(scores: Scores, costs: Costs) -> list[str]:
             notes.append(f"{_missing(result)}.")
     for name, cost in costs.items():
         if cost.clear_rise and cost.since:
-            notes.append(f"Already up on main since {_day(cost.since)}: {_rose(cost)}.")
+            notes.append(f"Already up on main since {_day(cost.since)}: {cost_rise(cost)}.")
         elif cost.clear_rise and cost.budget is None:
             notes.append(
-                f"{_rose(cost)}. It has no budget, so it fails nothing: `--budget {name}=0.25` would set one."
+                f"{cost_rise(cost)}. It has no budget, so it fails nothing: `--budget {name}=0.25` would set one."
             )
         elif cost.clear_rise and not cost.over_budget:
-            notes.append(f"{_rose(cost)}, within its budget of {_budget(cost)}.")
+            notes.append(f"{cost_rise(cost)}, within its budget of {_budget(cost)}.")
         elif cost.clear_rise and not cost.judged:
-            notes.append(f"{_rose(cost)}.")
+            notes.append(f"{cost_rise(cost)}.")
         elif cost.over_budget and cost.judged and not cost.clear_rise:
             notes.append(
-                f"{_rose(cost)}. That is over its budget of {_budget(cost)}, but noise could explain it."
+                f"{cost_rise(cost)}. That is over its budget of {_budget(cost)}, but noise could explain it."
             )
     return notes
 
@@ -164,11 +164,9 @@ def cost_value(name: CostName, value: float | None) -> str:
         return "none"
     if name == "cost":
         return f"${value:,.{min(max(2, 2 - floor(log10(value or 1))), 9)}f}"
-    return seconds(value) if name == "latency" else f"{value:,.{int(value < 100)}f}"
-
-
-def seconds(time: float) -> str:
-    return f"{time:,.2f} s" if time >= 1 else f"{time * 1000:.0f} ms"
+    if name == "latency":
+        return f"{value:,.2f} s" if value >= 1 else f"{value * 1000:.0f} ms"
+    return f"{value:,.{int(value < 100)}f}"
 
 
 def _fell(result: ScoreResult, fall: ScoreFall) -> str:
@@ -212,7 +210,7 @@ def _missing(result: ScoreResult) -> str:
     return f"{one_line(result.name, 60)} is blank, or outside {score_range(result.score)}, in {share}"
 
 
-def _rose(cost: CostResult) -> str:
+def cost_rise(cost: CostResult) -> str:
     """`cost rose by 104%, from $0.00210 to $0.00428 a trial`."""
     share = "" if cost.change is None else f" by {cost.change:.{int(cost.change < 1)}%},"
     before, after = (cost_value(cost.name, mean) for mean in (cost.baseline_mean, cost.mean))
