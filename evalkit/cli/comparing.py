@@ -1,4 +1,4 @@
-"""The commands `stats` and `compare`. Neither judges, so neither exits 1 or 2."""
+"""The commands `stats`, `compare` and `calibrate`. None gives a verdict, so none exits 1 or 2."""
 
 import logging
 from pathlib import Path
@@ -69,3 +69,30 @@ def compare(
     inputs = [run.path for pair in pairs for run in (*pair.a.runs, *pair.b.runs) if run.path]
     publish_text(words.headline, sentences, markdown=outputs.markdown, inputs=inputs)
     write_report(review if len(pairs) > 1 else pairs[0], outputs, config)
+
+
+@with_options
+def calibrate(
+    table: Annotated[
+        Path, typer.Argument(metavar="TABLE", help="CSV: case, label, and either judge or input and reply.")
+    ],
+    outputs: Annotated[Outputs, "report", "notebook", "json"],
+    rubric: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="A yes-or-no question, in place of the suite's rubric.")
+    ] = None,
+    score: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Ask this score's rubric, where a case has several.")
+    ] = None,
+    config: ConfigFile = None,
+) -> None:
+    """Measure how far a judge agrees with people's labels."""
+    from evalkit.analysis.calibration import calibrate
+    from evalkit.reporting.summaries.calibration import calibration_json, calibration_text
+
+    outputs.check_notebook()
+    calibration = calibrate(table, config=config, rubric=rubric, score=score)
+    if outputs.json:
+        emit(calibration_json(calibration))
+    else:
+        say(calibration_text(calibration))
+    write_report(calibration, outputs, config)
