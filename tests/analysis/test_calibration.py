@@ -1,0 +1,69 @@
+import pytest
+
+from evalkit.analysis.calibration import calibrate
+from evalkit.core.errors import EvalkitError
+from evalkit.reporting.summaries.calibration import calibration_text, put_in_words
+
+
+@pytest.fixture
+def table(folder):
+    def write(*rows, header="case,label,judge"):
+        lines = [f"c{number},{row}" for number, row in enumerate(rows)]
+        (folder / "labels.csv").write_text("\n".join([header, *lines]))
+        return "labels.csv"
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("name", "counts", "agreement", "kappa", "interval"),
+    [
+        ("pandalm_7b", (999, 0), 0.6677, 0.4354, (0.388, 0.483)),
+        ("pandalm_gpt35", (974, 25), 0.7156, 0.4929, (0.446, 0.539)),
+    ],
+)
+def test_pandalms_judges_have_their_known_figures(shared_data, name, counts, agreement, kappa, interval):
+    found = calibrate(shared_data / "labels" / f"{name}.csv")
+    assert (found.compared, found.ungraded) == counts
+    assert (found.agreement, found.kappa) == pytest.approx((agreement, kappa), abs=5e-5)
+    assert found.interval == pytest.approx(interval, abs=5e-4)
+
+
+def test_kappa_is_agreement_beyond_chance(table):
+    found = calibrate(table(*["1,1"] * 20, *["1,0"] * 5, *["0,1"] * 10, *["0,0"] * 15))
+    assert found.confusion == ((15, 10), (5, 20))
+    assert (found.agreement, found.kappa) == pytest.approx((0.7, (0.7 - 0.5) / (1 - 0.5)))
+    assert "say 1 where the label is 0: 10 of 25" in " ".join(calibration_text(found).split())
+
+
+def test_spellings_of_one_grade_agree_and_blanks_are_counted(table):
+    found = calibrate(table("Yes,1.0", "FALSE,0", 'pass,"1,0"', "no,", "no,NaN", ",1"))
+    assert (found.compared, found.ungraded, found.unlabelled, found.agreement) == (3, 2, 1, 1)
+    assert found.interval == (1, 1)
+
+
+def test_one_label_throughout_gives_no_kappa(table):
+    found = calibrate(table("yes,yes", "yes,yes"))
+    assert (found.kappa, found.interval) == (None, None)
+    assert "Every label is the same" in put_in_words(found).warnings[0]
+
+
+def test_near_misses_on_a_rating_count_for_less(table):
+    found = calibrate(table("1,2", "2,1", "4,5", "5,4", "3,3"))
+    assert found.weighted_kappa == pytest.approx(1 - 0.8 / 4)
+    assert found.kappa == pytest.approx(0)
+
+
+@pytest.mark.parametrize(
+    ("rows", "header", "problem"),
+    [
+        (["1"], "case,label", "holds no grades. Add the column `judge`"),
+        ([",1"], "case,label,judge", "no row with a label"),
+        (["good,1", "bad,0"], "case,label,judge", "Use one scale for both"),
+        ([f"1,{n / 100}" for n in range(40)], "case,label,judge", "Round both"),
+        (["1,Hi,Hello"], "case,label,input,reply", "the config has no judge"),
+    ],
+)
+def test_a_table_that_cannot_be_used_is_refused(table, rows, header, problem):
+    with pytest.raises(EvalkitError, match=problem):
+        calibrate(table(*rows, header=header))
