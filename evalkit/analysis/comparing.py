@@ -15,7 +15,6 @@ from evalkit.core.cases import Case
 from evalkit.core.config import Config
 from evalkit.core.errors import EvalkitError
 from evalkit.core.history import Thresholds
-from evalkit.core.measurements import answered
 from evalkit.core.options import as_arguments, keywords, picked
 from evalkit.core.plaintext import count, listing, one_line
 from evalkit.core.runs import Run
@@ -255,7 +254,7 @@ def _setup(run: Run) -> dict[str, str]:
 def _side(side: Runs, shared: Tally, thresholds: Thresholds) -> Side:
     name, runs, path = side
     errors = sum(sum(run.tally.errors) for run in runs)
-    trials = errors + sum(len(answered(run)) for run in runs)
+    trials = errors + sum(sum(run.tally.answered_by_case) for run in runs)
     changes = (change for run in runs for change in measures.changes_between(_setup(runs[0]), _setup(run)))
     mixed = [*{change.what: None for change in changes if change.what != "commit"}]
     if len({run.served_model for run in runs} - {None}) > 1:

@@ -208,6 +208,7 @@ def pooled(runs: Iterable[Run], cases: Tally) -> Tally:
         passes=summed(tally.passes for tally in tallies),
         fails=summed(tally.fails for tally in tallies),
         errors=summed(tally.errors for tally in tallies),
+        scored=summed(tally.scored for tally in tallies if tally.scored),
     )
 
 

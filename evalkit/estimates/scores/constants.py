@@ -4,16 +4,21 @@ import numpy as np
 
 # The mean Bayes factor over the declared scores at which a run fails (sim). Looking after every round
 # gives chance more tries, so it needs the higher bar.
-FIXED_THRESHOLD = 8.0
-SEQUENTIAL_THRESHOLD = 60.0
+FIXED_THRESHOLD = 6.0
+SEQUENTIAL_THRESHOLD = 40.0
 # Past a trillion to one, more digits tell a reader nothing.
 LARGEST_BAYES_FACTOR = 1e12
 
 # A trial is low when it is this far under its case's mean: any lapse, half a step of a 1 to 5 rating,
 # and more than a whole step.
 MARGINS = (0.02, 0.12, 0.3)
-# The prior weights of the test on low trials at each margin, and then of the test on means (sim).
-WEIGHTS = (0.28, 0.21, 0.21, 0.3)
+# The weight of each margin where its low trials point to a few cases, and where to a kind or to all (sim).
+FEW_CASES_WEIGHTS = np.array([0.1, 0.2, 0.4])
+BROAD_WEIGHTS = np.array([0.5, 0.35, 0.15])
+# A broad fall should show in low trials and in means: the weight of the geometric mean of the two (sim).
+BOTH_WEIGHT = 0.7
+# The weight of means alone, for a fall too slight to make a trial low (sim).
+MEANS_WEIGHT = 0.1
 
 # How far a case's variance is pulled towards the suite's, since any case may yet lapse (sim).
 VARIANCE_SHRINKAGE = 0.25
@@ -46,7 +51,7 @@ SURE = 0.98
 NEAR_WORST = 0.6
 
 # Further trials are drawn while the mean Bayes factor lies between this and the threshold (sim).
-DOUBT = 0.4
+DOUBT = 0.35
 # A round gives a suspect half as many trials as it has had, or this many.
 LEAST_DRAWS = 2
 # Past this many trials, a case's score in the run is known about as well as its usual score.

@@ -1,4 +1,4 @@
-"""Scores against each case's own history: tests on low trials and on means, averaged."""
+"""Scores against each case's own history: tests on low trials and on means, combined."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -48,11 +48,17 @@ def _weigh(sample: Sample, kinds: Sequence[str], sequential: bool, excuse: bool)
     lows = _weigh_lows(sample, kinds, independent, sequential, excuse)
     # On counts of low trials, a restless night looks deeper than the evidence method expects one to be.
     trust = c.RESTLESS_TRUST + (1 - c.RESTLESS_TRUST) * means.chance_calm
-    factors = [trust * low.ratio if low else 0 for low in lows] + [bayes_factor_of(means.log_bayes_factor)]
-    parts = np.array(c.WEIGHTS) * factors
+    factors = trust * np.array([low.ratio if low else 0 for low in lows])
+    in_few = np.array([low is not None and low.shape == "cases" for low in lows])
+    few, broad = c.FEW_CASES_WEIGHTS * factors * in_few, c.BROAD_WEIGHTS * factors * ~in_few
+    by_means = bayes_factor_of(means.log_bayes_factor)
+    in_many = c.BOTH_WEIGHT * np.sqrt(broad.sum() * by_means) + c.MEANS_WEIGHT * by_means
 
+    if few.sum() > in_many:
+        strongest = lows[int(few.argmax())]
+    else:
+        strongest = lows[int(broad.argmax())] if broad.sum() > by_means else None
     shortfall = -Residuals(sample, sample.correlation).standardised
-    strongest = [*lows, None][int(parts.argmax())]
     if strongest is None:
         kind = groups.kinds[means.group]
         fall = locate("kind" if kind else "diffuse", kind, groups.members(means.group), shortfall)
@@ -62,7 +68,7 @@ def _weigh(sample: Sample, kinds: Sequence[str], sequential: bool, excuse: bool)
         members = known & (np.array(kinds) == strongest.kind) if strongest.shape == "kind" else known
         fall = locate(strongest.shape, strongest.kind, members, shortfall)
     inherited = _inherited(sample, groups, means, lows)
-    return ScoreEvidence(float(parts.sum()), fall, sample.counts[-1], useful, inherited)
+    return ScoreEvidence(float(few.sum() + in_many), fall, sample.counts[-1], useful, inherited)
 
 
 def _weigh_lows(

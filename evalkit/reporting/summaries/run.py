@@ -3,7 +3,6 @@
 from dataclasses import asdict
 from typing import Any
 
-from evalkit.core.measurements import answered
 from evalkit.core.plaintext import count, listing, one_line, percent, wrapped
 from evalkit.core.runs import Run
 from evalkit.reporting.summaries.layout import SCRIPTED, kind_name, left_out, paragraphs, rate_of, table
@@ -58,7 +57,7 @@ def run_facts(run: Run) -> dict[str, str]:
 
 def rate_with_counts(run: Run) -> str:
     """`81.0% (162 passed, 38 failed, 0 errors; 40 cases)`."""
-    if run.rate is None and (scored := sum(bool(trial.scores) for trial in answered(run))):
+    if run.rate is None and (scored := sum(run.tally.scored)):
         errors, cases = count(sum(run.tally.errors), "error"), count(len(run.cases), "case")
         return f"none: scores alone ({scored:,} scored, {errors}; {cases})"
     counts = _counts(sum(run.tally.passes), sum(run.tally.fails), sum(run.tally.errors))
@@ -146,9 +145,8 @@ def dollars(cost: float) -> str:
 
 
 def _ungraded(stats: Stats) -> list[str]:
-    scored = {trial.case for run in stats.runs for trial in answered(run) if trial.scores}
-    rates = zip(stats.tally.ids, stats.tally.rates, strict=True)
-    return [case for case, rate in rates if rate is None and case not in scored]
+    answered = zip(stats.tally.ids, stats.tally.answered_by_case, strict=True)
+    return [case for case, trials in answered if not trials]
 
 
 def _scores(stats: Stats) -> list[str]:
