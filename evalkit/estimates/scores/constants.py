@@ -19,6 +19,8 @@ BROAD_WEIGHTS = np.array([0.5, 0.35, 0.15])
 BOTH_WEIGHT = 0.7
 # The weight of means alone, for a fall too slight to make a trial low (sim).
 MEANS_WEIGHT = 0.1
+# And of low trials alone, for a fall in some cases that a rise in others hides from the mean (sim).
+LOWS_WEIGHT = 0.02
 
 # How far a case's variance is pulled towards the suite's, since any case may yet lapse (sim).
 VARIANCE_SHRINKAGE = 0.25

@@ -52,12 +52,13 @@ def _weigh(sample: Sample, kinds: Sequence[str], sequential: bool, excuse: bool)
     in_few = np.array([low is not None and low.shape == "cases" for low in lows])
     few, broad = c.FEW_CASES_WEIGHTS * factors * in_few, c.BROAD_WEIGHTS * factors * ~in_few
     by_means = bayes_factor_of(means.log_bayes_factor)
-    in_many = c.BOTH_WEIGHT * np.sqrt(broad.sum() * by_means) + c.MEANS_WEIGHT * by_means
+    by_lows = broad.sum()
+    in_many = c.BOTH_WEIGHT * np.sqrt(by_lows * by_means) + c.MEANS_WEIGHT * by_means + c.LOWS_WEIGHT * by_lows
 
     if few.sum() > in_many:
         strongest = lows[int(few.argmax())]
     else:
-        strongest = lows[int(broad.argmax())] if broad.sum() > by_means else None
+        strongest = lows[int(broad.argmax())] if by_lows > by_means else None
     shortfall = -Residuals(sample, sample.correlation).standardised
     if strongest is None:
         kind = groups.kinds[means.group]
