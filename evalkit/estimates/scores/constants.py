@@ -30,6 +30,8 @@ LEAST_DEVIATION = 0.01
 PRIOR_CORRELATION = 0.15
 # The estimate of the nightly swing that ignores steps is the noisier one. It rules only when this much lower.
 PEAK_ALLOWANCE = 2.0
+# It needs this many nights.
+PEAK_NIGHTS = 5
 # A night counts as at most this many trials of a case, over the correlation (sim).
 MOST_CORRELATED_TRIALS = 1.2
 # The standard deviation of a whole night's shift, in standard deviations of a trial, and its prior (sim).
@@ -37,8 +39,12 @@ NIGHT_SPREADS = np.array([0.03, 0.06, 0.12, 0.25, 0.5, 1.0, 2.0, 4.0])
 NIGHT_SPREAD_PRIOR = np.array([0.25, 0.35, 0.25, 0.08, 0.04, 0.02, 0.007, 0.003])
 # Nights are calm up to this spread. Beyond it, the sizes of a fall grow with the spread.
 CALM_SPREAD = 0.12
-# The share of their Bayes factor that the tests on low trials keep where nights are not calm (sim).
+# Where nights are not calm, low trials keep this share of their Bayes factor. That of a broad fall, which
+# grows with the suite even when the cause is a bad night, is also raised to this power (sim).
 RESTLESS_TRUST = 0.1
+RESTLESS_POWER = 0.3
+# Fewer nights cannot show how far nights differ, so the test on means counts in proportion (sim).
+AMPLE_NIGHTS = 10
 # The size of a fall, in standard deviations of a trial, and its prior in all cases and in one kind.
 FALL_SIZES = np.array([0.2, 0.3, 0.45, 0.7, 1.0, 1.5, 2.3, 3.5, 6, 10, 20, 50])
 FALL_PRIOR_ALL = np.array([3, 4, 3, 2, 1, 0.5, 0.3, 0.2, 0.1, 0.1, 0.1, 0.1])

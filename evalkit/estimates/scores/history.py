@@ -51,8 +51,9 @@ def _weigh(sample: Sample, kinds: Sequence[str], sequential: bool, excuse: bool)
     factors = trust * np.array([low.ratio if low else 0 for low in lows])
     in_few = np.array([low is not None and low.shape == "cases" for low in lows])
     few, broad = c.FEW_CASES_WEIGHTS * factors * in_few, c.BROAD_WEIGHTS * factors * ~in_few
-    by_means = bayes_factor_of(means.log_bayes_factor)
-    by_lows = broad.sum()
+    nights = sample.counts[:-1].any(axis=1).sum()
+    by_means = bayes_factor_of(means.log_bayes_factor) * min(1, nights / c.AMPLE_NIGHTS)
+    by_lows = broad.sum() ** (c.RESTLESS_POWER + (1 - c.RESTLESS_POWER) * means.chance_calm)
     in_many = c.BOTH_WEIGHT * np.sqrt(by_lows * by_means) + c.MEANS_WEIGHT * by_means + c.LOWS_WEIGHT * by_lows
 
     if few.sum() > in_many:

@@ -73,7 +73,7 @@ class Sample:
         repeats = counts[seen].mean()
         # A lasting step is no swing. The product of a night's gaps to its two neighbours is blind to one.
         peaks = ((means[1:-1] - means[:-2]) * (means[1:-1] - means[2:]))[seen[:-2] & seen[1:-1] & seen[2:]]
-        if len(peaks) >= between_freedom / 2:
+        if len(counts) >= c.PEAK_NIGHTS and len(peaks) >= between_freedom / 2:
             between = min(between, c.PEAK_ALLOWANCE * peaks.mean() * repeats)
         swing = max(between - within, 0) / repeats
         return float(swing / (swing + within)) if swing + within > TINY else c.PRIOR_CORRELATION
