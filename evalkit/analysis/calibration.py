@@ -1,6 +1,5 @@
 """`calibrate`: how far a judge agrees with the labels that people gave."""
 
-import asyncio
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -21,13 +20,15 @@ from evalkit.core.trials import Reply, Trial
 from evalkit.results.loading import ConfigSource, StrPath, settle
 
 MOST_CATEGORIES = 25
-_YES_OR_NO = dict.fromkeys(("yes", "y", "true", "pass"), "1") | dict.fromkeys(("no", "n", "false", "fail"), "0")
+_YES_OR_NO = dict.fromkeys(("yes", "y", "true", "pass"), "1") | dict.fromkeys(
+    ("no", "n", "false", "fail"), "0"
+)
 _BLANKS = ("", "nan", "null", "n/a", "na", "#n/a")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Labelled:
-    """One row of the table. `label` and `judge` are categories: numbers in one spelling, words in lower case."""
+    """One row of the table. In `label` and `judge`, numbers have one spelling and words are in lower case."""
 
     case: str
     line: int
@@ -117,7 +118,9 @@ def calibrate(
             cure = "Remove that column to have the replies graded afresh, or leave out --rubric and --score."
             raise FileError(path, f"has its grades in the column `judge`. {cure}")
     elif rows[0].input is None or rows[0].reply is None:
-        cure = "Add the column `judge` with its grades, or `input` and `reply` for the config's judge to grade."
+        cure = (
+            "Add the column `judge` with its grades, or `input` and `reply` for the config's judge to grade."
+        )
         raise FileError(path, f"holds no grades. {cure}")
     else:
         settled = settle(config)
@@ -152,7 +155,9 @@ def _agreement(path: Path, rows: Sequence[Labelled]) -> dict[str, Any]:
 
     pairs = Counter((row.label, row.judge) for row in rows if row.judge is not None)
     if not pairs:
-        raise EvalkitError(f"the judge graded no reply ({one_line(rows[0].reason or 'no answer', 200)}). Try again.")
+        raise EvalkitError(
+            f"the judge graded no reply ({one_line(rows[0].reason or 'no answer', 200)}). Try again."
+        )
     labels, grades = ({pair[side] for pair in pairs} for side in (0, 1))
     categories = sorted(labels | grades, key=lambda one: (_number(one) is None, _number(one) or 0, one))
     if len(categories) > MOST_CATEGORIES:
@@ -160,7 +165,9 @@ def _agreement(path: Path, rows: Sequence[Labelled]) -> dict[str, Any]:
         raise FileError(path, f"{problem}. Round both to a few steps, such as 1 to 5.")
     if not labels & grades and len(labels) > 1:
         ours, theirs = (listing(sorted(own), 4) for own in (labels, grades))
-        raise FileError(path, f"has the labels {ours}, and the judge's grades are {theirs}. Use one scale for both.")
+        raise FileError(
+            path, f"has the labels {ours}, and the judge's grades are {theirs}. Use one scale for both."
+        )
     confusion = tuple(tuple(pairs[label, grade] for grade in categories) for label in categories)
     kappa, interval = kappa_of(confusion) or (None, None)
     values = [value for one in categories if (value := _number(one)) is not None]
@@ -169,7 +176,9 @@ def _agreement(path: Path, rows: Sequence[Labelled]) -> dict[str, Any]:
         "confusion": confusion,
         "kappa": kappa,
         "interval": interval,
-        "weighted_kappa": weighted_kappa_of(confusion, values) if 2 < len(values) == len(categories) else None,
+        "weighted_kappa": weighted_kappa_of(confusion, values)
+        if 2 < len(values) == len(categories)
+        else None,
     }
 
 
@@ -178,7 +187,9 @@ def _judged(
 ) -> list[Labelled]:
     """The rows with the grades of the config's judge."""
     if config.judge is None:
-        raise FileError(path, "holds no grades, and the config has no judge. Add a [judge] table to the config.")
+        raise FileError(
+            path, "holds no grades, and the config has no judge. Add a [judge] table to the config."
+        )
     stated = [rubric or own.get("rubric") or config.expect.get("judge") for own in cells]
     suite = {} if all(stated) else _suite_cases(config)
     cases = []
@@ -186,12 +197,26 @@ def _judged(
         known = suite.get(row.case)
         asked = _chosen(wanted or (known and known.expect and known.expect.get("judge")), score, path, row)
         reference = own.get("reference") or (known.reference if known else None)
-        cases.append(Case(id=f"line-{row.line}", input=row.input or "", expect={"judge": asked}, reference=reference))
+        cases.append(
+            Case(id=f"line-{row.line}", input=row.input or "", expect={"judge": asked}, reference=reference)
+        )
     yes_or_no = {row.label for row in rows} <= {"0", "1"}
     return [
         _with_grade(row, trial, yes_or_no)
         for row, trial in zip(rows, _grade(rows, cases, config), strict=True)
     ]
+
+
+def _grade(rows: Sequence[Labelled], cases: Sequence[Case], config: Config) -> tuple[Trial, ...]:
+    from evalkit.runner.grading import NOT_GRADED
+    from evalkit.runner.regrading import grade_replies
+
+    trials = (
+        Trial(case=case.id, index=0, outcome="error", reason=NOT_GRADED, reply=Reply(text=row.reply or ""))
+        for row, case in zip(rows, cases, strict=True)
+    )
+    run = Run(name="calibration", model="", time=datetime.now(UTC), cases=tuple(cases), trials=tuple(trials))
+    return grade_replies(run, config, shown=True).trials
 
 
 def _suite_cases(config: Config) -> dict[str, Case]:
@@ -208,7 +233,11 @@ def _chosen(rubrics: Any, score: str | None, path: Path, row: Labelled) -> Any:
     if len(chosen) == 1:
         return chosen[0]
     named = listing([str(name) for name in names if name])
-    cure = f"Pick one with --score ({named})" if named else "Give the question with --rubric, or in a column `rubric`"
+    cure = (
+        f"Pick one with --score ({named})"
+        if named
+        else "Give the question with --rubric, or in a column `rubric`"
+    )
     problem = f"case '{one_line(row.case, 60)}' has {count(len(chosen), 'rubric')} to ask the judge"
     raise FileError(path, f"{problem}. {cure}.", row.line)
 

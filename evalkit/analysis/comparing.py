@@ -161,7 +161,9 @@ def _compare(side_a: Runs, side_b: Runs, thresholds: Thresholds, candidates: int
     alike = {case: _joined(in_a[case], in_b[case]) for case in common if case not in edited}
     everything = _blank(alike)
     graded_a, graded_b = (measures.pooled(runs, everything).graded_by_case for runs in (runs_a, runs_b))
-    rated = {case: alike[case] for case, *graded in zip(alike, graded_a, graded_b, strict=True) if all(graded)}
+    rated = {
+        case: alike[case] for case, *graded in zip(alike, graded_a, graded_b, strict=True) if all(graded)
+    }
     scores, unshared = score_gaps(runs_a, runs_b, everything, thresholds.scores, candidates)
     scored = {case: alike[case] for case in alike if any(case in gap.case_means for gap in scores.values())}
     ungraded = [case for case in alike if case not in rated and case not in scored]
@@ -173,7 +175,7 @@ def _compare(side_a: Runs, side_b: Runs, thresholds: Thresholds, candidates: int
     gaps = Gaps(_counts(runs_a, shared), _counts(runs_b, shared), candidates) if rated else None
     yardsticks = measures.changes_between(runs_a[-1].graded_by, runs_b[-1].graded_by)
     comparison = Comparison(
-        **_gap(gaps and gaps.overall(), len(shared.ids), a.stats.rate, b.stats.rate),
+        **_gap(gaps.overall() if gaps else None, len(shared.ids), a.stats.rate, b.stats.rate),
         a=a,
         b=b,
         kinds=_kinds(gaps, a, b) if gaps else (),
@@ -243,7 +245,9 @@ def _why_nothing_is_shared(
             f"the sides share {count(len(edited), 'case id')}, but each has another input or expected answer "
             "on the other side. Run both sides on the same cases."
         )
-    owned = (f"{one_line(s.name, 80)} has {listing([*_newest_versions(s.runs)], 3) or 'none'}" for s in (a, b))
+    owned = (
+        f"{one_line(s.name, 80)} has {listing([*_newest_versions(s.runs)], 3) or 'none'}" for s in (a, b)
+    )
     return f"the sides share no case: {'; '.join(owned)}. Compare runs of the same suite."
 
 
@@ -276,7 +280,9 @@ def _counts(runs: Sequence[Run], shared: Tally) -> Counts:
     return Counts(np.array([t.passes for t in tallies]), np.array([t.graded_by_case for t in tallies]))
 
 
-def _gap(estimate: GapEstimate | None, cases: int, rate_a: float | None, rate_b: float | None) -> dict[str, Any]:
+def _gap(
+    estimate: GapEstimate | None, cases: int, rate_a: float | None, rate_b: float | None
+) -> dict[str, Any]:
     if estimate is None:
         return {**dict.fromkeys(part.name for part in fields(Gap)), "cases": cases, "verdict": "undecided"}
     verdict = ("better" if estimate.difference > 0 else "worse") if estimate.is_clear else "undecided"

@@ -191,7 +191,9 @@ class Comparison(Gap):
 
     def __repr__(self) -> str:
         gap = "" if self.difference is None else f", difference={self.difference:+.4f}"
-        return f"Comparison({self.verdict!r}, a={self.a.model!r}, b={self.b.model!r}, cases={self.cases}{gap})"
+        return (
+            f"Comparison({self.verdict!r}, a={self.a.model!r}, b={self.b.model!r}, cases={self.cases}{gap})"
+        )
 
     @property
     def deciding_scores(self) -> list[ScoreGap]:
@@ -264,7 +266,10 @@ class Shortlist:
     def standings(self) -> list[Standing]:
         """A, on the most cases that it shares with a candidate, and then the candidates as given."""
         widest = max(self.comparisons, key=lambda pair: pair.cases)
-        return [self._standing(widest, widest.a), *(self._standing(pair, pair.b) for pair in self.comparisons)]
+        return [
+            self._standing(widest, widest.a),
+            *(self._standing(pair, pair.b) for pair in self.comparisons),
+        ]
 
     def _standing(self, pair: Comparison, side: Side) -> Standing:
         is_b, measure = side is pair.b, self.measure

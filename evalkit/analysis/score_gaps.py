@@ -66,7 +66,7 @@ def _means(side: Sequence[Measurements], name: str, score: Score, size: int) -> 
 def _case_means(ids: Sequence[str], a: Floats, b: Floats, score: Score) -> dict[str, tuple[float, float]]:
     rows = np.flatnonzero(~np.isnan(a).all(axis=0) & ~np.isnan(b).all(axis=0))
     on_a, on_b = (np.nanmean(side[:, rows], axis=0).tolist() for side in (a, b))
-    pairs = zip((ids[row] for row in rows), zip(on_a, on_b, strict=True), strict=True)
+    pairs = zip((ids[row] for row in rows.tolist()), zip(on_a, on_b, strict=True), strict=True)
     return dict(sorted(pairs, key=lambda pair: round(_gain(pair[1][1] - pair[1][0], score), 9)))
 
 

@@ -10,14 +10,16 @@ Table = Sequence[Sequence[int]]
 
 
 def kappa_of(table: Table) -> tuple[float, tuple[float, float]] | None:
-    """Cohen's kappa and its large-sample 95% interval; None where both raters always say the same one thing."""
+    """Cohen's kappa and its large-sample 95% interval; None where both raters only ever say one thing."""
     counts = np.array(table, dtype=float)
     if counts.diagonal().max(initial=0) == counts.sum():
         return None
     with np.errstate(all="ignore"):  # a variance of zero may come out just under it
         found = cohens_kappa(counts)
     kappa = float(found.kappa) + 0.0
-    low, high = (float(np.clip(np.nan_to_num(end, nan=kappa), -1, 1)) for end in (found.kappa_low, found.kappa_upp))
+    low, high = (
+        float(np.clip(np.nan_to_num(end, nan=kappa), -1, 1)) for end in (found.kappa_low, found.kappa_upp)
+    )
     return kappa, (low, high)
 
 

@@ -178,7 +178,7 @@ class ScoreCheck:
         if not family or any(result.under_floor for result in results):
             return {}
         drawn, scored = defaultdict[str, int](int), defaultdict[str, int](int)
-        for trial in self._run.trials:
+        for trial in self._run.trials:  # copies too
             drawn[trial.case] += 1
         for trial in answered(self._run, follow_ups=True):
             scored[trial.case] += any(result.name in trial.scores for result in family)

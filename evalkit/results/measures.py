@@ -175,14 +175,16 @@ def stats(
     return stats_of(runs, scores=settled.scores)
 
 
-def stats_of(runs: Sequence[Run], cases: Tally | None = None, scores: Mapping[str, Score] | None = None) -> Stats:
+def stats_of(
+    runs: Sequence[Run], cases: Tally | None = None, scores: Mapping[str, Score] | None = None
+) -> Stats:
     """Measure the runs together, on the cases that `cases` lists: by default, those of the last run."""
     from evalkit.estimates.rates import rate_interval
 
     tally = pooled(runs, cases or runs[-1].tally)
     rates = [rate for rate in tally.rates if rate is not None]
     kept = [_only(run, tally) for run in runs]
-    failed = (trial for run in kept for trial in run.trials if trial.outcome == "fail")
+    failed = (trial for run in kept for trial in run.counted_trials if trial.outcome == "fail")
     return Stats(
         runs=tuple(runs),
         tally=tally,
@@ -294,7 +296,7 @@ def _score_stats(runs: Sequence[Run], cases: Tally, settings: Mapping[str, Score
     found, by_run = {}, [measured(run, cases) for run in runs]
     for name, (score, declared) in scores.items():
         by_case = zip(*(means for one in by_run if (means := one.case_means(name, score))), strict=True)
-        means = [mean for mean in map(mean_of, by_case) if mean is not None]
+        means = [mean for own in by_case if (mean := mean_of(own)) is not None]
         values = [value for one in by_run for own in one.values(name) for value in own]
         found[name] = ScoreStats(
             name=name,

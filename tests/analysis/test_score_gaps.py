@@ -29,7 +29,9 @@ def test_a_scores_mean_has_the_t_interval_over_cases_and_leaves_out_what_is_off_
     means = [3, 3.5, 4, 3]
     assert (found["rate"], found["ungraded"], found["scores"]["tone"]["off_range"]) == (None, [], 1)
     assert found["scores"]["tone"]["mean"] == np.mean(means)
-    assert found["scores"]["tone"]["interval"] == pytest.approx(stats.ttest_1samp(means, 0).confidence_interval())
+    assert found["scores"]["tone"]["interval"] == pytest.approx(
+        stats.ttest_1samp(means, 0).confidence_interval()
+    )
     assert "No trial was graded" not in stats_text(measure(run))
 
 
@@ -57,7 +59,12 @@ def test_three_cases_that_moved_alike_prove_nothing():
 
 def test_scores_alone_are_compared_and_a_worse_model_gets_no_adoption_command():
     found = comparison_json(compare(rated("old"), rated("new", fallen=("refunds", "orders"), to=3)))
-    assert (found["verdict"], found["rate_a"], found["difference"], found["adopt"]) == ("worse", None, None, [])
+    assert (found["verdict"], found["rate_a"], found["difference"], found["adopt"]) == (
+        "worse",
+        None,
+        None,
+        [],
+    )
     assert found["scores"]["tone"]["difference"] == pytest.approx(-0.95, abs=0.1)
     assert found["headline"].startswith("Worse: new is worse than old in tone")
 
@@ -67,7 +74,9 @@ def test_a_model_that_keeps_its_rate_and_loses_a_declared_score_is_worse():
     declared = compare(a, b, scores=TONE)
     assert (declared.verdict, declared.is_worse, compare(a, b).is_worse) == ("undecided", True, False)
     assert "Worse by score: tone." in " ".join(comparison_text(declared).split())
-    assert compare(a, b, scores={"tone": Score(range=(1, 5), better="lower")}).scores["tone"].verdict == "better"
+    assert (
+        compare(a, b, scores={"tone": Score(range=(1, 5), better="lower")}).scores["tone"].verdict == "better"
+    )
 
 
 def test_scores_on_two_ranges_are_not_compared():
@@ -79,7 +88,9 @@ def test_scores_on_two_ranges_are_not_compared():
 def test_costs_are_compared_and_held_to_a_budget():
     a, b = rated("old", costs=lambda _: (0.01, 1.0)), rated("new", costs=lambda _: (0.03, 1.0))
     found = comparison_json(compare(a, b, budgets={"cost": 0.5}))
-    assert [found["costs"]["cost"][key] for key in ("mean", "baseline_mean", "change", "budget")] == pytest.approx([0.03, 0.01, 2, 0.5])
+    assert [
+        found["costs"]["cost"][key] for key in ("mean", "baseline_mean", "change", "budget")
+    ] == pytest.approx([0.03, 0.01, 2, 0.5])
     assert "Over budget: cost." in found["headline"]
 
 

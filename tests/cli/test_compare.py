@@ -20,7 +20,7 @@ def compare(cli, folder):
     return run
 
 
-def test_the_new_stub_is_worse_on_refunds_and_the_printed_command_adopts_it(cli, project):
+def test_the_new_stub_is_worse_on_refunds_and_only_the_way_back_is_offered(cli, project):
     models = "stub-2026-06-01", "stub-2026-09-15"
     for model in models:
         for seed in "abc":
@@ -32,21 +32,24 @@ def test_the_new_stub_is_worse_on_refunds_and_the_printed_command_adopts_it(cli,
     assert found["difference"] == pytest.approx(found["rate_b"] - found["rate_a"])
     assert not (project / "history" / "main.jsonl").exists()
 
-    cli(*shlex.split(found["adopt"][0])[1:])
-    assert cli("history", "--json").json["model"] == models[1]
+    assert found["adopt"] == []
+    (project / "evalkit.toml").rename(project / "other.toml")
+    back = cli("compare", *(f"runs/{model}" for model in models[::-1]), "--config", "other.toml", "--json")
+    assert cli(*shlex.split(back.json["adopt"][0])[1:]).code == 0
+    assert cli("history", "--json").json["model"] == models[0]
 
 
 def test_a_much_worse_side_still_exits_0_and_says_whether_the_gap_would_generalise(compare):
     result = compare(spread(190), spread(120))
     assert result.code == 0
-    assert "Worse: B is 35.0 points below A" in result.text
+    assert "Worse: m2 is 35.0 points below m1" in result.text
     assert "It should hold on other cases" in result.text
     assert "day-to-day variation is not in the rerun interval" in result.text
 
 
 def test_a_gap_that_rests_on_two_cases_is_worse_here_but_may_not_hold_elsewhere(compare):
     text = compare(spread(200), spread(200) | {"case-00": "FFFFF", "case-01": "FFFFF"}).text
-    assert "Worse: B is 5.0 points below A" in text
+    assert "Worse: m2 is 5.0 points below m1" in text
     assert "From always passing to never: case-00, case-01." in text
     assert "It may not hold on other cases" in text
 
@@ -65,8 +68,8 @@ def test_the_headline_names_a_critical_case_that_newly_fails(compare):
 
 
 def test_too_many_errors_are_a_warning_in_the_text_and_beside_the_json(compare, cli):
-    assert "WARNING: B is missing evidence: 50.0%" in compare({"a": "PPPP"}, {"a": "PPEE"}).text
-    assert "B is missing evidence" in cli("compare", "a.jsonl", "b.jsonl", "--json").err
+    assert "WARNING: m2 is missing evidence: 50.0%" in compare({"a": "PPPP"}, {"a": "PPEE"}).text
+    assert "m2 is missing evidence" in cli("compare", "a.jsonl", "b.jsonl", "--json").err
     assert "WARNING" not in cli("compare", "a.jsonl", "b.jsonl", "--max-error-share", "0.5").out
 
 

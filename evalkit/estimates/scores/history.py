@@ -54,7 +54,9 @@ def _weigh(sample: Sample, kinds: Sequence[str], sequential: bool, excuse: bool)
     nights = sample.counts[:-1].any(axis=1).sum()
     by_means = bayes_factor_of(means.log_bayes_factor) * min(1, nights / c.AMPLE_NIGHTS)
     by_lows = broad.sum() ** (c.RESTLESS_POWER + (1 - c.RESTLESS_POWER) * means.chance_calm)
-    in_many = c.BOTH_WEIGHT * np.sqrt(by_lows * by_means) + c.MEANS_WEIGHT * by_means + c.LOWS_WEIGHT * by_lows
+    in_many = (
+        c.BOTH_WEIGHT * np.sqrt(by_lows * by_means) + c.MEANS_WEIGHT * by_means + c.LOWS_WEIGHT * by_lows
+    )
 
     if few.sum() > in_many:
         strongest = lows[int(few.argmax())]
@@ -62,8 +64,11 @@ def _weigh(sample: Sample, kinds: Sequence[str], sequential: bool, excuse: bool)
         strongest = lows[int(broad.argmax())] if by_lows > by_means else None
     shortfall = -Residuals(sample, sample.correlation).standardised
     if strongest is None:
-        kind = groups.kinds[means.group]
-        fall = locate("kind" if kind else "diffuse", kind, groups.members(means.group), shortfall)
+        kind, members = groups.kinds[means.group], groups.members(means.group)
+        # Each group is weighed by itself, so a fall in all cases can look surest in one kind.
+        if kind and shortfall[known & ~members].mean() > shortfall[members].mean() / 2:
+            kind, members = None, known
+        fall = locate("kind" if kind else "diffuse", kind, members, shortfall)
     elif strongest.shape == "cases" and strongest.carriers:
         fall = Fall("cases", None, strongest.carriers, strongest.carriers)
     else:

@@ -28,8 +28,11 @@ def put_in_words(calibration: Calibration, *, in_report: bool = False) -> Wordin
         headline=f"{judge} agrees with the labels on {share}.{_kappa(calibration)}",
         causes=tuple(_causes(calibration)),
         warnings=tuple(_warnings(calibration)),
-        notes=(f"Left out, {count(calibration.unlabelled, 'row')} with no label.",) * (calibration.unlabelled > 0),
-        next_steps=(step if wrong else "Label harder replies, and both good and bad ones, to find its limits.",),
+        notes=(f"Left out, {count(calibration.unlabelled, 'row')} with no label.",)
+        * (calibration.unlabelled > 0),
+        next_steps=(
+            step if wrong else "Label harder replies, and both good and bad ones, to find its limits.",
+        ),
     )
 
 
@@ -73,7 +76,9 @@ def _warnings(calibration: Calibration) -> Iterator[str]:
 
 def calibration_text(calibration: Calibration) -> str:
     words, names = put_in_words(calibration), [one_line(name, 14) for name in calibration.categories]
-    counts = [(name, *(f"{n:,}" for n in row)) for name, row in zip(names, calibration.confusion, strict=True)]
+    counts = [
+        (name, *(f"{n:,}" for n in row)) for name, row in zip(names, calibration.confusion, strict=True)
+    ]
     wrong = calibration.disagreements
     shown = [
         (one_line(row.case, 30), one_line(row.label, 14), one_line(row.judge or "", 14), row.reason or "")
@@ -82,7 +87,10 @@ def calibration_text(calibration: Calibration) -> str:
     head = ("case", "label", "judge", "its reason" if any(row[3] for row in shown) else "")
     listed = [*layout.table([head, *shown], elastic=3), *layout.left_out(len(wrong), DISAGREEMENTS_SHOWN)]
     return layout.paragraphs(
-        ["Labels down, the judge's grades across:", *layout.table([("", *names), *counts], right=range(1, len(names) + 1))],
+        [
+            "Labels down, the judge's grades across:",
+            *layout.table([("", *names), *counts], right=range(1, len(names) + 1)),
+        ],
         [f"{count(len(wrong), 'disagreement')}:", *listed] if wrong else [],
         [wrapped(note) for note in words.notes],
         [wrapped(warning, first="WARNING: ") for warning in words.warnings],
@@ -94,7 +102,10 @@ def calibration_json(calibration: Calibration) -> dict[str, Any]:
     words = put_in_words(calibration)
     names = ("compared", "ungraded", "unlabelled", "agreement", "kappa", "interval", "weighted_kappa")
     return {
-        **{name: getattr(calibration, name) for name in (*names, "categories", "confusion", "judge_model", "scripted")},
+        **{
+            name: getattr(calibration, name)
+            for name in (*names, "categories", "confusion", "judge_model", "scripted")
+        },
         "disagreements": [asdict(row) for row in calibration.disagreements],
         "headline": words.headline,
         "warnings": words.warnings,

@@ -186,7 +186,9 @@ def _warnings(comparison: Comparison) -> Iterator[str]:
     if comparison.unshared_scores:
         names = listing(comparison.unshared_scores)
         yield f"Scores that could not be compared, being on one side only or on two ranges: {names}."
-    compared = {move.case for move in comparison.moves}.union(*(g.case_means for g in comparison.scores.values()))
+    compared = {move.case for move in comparison.moves}.union(
+        *(g.case_means for g in comparison.scores.values())
+    )
     critical = {
         case.id for side in (comparison.a, comparison.b) for case in side.runs[-1].cases if case.critical
     }
@@ -253,7 +255,9 @@ def _what_would_settle(comparison: Comparison) -> str:
         if comparison.rerun_interval and varies and not comparison.day_to_day:
             return f"{opening}: three runs a side narrow it on these cases, and more cases on others."
         if comparison.rerun_interval and varies:
-            return f"{opening}: four times the runs halve it on these cases, and four times the cases on others."
+            return (
+                f"{opening}: four times the runs halve it on these cases, and four times the cases on others."
+            )
         return f"{opening}: four times the cases halve it."
     runs = max(runs, MIN_BASELINE_RUNS, min(len(comparison.a.runs), len(comparison.b.runs)) + 1)
     others = (

@@ -81,7 +81,12 @@ def _counts(passes: int, fails: int, errors: int) -> str:
 def stats_json(stats: Stats) -> dict[str, Any]:
     (run,) = stats.runs
     # As in the text, the counts are those behind the rate, and the follow-ups stand apart.
-    counts = {"passes": stats.passes, "fails": stats.fails, "errors": stats.errors, "failures": stats.failures}
+    counts = {
+        "passes": stats.passes,
+        "fails": stats.fails,
+        "errors": stats.errors,
+        "failures": stats.failures,
+    }
     follow_ups = dict(zip(("passes", "fails", "errors"), _follow_ups(run), strict=True))
     kinds = [asdict(kind) for kind in stats.kinds]
     return run_json(run) | counts | measures_json(stats) | {"follow_ups": follow_ups, "kinds": kinds}
@@ -131,7 +136,10 @@ def usage_facts(usage: Usage) -> dict[str, str]:
         facts["Cost"] = f"{dollars(usage.cost)}, or {dollars(usage.cost_per_trial * 1000)} per 1,000 trials"
     if judge := usage.judge:
         spent = {"tokens in": judge.input_tokens, "out": judge.output_tokens}
-        parts = [count(judge.grades, "grade"), *(f"{n:,} {what}" for what, n in spent.items() if n is not None)]
+        parts = [
+            count(judge.grades, "grade"),
+            *(f"{n:,} {what}" for what, n in spent.items() if n is not None),
+        ]
         facts["Judge"] = ", ".join(parts if judge.cost is None else [*parts, dollars(judge.cost)])
     return facts
 
@@ -161,7 +169,9 @@ def _scores(stats: Stats) -> list[str]:
         )
         for name, own in stats.scores.items()
     ]
-    return table([("score", "mean", "95% interval", "cases", "range"), *rows], right=(1, 2, 3)) if rows else []
+    return (
+        table([("score", "mean", "95% interval", "cases", "range"), *rows], right=(1, 2, 3)) if rows else []
+    )
 
 
 def _kinds(stats: Stats) -> list[str]:

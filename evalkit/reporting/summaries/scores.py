@@ -38,7 +38,9 @@ def score_causes(scores: Scores) -> list[str]:
 
 def budget_causes(costs: Costs) -> list[str]:
     """Why the reason `budget` holds."""
-    return [f"{cost_rise(cost)}, over its budget of {_budget(cost)}." for cost in costs.values() if cost.failed]
+    return [
+        f"{cost_rise(cost)}, over its budget of {_budget(cost)}." for cost in costs.values() if cost.failed
+    ]
 
 
 def score_doubt_causes(scores: Scores, code: str) -> list[str]:
@@ -88,7 +90,7 @@ def measure_notes(scores: Scores, costs: Costs) -> list[str]:
             notes.append(f"{cost_rise(cost)}.")
         elif cost.over_budget and cost.judged and not cost.clear_rise:
             notes.append(
-                f"{cost_rise(cost)}. That is over its budget of {_budget(cost)}, but noise could explain it."
+                f"{cost_rise(cost)}: over its budget of {_budget(cost)}, but noise could explain it."
             )
     return notes
 

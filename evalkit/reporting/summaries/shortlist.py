@@ -16,7 +16,9 @@ def put_in_words(shortlist: Shortlist, *, in_report: bool = False) -> Wording:
         verdict: [one.side.name for one in candidates if one.verdict == verdict]
         for verdict in ("better", "undecided", "worse")
     }
-    verdicts = " ".join(f"{verdict.capitalize()}: {listing(own, 5)}." for verdict, own in names.items() if own)
+    verdicts = " ".join(
+        f"{verdict.capitalize()}: {listing(own, 5)}." for verdict, own in names.items() if own
+    )
     notes = [f"Intervals and verdicts allow for {count(len(candidates), 'candidate')} being tested."]
     if len({one.cases for one in candidates}) > 1:
         notes.append(f"Each candidate is measured on the cases that it shares with {side_name(a.side)}.")
@@ -43,7 +45,9 @@ def shortlist_text(shortlist: Shortlist) -> str:
     for pair in shortlist.comparisons:
         own = comparison.put_in_words(pair)
         left_out = [note for note in own.notes if note.startswith("Left out")]
-        details.append([wrapped(own.headline), *(wrapped(one, first="  ") for one in (*own.causes, *left_out))])
+        details.append(
+            [wrapped(own.headline), *(wrapped(one, first="  ") for one in (*own.causes, *left_out))]
+        )
     return layout.paragraphs(
         layout.table(list(zip(*filled, strict=True)), right=figures),
         *details,
@@ -56,7 +60,10 @@ def shortlist_text(shortlist: Shortlist) -> str:
 def _row(standing: Standing, measure: ScoreGap | None) -> tuple[str, ...]:
     gap, interval = standing.difference, standing.interval
     if measure:
-        quality, interval_text = score_value(standing.quality, measure.score), gap_range(interval, measure.score)
+        quality, interval_text = (
+            score_value(standing.quality, measure.score),
+            gap_range(interval, measure.score),
+        )
         gap_text = "" if gap is None else score_value(gap, measure.score, sign="+")
     else:
         quality, interval_text = percent(standing.quality), signed_range(interval) if interval else ""
