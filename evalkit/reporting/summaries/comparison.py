@@ -133,7 +133,9 @@ def _findings(comparison: Comparison) -> Iterator[str]:
 def _score_findings(comparison: Comparison) -> Iterator[str]:
     for gap in comparison.scores.values():
         for one in (gap, *(kind for kind in gap.kinds if kind.verdict == "worse")):
-            if one.verdict != "undecided" or (one is gap and comparison.difference is None):
+            # Where nothing else is said, say what the data leaves open.
+            is_all = comparison.difference is None and comparison.verdict == "undecided"
+            if one.verdict != "undecided" or (one is gap and is_all):
                 where = "" if one.kind is None else f" on {kind_name(one.kind)}"
                 before, after = (score_value(mean, one.score) for mean in (one.mean_a, one.mean_b))
                 gaps = f" (a gap of {gap_range(one.interval, one.score)})" if one.interval else ""
@@ -357,7 +359,11 @@ def _scores(comparison: Comparison) -> list[str]:
         )
         for gap in comparison.scores.values()
     ]
-    return table([("score", *_heads(comparison), "gap", "verdict"), *rows], right=(1, 2, 3)) if rows else []
+    if not rows:
+        return []
+    lines = table([("score", *_heads(comparison), "gap", "verdict"), *rows], right=(1, 2, 3))
+    allowance = f"  The verdicts allow for {len(rows):,} scores being tested; the intervals do not."
+    return [*lines, allowance] if len(rows) > 1 else lines
 
 
 def _known(word: Callable[[float], str], figure: float | None) -> str | None:

@@ -82,7 +82,7 @@ def measure_notes(scores: Scores, costs: Costs) -> list[str]:
             notes.append(f"Already up on main since {_day(cost.since)}: {cost_rise(cost)}.")
         elif cost.clear_rise and cost.budget is None:
             notes.append(
-                f"{cost_rise(cost)}. It has no budget, so it fails nothing: `--budget {name}=0.25` would set one."
+                f"{cost_rise(cost)}. With no budget, it fails nothing: `--budget {name}=0.25` would set one."
             )
         elif cost.clear_rise and not cost.over_budget:
             notes.append(f"{cost_rise(cost)}, within its budget of {_budget(cost)}.")
@@ -102,6 +102,8 @@ def measure_rows(scores: Scores, costs: Costs) -> list[tuple[str, str, str, str]
         shown = result.mean if result.baseline_mean is None else result.compared_mean
         means = (score_value(mean, result.score) for mean in (result.baseline_mean, shown))
         status: str = result.verdict or ("not in these cases" if result.declared else "not declared")
+        if status == "inconclusive" and result.doubt == "no-baseline":
+            status = "not judged"
         rows.append((one_line(result.name, 60), next(means), next(means), status))
     for name, cost in costs.items():
         if cost.budget is not None or cost.clear_rise:
@@ -186,7 +188,11 @@ def _fell(result: ScoreResult, fall: ScoreFall) -> str:
 
 
 def _carried(fall: ScoreFall) -> str:
-    return f" It shows most in {listing(fall.cases[:3])}." if fall.cases and fall.shape != "cases" else ""
+    return (
+        f" The cases that show it most: {listing(fall.cases[:3])}."
+        if fall.cases and fall.shape != "cases"
+        else ""
+    )
 
 
 def _doubt(result: ScoreResult, scores: Scores) -> str:
