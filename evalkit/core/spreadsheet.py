@@ -119,11 +119,14 @@ class Sheet:
 
     def records(self, header: Header) -> Iterator[tuple[int, list[str]]]:
         """Each row's first line number and its trimmed cells, at least as many as the header has."""
-        width = len(header.cells)
+        width, absent = len(header.cells), 0
         for line, cells in _records(self._text, self.path, header.delimiter, header.line + header.lines - 1):
             if not any(cells) or cells == header.cells:
                 continue
             if len(cells) < width:
+                if (absent := absent + width - len(cells)) > limits.EXPANDED_VALUES:
+                    problem = f"has rows far shorter than its header of {width:,} columns."
+                    raise FileError(self.path, f"{problem} Delete the columns that are not used.", line)
                 cells += [""] * (width - len(cells))
             elif any(cells[width:]):
                 cure = f"Put double quotes around any cell that holds {header.delimiter!r}."

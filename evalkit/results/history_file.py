@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 import shutil
 import zlib
 from collections.abc import Iterable, Iterator
@@ -9,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import astuple, replace
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 from evalkit.core.errors import FileError
 from evalkit.core.history import Acceptance, Exclusion, History, Night, Restart
@@ -25,9 +27,12 @@ _TYPES: dict[str, type[Entry]] = {
     "exclusion": Exclusion,
     "acceptance": Acceptance,
 }
+_TEXT_OR_POINT_ZERO = re.compile(rb'("(?:[^"\\]|\\.)*")|\.0(?=[,\]])')
+_MOST_SHARED_VALUES = 100_000
 _TAGS = {entry_type: tag for tag, entry_type in _TYPES.items()}
 
 
+@lines.collector_paused()
 def read_history(path: Path) -> History:
     """Read a history; one that does not exist yet is empty."""
     return assemble(_entries(path) if path.exists() else (), path)
@@ -81,10 +86,7 @@ def locked(path: Path) -> Iterator[History]:
 def append(path: Path, entries: Iterable[Entry]) -> None:
     """Add lines: at the end, or in a git repository where they merge cleanly. Call it inside `locked`."""
     entries = list(entries)
-    encoded = [
-        lines.encode(entry, tag={"evalkit": _TAGS[type(entry)], "format": _format_of(entry)})
-        for entry in entries
-    ]
+    encoded = list(map(_encode, entries))
     if not encoded:
         return
     with lines.open_to_append(path) as file:
@@ -96,6 +98,13 @@ def append(path: Path, entries: Iterable[Entry]) -> None:
             os.fsync(file.fileno())
             return
     _insert(path.resolve(), places)
+
+
+def _encode(entry: Entry) -> bytes:
+    line = lines.encode(entry, tag={"evalkit": _TAGS[type(entry)], "format": _format_of(entry)})
+    # Ratings are most of a night's bytes, and `5` is half as long as `5.0`.
+    start, key, numbers = line.partition(b'"measurements":')
+    return start + key + _TEXT_OR_POINT_ZERO.sub(rb"\1", numbers)
 
 
 def _format_of(entry: Entry) -> int:
@@ -155,7 +164,7 @@ def _fullness(night: Night) -> tuple[int, bool, int, str, tuple[str, ...]]:
 
 
 def _entries(path: Path) -> Iterator[Entry]:
-    seen: dict[tuple[str, ...], tuple[str, ...]] = {}
+    seen: dict[Any, Any] = {}
     for number, value in lines.read_objects(path):
         if "format" in value:
             lines.check_format(value, FORMAT, path, number)
@@ -165,11 +174,22 @@ def _entries(path: Path) -> Iterator[Entry]:
                 path, "is not a line of an evalkit history. Check the path, or delete it.", number
             )
         entry = lines.decode(entry_type, value, path, number)
-        if isinstance(entry, Night):
-            # Most nights repeat the same names; sharing them keeps a long history small in memory.
-            names = (entry.cases.ids, entry.cases.fingerprints, entry.cases.kinds)
-            ids, fingerprints, kinds = (seen.setdefault(column, column) for column in names)
-            entry = replace(
-                entry, cases=replace(entry.cases, ids=ids, fingerprints=fingerprints, kinds=kinds)
-            )
-        yield entry
+        if len(seen) > _MOST_SHARED_VALUES:
+            seen.clear()
+        yield _sharing(entry, seen) if isinstance(entry, Night) else entry
+
+
+def _sharing(night: Night, seen: dict[Any, Any]) -> Night:
+    """Nights repeat their names, and cases their ratings. One copy of each keeps a long history small."""
+
+    def shared(column: tuple[Any, ...]) -> tuple[Any, ...]:
+        return tuple(map(seen.setdefault, column, column))
+
+    ids, fingerprints, kinds = shared((night.cases.ids, night.cases.fingerprints, night.cases.kinds))
+    measurements = replace(
+        night.measurements,
+        scores={name: shared(column) for name, column in night.measurements.scores.items()},
+        costs={name: shared(column) for name, column in night.measurements.costs.items()},
+    )
+    cases = replace(night.cases, ids=ids, fingerprints=fingerprints, kinds=kinds)
+    return replace(night, cases=cases, measurements=measurements)

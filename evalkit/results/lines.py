@@ -1,10 +1,12 @@
 """What run files and histories share: versioned JSON Lines that survive a write cut short."""
 
 import codecs
+import gc
 import json
 import logging
 import os
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
@@ -76,6 +78,18 @@ def read_objects(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
             if not isinstance(value, dict):
                 raise FileError(path, f"should be one JSON object a line. {_RESTORE}", number)
             yield number, value
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Reading makes millions of objects and no cycle, and the search for cycles can double its time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def open_to_append(path: Path) -> BinaryIO:

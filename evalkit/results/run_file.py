@@ -49,6 +49,7 @@ def is_run_file(path: Path) -> bool:
     )
 
 
+@lines.collector_paused()
 def read_run(path: Path) -> Run:
     objects = lines.read_objects(path)
     number, header = next(objects, (1, {}))

@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, given, settings, strategies as st
 
 from evalkit.core.errors import FileError
 from evalkit.core.history import Acceptance, Exclusion, Restart
+from evalkit.core.measurements import Measurements
 from evalkit.results import history_file
 from tests.builders import FIRST_NIGHT, steady
 
@@ -119,6 +120,16 @@ def test_only_a_line_that_format_1_cannot_mean_is_in_format_2(tmp_path):
     assert [json.loads(line)["format"] for line in path.read_bytes().splitlines()] == [1, 2, 2, 2]
     history = history_file.read_history(path)
     assert (history.nights, history.acceptances) == ((regraded,), (accepted,))
+
+
+def test_whole_ratings_are_written_short_and_held_once(tmp_path):
+    measurements = Measurements(scores={"v1.0,]": ((5.0, 10.0), (5.0, 10.0))}, costs={"cost": (0.05, None)})
+    rated = [replace(one, measurements=measurements) for one in NIGHTS]
+    history_file.append(tmp_path / "main.jsonl", rated)
+    assert b'"v1.0,]":[[5,10],[5,10]]' in (tmp_path / "main.jsonl").read_bytes()
+    nights = history_file.read_history(tmp_path / "main.jsonl").nights
+    assert list(nights) == rated
+    assert len({id(values) for one in nights for values in one.measurements.scores["v1.0,]"]}) == 1
 
 
 def night(day, model="m1"):

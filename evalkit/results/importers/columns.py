@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from evalkit.core.errors import EvalkitError
 from evalkit.core.plaintext import one_line
 from evalkit.core.spreadsheet import column_name
+from evalkit.core.trials import Reply
+from evalkit.results.importers.documents import whole
 from evalkit.results.importers.scores import number_of, spelt_as
 from evalkit.results.options import ImportOptions
 
@@ -39,14 +41,13 @@ _OURS = {name: ours for ours, names in reversed(_NAMES.items()) for name in name
 
 # Numbers that measure nothing: positions, settings, and texts that may happen to be numbers.
 _NEVER_A_SCORE = re.compile(
-    r"|#|no\.?|nr\.?|row|(.*_)?(id|idx|index|number|tokens)|unnamed:_\d+|level_\d|metadata\..*"
+    r"|#|no\.?|nr\.?|row|line|(.*_)?(id|idx|index|number|tokens)|unnamed:_\d+|level_\d|metadata\..*"
     r"|seed|epoch|repeat|attempts?|turn|follow_up|temperature|top_[pk]|threshold|version|year|commit|weight"
     r"|text|detail|prompt|target|prediction|notes?|comments?|(.*_)?contexts?"
 )
+TOKENS = ("input_tokens", "output_tokens", "cached_tokens")
 _SCORE_PREFIX = re.compile(r"^(scores|metrics)\.")
-_THOUSANDS = re.compile(
-    r"[1-9]\d{0,2}([,'’ \u00a0\u202f]\d{3})+(\.\d+)?|[1-9]\d?\.\d{3}|[1-9]\d{0,2}(\.\d{3}){2,}"
-)
+_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}|[1-9]\d?\.\d{3}")
 _UNIT = re.compile(r"(?:US)?\$|USD|(?<=[\d\s])m?s$", re.IGNORECASE)
 
 
@@ -78,6 +79,20 @@ def layout_reader(options: ImportOptions) -> Callable[[Sequence[str]], Layout]:
     return lambda header: _layout(header, asked, offered, options)
 
 
+def may_be_a_score(name: str) -> bool:
+    """Not a part of a trial, a cost, or a number that measures nothing."""
+    return name == "score" or not (name in _OURS or _NEVER_A_SCORE.fullmatch(name))
+
+
+def reply_in(row: Mapping[str, str], text: str = "") -> Reply | None:
+    """A reply with this text and the row's cost and tokens, if there is any of them."""
+    cost = amount_of(row["cost"]) if row.get("cost") else None
+    tokens = [whole(amount_of(row[name], counted=True)) if row.get(name) else None for name in TOKENS]
+    if not text and cost is None and tokens == [None] * len(TOKENS):
+        return None
+    return Reply(text, cost=cost, input_tokens=tokens[0], output_tokens=tokens[1], cached_tokens=tokens[2])
+
+
 def _our_name(given: str) -> str:
     """Any name that is not one of ours names a score, unless it looks like a slip."""
     name = column_name(given)
@@ -101,9 +116,8 @@ def _layout(
         spelt_as(_SCORE_PREFIX.sub("", name), options.declared): position
         for name, position in at.items()
         if spelt_as(name, options.declared) in options.declared
-        or name == "score"
         or (name in renamed and name not in _NAMES)
-        or not (name in _OURS or _NEVER_A_SCORE.fullmatch(name))
+        or may_be_a_score(name)
         or _SCORE_PREFIX.match(name)
     }
     parts: dict[str, int] = {}
@@ -123,12 +137,10 @@ def _layout(
     return Layout(parts, scores, scorer, lacks)
 
 
-def amount_of(cell: str, *, whole: bool = False) -> float | None:
+def amount_of(cell: str, *, counted: bool = False) -> float | None:
     """Dollars, seconds or tokens. In what is counted in whole units, `1,234` is over a thousand."""
     text = _UNIT.sub("", cell).strip()
-    if (grouped := _THOUSANDS.fullmatch(text)) and (whole or grouped[2]):
-        text = re.sub(r"[^\d.]" if grouped[1] else r"\D", "", text)
-    number = number_of(text)
+    number = number_of(re.sub("[.,]", "", text) if counted and _THOUSANDS.fullmatch(text) else text)
     return number if number is not None and 0 <= number < 1e15 else None
 
 
@@ -137,5 +149,5 @@ def seconds_of(row: Mapping[str, str]) -> float | None:
     if not cell:
         return None
     in_ms = not row.get("latency") or cell.lower().endswith("ms")
-    amount = amount_of(cell, whole=in_ms)
+    amount = amount_of(cell, counted=in_ms)
     return amount / 1000 if in_ms and amount else amount

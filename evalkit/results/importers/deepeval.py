@@ -13,7 +13,7 @@ from evalkit.core.errors import FileError
 from evalkit.core.runs import Run
 from evalkit.core.trials import Reply, ToolCall
 from evalkit.results.importers.attempts import GRADER_ERROR, Attempt, Ending, Mark, Marking
-from evalkit.results.importers.documents import Amount, Documents, Part, checked, whole
+from evalkit.results.importers.documents import Amount, Documents, Part, Text, checked, whole
 from evalkit.results.importers.drafts import UNKNOWN_MODEL, NoResultsError, id_from_content, kind_in, time_of
 from evalkit.results.importers.scrubbing import LogScrubber
 from evalkit.results.options import ImportOptions
@@ -54,11 +54,11 @@ class Turn(_Part):
 
 class TestCase(_Part):
     name: str = ""
-    input: str = ""
+    input: Text = ""
     scenario: str = ""
     turns: tuple[Turn, ...] = ()
-    actual_output: str | None = None
-    expected_output: str = ""
+    actual_output: Text | None = None
+    expected_output: Text = ""
     tools_called: tuple[Call | str, ...] = ()
     success: bool | None = None
     metrics: tuple[Metric, ...] | None = Field(
@@ -71,7 +71,8 @@ class TestCase(_Part):
     completion_time: Amount = None
     order: int = 0
     metadata: dict[str, Any] = Field(
-        default_factory=dict, validation_alias=AliasChoices("metadata", "additionalMetadata")
+        default_factory=dict,
+        validation_alias=AliasChoices("metadata", "additionalMetadata", "additional_metadata"),
     )
 
     @property
@@ -82,7 +83,10 @@ class TestCase(_Part):
 
 
 class TestRun(_Part):
-    test_cases: tuple[TestCase, ...] = ()
+    test_cases: tuple[TestCase, ...] = Field(
+        default=(), validation_alias=AliasChoices("testCases", "test_cases", "test_results")
+    )
+    """The last is in what `evaluate` returns, which some save themselves."""
     conversational_test_cases: tuple[TestCase, ...] = ()
     hyperparameters: dict[str, Any] = Field(default_factory=dict)
 

@@ -11,6 +11,7 @@ from pydantic import BaseModel, BeforeValidator, ValidationError, model_validato
 from evalkit.core import limits
 from evalkit.core.errors import FileError
 from evalkit.core.reading import describe_invalid, read_text
+from evalkit.results.importers.scores import number_of
 
 Documents = Iterator[tuple[int, Any]]
 """JSON values, each with the line that it starts on."""
@@ -19,12 +20,27 @@ _NEXT_VALUE = re.compile(r"[^\s\ufeff]")
 _AGAIN = "Export it again, or restore it."
 
 
+def _number(value: object) -> float | None:
+    return (
+        float(value)
+        if isinstance(value, bool)
+        else number_of(value)
+        if isinstance(value, int | float | str)
+        else None
+    )
+
+
 def _amount(value: object) -> object:
-    return value if isinstance(value, int | float) and 0 <= value < 1e15 else None
+    number = _number(value)
+    return number if number is not None and 0 <= number < 1e15 else None
 
 
+Number = Annotated[float | None, BeforeValidator(_number)]
 Amount = Annotated[float | None, BeforeValidator(_amount)]
 """Tokens or time. Custom providers put anything here, and that is no cause to refuse a log."""
+
+Text = Annotated[str, BeforeValidator(str)]
+"""YAML gives a description such as `404` as a number, and users' code may put an object anywhere."""
 
 
 class Part(BaseModel):

@@ -18,6 +18,7 @@ from evalkit.core.reading import open_bytes
 from evalkit.core.runs import Run
 from evalkit.core.spreadsheet import Sheet
 from evalkit.results.importers.drafts import NoResultsError, given_time
+from evalkit.results.lines import collector_paused
 from evalkit.results.options import ImportOptions
 
 log = logging.getLogger(__name__)
@@ -28,12 +29,13 @@ _TABLES = ("csv", "json")
 _JSON_LOGS: dict[str, Callable[[dict[str, Any]], bool]] = {
     "inspect_ai": lambda first: {"eval", "status"} <= first.keys(),
     "promptfoo": lambda first: _is_promptfoo(first),
-    "deepeval": lambda first: not first.keys().isdisjoint({"testRunData", "testCases", "test_cases"}),
+    "deepeval": lambda first: "testRunData" in first or _lists_measured_tests(first),
     "lm_eval": lambda first: {"doc_id", "filtered_resps"} <= first.keys(),
 }
 """Each module whose `read_json` reads a tool's JSON, with a test of the file's first object."""
 
 
+@collector_paused()
 def read_results(path: Path, options: ImportOptions) -> list[Run]:
     """The runs in one file: at least one."""
     given_time(options)  # a wrong one is refused even where the file has times of its own
@@ -56,6 +58,8 @@ def _read(path: Path, options: ImportOptions) -> list[Run]:
         return read_report(path, options)
     if re.match(rb'\{\s*["}]|\[\s*[\[{\]]', start):
         return _read_json(path, options)
+    if re.match(rb'((```|//|#).*\n)+\s*(\{\s*"|\[\s*\{)', start):
+        raise NoResultsError(path, "has a comment or a code fence above its JSON. Delete those lines.", 1)
     sheet = Sheet(path, limits.RESULTS_BYTES)
     if any(cell.startswith("[") for header in sheet.headers for cell in header.cells):
         from evalkit.results.importers import promptfoo_csv
@@ -98,6 +102,17 @@ def _is_promptfoo(document: dict[str, Any]) -> bool:
     if isinstance(inner, dict):
         return isinstance(inner.get("results"), list)
     return isinstance(inner, list) and any(isinstance(row, dict) and "success" in row for row in inner[:1])
+
+
+def _lists_measured_tests(document: dict[str, Any]) -> bool:
+    """Files of cases have `test_cases` too, but no metrics in them."""
+    lists = (tests for key, tests in document.items() if re.search("(?i)test_?(cases|results)$", key))
+    first = [
+        test for tests in lists if isinstance(tests, list) for test in tests[:20] if isinstance(test, dict)
+    ]
+    return "metricsScores" in document or any(
+        re.match("metrics(_d|D|Metad)ata", key) for test in first for key in test
+    )
 
 
 def distinct_runs(found: Iterable[Found]) -> list[Run]:

@@ -25,7 +25,7 @@ from evalkit.results.importers.drafts import (
     time_of,
     warn_of_cache_hits,
 )
-from evalkit.results.importers.scores import as_number, is_blank
+from evalkit.results.importers.scores import as_number, is_blank, word_of
 from evalkit.results.importers.scrubbing import LogScrubber
 from evalkit.results.options import ImportOptions
 
@@ -380,6 +380,7 @@ def _fault(sample: Sample, marks: dict[str, Mark], scrub: LogScrubber) -> Ending
     elif ending.result == "fail" and _IN_SET_UP.search(sample.error.traceback):
         ending = Ending("error", "sandbox error", message)
     # `score_on_error` scores what there was. After an outage that is nothing, and a zero is no evidence.
-    given = [as_number(str(mark.value)) for mark in marks.values() if not is_blank(mark.value)]
+    given = [mark.value for mark in marks.values() if not is_blank(mark.value)]
+    earned = any(word_of(value) == "pass" or (sample.output.choices and as_number(value)) for value in given)
     is_outage = ending.result == "error" and ending.reason not in (GRADER_ERROR, "error")
-    return None if given and not (is_outage and not any(given)) else ending
+    return None if given and (earned or not is_outage) else ending

@@ -18,6 +18,7 @@ from evalkit.core.errors import FileError
 from evalkit.core.plaintext import one_line
 from evalkit.core.reading import open_bytes
 from evalkit.core.runs import Run
+from evalkit.core.spreadsheet import column_name
 from evalkit.results.importers.attempts import (
     Attempt,
     Ending,
@@ -26,6 +27,7 @@ from evalkit.results.importers.attempts import (
     ending_of_fault,
     is_outside_fault,
 )
+from evalkit.results.importers.columns import may_be_a_score, reply_in
 from evalkit.results.importers.drafts import UNKNOWN_MODEL, NoResultsError, time_of
 from evalkit.results.importers.scores import number_of
 from evalkit.results.importers.scrubbing import LogScrubber
@@ -42,6 +44,8 @@ _OWN_TIME_LIMIT = re.compile(
     r"|\(\) timed out after"
 )
 _CAUSED_BY = re.compile(r"^Caused by: ([\w.$]{1,300}):?(.*)", re.MULTILINE)
+_NODES_CAUSE = re.compile(r"^ {0,20}cause: (\w{1,80})(?: \[\w+])?: (.*)", re.MULTILINE)
+"""Node's own test runner gives every failure one type, and the exception only here."""
 # What Go, Jest, Vitest, Playwright, Mocha, JUnit, unittest and pytest list in place of tests that never ran.
 _NO_TEST = re.compile(
     r"\[(build|setup) failed]|Test suite failed to run|\.(spec|test)\.[cm]?[jt]sx?$|^initializationError$"
@@ -155,7 +159,12 @@ def _attempt(entry: Entry, case: Case, scrub: LogScrubber) -> Attempt:
         case=case,
         verdict=ending,
         fault=ending if result in ("error", "skip") else None,
-        marks={scrub.line(name): Mark(value) for name, value in entry.properties},
+        marks={
+            scrub.line(name): Mark(value)
+            for name, value in entry.properties
+            if may_be_a_score(column_name(name))
+        },
+        reply=reply_in(dict(entry.properties)) if entry.properties else None,
         latency=_seconds(entry),
     )
 
@@ -172,6 +181,8 @@ def _ending(problem: Problem) -> Ending:
     said = (problem.message or problem.text).strip().partition("\n")[0][:400]
     if in_fixture := _IN_FIXTURE.match(said):
         said = said[in_fixture.end() :]
+    if problem.type == "testCodeFailure" and (cause := _NODES_CAUSE.search(detail)):
+        problem, said = replace(problem, type=cause[1]), cause[2]
     # pytest opens the message with the exception's type; most other tools have an attribute for it.
     named = _EXCEPTION.match(problem.type) or _EXCEPTION.match(said)
     exception = named[1] if named else ""

@@ -102,7 +102,7 @@ def _attempts(samples: list[Sample], task: str, scrub: LogScrubber) -> list[Atte
 
 def _leading_metric(attempts: list[Attempt], options: ImportOptions) -> str | None:
     """The first that is just right or wrong, such as `acc`. A threshold is for the first of all."""
-    for name in dict.fromkeys(name for attempt in attempts for name in attempt.marks):
+    for name in attempts[0].marks:
         values = {as_number(attempt.marks[name].value) for attempt in attempts if name in attempt.marks}
         is_declared = spelt_as(name, options.declared) in options.declared
         if options.threshold is not None or (values - {None} and values <= {0, 1, None} and not is_declared):

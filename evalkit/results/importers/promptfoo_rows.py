@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Annotated, Any
@@ -16,14 +17,7 @@ from evalkit.results.importers.attempts import (
     ending_of_fault,
     is_outside_fault,
 )
-from evalkit.results.importers.documents import Amount, Part
-
-Text = Annotated[str, BeforeValidator(str)]
-"""YAML gives a description such as `404` as a number, and a custom provider's error may be an object."""
-
-Number = Annotated[
-    float | None, BeforeValidator(lambda value: value if isinstance(value, int | float) else None)
-]
+from evalkit.results.importers.documents import Amount, Number, Part, Text
 
 FAILED, ERRED = 1, 2
 """Values of `failureReason`."""
@@ -214,9 +208,11 @@ class Row(_Part):
                 [OVERALL, *filter(None, (one.metric for one in self.test_case.assertions))], 0
             )
         scores = {OVERALL: None if any(check.gave_no_grade for check in self.checks) else self.score}
-        parts = self.grading_result.parts if self.grading_result else []
+        by_metric = defaultdict[str, list[Check]](list)
+        for part in self.grading_result.parts if self.grading_result else []:
+            by_metric[part.metric].append(part)
         for name, value in self.named_scores.items():
-            own = [part for part in parts if part.metric == name]
+            own = by_metric[name]
             lost = any(leaf.gave_no_grade for part in own for leaf in part.leaves)
             scores[name] = None if lost else self._mean_of_summed(value, own)
         return scores

@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Literal
+from unicodedata import normalize
 
 from evalkit.core.errors import FileError
 from evalkit.core.plaintext import listing, one_line
@@ -32,6 +33,10 @@ _WORDS = {word: result for result, words in _SPELLINGS.items() for word in words
 _BLANK = re.compile(
     r"|<?n/?a>?|nan|null|none|nil|\\n|[-–—.?]+|[-+]?inf(inity)?|#[a-z/0]+[!?]?", re.IGNORECASE
 )
+# Thousands that cannot be taken for decimals, as `1,234` can.
+_GROUPED = re.compile(
+    r"-?\d{1,3}(?![.,]\d{3}$)(?P<between>[.,'’ ])\d{3}((?P=between)\d{3})*((?!(?P=between))[.,]\d+)?"
+)
 _SCALES = (1, 5, 10, 100)
 
 
@@ -41,7 +46,10 @@ def word_of(score: object) -> Result | None:
 
 def number_of(score: object) -> float | None:
     """A finite number, with a decimal point or comma, or as a percentage."""
-    text = str(score).strip().replace(",", ".").replace("\N{MINUS SIGN}", "-")
+    text = normalize("NFKC", str(score)).strip().replace("\N{MINUS SIGN}", "-")
+    if grouped := _GROUPED.fullmatch(text):
+        text = text.replace(grouped["between"], "")
+    text = text.replace(",", ".")
     try:
         number = float(text[:-1]) / 100 if text.endswith("%") else float(text)
     except ValueError:

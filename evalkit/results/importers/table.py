@@ -1,6 +1,7 @@
 """The trials table: one row a trial, from a CSV file, JSON records or a DataFrame."""
 
 import json
+import logging
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from evalkit.core import limits
 from evalkit.core.errors import EvalkitError, FileError
-from evalkit.core.plaintext import listing, one_line
+from evalkit.core.plaintext import count, listing, one_line
 from evalkit.core.reading import check_nesting
 from evalkit.core.runs import Run
 from evalkit.core.spreadsheet import Header, NoHeaderError, Sheet, column_name, refuse_repeats
@@ -26,6 +27,8 @@ from evalkit.results.options import ImportOptions
 if TYPE_CHECKING:
     import pandas as pd
 
+
+log = logging.getLogger(__name__)
 
 _LEAST_SHARE_OF_NUMBERS = 0.5
 """A column with fewer numbers among its filled cells holds text. In the others, a word is a missing score."""
@@ -78,7 +81,7 @@ def read_records(path: Path, documents: Documents, options: ImportOptions) -> li
                 raise NoResultsError(path, "should hold one JSON object a trial.", line)
             records.append((line, dict(_flattened(record))))
     header = list(dict.fromkeys(key for _, record in records for key in record))
-    if len(header) * len(records) > 20 * limits.EXPANDED_VALUES:
+    if len(header) * len(records) - sum(len(record) for _, record in records) > limits.EXPANDED_VALUES:
         raise NoResultsError(path, f"has {len(header):,} different keys. Give each trial the same ones.")
     rows = [(line, [record.get(key, "") for key in header]) for line, record in records]
     try:
@@ -183,6 +186,15 @@ def _with_true_scores(layout: Layout, source: Source, options: ImportOptions) ->
         for name, position in layout.scores.items()
         if name in options.declared or numbers[position] >= max(1, _LEAST_SHARE_OF_NUMBERS * filled[position])
     }
+    for name, position in kept.items():
+        if (words := filled[position] - numbers[position]) and name != layout.scorer:
+            cells_with_words = count(words, "cell")
+            log.warning(
+                "%s: '%s' has %s with no number, read as missing.",
+                source.path,
+                one_line(name, 60),
+                cells_with_words,
+            )
     parts = dict(layout.parts)
     if kept and not layout.scorer and not filled[parts.get("outcome", 0)]:
         parts.pop("outcome", None)

@@ -6,18 +6,18 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cache, lru_cache
+from itertools import compress
 from pathlib import Path
+from unicodedata import normalize
 
 from evalkit.core.cases import Case, plain_name
 from evalkit.core.errors import FileError
-from evalkit.core.plaintext import count, one_line
+from evalkit.core.plaintext import count, listing, one_line
 from evalkit.core.runs import Run
 from evalkit.core.spreadsheet import Row, column_name
-from evalkit.core.trials import Reply
 from evalkit.results.importers import scores
 from evalkit.results.importers.attempts import Ending, ending_of_fault, is_outside_fault
-from evalkit.results.importers.columns import Layout, amount_of, seconds_of
-from evalkit.results.importers.documents import whole
+from evalkit.results.importers.columns import TOKENS, Layout, reply_in, seconds_of
 from evalkit.results.importers.drafts import (
     UNKNOWN_MODEL,
     Draft,
@@ -78,6 +78,7 @@ class Table:
         self._groups: dict[tuple[str, str], _Group] = {}
         self._outcomes = _Outcomes(layout, options, source.path)
         self._scrub = LogScrubber(source.path)
+        self._has_replies = not layout.parts.keys().isdisjoint(("reply", "cost", *TOKENS))
         self._doubled = 0
         self._above: Row = {}
         self._total: tuple[int, Row, Sequence[str]] | None = None
@@ -110,6 +111,15 @@ class Table:
             log.warning(
                 "%s: every row of run '%s' is a skip, so it is no run.", self._path, one_line(name, 60)
             )
+        spelt: dict[str, tuple[str, str]] = {}
+        for key in groups:
+            if (
+                first := spelt.setdefault(
+                    normalize("NFKC", "/".join(one.rstrip(".") for one in key)).casefold(), key
+                )
+            ) != key:
+                names = listing(["/".join(first), "/".join(key)])
+                log.warning("%s has two runs whose names differ only in spelling: %s.", self._path, names)
         if self._doubled:
             log.warning("%s has %s, counted once each.", self._path, count(self._doubled, "doubled row"))
         times = self._start_times()
@@ -161,7 +171,9 @@ class Table:
             result,
             reason=self._scrub.line(reason) if reason else None,
             detail=self._scrub.text(detail) if detail else None,
-            reply=self._reply(row),
+            reply=reply_in(row, row.get("reply", "") and self._scrub.text(row["reply"]))
+            if self._has_replies
+            else None,
             latency=seconds_of(row),
             scores=numbers,
         )
@@ -179,24 +191,6 @@ class Table:
             f"has no {column}, and the row above has '{one_line(above[column], 60)}', as merged cells do."
         )
         raise FileError(self._path, f"{problem} Fill in '{column}' on every row.", line)
-
-    def _reply(self, row: Row) -> Reply | None:
-        text = row.get("reply", "")
-        cost = amount_of(row["cost"]) if row.get("cost") else None
-        tokens = {
-            name: whole(amount_of(row[name], whole=True))
-            for name in ("input_tokens", "output_tokens", "cached_tokens")
-            if row.get(name)
-        }
-        if not text and cost is None and all(number is None for number in tokens.values()):
-            return None
-        return Reply(
-            text and self._scrub.text(text),
-            cost=cost,
-            input_tokens=tokens.get("input_tokens"),
-            output_tokens=tokens.get("output_tokens"),
-            cached_tokens=tokens.get("cached_tokens"),
-        )
 
     def _start_times(self) -> dict[tuple[str, str], datetime]:
         """The earliest time of each run that has any."""
@@ -238,8 +232,10 @@ class Table:
         """Without a trial number, equal rows are repeated trials."""
         if not (number := row.get("trial")):
             return False
-        named = (cell for name, cell in zip(self._source.header, cells, strict=False) if name)
-        key, content = (group.cases[row["case"]].id, number), hash(tuple(named))
+        key, content = (
+            (group.cases[row["case"]].id, number),
+            hash(tuple(compress(cells, self._source.header))),
+        )
         earlier = group.numbered.get(key)
         if earlier is None:
             group.numbered[key] = content
@@ -273,7 +269,9 @@ class _Outcomes:
         return scorer | ({"threshold": f"{self._threshold:g}"} if self._threshold is not None else {})
 
     def of(self, row: Row, line: int, *, scored: bool) -> Ending:
-        status, said = column_name(row["status"]) if row.get("status") else "", row.get("error", "")
+        if not (row.get("status") or row.get("error")) and (plain := self._read(row.get("outcome"))):
+            return plain
+        status, said = column_name(row.get("status", "")), row.get("error", "")
         if said and (scores.is_blank(said) or scores.result_of(said, None) == "fail"):
             said = ""
         if status and (word := scores.word_of(status)) == "skip":
@@ -281,7 +279,7 @@ class _Outcomes:
         if status and (word == "error" or _STATUS_OF_AN_ERROR.fullmatch(status)):
             return Ending("error", "" if word else status, said)
         cell = row.get("outcome", "")
-        ending = self._read(cell) if self._has_outcomes else Ending(None)
+        ending = self._read(row.get("outcome"))
         if said and not (ending and ending.result in ("pass", "skip")):
             # Many tools write why a check failed here too, so a graded row stays graded but for an outage.
             graded = scored or (ending is not None and ending.reason != scores.NO_SCORE and cell)
@@ -307,8 +305,10 @@ class _Outcomes:
             raise FileError(self._path, f"has the outcome '{one_line(cell, 60)}'. {cure}", line)
         scores.warn_of_idle_threshold(self._path, self._threshold, self._numbers)
 
-    def _read_cell(self, cell: str) -> Ending | None:
+    def _read_cell(self, cell: str | None) -> Ending | None:
         """None where the cell cannot be read as an outcome."""
+        if cell is None:
+            return Ending(None)
         if word := scores.word_of(cell):
             return Ending(word)
         if self._scores_alone:

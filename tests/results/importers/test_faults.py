@@ -46,6 +46,11 @@ def test_every_format_tells_a_pass_a_fail_an_outage_a_crash_and_a_skip_apart(too
         ("<failure>TypeError: order is undefined</failure>", "fail", "crashed: TypeError"),
         ('<failure>Error: thrown: "Exceeded timeout of 5000 ms for a test.</failure>', "fail", "timed out"),
         ('<failure message="ConnectionError: x"/><failure message="assert 0"/>', "fail", "failed assertion"),
+        (
+            '<failure type="testCodeFailure">[Error]\n  cause: Error: read ECONNRESET</failure>',
+            "error",
+            "provider error",
+        ),
         ('<skipped/><failure message="assert 0"/>', "fail", "failed assertion"),
     ],
 )

@@ -99,6 +99,36 @@ def test_junit_keeps_dashed_ids_and_tells_an_outage_from_an_assertion(read):
     assert results(read(JUNIT)[0]) == [("refund-1-2", "pass"), ("refund-1-2", "fail"), ("track", "error")]
 
 
+DEEP = json.loads('{"a":' * 100 + "1" + "}" * 100)
+
+
+@pytest.mark.parametrize(
+    ("log", "said"),
+    [
+        ({"case": "a", "outcome": "pass", "more": DEEP}, "nested more than"),
+        (
+            {
+                "testRunData": {
+                    "testCases": [{"actualOutput": "", "toolsCalled": [{"inputParameters": DEEP}]}]
+                }
+            },
+            "nested",
+        ),
+        ('{"doc_id": 0, "filtered_resps": [], "doc": ' + "[" * 100_000, "nested too deeply"),
+        (
+            "case,outcome," + ",".join(map("c{}".format, range(10_000))) + "\n" + "a,pass\n" * 999,
+            "far shorter",
+        ),
+        ("".join(f'{{"case": "a", "c{number}": 1}}\n' for number in range(20_000)), "different keys"),
+        ('```json\n{"case": "a"}\n```', "code fence"),
+    ],
+    ids=range(6),
+)
+def test_a_file_past_the_limits_is_refused(read, log, said):
+    with pytest.raises(FileError, match=said):
+        read(log)
+
+
 SOUND = {
     "inspect": json.dumps(inspect_log(sample("a", "C"), sample("b", "I"))),
     "promptfoo": json.dumps(promptfoo_log(row("a", True), row("b", False))),

@@ -11,7 +11,7 @@ import pytest
 import evalkit
 from evalkit.core.errors import EvalkitError, FileError
 from evalkit.results.run_file import write_run
-from tests.results.logs import counts, inspect_log, promptfoo_log, read, row, sample
+from tests.results.logs import counts, inspect_log, junit_log, promptfoo_log, read, row, sample
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -46,6 +46,21 @@ def test_a_table_keeps_its_numeric_columns_as_scores_and_costs():
 )
 def test_scores_and_costs_as_people_save_them_read_like_clean_ones(text):
     assert read(text) == read(RATED)
+
+
+@pytest.mark.parametrize(
+    "cell", ["1300.5", "1300,5", "1,300.5", "1.300,5", "1 300,5", "1'300.5", "１３００．５"]
+)
+def test_a_number_reads_alike_in_every_spelling_that_is_not_ambiguous(cell):
+    (trial,) = read(f"case;points;latency\na;{cell};{cell}\n").trials
+    assert (trial.scores, trial.latency) == ({"points": 1300.5}, 1300.5)
+
+
+def test_a_word_among_scores_and_a_run_spelt_in_two_ways_draw_warnings(caplog):
+    Path("t.csv").write_text("run,case,tone\nmon,a,4\nmon,b,about 4\nMon,c,5\n")
+    assert len(evalkit.import_results("t.csv")) == 2
+    assert "'tone' has 1 cell with no number" in caplog.text
+    assert "differ only in spelling: unknown/mon, unknown/Mon" in caplog.text
 
 
 def test_import_keeps_a_declaration_in_the_run_file_under_the_declared_spelling(cli):
@@ -112,6 +127,13 @@ def test_promptfoos_named_scores_and_costs_are_kept_beside_its_verdict():
     )
     assert (counts(run), scores(run)) == ((1, 1, 0), [{"tone": 0.8}, {}])
     assert [trial.reply.cost for trial in run.trials] == [0.02, None]
+
+
+def test_a_junit_tests_properties_are_its_scores_and_costs():
+    given = {"tone": 4, "cost": 0.5, "output_tokens": 9, "test_id": 7, "owner": "billing"}
+    properties = "".join(f'<property name="{name}" value="{value}"/>' for name, value in given.items())
+    (trial,) = read(junit_log(("a", f"<properties>{properties}</properties>"))).trials
+    assert (trial.scores, trial.reply.cost, trial.reply.output_tokens) == ({"tone": 4}, 0.5, 9)
 
 
 def test_a_log_of_replays_counts_each_reply_once():
@@ -207,6 +229,7 @@ def test_deepevals_saved_run():
     document = json.loads(saved.read_text())
     for number, test in enumerate(reversed(document["testCases"][1:])):
         test |= {"name": f"test_shop[test_case{number}]", "order": number}
+    assert counts(read({"test_results": [{"name": "a", "success": True, "metrics_data": None}]})) == (1, 0, 0)
     assert set(read({"testRunData": document}).tally.ids) == set(run.tally.ids)
 
 
