@@ -150,7 +150,7 @@ def accept(
     loaded = load_run(run, config=settled, **keywords(reading))
     line = accepting.accept(loaded, why=why, kind=kind, case=case, config=settled, history=judging.history)
     judging = replace(judging, method="evidence" if loaded.adaptive else "band")
-    (after,) = judge_runs([loaded], settled, judging, reading)
+    (after,) = judge_runs([loaded], settled, judging)
     if json:
         emit(acceptance_json(line, after))
     else:

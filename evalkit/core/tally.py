@@ -116,7 +116,7 @@ class Tally:
             return aligned._passing_when_scored(other.graded_by_case)
         return aligned
 
-    def _passing_when_scored(self, chosen: Sequence[int]) -> "Tally":
+    def _passing_when_scored(self, chosen: Sequence[int]) -> Self:
         moved = [scored if choice else 0 for scored, choice in zip(self.scored, chosen, strict=True)]
         left = tuple(map(sub, self.scored, moved))
         return replace(self, passes=tuple(map(add, self.passes, moved)), scored=left if any(left) else ())

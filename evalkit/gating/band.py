@@ -11,6 +11,8 @@ MIN_TRIALS = 3
 """Under this many trials a case the gate warns, and no case can count as collapsed."""
 COLLAPSE_BASELINE_TRIALS = 15
 DROPS_LISTED = 5
+FLOOR_MARGIN = 3.1
+"""Standard errors between the usual rate and the floor that keep chance failures under 1 in 1,000."""
 LEAST_MISSES, LEAST_MISS_RATE = 2, 0.03
 """Nights that seldom miss are taken to miss so many of a run's trials, or this share if that is fewer."""
 OUTLYING = 4
@@ -20,6 +22,15 @@ _MAD_TO_SD = 1.4826
 
 def is_under_floor(rate: float | None, floor: float | None) -> bool:
     return rate is not None and floor is not None and is_under(rate, floor)
+
+
+def could_miss_floor(usual_rates: Sequence[float], trials: int, floor: float | None) -> bool:
+    """Whether an unchanged run of cases with these rates, at so many trials each, could miss it by chance."""
+    if not (floor and usual_rates):
+        return False
+    cases = len(usual_rates)
+    error = sqrt(fsum(rate * (1 - rate) for rate in usual_rates) / trials) / cases
+    return fsum(usual_rates) / cases - FLOOR_MARGIN * error < floor
 
 
 def sample_deviation(rates: Sequence[float]) -> float:

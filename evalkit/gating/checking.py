@@ -7,7 +7,6 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from itertools import islice
-from math import fsum, sqrt
 from pathlib import Path
 
 from evalkit.core.config import Config
@@ -18,6 +17,7 @@ from evalkit.core.options import as_arguments, picked
 from evalkit.core.plaintext import count
 from evalkit.core.runs import Run
 from evalkit.gating import recording
+from evalkit.gating.band import could_miss_floor
 from evalkit.gating.baseline import baseline_for
 from evalkit.gating.judgement import Assessment, is_conclusive
 from evalkit.gating.judging import judge_runs, open_history
@@ -30,8 +30,6 @@ from evalkit.runner.drawing import draw_run
 from evalkit.runner.options import RunOptions
 from evalkit.runner.preparing import prepare_run
 
-FLOOR_MARGIN = 3.1
-"""Standard errors between the usual rate and the floor that keep chance failures under 1 in 1,000."""
 _OF_ONE_SUITE = ("--out", "--resume", "--failed", "--case", "--history")
 
 
@@ -226,12 +224,8 @@ def first_round_trials(usual_rates: Sequence[float], config: Config) -> int:
 
     The floor is judged on this round alone, so its size may depend on the history but never on the run.
     """
-    if config.floor and usual_rates:
-        cases = len(usual_rates)
-        error = sqrt(fsum(rate * (1 - rate) for rate in usual_rates) / config.min_trials) / cases
-        if fsum(usual_rates) / cases - FLOOR_MARGIN * error < config.floor:
-            return max(config.trials, config.min_trials)
-    return config.min_trials
+    few = config.min_trials
+    return max(config.trials, few) if could_miss_floor(usual_rates, few, config.floor) else few
 
 
 def planned_adaptively(run: Run, history: History, config: Config, judging: GateOptions) -> Run:
@@ -264,7 +258,7 @@ def next_round_for(history: History, config: Config, judging: GateOptions) -> Ca
             return {}
         if config.budgets:  # one that cannot be applied is refused before any more is spent
             assessment.score_check.costs()
-        if budget <= 0:
+        if budget <= 0 or so_far.copies:  # a cache would only give more copies
             return {}
         draws = Counter(
             assessment.score_check.next_draws(budget) if declared_for(so_far, config.scores) else {}

@@ -35,6 +35,8 @@ class Coverage:
 
     def is_short(self, thresholds: Thresholds, *, count_edited: bool = False) -> bool:
         """Whether too few cases were compared. With `count_edited`, whether too few were even graded."""
+        if not self.usual:
+            return False
         if thresholds.min_coverage is None:
             return is_under(thresholds.max_error_share, len(self.skipped) / self.usual)
         seen = self.compared + len(self.edited) * count_edited

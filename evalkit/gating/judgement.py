@@ -10,7 +10,13 @@ from evalkit.core.runs import Run
 from evalkit.core.scores import CostName
 from evalkit.core.tally import mean_rate
 from evalkit.gating import rules
-from evalkit.gating.band import MIN_BASELINE_RUNS, band_of, is_under_floor, outliers_that_hide
+from evalkit.gating.band import (
+    MIN_BASELINE_RUNS,
+    band_of,
+    could_miss_floor,
+    is_under_floor,
+    outliers_that_hide,
+)
 from evalkit.gating.baseline import (
     Baseline,
     baseline_of,
@@ -50,6 +56,8 @@ class Assessment:
         self._run, self._history, self._thresholds, self._options = run, history, thresholds, options
         self._nights, self._graded_otherwise = comparable_nights(run, history, options.baseline_model)
         self.baseline = baseline_of(run, self._nights, thresholds.window)
+        if run.chosen and self._would_miss_the_floor_anyway():
+            self._thresholds = replace(thresholds, floor=None)
 
     def verdict(self) -> Verdict:
         run, baseline, thresholds, results = self._run, self.baseline, self._thresholds, self._results
@@ -74,7 +82,11 @@ class Assessment:
             if not (finding and (finding.regressed or finding.inherited)):
                 places = outliers_that_hide(facts.compared_rate or 0, rates, trials, thresholds.sigma)
                 outlying = self._hiding(places, by_evidence=finding is not None)
-                facts = replace(facts, could_not_fail=bool(outlying) or facts.compared_rate == 0)
+            # That main scores nothing either excuses a part of the suite, but not the whole.
+            excused = bool(finding and finding.inherited and run.filter)
+            facts = replace(
+                facts, could_not_fail=bool(outlying) or (facts.compared_rate == 0 and not excused)
+            )
         status, reasons = rules.decide(facts)
 
         since = next((nights[-1] for nights in self._likest_nights() if nights), None)
@@ -132,6 +144,12 @@ class Assessment:
             had_baseline=self._history.has_had_a_baseline,
         )
 
+    def _would_miss_the_floor_anyway(self) -> bool:
+        """The floor is set for the suite, and the cases that are chosen after a failure are its hardest."""
+        usual = [mean for mean in self.baseline.case_means if mean is not None]
+        trials = min(self._run.planned.values(), default=1)
+        return self.baseline.is_enough and could_miss_floor(usual, trials, self._thresholds.floor)
+
     @property
     def _can_compare(self) -> bool:
         """Nights of scores alone are no baseline for outcomes."""
@@ -151,9 +169,9 @@ class Assessment:
     def _weigh(self, baseline: Baseline) -> Finding:
         from evalkit.gating.weighing import Scales
 
-        return Scales(baseline, self._run, recording=self._options.record).weigh(
-            self._run, self._results, self._thresholds.max_trials
-        )
+        scales = Scales(baseline, self._run, recording=self._options.record)
+        finding = scales.weigh(self._run, self._results, self._thresholds.max_trials)
+        return replace(finding, budget_spent=False) if self._run.copies else finding
 
     def _hiding(self, places: list[int], *, by_evidence: bool) -> tuple[Night, ...]:
         """These outlying nights, unless the evidence passes the run without them too."""

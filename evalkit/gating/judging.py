@@ -100,7 +100,7 @@ def explain(
 def judge_runs(
     runs: Sequence[Run], config: Config, options: GateOptions, reading: ImportOptions | None = None
 ) -> list[Verdict]:
-    """Judge runs in their order, and record them if that is asked. `reading` is how they were opened."""
+    """Judge runs in their order, and record them if that is asked. `reading` opens the base's file."""
     if options.base == "":
         raise EvalkitError("--base is empty. Name the base's finished run, or leave the flag out.")
     history = open_history(config, options, with_base=all(run.base for run in runs))
@@ -111,7 +111,7 @@ def judge_runs(
             _check_judgeable(run, config)
         against = replace(options, base=options.base and _base_run(options.base, config, reading))
         verdicts = [judge(run, history, config.thresholds, against) for run in runs]
-    request = Request.of(config, history, options, reading=reading or ImportOptions())
+    request = Request.of(config, history, options)
     return [replace(verdict, request=request) for verdict in verdicts]
 
 
@@ -132,7 +132,9 @@ def _check_judgeable(run: Run, config: Config) -> None:
         raise FileError(
             run.path or f"run '{one_line(run.name, 80)}'",
             f"has scores ({listing(names, most=5)}) and no outcomes, and none is declared, so none gates. "
-            "Pass --score NAME=LOW..HIGH, or add [scores.NAME] to the config.",
+            "Pass --score NAME=LOW..HIGH, or add [scores.NAME] to the config."
+            + " For passes and fails, pass --scorer NAME --threshold X."
+            * bool(run.imported_from),
         )
 
 

@@ -3,14 +3,13 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from evalkit.core.config import DEFAULT_FILE, Config, load_config
 from evalkit.core.errors import EvalkitError
 from evalkit.core.history import History
 from evalkit.core.options import as_arguments
 from evalkit.gating.options import GateOptions, LimitOptions
-from evalkit.results.options import ImportOptions
 from evalkit.runner.options import AgentOptions
 
 
@@ -24,12 +23,11 @@ class Request:
     judging: GateOptions = field(default_factory=GateOptions)
     limits: LimitOptions = field(default_factory=LimitOptions)
     agent: AgentOptions = field(default_factory=AgentOptions)
-    reading: ImportOptions = field(default_factory=ImportOptions)
     drawn: bool = False
     """Whether `check` drew the run."""
 
     @classmethod
-    def of(cls, config: Config, history: History, judging: GateOptions, **others: Any) -> Self:
+    def of(cls, config: Config, history: History, judging: GateOptions, *, drawn: bool = False) -> Self:
         """The flags are told from how the settings differ from their file, so Python callers get them too."""
         try:
             stated = load_config(config.file) if config.file else Config()
@@ -46,7 +44,7 @@ class Request:
             judging=replace(judging, history=None if history.path == stated.history else history.path),
             limits=LimitOptions(**{part.name: changed.get(part.name) for part in fields(LimitOptions)}),
             agent=AgentOptions(model=changed.get("model"), trials=changed.get("trials")),
-            **others,
+            drawn=drawn,
         )
 
     def arguments(self, *groups: str, without: Collection[str] = ()) -> list[str]:

@@ -156,7 +156,3 @@ def _holding(facts: Facts) -> list[Rule]:
         if not moot and rule.test(facts):
             found.append(rule)
     return found
-
-
-def holding(**conditions: bool) -> list[str]:
-    return [name for name, holds in conditions.items() if holds]

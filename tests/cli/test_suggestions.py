@@ -35,7 +35,7 @@ def test_the_report_and_accept_keep_every_flag_that_the_verdict_needed(folder, c
     failed = cli(*judging)
     with patch("evalkit.reporting.reports.report", return_value="page"):
         shown = cli(*suggested(failed, "report")[0], "--json").json
-    assert shown | {"next_steps": 0} == failed.json | {"report": "page", "next_steps": 0}
+    assert shown == failed.json | {"report": "page"}
     assert (failed.code, cli(*suggested(failed, "accept")[0]).code, cli(*judging).code) == (1, 0, 0)
 
 

@@ -181,3 +181,16 @@ def test_a_pass_under_its_limit_shows_the_rate_that_met_it():
     assert verdict.verdict == "pass"
     assert verdict.rate < verdict.baseline.lower_limit
     assert "Compared    90.0% (180/200), over the cases with a history" in verdict_text(verdict)
+
+
+@pytest.mark.parametrize(("scope", "status"), [({}, "inconclusive"), ({"filter": "case"}, "pass")])
+def test_a_dead_main_excuses_a_dead_part_of_the_suite_but_not_the_whole(scope, status):
+    run, history = run_of(spread(0), day=8, **scope), nights_at(*[0.9] * 6, 0, 0)
+    assert judge(run, history, thresholds(), method="evidence").verdict == status
+
+
+@pytest.mark.parametrize(("chosen", "now", "reasons"), [("hard", "PPFFF", ()), ("easy", "PPPFF", ("floor",))])
+def test_chosen_cases_are_not_held_to_a_floor_that_they_never_met(chosen, now, reasons):
+    history = steady(spread(190) | {"hard": "PPFFF", "easy": "PPPPP"})
+    run = run_of({chosen: now}, day=5, filter=chosen, chosen=(chosen,), planned={chosen: 5})
+    assert judge(run, history, thresholds(floor=0.75)).reasons[:1] == reasons

@@ -77,7 +77,7 @@ def test_follow_ups_stay_out_of_the_rate_and_the_history(shop):
     assert len(verdict.run.trials) > 40
     first_draws = [trial.outcome == "pass" for trial in verdict.run.trials if trial.index == 0]
     night = evalkit.load_history().nights[-1]
-    assert night.cases.graded_by_case == [1] * 40
+    assert night.cases.graded_by_case == [1] * len(night.cases.ids)
     assert night.rate == verdict.rate == pytest.approx(fmean(first_draws))
 
 

@@ -152,7 +152,7 @@ def test_the_users_own_grader_is_listed_first_among_the_changes_and_evalkits_ver
 def test_the_headline_names_a_critical_case_that_was_never_graded():
     run = run_of(USUAL | {"key": "EEEEE"}, critical=["key"])
     headline = put_in_words(judge(run, History(), thresholds(floor=0.5))).headline
-    assert headline == "Inconclusive: the critical key had no graded trial."
+    assert headline == "Inconclusive: the critical case key had no graded trial."
 
 
 @pytest.mark.parametrize(("floor", "said"), [(0.85, True), (0.8, False), (0.95, False)])

@@ -12,6 +12,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from evalkit.core.plaintext import count, one_line
 from evalkit.gating.verdicts import CaseResult, Verdict, are_of_several_suites, deciding
 from evalkit.reporting.ci.cases import fallen_scores, fates_of, marks
+from evalkit.reporting.summaries.base import both_sides
 from evalkit.reporting.summaries.reasons import now_and_before
 from evalkit.reporting.summaries.run import rate_with_counts, run_title
 from evalkit.reporting.summaries.verdict_wording import put_in_words
@@ -101,7 +102,7 @@ def _case_test(result: CaseResult, verdict: Verdict, reasons: Counter[str], *, a
     )
     if at_fault or not (result.meets_pass_share or (result.scored and not result.graded)):
         why = ", ".join(f"{one_line(reason, 80)} ({times})" for reason, times in reasons.most_common(3))
-        counts = "" if result.scored else now_and_before(result)
+        counts = "" if result.scored else (both_sides if verdict.base else now_and_before)(result)
         parts = [counts, *fallen_scores(result, verdict), why, ", ".join(marks(result))]
         said = "; ".join(filter(None, parts))
         if at_fault:

@@ -57,7 +57,7 @@ def list_markdown(title: str, sentences: Sequence[str]) -> str:
 def _measures(verdict: Verdict) -> str:
     measures = measure_rows(verdict.scores, verdict.costs)
     rows = (row([code(name), *map(prose, figures)]) for name, *figures in measures[:SCORES_SHOWN])
-    head = header("Mean", "Before", "Now", "Verdict")
+    head = header("Mean", _then(verdict).capitalize(), "Now", "Verdict")
     return _fitted(head, rows, len(measures), "more score") if measures else ""
 
 
@@ -67,7 +67,7 @@ def _cases(verdict: Verdict) -> str:
     if not missed:
         return ""
     table = _fitted(
-        header("Case", "Kind", "Passed now", "Passed before", "Errors", "Marks"),
+        header("Case", "Kind", "Passed now", f"Passed {_then(verdict)}", "Errors", "Marks"),
         (_case_row(result, verdict) for result in missed[:CASES_LISTED]),
         len(missed),
         "more case",
@@ -76,6 +76,10 @@ def _cases(verdict: Verdict) -> str:
     title = f"{len(missed):,} of {count(len(verdict.cases), 'case')} fell, failed a trial or had none graded"
     opened = " open" if verdict.verdict == "fail" else ""
     return f"<details{opened}><summary>{title}</summary>\n\n{table}\n</details>\n"
+
+
+def _then(verdict: Verdict) -> str:
+    return "on the base" if verdict.base else "before"
 
 
 def _case_row(result: CaseResult, verdict: Verdict) -> str:

@@ -9,6 +9,7 @@ from evalkit.gating.recording import shortest_name
 from evalkit.gating.verdicts import Verdict
 
 _ONLY_HISTORY = ("record", "method", "baseline_model", "base")
+_INTENDED = "intended change"
 
 
 def report(verdict: Verdict) -> str | None:
@@ -17,7 +18,7 @@ def report(verdict: Verdict) -> str | None:
     if run.path is None:
         return None
     without = ["record", "method", *["base"] * request.drawn]  # a run that `check` drew holds its base
-    flags = request.arguments("judging", "limits", "reading", without=without)
+    flags = [*request.arguments("judging", "limits", without=without), *run.read_with]
     if verdict.method == "evidence" or (run.adaptive and verdict.method == "band"):
         flags += ["--method", verdict.method]
     if verdict.history.night_of(run) and not verdict.recorded:  # `report` would show the stored verdict
@@ -47,11 +48,14 @@ def record(verdict: Verdict, runs: int = 5, *, restart: bool = False) -> str:
     """For another tool's results, RUN stands for the files that the reader has yet to make."""
     request = verdict.request
     if verdict.run.imported_from:
-        flags = request.arguments("judging", "limits", "reading", without=(*_ONLY_HISTORY, "time"))
+        reading = list(verdict.run.read_with)
+        if "--time" in reading:  # it is this run's alone
+            del reading[(at := reading.index("--time")) : at + 2]
+        flags = [*request.arguments("judging", "limits", without=_ONLY_HISTORY), *reading]
         return _command("gate", "RUN..." if runs > 1 else "RUN", "--record", *flags)
     flags = request.arguments("judging", "limits", "agent", without=(*_ONLY_HISTORY, "model"))
     return _command(
-        "baseline", "--runs", str(runs), *["--restart", "why"] * restart, *_model(verdict), *flags
+        "baseline", "--runs", str(runs), *["--restart", _INTENDED] * restart, *_model(verdict), *flags
     )
 
 
@@ -62,8 +66,8 @@ def check(verdict: Verdict) -> str:
 
 def accept(verdict: Verdict) -> str:
     path = verdict.run.path
-    flags = verdict.request.arguments("judging", "limits", "reading", without=_ONLY_HISTORY)
-    return _command("accept", _file(path) if path else "RUN", "--why", "why", *flags)
+    flags = [*verdict.request.arguments("judging", "limits", without=_ONLY_HISTORY), *verdict.run.read_with]
+    return _command("accept", _file(path) if path else "RUN", "--why", _INTENDED, *flags)
 
 
 def compare(old: Path, new: Path) -> str:
@@ -78,7 +82,7 @@ def history(verdict: Verdict) -> str:
 
 def exclude(verdict: Verdict, night: Night) -> str:
     name = shortest_name(night, verdict.history)
-    return _command("history", "--exclude", name, "--why", "why", *_history_flags(verdict))
+    return _command("history", "--exclude", name, "--why", "outlying night", *_history_flags(verdict))
 
 
 def _history_flags(verdict: Verdict) -> list[str]:

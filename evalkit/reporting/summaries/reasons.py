@@ -69,6 +69,10 @@ def _evidence(verdict: Verdict) -> Explanation | None:
     return Explanation(f"{who} got worse", f"{group}{carriers}{strength(finding.ratio)}")
 
 
+def _base(verdict: Verdict) -> Explanation | None:
+    return Explanation(*base.worse(verdict, verdict.base)) if verdict.base else None
+
+
 def _collapsed(verdict: Verdict) -> Explanation:
     cause = f"Collapsed: {with_counts([result for result in verdict.cases if result.collapsed])}."
     return Explanation("a case that always passed now always fails", cause)
@@ -79,8 +83,8 @@ def _score(verdict: Verdict) -> Explanation | None:
     if not causes:
         return None
     headline = causes[0].partition(". It shows most")[0].removesuffix(".")
-    others = [name for name, result in verdict.scores.items() if result.verdict == "fail"][1:]
-    more = f", and {count(len(others), 'other score')} got worse" if others else ""
+    others = sum(result.verdict == "fail" for result in verdict.scores.values()) - 1
+    more = f", and {count(others, 'other score')} failed too" if others else ""
     return Explanation(headline + more, " ".join(causes))
 
 
@@ -107,7 +111,7 @@ def _errors(verdict: Verdict) -> Explanation:
     causes = [
         f"{errors:,} of {count(errors + sum(counts.answered_by_case), 'trial')} ended in errors"
         + (f", and up to {percent(allowed)} may." if too_many else "."),
-        f"No trial of the critical {listing(critical)} was graded." if critical else "",
+        f"A critical case must be graded: {listing(critical)}." if critical else "",
     ]
     if verdict.conclusive and not verdict.gathered_errors:
         unscored = " ".join(scores.score_doubt_causes(verdict.scores, "errors"))
@@ -127,7 +131,9 @@ def _errors(verdict: Verdict) -> Explanation:
             "Errors that keep to the same cases are no outage. Mend those cases, or raise `max_error_share`."
         )
     if critical and any(result.answered for result in verdict.cases):
-        ungraded = f"the critical {listing(critical, most=3)} had no graded trial"
+        ungraded = (
+            f"the critical case{'s' * (len(critical) > 1)} {listing(critical, most=3)} had no graded trial"
+        )
         headline = (
             f"{headline}, and {ungraded}" if too_many and errors > _errors_of(verdict, critical) else ungraded
         )
@@ -173,9 +179,11 @@ def _incomplete(verdict: Verdict) -> Explanation:
     planned = sum(run.planned.values())
     drawn = count(len(run.trials), "trial") + (f" of {planned:,}" if planned > len(run.trials) else "")
     resume = f" {command} draws only what is missing." if (command := commands.resume(verdict)) else ""
+    coverage = verdict.coverage
+    lost = f" {not_compared(coverage)}" if coverage and coverage.is_partial else ""
     return Explanation(
         "the run is unfinished",
-        f"The run stopped after {drawn}, so its rate is not judged.",
+        f"The run stopped after {drawn}, so its rate is not judged.{lost}",
         f"Finish the run, or run it again.{resume}",
     )
 
@@ -198,7 +206,8 @@ def _coverage(verdict: Verdict) -> Explanation | None:
         headlines.append(f"{count(len(broken), 'edited case')} used to pass and failed every trial")
         causes.append(f"The edit may be wrong, or may hide a regression, in {listing(broken)}.")
         cures.append("Check the edited cases' inputs and expected answers.")
-    cures.append(f"If this is intended, run {commands.accept(verdict)} and commit the history.")
+    if verdict.base is None:
+        cures.append(f"If this is intended, run {commands.accept(verdict)} and commit the history.")
     return Explanation(", and ".join(headlines), " ".join(causes), " ".join(cures)) if headlines else None
 
 
@@ -297,8 +306,8 @@ def _wide_band(verdict: Verdict) -> Explanation:
     if not (nights := verdict.outlying_nights):
         return Explanation(
             "no compared trial passed, and the gate could not have failed it",
-            "On these cases the baseline is so low, or so unsteady, that no result would count as a fall.",
-            f"Look for dead nights with {commands.history(verdict)}, or run more cases and trials.",
+            "The baseline is so low or unsteady, or the trials so few, that no result would count as a fall.",
+            f"If main fails in the same way, mend it: {commands.history(verdict)} shows its nights.",
         )
     named = listing([f"{name_of(night)} at {percent(night.rate)}" for night in nights], most=5)
     excluding = " and ".join(commands.exclude(verdict, night) for night in nights[:_EXCLUSIONS_SUGGESTED])
@@ -316,7 +325,7 @@ _REASONS: dict[str, Callable[[Verdict], Explanation | None]] = {
     "critical": _critical,
     "band": _band,
     "evidence": _evidence,
-    "base": lambda verdict: verdict.base and Explanation(*base.worse(verdict, verdict.base)),
+    "base": _base,
     "collapsed": _collapsed,
     "score": _score,
     "budget": _budget,

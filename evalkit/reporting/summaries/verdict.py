@@ -145,7 +145,8 @@ def _limits(verdict: Verdict) -> dict[str, str]:
 
 
 def _drops(verdict: Verdict) -> list[str]:
-    if not verdict.drops or not verdict.conclusive:
+    """Left out where the evidence names the cases, since an unlucky one may drop as far as a broken one."""
+    if not verdict.drops or not verdict.conclusive or {"evidence", "base"} & set(verdict.reasons):
         return []
     names = [one_line(result.case, 60) for result in verdict.drops]
     width = max(map(len, names))

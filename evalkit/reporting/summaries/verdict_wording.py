@@ -60,7 +60,12 @@ def is_unjudged(verdict: Verdict) -> bool:
 
 def _headline(verdict: Verdict, explained: list[Explanation]) -> str:
     if is_unjudged(verdict):
-        return "Recorded, not judged: there is no baseline to compare it with."
+        why = (
+            "the baseline has nothing to hold it against"
+            if verdict.has_baseline
+            else "there is no baseline yet"
+        )
+        return f"Recorded, not judged: {why}."
     if verdict.verdict == "pass":
         parts = _why_it_passed(verdict), _extent(verdict), _unjudged_measures(verdict)
         return f"Pass: {', '.join(filter(None, parts))}."
@@ -143,11 +148,19 @@ def _grounds_for_a_pass(verdict: Verdict) -> Iterator[str]:
             yield "With so wide a band, even a large drop could have gone unseen."
     elif verdict.was_compared:
         judged = [name for name, result in verdict.scores.items() if result.verdict and not result.doubt]
-        yield f"{listing(judged)}: no new fall against {count(len(verdict.baseline_nights), 'night')}."
+        yield f"Held against {count(len(verdict.baseline_nights), 'night')}: {listing(judged)}."
     elif not verdict.has_baseline:
         if floor is not None and verdict.rate is not None:
             yield f"The rate, {rate}, meets the floor of {percent(floor)}."
         yield f"There is no band yet. {reasons.no_band(verdict)}"
+    if is_unjudged(verdict) and (dead := _kinds_at_zero(verdict)):
+        yield f"No trial passed in {listing(dead)}. The baseline will take that as usual."
+
+
+def _kinds_at_zero(verdict: Verdict) -> list[str]:
+    failing = {result.kind: None for result in verdict.cases if result.fails and result.kind}
+    passing = {result.kind for result in verdict.cases if result.passes}
+    return [f"the kind '{kind}'" for kind in failing if kind not in passing]
 
 
 def _bounds_around_the_floor(verdict: Verdict) -> str | None:
@@ -255,7 +268,7 @@ def _notes(verdict: Verdict) -> Iterator[str]:
         ],
         "No graded trial, so no rate": verdict.ungraded if len(verdict.ungraded) < len(run.cases) else [],
         "Skipped": [] if coverage and coverage.skipped else run.skipped,
-        "New or edited, so held to the floor only": verdict.new_cases if coverage else [],
+        "New or edited, so not compared": verdict.new_cases if coverage else [],
         "Flaky from night to night": verdict.flaky,
         "Both passed and failed in this run": verdict.unstable,
     }
@@ -267,6 +280,8 @@ def _notes(verdict: Verdict) -> Iterator[str]:
         yield f"This model is new to the history, which holds {listing(models, most=4)}."
     if verdict.baseline_model and not verdict.base:
         yield f"Read against the nights of {one_line(verdict.baseline_model, 80)}."
+    if run.chosen and verdict.has_baseline and verdict.thresholds.floor is None:
+        yield "The chosen cases are held to their own history, and to no floor."
     if verdict.recorded:
         kept_out = "" if verdict.enters_baseline else " It is missing evidence, so it enters no baseline."
         yield f"This run is recorded in the history.{kept_out}"
