@@ -1,8 +1,12 @@
+import json
+
 import pytest
 
 from evalkit.analysis.calibration import calibrate
+from evalkit.core.config import Config
 from evalkit.core.errors import EvalkitError
 from evalkit.reporting.summaries.calibration import calibration_text, put_in_words
+from tests.loopback import Says, fault
 
 
 @pytest.fixture
@@ -67,3 +71,35 @@ def test_near_misses_on_a_rating_count_for_less(table):
 def test_a_table_that_cannot_be_used_is_refused(table, rows, header, problem):
     with pytest.raises(EvalkitError, match=problem):
         calibrate(table(*rows, header=header))
+
+
+@pytest.fixture
+def judged(server):
+    """A config whose judge rates a reply by the number of its exclamation marks, and refuses `boom`."""
+
+    def respond(request):
+        if "boom" in request.case:
+            return fault(503)
+        grade = {"reason": "Counted.", "score": request.case.count("!")}
+        return Says(calls=[("grade", json.dumps(grade))])
+
+    server.respond = respond
+    judge = {"provider": "openai-chat", "model": "judge-1", "base_url": f"{server.root}/v1"}
+    return lambda **settings: Config(judge=judge, retries=0, **settings)
+
+
+def test_the_configs_judge_grades_the_replies_and_never_sees_the_labels(table, judged, server):
+    rows = "yes,Hi,Hello!", "no,Hi,Hm", "no,Hi,Out!", "yes,Hi,boom"
+    found = calibrate(table(*rows, header="case,label,input,reply"), config=judged(), rubric="Is it keen?")
+    assert (found.compared, found.ungraded, found.judge_model) == (3, 1, "judge-1")
+    assert [(row.reply, row.reason) for row in found.disagreements] == [("Out!", "Counted.")]
+    assert all("Is it keen?" in request.case and "label" not in request.case for request in server.requests)
+
+
+def test_a_rating_meets_labels_of_its_own_scale_or_at_its_threshold(table, judged):
+    zest = {"rubric": "Zest", "score": "zest", "range": [0, 3], "threshold": 2}
+    config, header = judged(expect={"judge": [zest, "Is it kind?"]}), "case,label,input,reply"
+    for rows in (("3,Hi,a!!!", "1,Hi,b!"), ("yes,Hi,a!!!", "no,Hi,b!")):
+        assert calibrate(table(*rows, header=header), config=config, score="zest").agreement == 1
+    with pytest.raises(EvalkitError, match=r"line 2: case 'c0' has 2 rubrics.*--score \(zest\)"):
+        calibrate("labels.csv", config=config)

@@ -5,7 +5,15 @@ from typing import Any
 
 from evalkit.core.plaintext import count, listing, one_line, percent, wrapped
 from evalkit.core.runs import Run
-from evalkit.reporting.summaries.layout import SCRIPTED, kind_name, left_out, paragraphs, rate_of, table
+from evalkit.reporting.summaries.layout import (
+    SCRIPTED,
+    is_the_fraction,
+    kind_name,
+    left_out,
+    paragraphs,
+    rate_of,
+    table,
+)
 from evalkit.reporting.summaries.scores import cost_value, score_range, score_value
 from evalkit.results.measures import Stats, Usage
 
@@ -57,11 +65,14 @@ def run_facts(run: Run) -> dict[str, str]:
 
 def rate_with_counts(run: Run) -> str:
     """`81.0% (162 passed, 38 failed, 0 errors; 40 cases)`."""
-    if run.rate is None and (scored := sum(run.tally.scored)):
-        errors, cases = count(sum(run.tally.errors), "error"), count(len(run.cases), "case")
-        return f"none: scores alone ({scored:,} scored, {errors}; {cases})"
-    counts = _counts(sum(run.tally.passes), sum(run.tally.fails), sum(run.tally.errors))
-    return f"{percent(run.rate)} ({counts}; {count(len(run.cases), 'case')})"
+    tally, cases = run.tally, count(len(run.cases), "case")
+    passes, errors = sum(tally.passes), sum(tally.errors)
+    if run.rate is None and (scored := sum(tally.scored)):
+        return f"no rate ({count(scored, 'trial')} scored, {count(errors, 'error')}; {cases})"
+    counts = _counts(passes, sum(tally.fails), errors)
+    if run.rate is None or is_the_fraction(run.rate, passes, tally.graded):
+        return f"{percent(run.rate)} ({counts}; {cases})"
+    return f"{percent(run.rate)} (mean of {count(len(tally.graded_rows), 'case')}; {counts})"
 
 
 def labelled(facts: dict[str, str]) -> list[str]:

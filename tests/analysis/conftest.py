@@ -1,0 +1,1 @@
+from tests.loopback import server  # noqa: F401
