@@ -85,7 +85,7 @@ def judged(server):
 
     server.respond = respond
     judge = {"provider": "openai-chat", "model": "judge-1", "base_url": f"{server.root}/v1"}
-    return lambda **settings: Config(judge=judge, retries=0, **settings)
+    return lambda **settings: Config(judge=judge | {"api_key_env": ""}, retries=0, **settings)
 
 
 def test_the_configs_judge_grades_the_replies_and_never_sees_the_labels(table, judged, server):
