@@ -89,7 +89,7 @@ class Assessment:
             )
         status, reasons = rules.decide(facts)
 
-        since = next((nights[-1] for nights in self._likest_nights() if nights), None)
+        since = self._last_night()
         return Verdict(
             run=run,
             verdict=status,
@@ -183,11 +183,12 @@ class Assessment:
                 return ()
         return tuple(nights[place] for place in places)
 
-    def _likest_nights(self) -> list[list[Night]]:
-        """Where to look for the night that changes are told from, the best first."""
-        any_night = self._history.usable_nights(self._run.model, before=self._run.time)
-        first = [] if self.baseline.is_enough else self._graded_otherwise
-        return [first, list(self.baseline.nights), any_night]
+    def _last_night(self) -> Night | None:
+        """The night that changes are told from."""
+        if self._graded_otherwise and not self.baseline.is_enough:
+            return self._graded_otherwise[-1]
+        earlier = self.baseline.nights or self._history.usable_nights(self._run.model, before=self._run.time)
+        return earlier[-1] if earlier else None
 
     def _shared_with_main(self, reasons: tuple[str, ...]) -> tuple[str, ...]:
         """Those of the run's own failures that the newest baseline night has too, on the same cases."""
@@ -227,10 +228,12 @@ def with_scores(
 
 
 def _is_new_snapshot(run: Run, history: History) -> bool:
-    models = {night.model for night in history.nights}
-    served = {night.served_model for night in history.usable_nights(run.model)} - {None}
-    moved_alias = run.served_model is not None and bool(served) and run.served_model not in served
-    return moved_alias or (bool(models) and run.model not in models)
+    if run.model not in {night.model for night in history.nights}:
+        return bool(history.nights)
+    if run.served_model is None:
+        return False
+    served = {night.served_model for night in replace(history, acceptances=()).usable_nights(run.model)}
+    return bool(served - {None}) and run.served_model not in served
 
 
 def _changes(run: Run, night: Night) -> tuple[Change, ...]:

@@ -1,5 +1,6 @@
 """How a verdict was asked for, so that a suggested command can ask the same way."""
 
+import os
 from collections.abc import Collection
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
@@ -38,10 +39,13 @@ class Request:
         budgets = [(name, s) for name, s in config.budgets.items() if s != stated.budgets.get(name)]
         changed["scores"] = [f"{name}={score.range[0]:.12g}..{score.range[1]:.12g}" for name, score in scores]
         changed["budgets"] = [f"{name}={share:.12g}" for name, share in budgets]
+        path = None if history.path == stated.history or _is_the_jobs_own(history.path) else history.path
+        if _is_the_jobs_own(judging.base):
+            judging = replace(judging, base=f"origin/{os.environ.get('GITHUB_BASE_REF') or 'HEAD'}")
         return cls(
             config=None if config.file == DEFAULT_FILE else config.file,
             model=stated.model,
-            judging=replace(judging, history=None if history.path == stated.history else history.path),
+            judging=replace(judging, history=path),
             limits=LimitOptions(**{part.name: changed.get(part.name) for part in fields(LimitOptions)}),
             agent=AgentOptions(model=changed.get("model"), trials=changed.get("trials")),
             drawn=drawn,
@@ -54,3 +58,9 @@ class Request:
             unset = {part.name: part.default for part in fields(options) if part.name in without}
             arguments += as_arguments(replace(options, **unset))
         return arguments
+
+
+def _is_the_jobs_own(path: object) -> bool:
+    """A GitHub job judges against copies of the history and the base, which no reader of its summary has."""
+    temporary = os.environ.get("GITHUB_ACTIONS") == "true" and os.environ.get("RUNNER_TEMP")
+    return isinstance(path, str | Path) and Path(path).is_relative_to(temporary) if temporary else False

@@ -8,6 +8,8 @@ from unittest.mock import patch
 import pytest
 
 import evalkit
+from evalkit.gating.options import GateOptions
+from evalkit.gating.requests import Request
 from evalkit.results.run_file import write_run
 from tests.builders import run_of, spread
 
@@ -65,3 +67,11 @@ def test_resuming_and_recording_keep_the_config_the_model_and_the_history(folder
     assert (outage.code, resumed.code, resumed.json["floor"]) == (2, 0, 0.1)
     assert cli(*suggested(resumed, "baseline")[0]).code == 0
     assert {night.model for night in evalkit.load_history(AWAY[1]).nights} == {"stub-2026-09-15"}
+
+
+def test_a_github_jobs_own_copies_are_not_suggested_to_its_reader(folder, monkeypatch):
+    for name, value in {"GITHUB_ACTIONS": "true", "RUNNER_TEMP": "/job", "GITHUB_BASE_REF": "main"}.items():
+        monkeypatch.setenv(name, value)
+    history = evalkit.History(path=Path("/job/review/history.jsonl"))
+    request = Request.of(evalkit.Config(), history, GateOptions(base="/job/review/control"), drawn=True)
+    assert request.arguments("judging") == ["--base", "origin/main"]
