@@ -1,5 +1,6 @@
 """Reads a golden dataset as it is, through `[columns]`, and works out that table for a file that has none."""
 
+import ast
 import json
 import logging
 import re
@@ -68,6 +69,7 @@ def read_dataset(config: Config) -> Iterator[Entry]:
     if passed_over:
         log.warning("%s: these keys stand outside its cases, and are ignored: %s.", config.cases, passed_over)
     _check_names(entries, config.columns)
+    _check_blanks(entries, config)
     yield from _with_ids(_mapped(entry, config.columns) for entry in entries)
 
 
@@ -170,6 +172,28 @@ def _check_names(entries: list[Entry], columns: Mapping[str, str]) -> None:
             )
 
 
+def _check_blanks(entries: list[Entry], config: Config) -> None:
+    """A record with no answer must not pass unnoticed, on whatever other checks there are."""
+    for ours, theirs in config.columns.items():
+        if not theirs or ours not in ("input", "equals", "contains", "reference"):
+            continue
+        blank = [
+            e for e in entries if not (steps := _find(e.value, theirs)) or _is_blank(_at(e.value, steps))
+        ]
+        if not blank or (ours == "input" and "turns" in config.columns):
+            continue
+        others = f", and in {count(len(blank) - 1, 'more record')}" if blank[1:] else ""
+        problem = f"'{one_line(theirs, 60)}' is blank here{others}."
+        own = _mapped(blank[0], config.columns).value
+        if (
+            isinstance(own, dict)
+            and "turns" not in own
+            and (ours == "input" or not (own.get("expect") or config.expect))
+        ):
+            raise blank[0].refusal(f"{problem} Fill it in, or remove the record.")
+        log.warning("%s", blank[0].refusal(f"{problem} Such a case has no '{ours}'."))
+
+
 def _mapped(entry: Entry, columns: Mapping[str, str]) -> Entry:
     """A name that is one of evalkit's keys means that key, unless `[columns]` says otherwise."""
     if not isinstance(record := entry.value, dict):
@@ -183,9 +207,10 @@ def _mapped(entry: Entry, columns: Mapping[str, str]) -> Entry:
     }
     flat = {}
     for key, steps in ways.items():
-        value = _at(record, steps)
-        if value is None or (isinstance(value, str) and not value.strip()):
+        if _is_blank(value := _at(record, steps)):
             continue
+        if key in ("contains", "not_contains") and isinstance(value, str):
+            value = _as_list(value) or value
         if key in _TEXT_KEYS and isinstance(value, int | float):
             value = as_text(value)
         flat[key] = parse_cell(entry, key, value) if isinstance(value, str) else value
@@ -197,6 +222,18 @@ def _mapped(entry: Entry, columns: Mapping[str, str]) -> Entry:
     if isinstance(own := flat.get("metadata", {}), dict):
         flat["metadata"] = rest | own
     return with_expect_gathered(entry, flat)
+
+
+def _is_blank(value: object) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())
+
+
+def _as_list(text: str) -> list[str] | None:
+    """A list of keywords, as JSON or pandas writes it into one cell."""
+    with suppress(ValueError, SyntaxError, RecursionError, MemoryError, TypeError):
+        if re.match(r"\[\s*['\"]", text) and _all(str, words := ast.literal_eval(text)):
+            return list(words)
+    return None
 
 
 def _with_ids(entries: Iterable[Entry]) -> Iterator[Entry]:
@@ -217,20 +254,20 @@ def _with_ids(entries: Iterable[Entry]) -> Iterator[Entry]:
 
 def columns_advice(config: Config) -> str | None:
     """For a file that is refused as it stands: the `[columns]` table with which it loads, if one is found."""
-    with suppress(EvalkitError):
-        entries = list(islice(_records(config.cases, _USUAL_NAMES["input"])[0], _SAMPLE))
-        if not _all(dict, [entry.value for entry in entries]) or _is_ours(first := entries[0].value):
-            return None
-        guess = _guess(entries, judged="judge" in config.expect)
-        foreign = [key for name in first if (key := _plain(name)) in KEYS and name not in guess.values()]
-        clashes = {
-            key: ""
-            for key in foreign
-            if key not in guess and not _loads(entries, guess, foreign, key, config)
-        }
-        if _loads(entries, guess | clashes, [], None, config):
-            return _advice(guess | clashes)
-    return None
+    entries: list[Entry] = []
+    with suppress(EvalkitError):  # a fault further down shows once the table is in
+        entries.extend(islice(_records(config.cases, _USUAL_NAMES["input"])[0], _SAMPLE))
+    if not _all(dict, [entry.value for entry in entries]) or _is_ours(entries[0].value):
+        return None
+    guess = _guess(entries, judged="judge" in config.expect)
+    names = dict.fromkeys(name for entry in entries for name in entry.value if name not in guess.values())
+    # A name that is one of our keys is set aside, unless the records load as well with it.
+    aside = {key: "" for key in map(_plain, names) if key in KEYS and key not in guess}
+    for key in list(aside):
+        fewer = {other: "" for other in aside if other != key}
+        if _loading(entries, guess | fewer, config) >= max(1, _loading(entries, guess | aside, config)):
+            aside = fewer
+    return _advice(guess | aside) if _loading(entries, guess | aside, config) else None
 
 
 def _is_ours(record: dict[str, Any]) -> bool:
@@ -240,7 +277,7 @@ def _is_ours(record: dict[str, Any]) -> bool:
 
 
 def _guess(entries: list[Entry], *, judged: bool) -> dict[str, str]:
-    leaves = _leaves(entries[0].value)
+    leaves = {name: value for entry in entries for name, value in _leaves(entry.value).items() if value}
     guess: dict[str, str] = {}
     for key, usual in _USUAL_NAMES.items():
         free = [name for name in leaves if name not in guess.values()]
@@ -267,19 +304,16 @@ def _leaves(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     return found
 
 
-def _loads(
-    entries: list[Entry], columns: dict[str, str], unsure: list[str], tried: str | None, config: Config
-) -> bool:
-    """Whether most records make a case, with all the `unsure` keys but one set aside."""
-    columns = {key: "" for key in unsure if key != tried} | columns
+def _loading(entries: list[Entry], columns: dict[str, str], config: Config) -> int:
+    """How many of the records make a case."""
+    shared = config.expect or ({} if "reference" in columns else {"judge": "To come"})
     sound = 0
     for entry in entries:
         with suppress(EvalkitError):
             case = _mapped(entry, columns)
-            shared = config.expect or ({} if "reference" in columns else {"judge": "To come"})
             expectations_of(parse_case(replace(case, value={"id": "?"} | case.value), shared))
             sound += 1
-    return 2 * sound > len(entries)
+    return sound
 
 
 def _advice(columns: dict[str, str]) -> str:

@@ -171,3 +171,21 @@ def test_a_template_that_cannot_serve_is_refused_before_any_call(folder, templat
 def test_a_yaml_answer_that_looks_like_a_number_stays_as_written(folder):
     (case,) = load("a.yaml", "- {q: 12, a: 1.10, weight: 1.10}", columns={"input": "q", "equals": "a"})
     assert (case.input, case.expect, case.metadata) == ("12", {"equals": "1.10"}, {"weight": 1.1})
+
+
+def test_a_blank_answer_is_refused_or_named_and_a_cell_may_list_keywords(folder, caplog):
+    sheet = "question,ground_truth\nWhy?,\nHow?,\"['by post', 'free']\"\n"
+    columns = advised("a.csv", sheet)
+    with pytest.raises(FileError, match="line 2: 'ground_truth' is blank here"):
+        load("a.csv", sheet, columns=columns)
+    _, listed = load("a.csv", sheet, columns=columns, expect={"max_calls": 0})
+    assert listed.expect["contains"] == ["by post", "free"]
+    assert "Such a case has no 'contains'" in caplog.text
+
+
+def test_questions_alone_get_a_table_and_no_answer_is_made_up(folder):
+    rows = [
+        {"id": "a", "level": "easy"},
+        {"id": "b", "query": "Why?", "level": "hard", "expect": {"cites": 1}},
+    ]
+    assert advised("a.json", rows) == {"id": "id", "input": "query", "expect": ""}
