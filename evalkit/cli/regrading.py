@@ -36,7 +36,7 @@ def regrade(
     say(run_text(after))
     say(_in_words(changes))
     command = shlex.join(["evalkit", "gate", str(out), *(["--config", str(config)] if config else [])])
-    say(f"Saved {shlex.quote(str(out))}. Judge it: {command}")
+    say(f"Saved {shlex.quote(str(out))}. To judge it, and with --record to replace its night: {command}")
 
 
 def _in_words(changes: "Changes") -> str:

@@ -15,11 +15,12 @@ from typing import Any
 
 from evalkit.core import limits
 from evalkit.core.cases import digest
-from evalkit.core.config import Config
+from evalkit.core.config import DEFAULT_FILE, Config
 from evalkit.core.errors import EvalkitError, FileError
 from evalkit.core.plaintext import count, listing, one_line
 from evalkit.core.reading import read_text, suggest
-from evalkit.core.spreadsheet import column_names, read_rows
+from evalkit.core.scores import COSTS
+from evalkit.core.spreadsheet import column_name, read_rows
 from evalkit.suite.cases import JUDGE_CURE, Entry, as_text, parse_case
 from evalkit.suite.expectations.forms import expectations_of
 from evalkit.suite.files import KEYS, is_sheet, misspelt, parse_cell, read_items, with_expect_gathered
@@ -51,17 +52,26 @@ _USUAL_NAMES = {
 }
 """What datasets call each key, likeliest first."""
 _TEXT_KEYS = ("id", "input", "kind", "reference", "equals", "contains", "not_contains")
+_TABLE_KEYS = (
+    *("case", "outcome", "score", "model", "run", "time", "date", "trial", "expected", "reply", "reason"),
+    *("status", "error", "latency_ms", "cached_tokens"),
+)
 _SAMPLE = 200
 
 
-def read_dataset(config: Config) -> Iterator[Entry]:
-    """The records of the cases file, each as the entry of an ordinary case."""
+def case_columns(config: Config) -> dict[str, str]:
+    """The part of `[columns]` that speaks of cases. The rest is for trials tables."""
     for ours, theirs in config.columns.items():
-        if ours not in KEYS:
+        if ours not in (*KEYS, *_TABLE_KEYS, *COSTS, *config.scores):
             turned = f"Write evalkit's key first: {theirs} = {json.dumps(one_line(ours, 60))}."
             problem = f"[columns] has the unknown key '{one_line(ours, 60)}'."
             cure = turned if theirs in KEYS else suggest(ours, KEYS)
-            raise FileError(config.file or "evalkit.toml", f"{problem} {cure}")
+            raise FileError(config.file or DEFAULT_FILE, f"{problem} {cure}")
+    return {ours: theirs for ours, theirs in config.columns.items() if ours in KEYS}
+
+
+def read_dataset(config: Config) -> Iterator[Entry]:
+    """Each record as the entry of an ordinary case, for a config that has only its `case_columns`."""
     asked = config.columns.get("input") or config.columns.get("turns") or "input"
     texts = [theirs for ours, theirs in config.columns.items() if ours in _TEXT_KEYS]
     records, passed_over = _records(config.cases, [asked], texts)
@@ -118,7 +128,7 @@ def _rows(path: Path, inputs: Sequence[str]) -> Iterator[Entry]:
 
 @lru_cache(maxsize=4096)
 def _plain(name: str) -> str:
-    return column_names([name], {})[0]
+    return column_name(name)
 
 
 def _find(record: object, name: str) -> Steps | None:

@@ -13,7 +13,7 @@ from evalkit.core.plaintext import count, one_line
 from evalkit.core.reading import read_text, suggest
 from evalkit.suite.bfcl import from_bfcl, is_bfcl
 from evalkit.suite.cases import Entry, parse_case, parse_tools
-from evalkit.suite.datasets import columns_advice, read_dataset
+from evalkit.suite.datasets import case_columns, columns_advice, read_dataset
 from evalkit.suite.expectations.calls import NeverCalls
 from evalkit.suite.expectations.forms import Expectation, expectations_of, parse_partial_expect
 from evalkit.suite.expectations.patterns import ExpectError
@@ -46,7 +46,7 @@ def load_suite(config: Config) -> Suite:
     Raises:
         FileError: One of them cannot be used. The message has the file, the line and the cure.
     """
-    loaded = _load_cases(config)
+    loaded = _load_cases(config.with_settings(columns=case_columns(config)))
     suite = load_agent_files(config, with_one_spelling([item.case for item in loaded]))
     _check_expected_tools(loaded, suite.tools, config)
     _check_named_tools(loaded, suite.tools)

@@ -189,3 +189,10 @@ def test_questions_alone_get_a_table_and_no_answer_is_made_up(folder):
         {"id": "b", "query": "Why?", "level": "hard", "expect": {"cites": 1}},
     ]
     assert advised("a.json", rows) == {"id": "id", "input": "query", "expect": ""}
+
+
+def test_the_table_may_also_name_the_columns_of_a_trials_table(folder):
+    table = {"case": "Scenario", "outcome": "Verdict"}
+    assert load("a.json", ROWS, columns=COLUMNS | table) == load("a.json", ROWS, columns=COLUMNS)
+    with pytest.raises(FileError, match="unknown key 'critcal'"):
+        load("a.json", [{"id": "a", "input": "?", "expect": {"calls": []}, "critcal": True}], columns=table)

@@ -125,6 +125,8 @@ def test_nesting_is_accepted_up_to_its_limit(load):
 
 def test_the_example_suite_is_as_the_manual_describes_it():
     cases = load_suite(load_config(bundled.example_folder() / "evalkit.toml")).cases
+    assert sum(bool(case.turns) for case in cases) == 3
+    cases = [case for case in cases if not case.turns]
     smoke = [case for case in cases if case.matches("smoke")]
     assert list(Counter(case.kind for case in cases).values()) == [8] * 5
     assert len(smoke) == 12
