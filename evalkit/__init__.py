@@ -1,4 +1,4 @@
-"""Tells a team whether its LLM agent really got worse. docs/api.md describes these names.
+"""Tells a team whether its LLM agent really got worse. docs/reference.md describes these names.
 
 Each name is imported on first use, so that the command starts quickly.
 """

@@ -10,8 +10,10 @@ import pytest
 from markdown_it import MarkdownIt
 
 import evalkit
+from evalkit.cli.app import COMMANDS
 from evalkit.core.config import Config
 from tests.conftest import ROOT
+from tests.project.actions import git
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 _RUN = ("sh", "python")
@@ -56,8 +58,29 @@ def test_links_lead_somewhere(page):
 
 
 @pytest.mark.parametrize(
-    ("page", "names"), [("configuration.md", Config.model_fields), ("api.md", dir(evalkit))]
+    "names", [Config.model_fields, evalkit.__all__, COMMANDS], ids=["keys", "api", "commands"]
 )
-def test_a_reference_page_names_everything(page, names):
-    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
-    assert [name for name in names if not re.search(rf"`{name}\b", text)] == []
+def test_the_reference_names_everything(names):
+    text = "".join(
+        (ROOT / "docs" / page).read_text(encoding="utf-8") for page in ("reference.md", "reports.md")
+    )
+    assert [name for name in names if not re.search(rf"`(evalkit\.)?{name}\b", text)] == []
+
+
+@pytest.mark.parametrize(("judged", "reason"), [(False, "base"), (True, "score")])
+def test_the_readme_leads_from_a_spreadsheet_to_a_red_check(judged, reason, folder, cli):
+    saved = {title: text for _, title, text in blocks_of(ROOT / "README.md")}
+    config = saved["evalkit.toml"]
+    if judged:
+        scripted = saved["rag.toml"].replace('"anthropic"', '"stub"').replace("latency =", "# latency =")
+        config = config.replace("contains =", "reference =") + scripted
+    Path("evalkit.toml").write_text(config)
+    Path("questions.csv").write_text(
+        "question,answer\n" + "".join(f"{n} + {n},{2 * n}\n" for n in range(50, 58))
+    )
+    Path("agent.py").write_text("def answer(case):\n    return str(2 * int(case.input.split()[0]))\n")
+    for step in (["init"], ["add", "."], ["commit", "-m", "Add evals"]):
+        git(folder, *step)
+    Path("agent.py").write_text("def answer(case):\n    return 'No idea.'\n")
+    result = cli("check", "--base", "HEAD", "--json")
+    assert (result.code, reason in result.json["reasons"]) == (1, True)

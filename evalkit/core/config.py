@@ -60,7 +60,7 @@ class Judge(BaseModel):
 
 
 class Config(BaseModel):
-    """Settings for running and judging a suite; docs/configuration.md explains each key."""
+    """Settings for running and judging a suite; docs/reference.md explains each key."""
 
     model_config = _STRICT
 

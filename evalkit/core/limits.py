@@ -1,4 +1,4 @@
-"""Sizes past which evalkit refuses at once. Each is well above real use; docs/limits.md lists them."""
+"""Sizes past which evalkit refuses at once. Each is well above real use; docs/reference.md lists them."""
 
 MB = 1024 * 1024
 
