@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -49,13 +50,7 @@ class Scrubber:
 
     def read_environment(self) -> None:
         """Worth repeating once the user's code has run, since it may have loaded keys of its own."""
-        known = []
-        for name, value in os.environ.items():
-            if name.lower().endswith(("_proxy", "_url")):
-                known += _credentials(value)
-            elif _SECRET_NAME.search(name) and not _ORDINARY.fullmatch(value.strip()):
-                known.append(value.strip())
-        self.add(known)
+        self.add(_secrets_among(tuple(os.environ.items())))
 
     def add(self, secrets: Iterable[str]) -> None:
         spellings = {
@@ -73,7 +68,6 @@ class Scrubber:
 
     def message(self, text: str, length: int = 600) -> str:
         """Scrubbed before it is cut, or half a key would stay. A traceback's last lines matter most."""
-        self.read_environment()
         text = self.text(text)
         return text if len(text) <= length else f"{text[: length // 2]} … {text[-length // 2 :]}"
 
@@ -127,6 +121,17 @@ def without_keys(params: dict[str, Any]) -> dict[str, Any]:
 
 def without_scheme(header: str) -> str:
     return re.sub(r"(?i)^(bearer|basic|token) +", "", header.strip())
+
+
+@lru_cache(maxsize=1)
+def _secrets_among(variables: tuple[tuple[str, str], ...]) -> tuple[str, ...]:
+    found = []
+    for name, value in variables:
+        if name.lower().endswith(("_proxy", "_url")):
+            found += _credentials(value)
+        elif _SECRET_NAME.search(name) and not _ORDINARY.fullmatch(value.strip()):
+            found.append(value.strip())
+    return tuple(found)
 
 
 def _has_prefix(text: str) -> bool:

@@ -98,6 +98,7 @@ class Caller:
         except (Misbehaved, ProviderError) as fault:
             return fault
         except SetupError as error:
+            self._scrubber.read_environment()
             raise SetupError(self._scrubber.message(str(error), 1200)) from None
 
     def _pace(self, outcome: object, attempt: int) -> float | None:

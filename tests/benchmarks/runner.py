@@ -41,9 +41,11 @@ asyncio.run(main(sys.argv[1], int(sys.argv[2]), int(sys.argv[3])))
 
 
 def write_project(folder, server):
-    """The example project, pointed at the server. Returns its number of cases."""
+    """The example project's cases of one turn, pointed at the server. Returns its number of cases."""
     init(folder)
     example = load_config(folder / "evalkit.toml")
+    lines = example.cases.read_text().splitlines()
+    example.cases.write_text("\n".join(line for line in lines if "turns" not in json.loads(line)))
     settings = {key: str(getattr(example, key)) for key in ("cases", "system", "tools")}
     settings |= {"provider": "openai-chat", "model": "bench", "concurrency": CONCURRENCY}
     (folder / "bench.json").write_text(

@@ -1,11 +1,14 @@
 """Conversations and tool loops, in each wire format and for a Python agent."""
 
 import json
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
 
 import pytest
 from aiohttp import web
 
 from evalkit.results.run_file import read_run
+from evalkit.runner.shards import merge
 from tests.loopback import KEY, RIGHT, Says, fault
 
 RESULTS = {"find_order": {"status": "shipped"}}
@@ -178,3 +181,22 @@ def test_anthropic_takes_a_later_system_message_only_after_a_users(shop, server,
     result = cli("run")
     assert (result.code, len(server.requests)) == (3, 1)
     assert "case 'talk' is a system message where" in result.err
+
+
+def test_half_a_surrogate_pair_in_an_answer_goes_back_as_it_came(shop, server):
+    talks(shop)
+    server.plays(Says("Which \ud83d"))
+    assert read_run(shop.run().path).trials[0].turn == 2
+    assert server.requests[1].messages[-2]["content"] == "Which \ud83d"
+
+
+def test_conversations_run_on_an_executor_and_in_shards(shop):
+    lines = (
+        json.dumps({"id": name, "turns": [{"input": "a"}, {"input": "b", "expect": {"equals": "3 m"}}]})
+        for name in "xy"
+    )
+    (shop.folder / "cases.jsonl").write_text("\n".join(lines))
+    shop.agent("def answer(case, context): return f'{len(case.input)} {context.model}'")
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        shards = [shop.run(model="m", executor=pool, shard=(number, 2)) for number in (1, 2)]
+    assert merge(shards).passes == 2

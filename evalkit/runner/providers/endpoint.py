@@ -5,6 +5,7 @@ import json
 import os
 import re
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from importlib import import_module
 from typing import get_args
 from urllib.parse import SplitResult, unquote, urlsplit
@@ -26,6 +27,7 @@ _RESERVED_PARAMS = ("model", "messages", "input", "stream")
 _KEY_HEADERS = {"authorization", "api-key", "x-api-key"}
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _VARIABLE = re.compile(r"\$\{(\w+)\}|\$([A-Za-z_]\w*)|\$\$")
+_tool_names = lru_cache(maxsize=256)(ToolNames)
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,7 +108,7 @@ class Endpoint:
         messages = as_messages(case.input)
         tools = self._setup.tools if case.tools is None else case.tools
         called = [call["function"]["name"] for message in messages for call in _calls(message)]
-        names = ToolNames([tool.name for tool in tools] + called)
+        names = _tool_names((*[tool.name for tool in tools], *called))
         prompt = Prompt(
             system=self._setup.system,
             messages=[_with_sent_names(message, names) for message in messages],

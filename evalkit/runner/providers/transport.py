@@ -11,6 +11,7 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 
 import aiohttp
+from pydantic_core import PydanticSerializationError, to_json
 from yarl import URL
 
 from evalkit.core import limits
@@ -19,7 +20,7 @@ from evalkit.core.errors import ProviderError, SetupError
 from evalkit.core.faults import Misbehaved, TimedOut, sort_response
 from evalkit.core.trials import Reply, ToolCall
 from evalkit.runner.providers.endpoint import Endpoint, Request
-from evalkit.runner.providers.wire import NATIVE, NoAnswer, Prompt, assistant_message
+from evalkit.runner.providers.wire import NATIVE, Json, NoAnswer, Prompt, assistant_message
 
 _NO_ANSWER = (NoAnswer, ValueError, LookupError, TypeError, AttributeError, RecursionError)
 _REASONING = re.compile(r"\s*<(reasoning|think|thought)>")
@@ -39,7 +40,7 @@ class HttpProvider:
 
     async def answer(self, case: Case, index: int) -> Reply:
         request = self._endpoint.request(case)
-        response, text = await self._post(json.dumps(request.body).encode())
+        response, text = await self._post(_encoded(request.body))
         if 300 <= response.status < 400:
             place = response.headers.get("Location", "another address").partition("?")[0]
             raise SetupError(
@@ -104,6 +105,13 @@ async def connect(endpoint: Endpoint, timeout: float) -> AsyncIterator[HttpProvi
         cookie_jar=aiohttp.DummyCookieJar(),
     ) as session:
         yield HttpProvider(endpoint, session, timeout)
+
+
+def _encoded(body: Json) -> bytes:
+    try:
+        return to_json(body)
+    except PydanticSerializationError:  # half a surrogate pair, which a model can emit, has no UTF-8 form
+        return json.dumps(body).encode()
 
 
 def _without_reasoning(text: str, prompt: Prompt) -> str:
