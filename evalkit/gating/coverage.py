@@ -52,6 +52,11 @@ def coverage_of(run: Run, earlier: Sequence[Tally]) -> Coverage | None:
     if newest is None:
         return None
     usual, left_out = _answered(newest), set(run.left_out)
+    known = dict.fromkeys(
+        case for tally in earlier if skipped for case in _answered(tally) if case in skipped
+    )
+    if len(known.keys() - usual) > len(usual):  # a night of a small subset must not hide skips in the rest
+        usual = list(dict.fromkeys([*usual, *known]))
     if (run.filter or run.shard) and not left_out:  # a run file of format 1 does not list them
         left_out = set(usual) - named
     answered, same_case = now.answered_by_case, newest.aligned_to(now).answered_by_case

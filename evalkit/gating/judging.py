@@ -55,6 +55,8 @@ def gate(
         **settings: The config's limits to replace, such as `floor=0.8`.
     """
     options, settled = picked(GateOptions, locals()), settle_limits(config, settings)
+    if method != "band":
+        options.check_one_method()
     return judge_runs([load_run(run, config=settled)], settled, options)[0]
 
 
@@ -71,6 +73,8 @@ def gate_all(
 ) -> list[Verdict]:
     """Judge several runs, or a folder of them, in time order. The options are those of `gate`."""
     options, settled = picked(GateOptions, locals()), settle_limits(config, settings)
+    if method != "band":
+        options.check_one_method()
     return judge_runs(load_runs(runs, config=settled), settled, options)
 
 

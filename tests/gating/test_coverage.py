@@ -74,6 +74,12 @@ def test_how_few_cases_may_be_compared(ran, skips, limits, reasons):
     assert judge(run, HISTORY, thresholds(**limits)).reasons == reasons
 
 
+def test_a_night_of_a_small_subset_does_not_hide_the_next_runs_skips():
+    history = history_of(run_of(only(IDS[-3:]), day=5), history=HISTORY)
+    run = run_of(only(IDS[-3:]), day=6, skipped=tuple(IDS[:-3]))
+    assert judge(run, history, thresholds()).reasons == ("coverage",)
+
+
 def test_a_regression_in_the_cases_that_ran_still_fails():
     run = run_of(dict.fromkeys(IDS[-5:], "FFFFF"), day=5, skipped=tuple(IDS[:-5]))
     assert judge(run, HISTORY, thresholds()).verdict == "fail"

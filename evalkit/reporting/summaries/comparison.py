@@ -14,6 +14,7 @@ from evalkit.reporting.summaries.layout import (
     Wording,
     kind_name,
     model_name,
+    points,
     rate_of,
     signed,
     signed_range,
@@ -21,7 +22,6 @@ from evalkit.reporting.summaries.layout import (
 )
 from evalkit.reporting.summaries.run import measures_json, seconds
 from evalkit.reporting.summaries.scores import COST_LABELS, cost_rise, cost_value, costs_json, score_value
-from evalkit.reporting.summaries.verdict_wording import points
 from evalkit.results.measures import Interval, Stats
 
 MOST_RUNS_ADVISED = 100

@@ -7,8 +7,7 @@ from typing import Any
 from evalkit.analysis.plans import USEFUL_DROP, Estimate, Growth, Outlook, Plan, SuitePlan
 from evalkit.core.plaintext import count, listing, one_line, percent, wrapped
 from evalkit.reporting.summaries import layout
-from evalkit.reporting.summaries.layout import Wording
-from evalkit.reporting.summaries.verdict_wording import points
+from evalkit.reporting.summaries.layout import Wording, points
 
 SETTLED_NIGHTS = 10
 MANY_FALSE_ALARMS = 0.05

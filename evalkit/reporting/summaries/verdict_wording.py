@@ -8,7 +8,7 @@ from evalkit.core.tally import is_under, mean_rate
 from evalkit.gating.band import MIN_BASELINE_RUNS, MIN_TRIALS
 from evalkit.gating.verdicts import Verdict, deciding
 from evalkit.reporting.summaries import base, commands, reasons, scores
-from evalkit.reporting.summaries.layout import Wording, name_of as name_of, points as points
+from evalkit.reporting.summaries.layout import Wording, name_of, points
 from evalkit.reporting.summaries.reasons import (
     Explanation,
     explanation_of,
@@ -36,9 +36,8 @@ def suites_headline(verdicts: Sequence[Verdict]) -> str:
     status = deciding(verdicts).verdict
     if status == "pass":
         partial = [f"{verdict.suite} {said}" for verdict in verdicts if (said := caveat(verdict))]
-        return f"Pass: all {len(verdicts)} suites" + (
-            f" ({one_line('; '.join(partial))})." if partial else "."
-        )
+        caveats = f" ({one_line('; '.join(partial))})" if partial else ""
+        return f"Pass: all {len(verdicts)} suites{caveats}."
     named = [verdict.suite for verdict in verdicts if verdict.verdict == status]
     what = "failed" if status == "fail" else "could not be judged"
     return f"{status.capitalize()}: {len(named)} of {len(verdicts)} suites {what} ({listing(named)})."
@@ -60,11 +59,7 @@ def is_unjudged(verdict: Verdict) -> bool:
 
 def _headline(verdict: Verdict, explained: list[Explanation]) -> str:
     if is_unjudged(verdict):
-        why = (
-            "the baseline has nothing to hold it against"
-            if verdict.has_baseline
-            else "there is no baseline yet"
-        )
+        why = "nothing in it can be compared" if verdict.has_baseline else "there is no baseline yet"
         return f"Recorded, not judged: {why}."
     if verdict.verdict == "pass":
         parts = _why_it_passed(verdict), _extent(verdict), _unjudged_measures(verdict)
@@ -205,11 +200,13 @@ def _next_steps(verdict: Verdict, explained: list[Explanation], *, in_report: bo
 
 
 def _where_to_look(verdict: Verdict, *, in_report: bool) -> str:
-    replied = any(trial.reply for trial in verdict.run.trials)
-    look = "See the costs" if verdict.reasons == ("budget",) else "See the cases that fell"
+    look = "See the cases that fell"
+    if verdict.reasons == ("budget",):
+        look = "See the costs"
+    elif any(trial.reply for trial in verdict.run.trials):
+        look = "Read the failing replies"
     report = commands.report(verdict) or "add `--report report.html` to the command"
-    where = "below" if in_report else f"in the report: {report}"
-    return f"{'Read the failing replies' if replied and verdict.reasons != ('budget',) else look} {where}."
+    return f"{look} below." if in_report else f"{look} in the report: {report}."
 
 
 def _after_a_failure(verdict: Verdict) -> Iterator[str]:
@@ -262,10 +259,9 @@ def _notes(verdict: Verdict) -> Iterator[str]:
     run, coverage = verdict.run, verdict.coverage
     yield from scores.measure_notes(verdict.scores, verdict.costs)
     yield from base.notes(verdict, verdict.base) if verdict.base else ()
+    control = "base" if verdict.base else "baseline"
     lists = {
-        f"Changed since the {'base' if verdict.base else 'baseline'}": [
-            change.what for change in verdict.changes
-        ],
+        f"Changed since the {control}": [change.what for change in verdict.changes],
         "No graded trial, so no rate": verdict.ungraded if len(verdict.ungraded) < len(run.cases) else [],
         "Skipped": [] if coverage and coverage.skipped else run.skipped,
         "New or edited, so not compared": verdict.new_cases if coverage else [],
