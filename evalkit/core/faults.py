@@ -163,7 +163,7 @@ def sort_logged(type_name: str, message: str, *, status: int | None = None) -> F
     """
     message = message.strip()[:_SEARCHED]
     opening = _TYPE_NAME.match(message)
-    name = type_name.rpartition(".")[2]
+    name = type_name.rpartition(".")[2][:100]
     if opening and _CARRIER_TYPE.fullmatch(name):
         name = opening[1]
     if status and 400 <= status < 600:

@@ -59,16 +59,16 @@ def call_user(function: Callable[[], Any], seconds: float, case_id: str) -> obje
             return Raised(error)
 
     began = time.monotonic()
-    answer = call_within(start, seconds)
+    answer = _call_within(start, seconds)
     if inspect.isawaitable(answer):
         begun = [answer]
-        answer = await_within(finish, seconds - (time.monotonic() - began), case_id)
+        answer = _await_within(finish, seconds - (time.monotonic() - began), case_id)
     if isinstance(answer, Raised) and isinstance(answer.error, Abandoned):
         raise TimeoutError
     return answer
 
 
-def call_within(function: Callable[[], T], seconds: float) -> T:
+def _call_within(function: Callable[[], T], seconds: float) -> T:
     """Call a function, or abandon it and raise `TimeoutError`."""
     thread, future = _start(function)
     if not wait([future], seconds).done:
@@ -77,8 +77,8 @@ def call_within(function: Callable[[], T], seconds: float) -> T:
     return future.result()
 
 
-def await_within(start: Callable[[], Coroutine[Any, Any, T]], seconds: float, case_id: str) -> T:
-    """As `call_within`, for a coroutine. It starts afresh if another case froze the loop meanwhile."""
+def _await_within(start: Callable[[], Coroutine[Any, Any, T]], seconds: float, case_id: str) -> T:
+    """As `_call_within`, for a coroutine. It starts afresh if another case froze the loop meanwhile."""
 
     async def named() -> T:
         if task := asyncio.current_task():

@@ -97,12 +97,6 @@ def draw_runs(sides: Sequence[Side], next_draws: NextDraws | None = None) -> lis
         ):
             cause = one_line(errors[0], 200)
             log.warning("Gave up, as nothing answers (%s). %s", cause, _how_to_resume(ledgers, options))
-        if run.copies:
-            log.warning(
-                "%s replayed other trials' replies from a cache, and copies count once. "
-                "Turn the gateway's cache off for these requests, with `headers` or `params`.",
-                count(run.copies, "trial"),
-            )
     return runs
 
 

@@ -100,7 +100,7 @@ class Ledger:
         if rejected:
             self._held.append(trial)
             self._held_cases.add(trial.case)
-            if len(self._held_cases) == len(self._trials) and len(self._held) >= _REJECTED_IN_A_ROW:
+            if len(self._held) >= _REJECTED_IN_A_ROW and self._blames_setup():
                 raise self._all_rejected()
             return
         if trial.outcome != "error" or trial.gradable:
@@ -113,12 +113,17 @@ class Ledger:
         self._trials[trial.case][trial.index] = trial
 
     def close_round(self, max_error_share: float) -> None:
-        if not self._answered and len(self._held_cases) == len(self._trials):
-            particular = len(self._trials) == 1 and self._held[0].reason != REJECTED
-            if not particular:
-                raise self._all_rejected()
+        if not self._answered and self._blames_setup():
+            raise self._all_rejected()
         self._release()
         self._fail_hung_cases(max_error_share)
+
+    def _blames_setup(self) -> bool:
+        """Cases that were singled out may well all be too long, or all be filtered."""
+        if not self._held or len(self._held_cases) < len(self._trials):
+            return False
+        singled_out = len(self._trials) == 1 or bool(self._run.chosen)
+        return not singled_out or any(trial.reason == REJECTED for trial in self._held)
 
     def _release(self) -> None:
         for trial in () if self._setup_at_fault else self._held:  # a late answer does not clear the set-up

@@ -1,5 +1,6 @@
 """Drawing a run: `run`, its dry run, and the Dask executor."""
 
+import logging
 import shlex
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
@@ -9,6 +10,7 @@ from typing import Any, overload
 
 from evalkit.core.errors import EvalkitError
 from evalkit.core.options import picked
+from evalkit.core.plaintext import count
 from evalkit.core.runs import Run
 from evalkit.core.secrets import Scrubber
 from evalkit.results.loading import ConfigSource, RunSource, StrPath, settle
@@ -16,6 +18,8 @@ from evalkit.runner.connecting import Preview, preview
 from evalkit.runner.drawing import RESUME, Side, draw_runs
 from evalkit.runner.options import RunOptions
 from evalkit.runner.preparing import listed, prepare_run, prepare_runs
+
+log = logging.getLogger(__name__)
 
 _CONNECT_SECONDS = 10
 
@@ -65,6 +69,12 @@ def run(
     """
     sides = _prepared(config, picked(RunOptions, locals()), settings)
     runs = draw_runs(sides)
+    if copies := sum(drawn.copies for drawn in runs):
+        log.warning(
+            "%s replayed another's reply from a cache, and copies count once. "
+            "Turn off the cache in front of the model, so that each trial is drawn afresh.",
+            count(copies, "trial"),
+        )
     return runs if isinstance(settings.get("model"), list | tuple) else runs[0]
 
 

@@ -89,3 +89,10 @@ def test_an_agent_learns_each_model_from_its_context_or_is_warned_of(shop, cli):
     assert [run.trials[0].reply.text for run in shop.run(model=["m", "n"])] == ["m", "n"]
     shop.agent("def answer(case): return 'Hello'")
     assert "runs the same agent" in cli("run", "--model", "m", "--model", "n").err
+
+
+def test_chosen_cases_that_are_all_too_long_fail_again_and_blame_no_set_up(shop, server):
+    server.respond = lambda request: (
+        fault(400, code="context_length_exceeded") if request.case < "c2" else RIGHT
+    )
+    assert shop.run(failed=shop.run(), trials=6).failures == {"context too long": 12}
