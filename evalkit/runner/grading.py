@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -81,8 +81,20 @@ def with_mended_graders(saved: Run, fresh: Run) -> Run:
         for case, by_turn in _expectations(saved).items()
         if any(f"grader {one.spec}" in edited for part in by_turn.values() for one in part.graders)
     }
-    trials = tuple(without_grade(t) if t.case in stale and t.gradable else t for t in saved.trials)
-    return replace(saved, trials=trials, graded_by=saved.graded_by | edited, finished=False)
+    trials = (without_grade(t) if t.case in stale and t.gradable else t for t in all_trials(saved))
+    return with_trials(replace(saved, graded_by=saved.graded_by | edited, finished=False), trials)
+
+
+def all_trials(run: Run) -> list[Trial]:
+    """The base's too, since one yardstick has to measure both sides."""
+    return [*run.trials, *(run.base.trials if run.base else ())]
+
+
+def with_trials(run: Run, trials: Iterable[Trial]) -> Run:
+    """The run with these in place of `all_trials`."""
+    both = list(trials)
+    base = run.base and replace(run.base, trials=tuple(trial for trial in both if trial.on_base))
+    return replace(run, trials=tuple(trial for trial in both if not trial.on_base), base=base)
 
 
 def _expectations(run: Run) -> dict[str, Expectations]:

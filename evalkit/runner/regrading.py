@@ -4,6 +4,7 @@ import asyncio
 import logging
 import shlex
 from collections import Counter, deque
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,10 +15,18 @@ from evalkit.core.plaintext import count, listing
 from evalkit.core.runs import Run
 from evalkit.core.threads import run_to_end
 from evalkit.core.trials import Trial
+from evalkit.core.user_code import forget_edited
 from evalkit.results.loading import ConfigSource, RunSource, StrPath, load_run, settle
 from evalkit.results.run_file import write_run
 from evalkit.runner.connecting import running_user_code
-from evalkit.runner.grading import Grading, check_grading, open_grading, without_grade
+from evalkit.runner.grading import (
+    Grading,
+    all_trials,
+    check_grading,
+    open_grading,
+    with_trials,
+    without_grade,
+)
 from evalkit.runner.progress import Progress
 from evalkit.runner.providers.endpoint import scrubber_of
 from evalkit.suite.loading import load_suite
@@ -50,6 +59,7 @@ def regrade(
     path = None if out is None else Path(out).absolute()
     if out is not None and Path(out).exists():
         raise FileError(out, "already exists, and is never overwritten. Choose another name.")
+    forget_edited(settled.folders)
     fresh = _with_todays_cases(load_run(run, config=settled), settled)
     graded = grade_replies(fresh, settled, path, shown=progress)
     return graded if out is None else write_run(graded, Path(out))
@@ -87,7 +97,7 @@ class Changes:
 def _with_todays_cases(saved: Run, config: Config) -> Run:
     """The run with no grade left on it, and without the cases whose replies answer another question."""
     name = saved.path or saved.name
-    today = {case.id: case for case in load_suite(config).cases}
+    today = {case.id: case for case in _todays_cases(saved, config)}
     cases = tuple(
         today[case.id] for case in saved.cases if case.id in today and _same_question(case, today[case.id])
     )
@@ -99,22 +109,29 @@ def _with_todays_cases(saved: Run, config: Config) -> Run:
     kept = {case.id for case in cases}
     if lost := [case.id for case in saved.cases if case.id not in kept]:
         log.warning("Left out, as %s no longer asks what they answered: %s.", config.cases, listing(lost))
-    trials = tuple(_for_regrading(trial, saved) for trial in saved.trials if trial.case in kept)
+    trials = tuple(_for_regrading(trial, saved) for trial in all_trials(saved) if trial.case in kept)
     if not any(trial.gradable for trial in trials):
         raise FileError(name, "holds no reply to grade. Name a run whose replies were saved.")
     with running_user_code(scrubber_of()):
-        yardstick = graded_by(cases, config)
+        yardstick = graded_by(list(today.values()), config)
     return replace(
-        saved,
+        with_trials(saved, trials),
         # The tools stay those that the replies were drawn with.
         cases=tuple(replace(today[case.id], tools=case.tools) for case in saved.cases if case.id in kept),
-        trials=trials,
         planned={case: number for case, number in saved.planned.items() if case in kept},
         scores=declared_scores(cases, config),
         graded_by=yardstick,
         regraded=True,
         path=None,
     )
+
+
+def _todays_cases(saved: Run, config: Config) -> Sequence[Case]:
+    """Another tool's log needs no cases file, where `[expect]` says what passes."""
+    unnamed = config.cases == config.folder / Config().cases
+    if saved.imported_from and config.expect and unnamed and not config.cases.exists():
+        return [replace(case, expect=dict(config.expect)) for case in saved.cases]
+    return load_suite(config).cases
 
 
 def _same_question(then: Case, now: Case) -> bool:
@@ -147,7 +164,7 @@ def _for_regrading(trial: Trial, run: Run) -> Trial:
 
 def grade_replies(run: Run, config: Config, path: Path | None = None, *, shown: bool) -> Run:
     """Grade every whole reply of a run. If it is stopped, the judge's grades so far are saved to `path`."""
-    cases, trials = {case.id: case for case in run.cases}, list(run.trials)
+    cases, trials = {case.id: case for case in run.cases}, all_trials(run)
     waiting = deque(at for at, trial in enumerate(trials) if trial.gradable)
     scrubber = scrubber_of(*(((config.judge.provider, config.judge),) if config.judge else ()))
 
@@ -179,8 +196,8 @@ def grade_replies(run: Run, config: Config, path: Path | None = None, *, shown: 
             run_to_end(lambda: grade_all(progress))
     except (KeyboardInterrupt, SetupError):
         if path and any(trial.judgements for trial in trials):  # those are paid for
-            write_run(replace(run, trials=tuple(trials)), path)
+            write_run(with_trials(run, trials), path)
             resume = f" To grade the rest: evalkit run --resume --out {shlex.quote(str(path))}"
             log.warning("The grades so far are in %s.%s", path, "" if run.imported_from else resume)
         raise
-    return replace(run, trials=tuple(trials))
+    return with_trials(run, trials)

@@ -172,8 +172,9 @@ def _check_names(entries: list[Entry], columns: Mapping[str, str]) -> None:
         if theirs and not any(_find(entry.value, theirs) for entry in entries):
             problem = f"has no '{one_line(theirs, 60)}', which [columns] gives for '{ours}'."
             raise FileError(entries[0].path, f"{problem} {one_line(suggest(theirs, names), 400)}")
+    present = {*names, *columns}
     for name in set(map(_plain, names)) - {*KEYS, *map(_plain, columns.values())}:
-        if near := misspelt(name, [*names, *columns]):
+        if near := misspelt(name, present):
             log.warning(
                 "%s: '%s' is kept as metadata. If it means '%s', say so in [columns].",
                 entries[0].path,

@@ -4,7 +4,7 @@ import difflib
 import json
 import logging
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Container, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -171,9 +171,9 @@ def _check_columns(row: Row, path: Path, shared: bool) -> None:
         log.warning("%s: these columns mean nothing to evalkit, and are ignored: %s.", path, listing(unknown))
 
 
-def misspelt(name: str, beside: Iterable[str]) -> str | None:
+def misspelt(name: str, beside: Container[str]) -> str | None:
     """The absent key that this name looks like a slip for."""
-    absent = set(KEYS) - set(beside) - set(_EVERYDAY_WORDS)
+    absent = [key for key in KEYS if key not in beside and key not in _EVERYDAY_WORDS]
     return next(iter(difflib.get_close_matches(name, absent, n=1, cutoff=0.8)), None)
 
 

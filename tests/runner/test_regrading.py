@@ -1,10 +1,12 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import evalkit
 from evalkit.core.errors import FileError
+from evalkit.core.runs import Base
 from evalkit.runner.regrading import regrade
 from tests.loopback import Says, fault
 from tests.suite.helpers import write_cases
@@ -93,3 +95,26 @@ def test_recording_regraded_nights_carries_a_history_over_to_a_new_judge(project
         evalkit.gate(regrade(night, new), config=new, record=True)
     assert cli("gate", "today.jsonl", "--config", "judged.json").code == 0
     assert len(evalkit.load_history("judged.jsonl").nights) == 3
+
+
+def test_a_log_needs_no_cases_file_where_the_config_has_checks(folder):
+    Path("log.csv").write_text("case,outcome,reply\nc0,fail,red\nc1,pass,blue\n")
+    assert [trial.outcome for trial in regrade("log.csv", expect={"equals": "red"}).trials] == [
+        "pass",
+        "fail",
+    ]
+
+
+def test_both_sides_of_a_check_against_the_base_get_the_new_checks(shop, server):
+    expecting("red")
+    server.respond = lambda request: Says("red")
+    run = shop.run()
+    paired = replace(
+        run,
+        base=Base(
+            ref="main", model=run.model, setup=run.setup, trials=(replace(run.trials[0], on_base=True),)
+        ),
+    )
+    expecting("blue")
+    after = regrade(paired, out="after.jsonl")
+    assert [trial.outcome for trial in (*after.trials, *after.base.trials)] == ["fail", "fail"]
