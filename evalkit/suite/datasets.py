@@ -57,6 +57,8 @@ _TABLE_KEYS = (
     *("status", "error", "latency_ms", "cached_tokens"),
 )
 _SAMPLE = 200
+_MOST_NAMES = 1000
+"""A record with more is no dataset's, and guessing among them would hold up the refusal."""
 
 
 def case_columns(config: Config) -> dict[str, str]:
@@ -268,7 +270,8 @@ def columns_advice(config: Config) -> str | None:
     entries: list[Entry] = []
     with suppress(EvalkitError):  # a fault further down shows once the table is in
         entries.extend(islice(_records(config.cases, _USUAL_NAMES["input"])[0], _SAMPLE))
-    if not _all(dict, [entry.value for entry in entries]) or _is_ours(entries[0].value):
+    records = [entry.value for entry in entries]
+    if not _all(dict, records) or max(map(len, records)) > _MOST_NAMES or _is_ours(records[0]):
         return None
     guess = _guess(entries, judged="judge" in config.expect)
     names = dict.fromkeys(name for entry in entries for name in entry.value if name not in guess.values())
