@@ -216,7 +216,9 @@ def _after_a_failure(verdict: Verdict) -> Iterator[str]:
             if verdict.base
             else "Main's newest night fails the same way, so fix main first."
         )
-    if verdict.reasons != ("budget",) and (again := commands.rerun_failed(verdict)):
+    if verdict.reasons == ("budget",):
+        return
+    if again := commands.rerun_failed(verdict):
         yield f"After a fix, {again} tries the failing cases alone."
     under_a_floor = any(result.declared and result.under_floor for result in verdict.scores.values())
     if under_a_floor or {"floor", "critical"} & set(verdict.reasons):
