@@ -6,6 +6,7 @@ from evalkit.core.config import Config
 from evalkit.estimates.evidence import Reference, play_sequential
 from evalkit.gating.band import band_of, has_collapsed
 from evalkit.gating.rules import Facts, decide
+from tests.benchmarks.paired import against  # noqa: F401
 from tests.benchmarks.scores import scores  # noqa: F401
 
 TRIALS = 5

@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from evalkit.core.config import Config
 from evalkit.estimates.paired import Draws, PairedTest, compare_finished
+from evalkit.gating.against_base import MOST_CALLS
 
-TRIALS, MIN_TRIALS, MAX_CALLS, CONCURRENCY = 5, 3, 40, 16
+DEFAULTS = Config()
 
 
 def one_by_one(counts, draw):
@@ -25,17 +27,17 @@ def against(passes, trials, kinds, draw, draw_base):
     """What `evalkit check --base` does, with the default settings."""
     test = PairedTest(kinds, (passes, trials))
     pairs = test.first_pairs()
-    singles = MIN_TRIALS - pairs
+    singles = DEFAULTS.min_trials - pairs
     while singles.any() or pairs.any():
         test.settle(drawn(singles, pairs, draw, draw_base))
-        budget = MAX_CALLS * len(kinds) - test.calls.sum()
-        singles, pairs = test.next_round(budget=budget, concurrency=CONCURRENCY)
+        budget = MOST_CALLS * len(kinds) - test.calls.sum()
+        singles, pairs = test.next_round(budget=budget, concurrency=DEFAULTS.concurrency)
     return test.regressed
 
 
 def finished(passes, trials, kinds, draw, draw_base):
     """What `evalkit gate --base` does with five trials a case on each side."""
-    counts = np.full(len(kinds), TRIALS)
+    counts = np.full(len(kinds), DEFAULTS.trials)
     (rows, change), (_, base) = one_by_one(counts, draw), one_by_one(counts, draw_base)
     alone = np.zeros(2 * len(rows), dtype=bool)
     draws = Draws(np.r_[rows, rows], alone, np.r_[change, base * np.nan], np.r_[change * np.nan, base])
