@@ -23,7 +23,8 @@ MOST_CATEGORIES = 25
 _YES_OR_NO = dict.fromkeys(("yes", "y", "true", "pass"), "1") | dict.fromkeys(
     ("no", "n", "false", "fail"), "0"
 )
-_BLANKS = ("", "nan", "null", "n/a", "na", "#n/a")
+_BLANKS = ("", "nan", "null", "n/a", "na", "-", "inf", "-inf")
+_SPREADSHEET_ERROR = re.compile(r"#(n/a|[a-z/0]+[!?])")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -76,6 +77,16 @@ class Calibration:
     @property
     def agreement(self) -> float:
         return 1 - len(self.disagreements) / self.compared
+
+    @property
+    def strays(self) -> list[Labelled]:
+        """Rows with a word that no other row has, in a table of numbers: most likely slips."""
+        words = Counter(
+            one for row in self.rows for one in {row.label, row.judge} if one and _number(one) is None
+        )
+        if 2 * words.total() >= len(self.rows):
+            return []
+        return [row for row in self.rows if 1 in (words[row.label], words[row.judge or ""])]
 
     @property
     def disagreements(self) -> list[Labelled]:
@@ -139,7 +150,7 @@ def calibrate(
 def _category(cell: str) -> str | None:
     """`Yes`, `TRUE`, `1.0` and `1,0` are all `1`."""
     text = " ".join(cell.casefold().split())
-    if text in _BLANKS:
+    if text in _BLANKS or _SPREADSHEET_ERROR.fullmatch(text):
         return None
     number = _number(text)
     return _YES_OR_NO.get(text, text) if number is None else f"{number + 0.0:.12g}"

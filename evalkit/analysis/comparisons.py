@@ -148,6 +148,12 @@ class ScoreGap:
     case_means: dict[str, tuple[float, float]] = field(default_factory=dict, repr=False, hash=False)
     """Each case's mean on A and on B, the largest move for the worse first. Empty for a kind."""
 
+    @property
+    def worse_kinds(self) -> list["ScoreGap"]:
+        """Those that stand out: none where every kind is worse."""
+        worse = [kind for kind in self.kinds if kind.verdict == "worse"]
+        return [] if self.verdict == "worse" and len(worse) == len(self.kinds) else worse
+
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Comparison(Gap):

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from math import fsum, isfinite
+from math import fsum
 from typing import Self
 
 from evalkit.core.runs import Price, Run
-from evalkit.core.scores import CostName, Score
+from evalkit.core.scores import CostName, Score, is_measurement
 from evalkit.core.trials import Trial
 
 # Significant digits that a history keeps.
@@ -43,7 +43,7 @@ class Measurements:
         costs: dict[CostName, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
         for trial in answered(run, follow_ups=follow_ups):
             for name, value in trial.scores.items():
-                if isfinite(value):
+                if is_measurement(value):
                     scores[name][trial.case].append(value)
             for cost, value in costs_of(trial, run.price).items():
                 costs[cost][trial.case].append(value)
@@ -118,7 +118,7 @@ def costs_of(trial: Trial, price: Price | None) -> dict[CostName, float]:
         }
         if reply.cost is None and price and (reply.input_tokens, reply.output_tokens) != (None, None):
             costs["cost"] = price_of(price, reply.input_tokens, reply.output_tokens, reply.cached_tokens)
-    return {name: value for name, value in costs.items() if value is not None and 0 <= value < 1e300}
+    return {name: round(v, 15) for name, v in costs.items() if v is not None and v >= 0 and is_measurement(v)}
 
 
 def price_of(

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from math import ceil, floor, isfinite
+from math import ceil, floor
 from typing import Literal, get_args
 
 from pydantic import ConfigDict, with_config
@@ -13,6 +13,7 @@ from evalkit.core.plaintext import one_line
 
 CostName = Literal["cost", "latency", "input_tokens", "output_tokens"]
 COSTS: tuple[CostName, ...] = get_args(CostName)
+LARGEST_VALUE = 1e15
 COMMON_RANGES = ((0.0, 1.0), (1.0, 5.0), (0.0, 5.0), (0.0, 10.0), (0.0, 100.0), (-1.0, 1.0))
 
 
@@ -28,7 +29,7 @@ class Score:
 
     def __post_init__(self) -> None:
         low, high = self.range
-        if not (isfinite(high - low) and low < high):
+        if not (is_measurement(low) and is_measurement(high) and low < high):
             raise ValueError("its range should be the lowest value and then the highest, as in [1, 5]")
         if self.floor is not None and not self.admits(self.floor):
             raise ValueError("its floor should lie in its range")
@@ -50,9 +51,14 @@ class Score:
         return self.floor is not None and (self.floor - mean) / (self.best - self.worst) > 1e-9
 
 
+def is_measurement(value: float) -> bool:
+    """NaN, and the huge numbers that stand in for infinity, are blanks."""
+    return abs(value) <= LARGEST_VALUE
+
+
 def likely_score(values: Iterable[float]) -> Score:
     """A declaration for an undeclared score: the first common range that holds its values."""
-    seen = {min(max(value, -1e300), 1e300) for value in values}
+    seen = set(filter(is_measurement, values))
     low, high = min(seen, default=0), max(seen, default=0)
     own = (float(min(floor(low), 0)), float(max(ceil(high), 1)))
     return Score(range=next((ends for ends in COMMON_RANGES if ends[0] <= low and high <= ends[1]), own))

@@ -218,8 +218,7 @@ class ScoreCheck:
         night_means = tuple(mean_of(night[row] for row in rows) for night in nightly)
         nights = sum(mean is not None for mean in night_means)
         expected, missing = self._count_missing(name, score)
-        earlier = [own.range for night in self._past if (own := night.declared.get(name)) and declared]
-        earlier_range = next((ends for ends in reversed(earlier) if ends != score.range), None)
+        earlier_range = next(filter(None, (self._other_range(one, name) for one in self._past[::-1])), None)
 
         mean = mean_of(means)
         doubt: Doubt | None = None
@@ -251,11 +250,18 @@ class ScoreCheck:
         """Each night's values. A night that was scored on another range has none."""
         blank = ((),) * len(self._run.cases)
         return [
-            night.values(name, score) or blank
-            if name not in self._declared or night.declared.get(name, score).range == score.range
-            else blank
+            blank if self._other_range(night, name) else night.values(name, score) or blank
             for night in self._past
         ]
+
+    def _other_range(self, night: Measurements, name: str) -> tuple[float, float] | None:
+        """The night's range for a declared score, if it declared another or most of its values suggest one."""
+        if not (score := self._declared.get(name)):
+            return None
+        if name in night.declared:
+            return night.declared[name].range if night.declared[name].range != score.range else None
+        values = [value for own in night.values(name) for value in own]
+        return likely_score(values).range if 2 * sum(map(score.admits, values)) < len(values) else None
 
     def _count_missing(self, name: str, score: Score) -> tuple[int, int]:
         """A score may belong to some cases only: those that have it in this run, or had it last time."""

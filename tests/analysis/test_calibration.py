@@ -43,7 +43,13 @@ def test_kappa_is_agreement_beyond_chance(table):
 def test_spellings_of_one_grade_agree_and_blanks_are_counted(table):
     found = calibrate(table("Yes,1.0", "FALSE,0", 'pass,"1,0"', "no,", "no,NaN", ",1"))
     assert (found.compared, found.ungraded, found.unlabelled, found.agreement) == (3, 2, 1, 1)
-    assert found.interval == (1, 1)
+    assert found.interval[0] < 0 < found.interval[1] == 1
+
+
+def test_a_spreadsheets_error_is_a_blank_and_a_stray_word_is_pointed_out(table):
+    found = calibrate(table("5,5", "4,4", "about 5,5", "3,#DIV/0!"))
+    assert (found.compared, found.ungraded) == (3, 1)
+    assert "Check line 4 (about 5 and 5)." in " ".join(put_in_words(found).warnings)
 
 
 def test_one_label_throughout_gives_no_kappa(table):

@@ -101,6 +101,12 @@ def test_a_changed_range_is_a_changed_grader():
     assert "1..10, and the baseline's is 1..5" in words.score_doubt_causes(scores, "new-grader")[0]
 
 
+def test_nights_that_declared_nothing_are_no_baseline_when_their_values_are_on_another_scale():
+    shares = scored_run({case: [0.5, 0.75, 1] for case in ratings(Random(0))})
+    assert score_doubts(check(rated(99), [shares] * 5, recorded={}).scores()) == {"new-grader"}
+    assert check(rated(99), sound(), recorded={}).scores()["tone"].verdict == "pass"
+
+
 def test_with_too_few_nights_only_a_floor_can_judge():
     assert score_doubts(check(rated(99), sound(2)).scores()) == {"no-baseline"}
     for floor, verdict in ((4, "pass"), (5, "fail")):

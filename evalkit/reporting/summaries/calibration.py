@@ -69,6 +69,10 @@ def _warnings(calibration: Calibration) -> Iterator[str]:
         yield "Every label is the same, so nothing shows whether the judge can tell good from bad."
     if calibration.compared < FEW_ROWS:
         yield f"Under {FEW_ROWS} rows, these figures are less sure than they look. Label more."
+    if strays := [
+        f"line {row.line} ({row.label} and {row.judge or 'no grade'})" for row in calibration.strays
+    ]:
+        yield f"A word among numbers counts as a grade of its own. Check {listing(strays, 4)}."
     seen = Counter((row.case, row.reply) for row in calibration.rows)
     if repeated := [case for (case, _), times in seen.items() if times > 1]:
         yield f"Each row counts as a separate reply, but these cases repeat: {listing(repeated, 4)}."

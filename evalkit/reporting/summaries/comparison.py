@@ -13,14 +13,13 @@ from evalkit.reporting.summaries import layout
 from evalkit.reporting.summaries.layout import (
     Wording,
     kind_name,
-    model_name,
     points,
     rate_of,
     signed,
     signed_range,
     table,
 )
-from evalkit.reporting.summaries.run import measures_json, seconds
+from evalkit.reporting.summaries.run import measures_json, rate_cell, seconds
 from evalkit.reporting.summaries.scores import COST_LABELS, cost_rise, cost_value, costs_json, score_value
 from evalkit.results.measures import Interval, Stats
 
@@ -64,7 +63,7 @@ def _headline(comparison: Comparison) -> str:
         opening = "Better rate, worse score" if worse and verdict == "better" else verdict.capitalize()
         overall = f"{opening}: {b} is {points(abs(comparison.difference))} {side} {a} on {cases}"
     hurt_kinds = [gap.kind for gap in comparison.worse_kinds]
-    hurt_kinds += [kind.kind or "" for gap in scores for kind in gap.kinds if kind.verdict == "worse"]
+    hurt_kinds += [kind.kind or "" for gap in scores for kind in gap.worse_kinds]
     alarms = {
         "worse by score": worse,
         "critical and newly failing": [move.case for move in comparison.newly_failing_critical],
@@ -79,7 +78,7 @@ def _headline(comparison: Comparison) -> str:
 def _rates(comparison: Comparison) -> Iterator[str]:
     def passed(side: Side) -> str:
         rate = rate_of(side.stats.rate, side.stats.passes, side.stats.graded)
-        return f"{model_name(side.name, scripted=side.scripted)} passed {rate}."
+        return f"{side_name(side)}{f', a {layout.SCRIPTED},' * side.scripted} passed {rate}."
 
     if comparison.difference is not None and comparison.plausible:
         yield f"{passed(comparison.a)} {passed(comparison.b)}"
@@ -131,18 +130,21 @@ def _findings(comparison: Comparison) -> Iterator[str]:
 
 
 def _score_findings(comparison: Comparison) -> Iterator[str]:
+    # Where nothing else is said, say what the data leaves open.
+    is_all = comparison.difference is None and comparison.verdict == "undecided"
     for gap in comparison.scores.values():
-        for one in (gap, *(kind for kind in gap.kinds if kind.verdict == "worse")):
-            # Where nothing else is said, say what the data leaves open.
-            is_all = comparison.difference is None and comparison.verdict == "undecided"
-            if one.verdict != "undecided" or (one is gap and is_all):
-                where = "" if one.kind is None else f" on {kind_name(one.kind)}"
-                before, after = (score_value(mean, one.score) for mean in (one.mean_a, one.mean_b))
-                gaps = f" (a gap of {gap_range(one.interval, one.score)})" if one.interval else ""
-                yield f"{one_line(one.name, 60)}{where} went from {before} to {after}{gaps}: {one.verdict}."
+        if gap.verdict != "undecided" or is_all:
+            gaps = f" (a gap of {gap_range(gap.interval, gap.score)})" if gap.interval else ""
+            yield f"{one_line(gap.name, 60)} went {_from_and_to(gap)}{gaps}: {gap.verdict}."
+        if kinds := [f"{kind_name(kind.kind or '')}, {_from_and_to(kind)}" for kind in gap.worse_kinds]:
+            yield f"{one_line(gap.name, 60)} is worse by kind: {_some(kinds)}."
     for cost in comparison.costs.values():
         if cost.clear_rise:
             yield f"{cost_rise(cost)}{', over its budget' if cost.failed else ''}."
+
+
+def _from_and_to(gap: ScoreGap) -> str:
+    return f"from {score_value(gap.mean_a, gap.score)} to {score_value(gap.mean_b, gap.score)}"
 
 
 def gap_range(interval: Interval | None, score: Score) -> str:
@@ -238,7 +240,7 @@ def _before_adopting(comparison: Comparison, in_report: bool) -> Iterator[str]:
     if comparison.a.too_many_errors or comparison.b.too_many_errors:
         yield "Rerun the side that has too many errors, and compare again."
     hurt = comparison.worse_kinds or comparison.newly_failing_critical or comparison.always_to_never
-    hurt_by_score = any(kind.verdict == "worse" for gap in comparison.deciding_scores for kind in gap.kinds)
+    hurt_by_score = any(gap.worse_kinds for gap in comparison.deciding_scores)
     where = "" if in_report else " `--report FILE` shows them."
     if comparison.is_worse:
         yield f"Keep {side_name(comparison.a)}, or mend the cases that fell and compare again.{where}"
@@ -334,7 +336,7 @@ def _side_by_side(comparison: Comparison) -> list[str]:
     k = min(len(a.pass_hat_k), len(b.pass_hat_k), max(a.runs[-1].tally.graded_by_case))
     has_rate = comparison.difference is not None
     measures: dict[str, Callable[[Stats], str | None]] = {
-        "rate": lambda stats: rate_of(stats.rate, stats.passes, stats.graded) if has_rate else None,
+        "rate": lambda stats: rate_cell(stats.rate, stats.passes, stats.graded) if has_rate else None,
         "95% interval": lambda stats: " to ".join(map(percent, stats.interval or ())),
         "errors": lambda stats: f"{stats.errors:,}",
         f"pass^{k}": lambda stats: percent(stats.pass_hat_k[k - 1]) if k > 1 else None,
@@ -377,8 +379,8 @@ def _kinds(comparison: Comparison) -> list[str]:
     rows = [
         (
             kind_name(gap.kind),
-            rate_of(gap.rate_a, gap.passes_a, gap.graded_a),
-            rate_of(gap.rate_b, gap.passes_b, gap.graded_b),
+            rate_cell(gap.rate_a, gap.passes_a, gap.graded_a),
+            rate_cell(gap.rate_b, gap.passes_b, gap.graded_b),
             signed(gap.difference),
             signed_range(gap.plausible),
             gap.verdict,

@@ -75,6 +75,11 @@ def rate_with_counts(run: Run) -> str:
     return f"{percent(run.rate)} (mean of {count(len(tally.graded_rows), 'case')}; {counts})"
 
 
+def rate_cell(rate: float | None, passes: int, graded: int) -> str:
+    """For a table, which has no room to explain a rate that is not the fraction of its trials."""
+    return rate_of(rate, passes, graded) if is_the_fraction(rate, passes, graded) else percent(rate)
+
+
 def labelled(facts: dict[str, str]) -> list[str]:
     """Aligned `label  text` lines, less the empty ones."""
     return [f"  {label:<11} {text}" for label, text in facts.items() if text]
@@ -190,7 +195,7 @@ def _kinds(stats: Stats) -> list[str]:
         return []
     lowest = sorted(stats.kinds, key=lambda kind: kind.rate or 0)[:KINDS_SHOWN]
     rows = [
-        (kind_name(k.kind), f"{k.cases:,}", rate_of(k.rate, k.passes, k.graded), f"{k.errors:,}")
+        (kind_name(k.kind), f"{k.cases:,}", rate_cell(k.rate, k.passes, k.graded), f"{k.errors:,}")
         for k in lowest
     ]
     lines = table([("kind", "cases", "rate", "errors"), *rows], right=(1, 2, 3))

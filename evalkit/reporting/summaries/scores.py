@@ -108,7 +108,7 @@ def measure_rows(scores: Scores, costs: Costs) -> list[tuple[str, str, str, str]
     for name, cost in costs.items():
         if cost.budget is not None or cost.clear_rise:
             budget = "no budget" if cost.budget is None else f"budget {_budget(cost)}"
-            status = budget if cost.change is None else f"{cost.change:+z.0%}, {budget}"
+            status = budget if cost.change is None else f"{cost.change:+z,.0%}, {budget}"
             rows.append(
                 (COST_LABELS[name], cost_value(name, cost.baseline_mean), cost_value(name, cost.mean), status)
             )
@@ -189,7 +189,7 @@ def _fell(result: ScoreResult, fall: ScoreFall) -> str:
 
 def _carried(fall: ScoreFall) -> str:
     return (
-        f" The cases that show it most: {listing(fall.cases[:3])}."
+        f" It shows most in the cases {listing(fall.cases[:3])}."
         if fall.cases and fall.shape != "cases"
         else ""
     )
@@ -220,7 +220,7 @@ def _missing(result: ScoreResult) -> str:
 
 def cost_rise(cost: CostResult) -> str:
     """`cost rose by 104%, from $0.00210 to $0.00428 a trial`."""
-    share = "" if cost.change is None else f" by {cost.change:.{int(cost.change < 1)}%},"
+    share = "" if cost.change is None else f" by {cost.change:,.{int(cost.change < 1)}%},"
     before, after = (cost_value(cost.name, mean) for mean in (cost.baseline_mean, cost.mean))
     return f"{COST_LABELS[cost.name].capitalize()} rose{share} from {before} to {after} a trial"
 
