@@ -255,7 +255,7 @@ class ScoreCheck:
         ]
 
     def _other_range(self, night: Measurements, name: str) -> tuple[float, float] | None:
-        """The night's range for a declared score, if it declared another or most of its values suggest one."""
+        """The night's range for a declared score, if it declared another or its values suggest one."""
         if not (score := self._declared.get(name)):
             return None
         if name in night.declared:

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import ceil, fsum
-from statistics import median
+from statistics import fmean, median
 
 from evalkit.core.errors import EvalkitError
 from evalkit.core.measurements import Measurements, answered, costs_of, declared_for, mean_of
@@ -296,7 +296,7 @@ def _score_stats(runs: Sequence[Run], cases: Tally, settings: Mapping[str, Score
     found, by_run = {}, [measured(run, cases) for run in runs]
     for name, (score, declared) in scores.items():
         by_case = zip(*(means for one in by_run if (means := one.case_means(name, score))), strict=True)
-        means = [mean for own in by_case if (mean := mean_of(own)) is not None]
+        means = [fmean(known) for own in by_case if (known := [mean for mean in own if mean is not None])]
         values = [value for one in by_run for own in one.values(name) for value in own]
         found[name] = ScoreStats(
             name=name,

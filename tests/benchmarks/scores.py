@@ -1,6 +1,6 @@
 """The score test as `decide(history, today, kinds) -> bool`, and its false alarms on awkward scores.
 
-python -m tests.benchmarks.scores [--runs 1000] [--cases 40] [--nights 10] [--trials 5]
+python -m tests.benchmarks.scores [--runs 1000] [--cases 40] [--nights 10] [--trials 5] [--check]
 """
 
 import argparse
@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import expit
 
 from evalkit.estimates.scores import Sample, weigh_history
+from evalkit.estimates.scores.constants import MOST_TRIALS
 
 KINDS = 5
 
@@ -17,6 +18,19 @@ def scores(history, today, kinds):
     """What `evalkit gate` does with scores × nights × cases × trials, and today's scores × cases × trials."""
     samples = [sample_of(np.concatenate([past, run[None]])) for past, run in zip(history, today, strict=True)]
     return weigh_history(samples, kinds, sequential=False).regressed
+
+
+def checked(values, kinds):
+    """What `evalkit check` does, where the last night holds every trial that it could draw."""
+    drawn = np.full(len(kinds), 3)
+    while True:
+        so_far = values.copy()
+        so_far[-1, np.arange(values.shape[2]) >= drawn[:, None]] = np.nan
+        test = weigh_history([sample_of(so_far)], kinds, sequential=True)
+        more = test.next_draws(budget=30 * len(kinds) - drawn.sum(), drawable=np.ones(len(kinds)))
+        if not more.any():
+            return test.regressed, drawn.sum()
+        drawn += more
 
 
 def sample_of(values):
@@ -87,16 +101,22 @@ def uneven(rng, size):
 SHAPES = {f.__name__: f for f in (rare, binary, moody, moody_kinds, sticky, repeating, tight, low, uneven)}
 
 
+def fails(shape, rng, kinds, args):
+    values = shape(rng, (args.nights + 1, args.cases, MOST_TRIALS if args.check else args.trials))
+    values[:-1, :, args.trials :] = np.nan
+    return checked(values, kinds)[0] if args.check else scores([values[:-1]], [values[-1]], kinds)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     for name, default in (("runs", 1000), ("cases", 40), ("nights", 10), ("trials", 5), ("seed", 0)):
         parser.add_argument(f"--{name}", type=int, default=default)
+    parser.add_argument("--check", action="store_true", help="draw the run round by round")
     args = parser.parse_args()
     kinds = [f"kind-{case % KINDS}" for case in range(args.cases)]
     for name, shape in SHAPES.items():
         rng = np.random.default_rng(args.seed)
-        suites = (shape(rng, (args.nights + 1, args.cases, args.trials)) for _ in range(args.runs))
-        failed = np.mean([scores([values[:-1]], [values[-1]], kinds) for values in suites])
+        failed = np.mean([fails(shape, rng, kinds, args) for _ in range(args.runs)])
         print(f"{name:12} {failed:6.2%} of unchanged runs fail", flush=True)
 
 
