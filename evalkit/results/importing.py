@@ -1,6 +1,7 @@
 """Brings in results that evalkit did not draw."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from datetime import datetime
 from os import PathLike
 from pathlib import Path
@@ -62,7 +63,7 @@ def import_results(
     else:
         paths = [sources] if isinstance(sources, str | PathLike) else sources
         runs = distinct_runs(found for path in paths for found in _read(Path(path), options))
-    _refuse_absent_scores(scores, runs)
+    runs = _declaring(scores, runs)
     return runs if out is None else save_runs(runs, Path(out))
 
 
@@ -88,8 +89,7 @@ def from_frame(
         threshold, columns, scores: As for `import_results`.
     """
     options = picked(ImportOptions, locals()).under(settle(Config(), scores=scores))
-    runs = _frame_runs(frame, name, options)
-    _refuse_absent_scores(scores, runs)
+    runs = _declaring(scores, _frame_runs(frame, name, options))
     if len(runs) > 1:
         names = listing([f"{run.model}/{run.name}" for run in runs], most=4)
         cure = "Pass the rows of one, or get them all from `evalkit.import_results(frame)`."
@@ -114,9 +114,10 @@ def _read(source: Path, options: ImportOptions) -> Iterator[Found]:
     yield from found
 
 
-def _refuse_absent_scores(scores: Declarations, runs: list[Run]) -> None:
-    """A misspelt name would leave the score that was meant ungated."""
-    for name in settle(Config(), scores=scores).scores:
+def _declaring(scores: Declarations, runs: list[Run]) -> list[Run]:
+    """A run that lost every value of a score still declares it, so that the gate sees the loss."""
+    declared = settle(Config(), scores=scores).scores
+    for name in declared:
         if not any(name in run.scores for run in runs):
             held = list(
                 dict.fromkeys(score for run in runs for trial in run.trials for score in trial.scores)
@@ -125,3 +126,4 @@ def _refuse_absent_scores(scores: Declarations, runs: list[Run]) -> None:
             raise EvalkitError(
                 f"--score names '{one_line(name, 60)}', of which the results hold no value. {cure}"
             )
+    return [replace(run, scores=run.scores | declared) for run in runs] if declared else runs

@@ -20,7 +20,8 @@ CASES = [f"case-{number:02}" for number in range(20)]
 SOUND = {case: "PPPPP" if number < 16 else "PPPPF" for number, case in enumerate(CASES)}
 NIGHTS = 5
 DAMAGES = ("drop", "skip", "error", "edit", "fail", "crash")
-FORMATS = ["run file", *WRITERS]
+READERS = WRITERS | {"scores alone": (WRITERS["ragas"][0], {"scores": ["faithfulness=0..1"]})}
+FORMATS = ["run file", *READERS]
 
 
 def opened(tool, results, day, edited=()):
@@ -31,12 +32,13 @@ def opened(tool, results, day, edited=()):
             drawn = {case: marks.replace("C", "F") for case, marks in results.items() if "S" not in marks}
             run = replace(run_of(drawn, day=day, edited=edited), skipped=tuple(results.keys() - drawn.keys()))
             return evalkit.load_run(write_run(run, path).path)
-        write, options = WRITERS[tool]
+        write, options = READERS[tool]
         # Another tool's case is known by its id alone, which an edit changes.
         path.write_text(
             write({f"new {case}" if case in edited else case: marks for case, marks in results.items()})
         )
-        return replace(evalkit.load_run(path, time=FIRST_NIGHT + timedelta(days=day), **options), path=None)
+        time = FIRST_NIGHT + timedelta(days=day)
+        return evalkit.import_results(path, time=time, config=evalkit.Config(), **options)[0]
 
 
 @cache
@@ -75,12 +77,8 @@ def test_a_damaged_run_is_no_pass_or_a_pass_that_names_the_loss(tool, damage):
             continue
         text = verdict_text(verdict)
         if damage in ("fail", "crash"):
-            broken = [
-                case
-                for case, rate in zip(verdict.run.tally.ids, verdict.run.tally.rates, strict=True)
-                if not rate
-            ]
-            assert sum(case in text for case in broken) == len(hit), text
+            ids = dict(zip(CASES, sorted(verdict.run.tally.ids), strict=True))
+            assert all(ids[case] in text for case in hit), text
         else:
             assert re.search(rf"\b{len(CASES) - len(hit)} of {len(CASES)} cases", text.partition("\n")[0]), (
                 text

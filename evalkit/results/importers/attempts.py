@@ -21,9 +21,11 @@ GRADER_ERROR = "grader error"
 OVERALL = "score"
 """The name of a tool's own score for the whole attempt."""
 
+OWN_OUTCOME = "outcome"
+"""The scorer of a run whose file says pass or fail itself."""
+
 _SEARCHED = 20_000
 _RAISED = re.compile(r"^((?:\w{1,80}\.){0,12}\w{1,80}(?:Error|Exception|Timeout)): (.*)", re.MULTILINE)
-_OWN_VERDICT = "the tool's own verdict"
 
 
 class Ending(NamedTuple):
@@ -115,7 +117,7 @@ class Marking:
 
     def draft(self, attempts: Sequence[Attempt]) -> Draft:
         draft = Draft()
-        draft.note_yardstick("scorer", [self.scorer or (_OWN_VERDICT if self._has_verdicts else None)])
+        draft.note_yardstick("scorer", [self.scorer or (OWN_OUTCOME if self._has_verdicts else None)])
         if self.scorer and self._options.threshold is not None:
             draft.note_yardstick("threshold", [f"{self._options.threshold:g}"])
         for attempt in attempts:

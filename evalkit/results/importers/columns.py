@@ -61,6 +61,8 @@ class Layout:
     """The columns that are scores if they prove to hold numbers."""
     scorer: str
     """The name of the score that the outcomes are read from; empty where they are just outcomes."""
+    lists_scores: bool
+    """It has `scores.NAME` columns, as `trials_frame` does, where a trial may have those and no outcome."""
     lacks: list[str]
     """Columns that were asked for by name, and are not there."""
 
@@ -134,7 +136,7 @@ def _layout(
     if parts.get("date") == parts.get("time"):
         parts.pop("date", None)
     scorer = next((name for name, position in scores.items() if position == parts.get("outcome")), "")
-    return Layout(parts, scores, scorer, lacks)
+    return Layout(parts, scores, scorer, any(name.startswith("scores.") for name in at), lacks)
 
 
 def amount_of(cell: str, *, counted: bool = False) -> float | None:

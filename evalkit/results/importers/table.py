@@ -173,21 +173,27 @@ def _with_true_scores(layout: Layout, source: Source, options: ImportOptions) ->
     """Without the columns that hold text, or nothing. A column of outcomes that is all blank goes too."""
     if not layout.scores:
         return layout
-    numbers, filled = Counter[int](), Counter[int]()
-    positions = {*layout.scores.values(), layout.parts.get("outcome", 0)}
+    numbers, filled, verdicts = Counter[int](), Counter[int](), Counter[tuple[int, object]]()
+    positions = {
+        *layout.scores.values(),
+        *(layout.parts[name] for name in ("outcome", "status") if name in layout.parts),
+    }
     for _, cells in source.rows():
         for position in positions:
             if cell := cells[position]:
                 number, blank = read_cell(cell)
                 filled[position] += not blank
                 numbers[position] += number is not None
+                if number is None and "outcome" not in layout.parts:
+                    verdicts[position, scores.word_of(cell[:20])] += 1
     kept = {
         name: position
         for name, position in layout.scores.items()
         if name in options.declared or numbers[position] >= max(1, _LEAST_SHARE_OF_NUMBERS * filled[position])
     }
     for name, position in kept.items():
-        if (words := filled[position] - numbers[position]) and name != layout.scorer:
+        words = filled[position] - numbers[position]
+        if words and name != layout.scorer and name not in options.declared:
             cells_with_words = count(words, "cell")
             log.warning(
                 "%s: '%s' has %s with no number, read as missing.",
@@ -195,7 +201,16 @@ def _with_true_scores(layout: Layout, source: Source, options: ImportOptions) ->
                 one_line(name, 60),
                 cells_with_words,
             )
+    for position in sorted(positions - set(kept.values())):
+        if kept and verdicts[position, "fail"] and not verdicts[position, None] and options.threshold is None:
+            name = one_line(column_name(source.header[position]), 60)
+            log.warning(
+                "%s is read as scores alone. If '%s' is its outcome, pass --column outcome=%s.",
+                source.path,
+                name,
+                name,
+            )
     parts = dict(layout.parts)
-    if kept and not layout.scorer and not filled[parts.get("outcome", 0)]:
-        parts.pop("outcome", None)
+    if kept and "outcome" in parts and not layout.scorer and not filled[parts["outcome"]]:
+        del parts["outcome"]
     return replace(layout, parts=parts, scores=kept)

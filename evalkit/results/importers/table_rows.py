@@ -16,7 +16,7 @@ from evalkit.core.plaintext import count, listing, one_line
 from evalkit.core.runs import Run
 from evalkit.core.spreadsheet import Row, column_name
 from evalkit.results.importers import scores
-from evalkit.results.importers.attempts import Ending, ending_of_fault, is_outside_fault
+from evalkit.results.importers.attempts import OWN_OUTCOME, Ending, ending_of_fault, is_outside_fault
 from evalkit.results.importers.columns import TOKENS, Layout, reply_in, seconds_of
 from evalkit.results.importers.drafts import (
     UNKNOWN_MODEL,
@@ -143,7 +143,7 @@ class Table:
         numbers = {
             name: number
             for name, position in self._layout.scores.items()
-            if (number := read_cell(cells[position])[0]) is not None
+            if (number := self._number(name, cells[position])) is not None
         }
         if "case" not in row and row["input"]:
             row["case"] = id_from_content(self._scrub.text(row["input"]), row["input"])
@@ -177,6 +177,11 @@ class Table:
             latency=seconds_of(row),
             scores=numbers,
         )
+
+    def _number(self, name: str, cell: str) -> float | None:
+        """TRUE is a 1 only in a column that was declared to be a score."""
+        number = read_cell(cell)[0]
+        return scores.as_number(cell) if number is None and name in self._options.declared else number
 
     def _refuse_merged_cells(self, row: Row, line: int) -> None:
         """A spreadsheet saves merged cells as one value over blanks, which would make a run of their own."""
@@ -257,6 +262,7 @@ class _Outcomes:
         self._has_outcomes = "outcome" in layout.parts
         # A declared score must read alike on every night, even on one when it is all 0 and 1.
         self._scores_alone = self._declared is not None and options.threshold is None
+        self._may_lack_an_outcome = layout.lists_scores
         self._numbers: set[float] = set()
         self._first_graded: tuple[str, int] | None = None
         self._read = lru_cache(maxsize=1024)(self._read_cell)
@@ -265,7 +271,7 @@ class _Outcomes:
     def yardstick(self) -> dict[str, str]:
         if not self._has_outcomes or self._scores_alone:
             return {}
-        scorer = {"scorer": "outcome" if self._scorer in ("", "score") else column_name(self._scorer)}
+        scorer = {"scorer": OWN_OUTCOME if self._scorer in ("", "score") else column_name(self._scorer)}
         return scorer | ({"threshold": f"{self._threshold:g}"} if self._threshold is not None else {})
 
     def of(self, row: Row, line: int, *, scored: bool) -> Ending:
@@ -292,7 +298,7 @@ class _Outcomes:
         if scores.number_of(cell) is not None:
             self._first_graded = self._first_graded or (cell, line)
             return Ending(None)
-        if not cell and scored:
+        if not cell and scored and self._may_lack_an_outcome:
             return Ending(None)
         problem = f"has the outcome '{one_line(cell, 60)}'." if cell else "has no outcome."
         raise FileError(self._path, f"{problem} {scores.WORDS_OR_NUMBERS}", line)

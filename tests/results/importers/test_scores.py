@@ -73,6 +73,26 @@ def test_import_keeps_a_declaration_in_the_run_file_under_the_declared_spelling(
     assert (slip.code, "Name one of: tone, grounded" in slip.err, Path("other").exists()) == (3, True, False)
 
 
+def test_a_run_that_lost_a_declared_score_still_declares_it():
+    Path("t.csv").write_text("run,case,outcome,tone\nmon,a,pass,4\ntue,a,pass,\n")
+    assert [list(run.scores) for run in evalkit.import_results("t.csv", scores=["tone=1..5"])] == [
+        ["tone"]
+    ] * 2
+
+
+def test_a_blank_outcome_beside_scores_is_refused_but_in_our_own_frames():
+    with pytest.raises(FileError, match="line 3: has no outcome"):
+        read("case,outcome,tone\na,pass,4\nb,,2\n")
+    run = read("case,outcome,scores.tone,cost\na,pass,4,0.5\nb,,2,0.5\n")
+    assert evalkit.from_frame(evalkit.trials_frame(run)).trials == run.trials
+
+
+def test_a_column_of_passes_and_fails_under_another_name_is_pointed_out(caplog):
+    table = "case,success,tone\na,TRUE,4\nb,FALSE,2\n"
+    assert (read(table).rate, "--column outcome=success" in caplog.text) == (None, True)
+    assert scores(read(table, scores=["success=0..1"]))[1] == {"success": 0, "tone": 2}
+
+
 def test_a_blank_or_a_value_off_the_range_is_no_outcome():
     run = read(RATED, scorer="tone", threshold=3, scores=["tone=1..5"])
     assert [trial.outcome for trial in run.trials] == ["pass", "error", "error"]
