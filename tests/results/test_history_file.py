@@ -181,3 +181,13 @@ def test_a_pull_requests_lines_merge_with_mains_later_nights_without_merge_union
         model = f"after-{model}" if change == "adoption" else model
     assert history_file.read_history(path) == history_file.assemble(everything)
     assert len(path.read_bytes().splitlines()) == len(everything)
+
+
+def test_the_sample_of_format_2_opens_whole(tmp_path):
+    sample = Path(__file__).parent / "samples" / "history-format-2.jsonl"
+    history = history_file.read_history(sample)
+    assert [(one.run, one.revision) for one in history.nights] == [("n1", 1), ("n2", 0)]
+    assert history.nights[1].measurements.scores == {"tone": ((), (4, 4.5))}
+    assert history.acceptances[0].cases == ("cancel",)
+    history_file.append(tmp_path / "again", history_file.entries_of(history))
+    assert set((tmp_path / "again").read_bytes().splitlines()) == set(sample.read_bytes().splitlines()[1:])

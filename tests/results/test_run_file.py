@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, strategies as st
 
 from evalkit.core.errors import FileError
+from evalkit.core.scores import Score
 from evalkit.core.trials import Reply, ToolCall, Trial
 from evalkit.results.history_file import read_history
 from evalkit.results.run_file import RunWriter, is_run_file, read_run, safe_name, write_run
@@ -104,3 +105,42 @@ def test_a_file_whose_keys_were_sorted_still_holds_the_same_run(tmp_path):
     path.write_text("".join(json.dumps(value, sort_keys=True) + "\n" for value in objects))
     assert is_run_file(path)
     assert write_run(run, path) == read_run(path)
+
+
+def test_the_sample_of_format_2_opens_whole(tmp_path):
+    run = read_run(SAMPLES / "run-format-2.jsonl")
+    assert [trial.outcome or trial.scores["tone"] for trial in run.trials] == ["fail", "pass", 4, 4.5]
+    assert [trial.scores for trial in run.base.trials] == [{"tone": 5}]
+    again = write_run(run, tmp_path / "again.jsonl").path
+    assert again.read_bytes() == (SAMPLES / "run-format-2.jsonl").read_bytes()
+    night = read_history(SAMPLES / "history-format-2.jsonl").nights[0]
+    assert run.tally.fingerprints == night.cases.fingerprints
+
+
+def format_of(path):
+    return json.loads(path.read_bytes().splitlines()[0])["format"]
+
+
+@pytest.mark.parametrize(
+    ("change", "version"),
+    [
+        ({"graded_by": {"judge": "j"}, "skipped": ("c",)}, 1),
+        ({"trials": (Trial(case="b", index=0, outcome="pass", scores={"tone": 4}),)}, 1),
+        ({"trials": (Trial(case="b", index=0, scores={"tone": 4}),)}, 2),
+        ({"trials": answering(Reply(stop="too many steps")).trials}, 2),
+        ({"scores": {"tone": Score(range=(1, 5))}}, 2),
+        ({"cases": tuple(replace(case, metadata={"plan": "pro"}) for case in RUN.cases)}, 2),
+    ],
+)
+def test_only_a_run_that_a_reader_of_format_1_would_get_wrong_is_in_format_2(tmp_path, change, version):
+    assert format_of(write_run(replace(RUN, **change), tmp_path / "run.jsonl").path) == version
+
+
+def test_a_trial_with_scores_alone_raises_the_format_of_a_file_that_is_being_written(tmp_path):
+    path, rated = tmp_path / "run.jsonl", Trial(case="b", index=2, scores={"tone": 4})
+    with RunWriter.create(replace(RUN, trials=()), path) as writer:
+        writer.add_all(RUN.trials)
+    assert format_of(path) == 1
+    with RunWriter.reopen(path) as writer:
+        writer.add(rated)
+    assert (format_of(path), read_run(path).trials) == (2, (*RUN.trials, rated))

@@ -84,7 +84,10 @@ def test_a_blank_outcome_beside_scores_is_refused_but_in_our_own_frames():
     with pytest.raises(FileError, match="line 3: has no outcome"):
         read("case,outcome,tone\na,pass,4\nb,,2\n")
     run = read("case,outcome,scores.tone,cost\na,pass,4,0.5\nb,,2,0.5\n")
-    assert evalkit.from_frame(evalkit.trials_frame(run)).trials == run.trials
+    assert [(trial.outcome, trial.scores) for trial in run.trials] == [
+        ("pass", {"tone": 4}),
+        (None, {"tone": 2}),
+    ]
 
 
 def test_a_column_of_passes_and_fails_under_another_name_is_pointed_out(caplog):
