@@ -11,21 +11,15 @@ from scipy.special import logit
 from evalkit.analysis.simulation import Scope, simulate
 from evalkit.core.config import Config
 from evalkit.estimates.suite_model import SuitePosterior, TrueSuite
+from tests.benchmarks.gate_rates import SUITES
 
 CASES, NIGHTS, TRIALS = 40, 10, 5
 METHODS = ("band", "evidence", "check")
-# name: (the cases' rates, log-odds noise shared by a night, and for each case)
-SUITES = {
-    "even": (lambda rng: rng.uniform(0.82, 0.96, CASES), 0, 0),
-    "mature": (lambda rng: rng.beta(0.9, 0.11, CASES), 0, 0),
-    "moody": (lambda rng: rng.beta(0.9, 0.11, CASES), 0.3, 0),
-    "sticky": (lambda rng: rng.beta(0.9, 0.11, CASES), 0, 1.2),
-}
 
 
 def truth_and_forecast(suite, rng, simulations):
-    make_rates, shift, swing = SUITES[suite]
-    true_suite = TrueSuite(logit(np.clip(make_rates(rng), 1e-4, 1 - 1e-4)), shift, swing)
+    make_rates, night_sd, case_sd = SUITES[suite]
+    true_suite = TrueSuite(logit(np.clip(make_rates(rng, CASES), 1e-4, 1 - 1e-4)), night_sd, case_sd)
     passes = rng.binomial(TRIALS, true_suite.nightly_rates(rng, NIGHTS))
     posterior, rows = SuitePosterior(passes, np.full_like(passes, TRIALS)), np.arange(CASES)
 
@@ -40,13 +34,14 @@ def truth_and_forecast(suite, rng, simulations):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--suites", type=int, default=5, help="of each sort")
-    parser.add_argument("--simulations", type=int, default=240)
+    parser.add_argument("--suites", type=int, default=6, help="of each sort")
+    parser.add_argument("--simulations", type=int, default=160)
+    parser.add_argument("sorts", nargs="*", default=[*SUITES], help="by default, all of gate_rates")
     args = parser.parse_args()
     print("True / forecast, as means over the suites; then the forecast drop's range, over the true one.")
     print(f"{'':17}{'false alarms, %':>17}{'drop, points':>15}{'calls':>13}{'ratio':>15}")
-    for number, suite in enumerate(SUITES):
-        rng = np.random.default_rng(number)
+    for suite in args.sorts:
+        rng = np.random.default_rng([*SUITES].index(suite))
         pairs = [truth_and_forecast(suite, rng, args.simulations) for _ in range(args.suites)]
         figures = np.array(
             [

@@ -6,6 +6,7 @@ import pytest
 from evalkit.estimates.evidence.reference import Reference, play_sequential
 from tests.benchmarks import gates
 from tests.benchmarks.simulated import FAMILIES, simulate
+from tests.benchmarks.unseen import is_caught
 
 
 def failures(gate, suites):
@@ -60,15 +61,17 @@ def test_a_drop_that_main_has_mended_fails_when_it_comes_back():
     assert failures(gates.sequential, suites) >= 45
 
 
-@pytest.mark.parametrize("family", ["settled", "tough", "flaky, noisy nights"])
-def test_the_drop_that_could_have_gone_unseen_is_caught_mostly_and_not_always(family):
-    caught = []
-    for seed in range(100):
-        suite = simulate(family, seed)
-        reference, trials = Reference(*suite.history()), np.full(len(suite.kinds), 5)
-        suite.rates[-1] *= 1 - reference.unseen_drop(trials) / suite.rates[-1].mean()
-        caught.append(reference.weigh(suite.draw(trials), trials, sequential=False).regressed)
-    assert 0.7 <= np.mean(caught) < 1
+@pytest.mark.parametrize(("nights", "sequential"), [(3, False), (10, False), (3, True), (10, True)])
+def test_the_drop_that_could_have_gone_unseen_is_caught_about_four_times_in_five(nights, sequential):
+    suites = [simulate(family, seed, nights=nights) for family in FAMILIES for seed in range(18)]
+    caught = [is_caught(Reference(*s.history()), s.rates[-1], s.rng, sequential=sequential) for s in suites]
+    assert 0.7 <= np.mean(caught) <= 0.9
+
+
+def test_a_smaller_budget_could_leave_a_larger_drop_unseen_and_a_tiny_suite_any_drop():
+    reference, first = Reference(*simulate("flaky", 0, cases=40, nights=3).history()), np.full(40, 3)
+    assert reference.unseen_drop(first, max_trials=4) > reference.unseen_drop(first, max_trials=30)
+    assert Reference([[1], [0], [1]], [[1]] * 3, [""]).unseen_drop([1]) is None
 
 
 def test_draws_keep_to_the_budget_and_spare_critical_cases():

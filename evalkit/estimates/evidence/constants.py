@@ -124,11 +124,13 @@ MAX_BAYES_FACTOR = 1e12
 
 # The standard errors that a drop must reach: in a finished run, over all of `check`'s budget, and in its
 # first round, after which it would otherwise stop.
-UNSEEN_Z = {"fixed": 3.25, "budget": 4.65, "first round": 2.15}
+UNSEEN_Z = {"fixed": 3.25, "budget": 4.65, "first round": 1.85}
 # The share of the night effect's variance that counts. Many trials can tell a bad night from a drop.
-UNSEEN_NIGHT_SHARE = {"fixed": 1.0, "budget": 0.25, "first round": 1.0}
+UNSEEN_NIGHT_SHARE = {"fixed": 1.0, "budget": 0.25, "first round": 1.6}
 # That variance is divided by this power of the discount w, which makes a thin history slower to fail a run.
 UNSEEN_DISCOUNT_POWER = 0.65
+# Under this many cases a thin history says even less of τ, and the power grows by the ratio's square root.
+UNSEEN_AMPLE_CASES = 40
 # The share of the predictive distribution's variance that counts, since its priors are wide on purpose.
 UNSEEN_CASE_SHARE = 0.5
 # Added to the loss, since the prior holds no loss under 3%.

@@ -152,7 +152,8 @@ class Reference:
         rho = c.UNSEEN_CASE_SHARE * (predictive @ RATES**2 - p**2) / (p * (1 - p))
         n = trials / (1 + (trials - 1) * rho)
         w = self._discount(sequential=stage == "budget")
-        night_variance = c.UNSEEN_NIGHT_SHARE[stage] * self._nights.variance / w**c.UNSEEN_DISCOUNT_POWER
+        power = c.UNSEEN_DISCOUNT_POWER * max(1, c.UNSEEN_AMPLE_CASES / len(p)) ** 0.5
+        night_variance = c.UNSEEN_NIGHT_SHARE[stage] * self._nights.variance / w**power
         losses = np.geomspace(0.002, 1, 48)
         # Arcsines give each case's rate a variance of one: d is how far a loss moves it, and g a unit dip.
         d = 2 * np.sqrt(n) * (np.arcsin(np.sqrt(p)) - np.arcsin(np.sqrt(p * (1 - losses[:, None]))))
