@@ -55,7 +55,8 @@ def review(
     flaky = [
         row
         for row, nightly in enumerate(recent.case_rates)
-        if is_flaky(nightly) and recent.tallies[-1].ids[row] not in fallen
+        if is_flaky(nightly, recent.case_passes[row] + recent.case_fails[row])
+        and recent.tallies[-1].ids[row] not in fallen
     ]
     never = [
         row

@@ -5,15 +5,18 @@ from itertools import accumulate
 from math import fsum
 
 FLAKY_SD = 0.20
-# One step accounts for the spread where it is this high, and explains this share of the variance.
-STEP_HEIGHT = 2 * FLAKY_SD
+# One step accounts for the spread where it explains this share of the variance, and chance did not make it:
+# it is this high, or its chi-squared is this large: four standard errors, as many cases and nights are tried.
 STEP_SHARE = 0.7
+STEP_HEIGHT = 0.75
+STEP_CHI_SQUARED = 16
 
 
-def is_flaky(nightly_rates: Sequence[float]) -> bool:
+def is_flaky(nightly_rates: Sequence[float], trials: int) -> bool:
     """Whether the rates' standard deviation is over `FLAKY_SD`, other than by one step that stayed.
 
-    A case that broke on one night, or was mended on one, has a wide spread and is not flaky.
+    A case that broke on one night, or was mended on one, has a wide spread and is not flaky. `trials` are
+    its graded trials on all the nights.
     """
     nights = len(nightly_rates)
     if nights < 2:
@@ -25,6 +28,10 @@ def is_flaky(nightly_rates: Sequence[float]) -> bool:
         return False
     for before, surplus in enumerate(accumulate(deviations[:-1]), start=1):
         height = surplus * nights / (before * (nights - before))
-        if abs(height) > STEP_HEIGHT - 1e-9 and surplus * height >= STEP_SHARE * squares:
+        explained = surplus * height
+        chi_squared = explained * trials / nights / (mean * (1 - mean))
+        if explained >= STEP_SHARE * squares and (
+            abs(height) >= STEP_HEIGHT or chi_squared >= STEP_CHI_SQUARED
+        ):
             return False
     return True

@@ -157,7 +157,7 @@ def case_results(run: Run, baseline: Baseline, pass_share: float) -> tuple[CaseR
                 baseline_rate=usual,
                 drop=None if usual is None or rate is None else usual - rate,
                 new=not baseline.case_was_drawn[row],
-                flaky=is_flaky(nightly),
+                flaky=is_flaky(nightly, baseline_trials),
                 collapsed=has_collapsed(
                     passes=counts.passes[row],
                     fails=counts.fails[row],

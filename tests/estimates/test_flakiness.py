@@ -10,22 +10,23 @@ from evalkit.estimates.flakiness import is_flaky
 )
 def test_a_case_that_broke_or_was_mended_once_is_not_flaky(rates):
     assert np.std(rates, ddof=1) > 0.2
-    assert not is_flaky(rates)
+    assert not is_flaky(rates, 5 * len(rates))
 
 
 @pytest.mark.parametrize(
     "rates", [[1, 0, 1], [1, 0, 0, 1], [0.8, 0.2, 0.6, 1, 0.4], [1, 0, 1, 1, 0, 0, 1, 0]]
 )
 def test_a_case_that_goes_up_and_down_is_flaky(rates):
-    assert is_flaky(rates)
+    assert is_flaky(rates, 5 * len(rates))
 
 
 @pytest.mark.parametrize("rates", [[], [0], [1, 1, 1], [0.8, 1, 0.6], [1, 0.8, 1, 0.8]])
 def test_a_deviation_of_a_fifth_or_less_is_not_flaky(rates):
-    assert not is_flaky(rates)
+    assert not is_flaky(rates, 5 * len(rates))
 
 
-def test_chance_seldom_makes_a_coin_toss_look_like_a_step():
-    nightly = np.random.default_rng(0).binomial(5, 0.5, (1000, 10)) / 5
+@pytest.mark.parametrize("nights", [6, 10])
+def test_chance_seldom_makes_a_coin_toss_look_like_a_step(nights):
+    nightly = np.random.default_rng(0).binomial(5, 0.5, (1000, nights)) / 5
     wide = nightly[nightly.std(axis=1, ddof=1) > 0.201]
-    assert np.mean([is_flaky(rates.tolist()) for rates in wide]) > 0.96
+    assert np.mean([is_flaky(rates.tolist(), 5 * nights) for rates in wide]) > 0.99
