@@ -147,6 +147,8 @@ def test_the_users_own_grader_is_listed_first_among_the_changes_and_evalkits_ver
     verdict = judge(run, history, thresholds())
     assert verdict.verdict == "fail"
     assert [change.what for change in verdict.changes] == ["grader g:f", "prompt", "evalkit version"]
+    assert "the grading has changed too" in put_in_words(verdict).headline
+    assert "evalkit regrade" in put_in_words(verdict).next_steps[0]
 
 
 def test_the_headline_names_a_critical_case_that_was_never_graded():

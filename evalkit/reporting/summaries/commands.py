@@ -59,6 +59,16 @@ def record(verdict: Verdict, runs: int = 5, *, restart: bool = False) -> str:
     )
 
 
+def regrade(verdict: Verdict) -> tuple[str, str]:
+    """The command that grades a night's run again, and the one that records the result."""
+    request = verdict.request
+    flags = request.arguments("judging", "limits", without=_ONLY_HISTORY)
+    return (
+        _command("regrade", "RUN", "--out", "FILE", *request.arguments()),
+        _command("gate", "FILE...", "--record", *flags),
+    )
+
+
 def check(verdict: Verdict) -> str:
     flags = verdict.request.arguments("judging", "limits", "agent", without=("record", "method"))
     return _command("check", *flags)

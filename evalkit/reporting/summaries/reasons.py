@@ -258,9 +258,7 @@ def _new_grader(verdict: Verdict) -> Explanation | None:
         f"{one_line(run.graded_by[part], 120)}."
         for part in parts
     )
-    regrade = (
-        "" if run.imported_from else " Or grade main's saved runs again: `evalkit regrade RUN --out FILE`."
-    )
+    regrade = "" if run.imported_from else f" Or keep the history. {regrade_the_history(verdict)}"
     return Explanation(
         f"the {listing(parts, most=3)} is not the baseline's",
         f"{' '.join(changed)} Results that were graded differently cannot be compared.",
@@ -381,6 +379,11 @@ def no_band(verdict: Verdict) -> str:
 
 def get_a_band(verdict: Verdict) -> str:
     return f"To get a band, record three or more runs of main with {commands.record(verdict)}."
+
+
+def regrade_the_history(verdict: Verdict) -> str:
+    regrade, record = commands.regrade(verdict)
+    return f"Grade main's saved runs the new way with {regrade}, and record them with {record}."
 
 
 def share_compared(coverage: Coverage) -> str:

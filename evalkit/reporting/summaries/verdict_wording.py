@@ -69,7 +69,13 @@ def _headline(verdict: Verdict, explained: list[Explanation]) -> str:
         one.headline + (f" (also failing on {where})" if reason in verdict.also_failing_on_main else "")
         for reason, one in zip(verdict.reasons, explained, strict=True)
     )
-    return f"{verdict.verdict.capitalize()}: {', and '.join(clauses)}."
+    regraded = ", though the grading has changed too" if _may_be_the_graders_doing(verdict) else ""
+    return f"{verdict.verdict.capitalize()}: {', and '.join(clauses)}{regraded}."
+
+
+def _may_be_the_graders_doing(verdict: Verdict) -> bool:
+    changed = any(change.what in verdict.run.graded_by for change in verdict.changes)
+    return changed and verdict.verdict == "fail" and verdict.reasons != ("budget",)
 
 
 def _why_it_passed(verdict: Verdict) -> str:
@@ -174,6 +180,8 @@ def _bounds_around_the_floor(verdict: Verdict) -> str | None:
 def _next_steps(verdict: Verdict, explained: list[Explanation], *, in_report: bool) -> Iterator[str]:
     finding = verdict.evidence
     if verdict.verdict == "fail":
+        if _may_be_the_graders_doing(verdict) and not (verdict.base or verdict.run.imported_from):
+            yield f"The fall may be the grader's. {reasons.regrade_the_history(verdict)}"
         yield _where_to_look(verdict, in_report=in_report)
     yield from (one.cure for one in explained if one.cure)
     of_the_base = list(base.next_steps(verdict, verdict.base)) if verdict.base else []
