@@ -46,9 +46,9 @@ SHIFTS = np.array([0.5, 1.0, 1.9])
 """...or the fall in its log-odds, which makes a flaky case flakier."""
 SHAPE_PRIOR: dict[Shape, float] = {"cases": 0.42, "kind": 0.24, "diffuse": 0.34}
 EFFECT_PRIOR = {
-    "cases": np.array([0, 0, 0.3, 1, 3, 3, 0, 0, 0]),
+    "cases": np.array([0, 0, 0, 0.5, 3, 3, 0, 0, 0]),
     "kind": np.array([0, 1, 5, 2, 1, 1, 0, 0, 0.0]),
-    "diffuse": np.array([13, 1.5, 0.4, 0.2, 0.1, 0.1, 4.5, 3, 1]),
+    "diffuse": np.array([14, 1.5, 0.4, 0.2, 0.1, 0.1, 6.5, 2.5, 0.8]),
 }
 """Over `KEPT`, then `SHIFTS`. The fewer cases a fall touches, the deeper it must be to matter."""
 LARGEST_STAKE = 0.98
@@ -57,7 +57,7 @@ LARGEST_STAKE = 0.98
 # Drawing. Set by simulation.
 FIRST_PAIRS = 1
 """How many of a case's first trials are paired, where it has no history."""
-WORTH_A_CALL = 0.046
+WORTH_A_CALL = 0.047
 """Drawing stops when no call is worth this much, divided by the number of cases..."""
 FEWEST_CASES = 40
 """...or by this, in a smaller suite."""
@@ -70,7 +70,7 @@ GROWTH = 0.2
 """A round adds at most this share of the calls so far: few waits, and little spent past the deciding pair."""
 CASE_STEP = 2
 """Within a round, a case's worth halves after this many draws, or after half of those that it has had."""
-NEAR_BEST = 0.5
+NEAR_BEST = 0.6
 """Draws worth under this share of the best wait for a later round, which may not need them."""
 
 # Scores.

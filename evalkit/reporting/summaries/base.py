@@ -31,9 +31,10 @@ def explanation(reason: str, verdict: Verdict, base: BaseFinding) -> Said | None
 
 def worse(verdict: Verdict, base: BaseFinding) -> Said:
     who = _who(base.shape, base.kind, base.cases)
-    sure = "Bad luck is a poor explanation: an unchanged agent fails this test at most once in 50 times."
+    given = "" if base.same_minutes else "if nothing else moved, "
+    sure = f"Bad luck is a poor explanation: {given}an unchanged agent fails this test at most once in 50."
     if base.score:
-        return f"this change made {one_line(base.score, 60)} worse than on the base", sure, ""
+        return "the scores are worse than the base's", sure, ""
     by_id = {result.case: result for result in verdict.cases}
     hurt = [
         r for r in verdict.cases if r.baseline_trials and (base.shape == "diffuse" or r.kind == base.kind)
