@@ -1,12 +1,16 @@
+import asyncio
 import json
 import shlex
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
 
 import evalkit
 from evalkit.core.errors import EvalkitError
+from evalkit.reporting.summaries.verdict_wording import put_in_words
 from tests.builders import run_of
+from tests.loopback import KEY, RIGHT, WRONG, server as server, shop as shop
 from tests.repositories import commit, git, write
 
 AGENT = """
@@ -132,8 +136,9 @@ def test_the_base_runs_its_own_modules_on_the_working_trees_new_cases(agent, fol
 
 
 def test_with_a_history_the_two_findings_are_told_apart(agent, folder, cli):
-    evalkit.baseline(runs=4, progress=False)
-    assert (check().verdict, check().base.calls) == ("pass", 0)
+    evalkit.baseline(runs=3, progress=False)
+    unchanged = check()
+    assert (unchanged.verdict, unchanged.base.calls) == ("pass", 0)
 
     (folder / "world.txt").write_text("refund")
     innocent = cli("check", "--base", "main", "--json").json
@@ -216,6 +221,49 @@ def test_what_does_not_go_with_a_base_is_refused(stub, cli, flags):
     assert (result.code, f"{flags[0]} does not go with --base" in result.err) == (3, True)
 
 
+def test_conversations_over_http_get_each_sides_prompt_and_share_one_concurrency(shop, server):
+    flying, most = 0, 0
+
+    async def respond(request):
+        nonlocal flying, most
+        flying += 1
+        most = max(most, flying)
+        await asyncio.sleep(0.01)
+        flying -= 1
+        curt = request.messages[0]["content"] == "Be curt."
+        return WRONG if curt or request.case != "Order 1" else RIGHT
+
+    server.respond = respond
+    turns = [{"input": "Help"}, {"input": "Order 1", "expect": {"tool": "find_order", "args": {"id": 1}}}]
+    write(
+        shop.folder, {"cases.jsonl": "\n".join(json.dumps({"id": f"c{n}", "turns": turns}) for n in range(4))}
+    )
+    shop.set(concurrency=4)
+    commit(shop.folder, {})
+    write(shop.folder, {"system.md": "Be curt."})
+    verdict = check()
+    assert (verdict.reasons, verdict.base.rate, most) == (("base",), 1, 4)
+    assert {trial.turn for trial in verdict.run.trials} == {2}
+    assert len(server.requests) == 2 * verdict.calls
+    assert KEY not in verdict.run.path.read_text()
+
+
+def test_an_executor_runs_the_change_alone(agent):
+    agent(wrong="True")
+    with ThreadPoolExecutor(4) as executor:
+        verdict = check(executor=executor)
+    assert (verdict.rate, verdict.base.rate) == (0, 1)
+
+
+def test_each_of_several_suites_has_its_own_base(stub, project, cli):
+    write(project, {"other/prompt.md": "Offer a refund."})
+    commit(project, {"other/evalkit.toml": 'extends = "../evalkit.toml"\nsystem = "prompt.md"'})
+    stub()
+    configs = ["--config", "evalkit.toml", "--config", "other/evalkit.toml"]
+    result = cli("check", "--base", "main", *configs, "--seed", "a", "--floor", "0", "--json")
+    assert [line["reasons"] for line in result.lines] == [["base"], []]
+
+
 STEADY = {f"case-{n}": "PPPPP" for n in range(10)}
 
 
@@ -239,8 +287,6 @@ def test_two_finished_runs_are_compared_on_the_cases_that_they_share(folder):
     ],
 )
 def test_a_finished_base_that_cannot_vouch_for_the_run_is_inconclusive(folder, base, reason):
-    from evalkit.reporting.summaries.verdict_wording import put_in_words
-
     verdict = evalkit.gate(replace(run_of(STEADY, day=1), graded_by={"threshold": "0.5"}), base=base)
     assert (verdict.verdict, verdict.reasons) == ("inconclusive", (reason,))
     words = put_in_words(verdict)
