@@ -12,9 +12,24 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
     from evalkit.analysis.comparing import compare as compare, compare_all as compare_all
     from evalkit.analysis.comparisons import Comparison as Comparison, Shortlist as Shortlist
     from evalkit.analysis.drift import review_history as review_history
+    from evalkit.analysis.findings import (
+        candidates_frame as candidates_frame,
+        changes_frame as changes_frame,
+        costs_frame as costs_frame,
+        coverage_frame as coverage_frame,
+        events_frame as events_frame,
+        gaps_frame as gaps_frame,
+        labels_frame as labels_frame,
+        regressions_frame as regressions_frame,
+        reliability_frame as reliability_frame,
+        scores_frame as scores_frame,
+        usage_frame as usage_frame,
+        weak_cases_frame as weak_cases_frame,
+    )
     from evalkit.analysis.frames import (
         cases_frame as cases_frame,
         nights_frame as nights_frame,
+        replies_frame as replies_frame,
         trials_frame as trials_frame,
     )
     from evalkit.analysis.planning import plan as plan
@@ -45,7 +60,10 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
     from evalkit.project.demo import demo as demo
     from evalkit.project.starting import init as init
     from evalkit.reporting import parameters as parameters, plots as plots, sections as sections
-    from evalkit.reporting.reports import report as report
+    from evalkit.reporting.cases import show as show
+    from evalkit.reporting.charts import chart as chart
+    from evalkit.reporting.reports import render as render, report as report
+    from evalkit.reporting.tables import table as table
     from evalkit.results.importing import from_frame as from_frame, import_results as import_results
     from evalkit.results.loading import (
         load_history as load_history,
@@ -63,7 +81,9 @@ _HOMES = {
     "analysis.comparing": "compare compare_all",
     "analysis.comparisons": "Comparison Shortlist",
     "analysis.drift": "review_history",
-    "analysis.frames": "cases_frame nights_frame trials_frame",
+    "analysis.frames": "cases_frame nights_frame replies_frame trials_frame",
+    "analysis.findings": "candidates_frame changes_frame costs_frame coverage_frame events_frame gaps_frame "
+    "labels_frame regressions_frame reliability_frame scores_frame usage_frame weak_cases_frame",
     "analysis.planning": "plan",
     "analysis.reviews": "HistoryReview",
     "core.cases": "Case Tool Turn",
@@ -81,7 +101,10 @@ _HOMES = {
     "project.demo": "demo",
     "project.starting": "init",
     "reporting": "parameters plots sections",
-    "reporting.reports": "report",
+    "reporting.cases": "show",
+    "reporting.charts": "chart",
+    "reporting.reports": "render report",
+    "reporting.tables": "table",
     "results.importing": "from_frame import_results",
     "results.loading": "load_history load_run load_runs",
     "results.measures": "stats",

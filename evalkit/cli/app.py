@@ -19,6 +19,8 @@ COMMANDS = {
     "baseline": "judging:baseline",
     "accept": "judging:accept",
     "report": "reports:report",
+    "show": "reports:show",
+    "render": "reports:render",
     "compare": "comparing:compare",
     "history": "reviewing:history",
     "plan": "reviewing:plan",

@@ -1,12 +1,13 @@
 """Makes results show as HTML in a notebook cell. Records may not import reporting, so it is attached here."""
 
-from evalkit.analysis.comparisons import Comparison
+from evalkit.analysis.calibration import Calibration
+from evalkit.analysis.comparisons import Comparison, Shortlist
 from evalkit.analysis.reviews import HistoryReview
 from evalkit.core.history import History
 from evalkit.core.runs import Run
 from evalkit.gating.verdicts import Verdict
 
-Displayed = Run | Verdict | Comparison | History | HistoryReview
+Displayed = Run | Verdict | Comparison | Shortlist | Calibration | History | HistoryReview
 
 
 def attach() -> None:
@@ -16,20 +17,20 @@ def attach() -> None:
 
 def as_html(record: Displayed) -> str:
     """The top of the record's report."""
-    from evalkit.reporting import (
-        markup,
-        sections,  # these load matplotlib
-    )
+    from evalkit.reporting.sections import calibration, candidates, comparison, history, run  # slow to load
 
     if isinstance(record, Run):
-        return markup.standalone(sections.run.overview(record))
-    if isinstance(record, History):
-        return markup.standalone(sections.history.overview(record))
-    if isinstance(record, Verdict):
-        return markup.standalone(
-            sections.run.summary(record, linked=False), sections.run.control_chart(record)
-        )
-    if isinstance(record, Comparison):
-        top = sections.comparison.summary(record, linked=False)
-        return markup.standalone(top, sections.comparison.kinds(record, linked=False))
-    return markup.standalone(sections.history.summary(record), sections.history.control_chart(record))
+        top = run.overview(record)
+    elif isinstance(record, History):
+        top = history.overview(record)
+    elif isinstance(record, Verdict):
+        top = run.summary(record, linked=False) + run.control_chart(record)
+    elif isinstance(record, Comparison):
+        top = comparison.summary(record, linked=False) + comparison.kinds(record)
+    elif isinstance(record, Shortlist):
+        top = candidates.summary(record)
+    elif isinstance(record, Calibration):
+        top = calibration.summary(record)
+    else:
+        top = history.summary(record) + history.control_chart(record)
+    return top._repr_html_()[0]

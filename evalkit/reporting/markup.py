@@ -1,6 +1,7 @@
 """HTML from templates. Every value is escaped on its way in, so users' and models' text stays text."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
@@ -10,17 +11,19 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from evalkit.core.plaintext import count, one_line, percent
-from evalkit.reporting.summaries.layout import SCRIPTED
+from evalkit.core.cases import digest
+from evalkit.core.plaintext import count, one_line
 
 TEMPLATES = Path(__file__).with_name("templates")
 LONGEST_TEXT = 2000
-LONGEST_NAME = 160
 
 
 @dataclass(frozen=True, repr=False)
 class Section:
-    """A part of a report. As a cell's last value it shows itself; one with nothing to say shows nothing."""
+    """A part of a report. As a cell's last value it shows itself; one with nothing to say shows nothing.
+
+    `first + second` puts both under the first one's heading.
+    """
 
     body: str = ""
     title: str = ""
@@ -29,30 +32,53 @@ class Section:
     def __repr__(self) -> str:
         return f"Section({self.title!r})" if self.body else ""
 
+    def __add__(self, other: "Section") -> "Section":
+        if not (self.body and other.body):
+            return self if self.body else other
+        return Section(part("joined", self, other), self.title)
+
     @property
     def anchor(self) -> str:
-        return re.sub(r"\W+", "-", self.title.lower())
+        return title_anchor(self.title)
 
     def _repr_html_(self) -> tuple[str, dict[str, str]]:
-        return standalone(self), {"anchor": self.anchor, "title": self.title}
+        html = style() + str(part("section", self)) if self.body else ""
+        return html, {"anchor": self.anchor, "title": self.title}
 
 
-def section(template: str, title: str = "", **values: Any) -> Section:
-    return Section(render(template, **values), title)
+def part(name: str, /, *values: Any, **named: Any) -> Markup:
+    """Call a macro of `parts.html`."""
+    return Markup(getattr(_macros(), name)(*values, **named))
 
 
-def standalone(*sections: Section) -> str:
-    """Sections with their styles, for a notebook cell."""
-    return style() + str(render("sections.html", sections=sections))
-
-
-def render(template: str, **values: Any) -> Markup:
-    return Markup(_environment().get_template(template).render(values))
+def asset(name: str) -> str:
+    return (TEMPLATES / name).read_text(encoding="utf-8")
 
 
 @cache
 def style() -> str:
-    return f"<style>{(TEMPLATES / 'style.css').read_text(encoding='utf-8')}</style>"
+    return f"<style>{asset('style.css')}</style>"
+
+
+def title_anchor(title: str) -> str:
+    return re.sub(r"\W+", "-", title.lower()).strip("-")
+
+
+def case_anchor(case: str) -> str:
+    """Made of the id alone, so that a link holds from run to run. An id that is altered gains a hash."""
+    plain = re.sub(r"[^A-Za-z0-9_-]+", "-", case)[:80]
+    return f"case-{plain}" if plain == case else f"case-{plain}-{digest(case)}"
+
+
+def within_budget(pieces: Iterable[Markup], most_bytes: int) -> list[Markup]:
+    """The first pieces, as many as fit."""
+    kept = []
+    for piece in pieces:
+        most_bytes -= len(piece.encode(errors="replace"))
+        if most_bytes < 0:
+            break
+        kept.append(piece)
+    return kept
 
 
 def clip(text: str, most: int = LONGEST_TEXT) -> str:
@@ -62,15 +88,11 @@ def clip(text: str, most: int = LONGEST_TEXT) -> str:
     return f"{text[: most // 2]} […{count(len(text) - most, 'character')} left out…] {text[-most // 2 :]}"
 
 
-def signed_points(change: float | None) -> str:
-    """A change of rate in percentage points: `+1.5`, `−20.0`."""
-    if change is None:
-        return "–"
-    rounded = round(change * 100, 1)
-    return f"{rounded:+.1f}".replace("-", "−") if rounded else "0.0"
+def moment(time: datetime) -> str:
+    return f"{time.astimezone(UTC) if time.tzinfo else time:%Y-%m-%d %H:%M}"
 
 
-def _visible(value: object) -> object:
+def visible(value: Any) -> Any:
     """Spell out control characters, which a browser would hide or obey. Line breaks and tabs stay."""
     if isinstance(value, Markup) or not isinstance(value, str) or value.isprintable():
         return value
@@ -79,36 +101,19 @@ def _visible(value: object) -> object:
 
 def _prose(sentence: str) -> Markup:
     """A sentence from the summaries, with its `commands` set as code."""
-    parts = re.split(r"`([^`]+)`", one_line(sentence))
-    return Markup().join(
-        Markup("<code>%s</code>") % part if at % 2 else part for at, part in enumerate(parts)
-    )
-
-
-def _moment(time: datetime) -> str:
-    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M}"
+    pieces = re.split(r"`([^`]+)`", one_line(sentence))
+    return Markup().join(Markup("<code>%s</code>") % one if at % 2 else one for at, one in enumerate(pieces))
 
 
 @cache
-def _environment() -> Environment:
+def _macros() -> object:
     environment = Environment(
         loader=FileSystemLoader(TEMPLATES),
         autoescape=True,
-        finalize=_visible,
+        finalize=visible,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        auto_reload=False,
     )
-    environment.globals["SCRIPTED"] = SCRIPTED
-    environment.filters.update(
-        clip=clip,
-        counted=count,
-        moment=_moment,
-        name=lambda text: one_line(text, LONGEST_NAME),
-        number="{:,}".format,
-        percent=percent,
-        points=signed_points,
-        prose=_prose,
-    )
-    return environment
+    environment.filters.update(anchor=case_anchor, clip=clip, counted=count, moment=moment, prose=_prose)
+    return environment.get_template("parts.html").module

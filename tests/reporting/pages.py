@@ -1,23 +1,30 @@
 """A report's page without the seconds that a kernel costs."""
 
+import ast
+from unittest.mock import patch
+
 from nbformat.v4 import new_output
 
-from evalkit import sections
-from evalkit.analysis.comparisons import Comparison
-from evalkit.analysis.reviews import HistoryReview
 from evalkit.core import bundled
-from evalkit.gating.verdicts import Verdict
-from evalkit.reporting.rendering import read_notebook, to_html
+from evalkit.reporting import parameters
+from evalkit.reporting.execution import read_notebook
+from evalkit.reporting.page import to_html
+from evalkit.reporting.reports import _plan
 
-_NOTEBOOKS = {Verdict: "run", Comparison: "compare", HistoryReview: "history"}
 
-
-def page_of(subject):
-    """Evaluate the shipped notebook's section cells in this process, and lay them out."""
-    notebook = read_notebook(bundled.notebook(_NOTEBOOKS[type(subject)]))
-    names = {"sections": sections} | dict.fromkeys(["verdict", "comparison", "review"], subject)
-    for cell in notebook.cells:
-        if cell.source.startswith("sections."):
-            html, metadata = eval(cell.source, names)._repr_html_()
-            cell.outputs = [new_output("display_data", {"text/html": html}, metadata={"text/html": metadata})]
+def page_of(subject, **given):
+    """Run the shipped notebook's cells in this process, with these parameters, and lay them out."""
+    notebook, names = read_notebook(bundled.notebook(_plan(subject).notebook)), {}
+    with patch.object(parameters, "_handed_over", lambda kind: subject):
+        for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):
+            shown = []
+            names["display"] = shown.append
+            *statements, last = ast.parse(cell.source).body
+            if isinstance(last, ast.Expr):
+                last = ast.parse(f"display({ast.unparse(last)})").body[0]
+            exec(ast.unparse(ast.Module([*statements, last], [])), names)
+            names |= given
+            cell.outputs = [
+                new_output("display_data", {"text/html": one._repr_html_()[0]}) for one in shown if one
+            ]
     return to_html(notebook, "A report")

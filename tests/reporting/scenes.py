@@ -1,16 +1,20 @@
 """Verdicts, comparisons and histories of every sort that a page must show."""
 
+import random
 from dataclasses import replace
 from datetime import timedelta
 
 import evalkit
+from evalkit.analysis.comparing import compare_all
 from evalkit.core.cases import Case
 from evalkit.core.config import Config
 from evalkit.core.history import Exclusion, History, Restart
 from evalkit.core.runs import Price, Setup
-from evalkit.core.trials import Reply, ToolCall, Trial
+from evalkit.core.scores import Score
+from evalkit.core.trials import Judgement, Reply, ToolCall, Trial
 from evalkit.results.history_file import extended
 from tests.builders import FIRST_NIGHT, history_of, run_of, spread
+from tests.scored import ratings, scored_run
 
 MARKUP = [
     "<script>alert(1)</script>",
@@ -22,6 +26,11 @@ MARKUP = [
     "[red]",
     "![a](b.png) | __init__ {{ 7 * 7 }}",
     "注文 🙂",
+    "</script><script>alert(2)</script>",
+    '" autofocus onfocus="alert(3)',
+    "' onmouseover='alert(4)",
+    "<!-- </title></style></table>",
+    "javascript:alert(5)",
 ]
 ESCAPE_CODE = "\x1b[31m"
 LONG_WORD = "w" * 300
@@ -36,6 +45,13 @@ def nights(count=8, first=0, refunds=40, **fields):
     return [
         run_of(suite(refunds, 146 + day * 5 % 9), day=day, **fields) for day in range(first, first + count)
     ]
+
+
+def rated(day, fallen=(), dollars=0.01, **fields):
+    """A run with a declared score and costs, and no outcomes."""
+    values = ratings(random.Random(day), fallen=fallen, to=3)
+    declared = {"tone": Score(range=(1, 5))}
+    return scored_run(values, day=day, scores=declared, costs=lambda case: (dollars, 2 + day / 10), **fields)
 
 
 def judged(run, history=None, **options):
@@ -62,6 +78,9 @@ def verdicts():
         "new-snapshot": judged(run_of(results, day=9, model="m2")),
         "floor-alone": judged(run_of(results), History()),
         "floor": judged(run_of(suite(10, 100)), History()),
+        "partial": judged(run_of(dict(list(results.items())[:12]), day=9)),
+        "scores-alone": judged(rated(9, "refunds"), history_of(*map(rated, range(6))), floor=None),
+        "base": judged(lost, History(), base=run_of(results, day=8)),
         "no-baseline": judged(run_of({"007": "P"}), History(), floor=None),
     }
 
@@ -78,7 +97,20 @@ def comparisons():
         "undecided": compared(before, nights(2, first=3, model="m2")),
         "identical": compared(run_of(one_trial), run_of(one_trial, model="m2")),
         "one-case": compared(run_of({"a": "P", "gone": "P"}), run_of({"a": "F", "added": "P"}, model="m2")),
+        "scores-alone": compared(rated(0), rated(1, "refunds", model="m2")),
         "outage": compared(before, run_of(dict.fromkeys(suite(), "PPFEE"), model="m2")),
+    }
+
+
+def shortlists():
+    by_rate = [nights(3, refunds=16, model="m2"), nights(3, first=3, model="m3")]
+    by_score = [
+        rated(1, ("refunds", "orders", "chat"), 0.004, model="cheap"),
+        rated(2, dollars=0.03, model="dear"),
+    ]
+    return {
+        "rates": compare_all(nights(3), by_rate, config=Config()),
+        "scores": compare_all(rated(0), by_score, config=Config()),
     }
 
 
@@ -114,6 +146,7 @@ def reviews():
         "eventful": reviewed(eventful_history()),
         "weak-cases": reviewed(history_of(*weak)),
         "drifting": reviewed(history_of(*sliding)),
+        "scores-alone": reviewed(history_of(*map(rated, range(6)))),
         "one-night": reviewed(history_of(*nights(1))),
         "only-outage": reviewed(history_of(run_of({"a": "EEE"}))),
         "empty": reviewed(History()),
@@ -124,7 +157,13 @@ def marked_up_run(*, passing, day, model="<b>m1</b>"):
     """A run whose every name and text is markup, an escape code or one very long word."""
     texts = [*MARKUP, ESCAPE_CODE, LONG_WORD]
     cases = tuple(
-        Case(id=text, kind=text, input=text, expect={"tool": "refund", "args": {"note": text}})
+        Case(
+            id=text,
+            kind=text,
+            input=text,
+            expect={"tool": "refund", "args": {"note": text}},
+            metadata={MARKUP[-4]: text},
+        )
         for text in texts
     )
 
@@ -133,7 +172,11 @@ def marked_up_run(*, passing, day, model="<b>m1</b>"):
         reply = Reply(text=text, calls=(call,), input_tokens=900, output_tokens=40)
         fault = {} if passing else {"reason": f"called {text}", "detail": text}
         outcome = "pass" if passing else "fail"
-        return Trial(case=text, index=index, outcome=outcome, reply=reply, latency=1.5, **fault)
+        judged = {
+            "scores": dict.fromkeys(MARKUP[:3], 4 + passing),
+            "judgements": (Judgement(rubric=text, reason=text, value=4 + passing, score=MARKUP[0]),),
+        }
+        return Trial(case=text, index=index, outcome=outcome, reply=reply, latency=1.5, **fault, **judged)
 
     return replace(
         run_of({}, day=day, model=model, name=f"{MARKUP[0]}{day}", suite_name=LONG_WORD),
@@ -151,5 +194,8 @@ def marked_up():
     return {
         "run": judged(bad[0], history_of(*good)),
         "compare": compared(good, marked_up_run(passing=False, day=9, model=MARKUP[1])),
+        "candidates": compare_all(
+            good[0], [marked_up_run(passing=False, day=9, model=m) for m in MARKUP[1:3]], config=Config()
+        ),
         "history": reviewed(history_of(*good, *bad)),
     }

@@ -1,5 +1,5 @@
-"""The parts of the reports, a function each. A report's notebook is a list of calls to these."""
+"""Ready-made parts of a report, a function each. Most are one frame passed to `table` or `chart`."""
 
-from evalkit.reporting.sections import comparison, history, run
+from evalkit.reporting.sections import calibration, candidates, comparison, history, run
 
-__all__ = ["comparison", "history", "run"]
+__all__ = ["calibration", "candidates", "comparison", "history", "run"]

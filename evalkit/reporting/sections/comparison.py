@@ -1,148 +1,104 @@
 """The sections of a comparison's report. Each takes the Comparison."""
 
-from functools import partial
-
 from evalkit.analysis.comparisons import Comparison
-from evalkit.core.plaintext import count, listing, percent
-from evalkit.reporting import breakdowns, plots, selection
-from evalkit.reporting.edits import edits_between
-from evalkit.reporting.markup import Section, section, signed_points
-from evalkit.reporting.pictures import picture
-from evalkit.reporting.plots.comparisons import MOVEMENT_HEIGHT
-from evalkit.reporting.plots.style import rows_height
-from evalkit.reporting.sections.cards import has_replies, move_cards, move_rows, within_budget
-from evalkit.reporting.sections.usage import usage_section
-from evalkit.reporting.summaries.comparison import adoption_commands, how_to_adopt, put_in_words
+from evalkit.analysis.findings import coverage_frame, gaps_frame, reliability_frame
+from evalkit.analysis.frames import cases_frame
+from evalkit.core.plaintext import count, percent
+from evalkit.reporting import plots
+from evalkit.reporting.cases import show
+from evalkit.reporting.charts import chart
+from evalkit.reporting.markup import Section, part
+from evalkit.reporting.sections import shared
+from evalkit.reporting.summaries.comparison import adoption_commands, gap_range, how_to_adopt, put_in_words
+from evalkit.reporting.summaries.layout import signed_range
+from evalkit.reporting.summaries.scores import score_value
+from evalkit.reporting.tables import points, table
 
-_CARDS_UNFOLDED = 4
+
+def headings(comparison: Comparison) -> dict[str, str]:
+    """For `table`: the models' names in place of `_a` and `_b`."""
+    named = {"baseline_mean": comparison.a.name, "mean": comparison.b.name}
+    for letter, side in (("a", comparison.a), ("b", comparison.b)):
+        named |= {f"{column}_{letter}": side.name for column in ("rate", "passes", "mean")}
+        named |= {f"scores_{letter}.{score}": f"{score}, {side.name}" for score in comparison.scores}
+    return named
 
 
-def summary(comparison: Comparison, *, linked: bool = True) -> Section:
-    """The verdict, both rates, the gap and what to do next. `linked` leads from each case to its replies."""
-    return section(
-        "comparison/summary.html",
-        comparison=comparison,
-        words=put_in_words(comparison, in_report=linked),
-        moves=selection.largest_moves(comparison),
-        rows=move_rows(comparison) if linked else {},
-    )
+def summary(comparison: Comparison, *, linked: bool = True, title: str = "") -> Section:
+    """The verdict, the gaps and what to do next. `linked` says that the cases follow."""
+    sides, rerun, others = (comparison.a, comparison.b), comparison.rerun_interval, comparison.interval
+    about = [f"{shared.named(s.name, scripted=s.scripted)}, {count(len(s.runs), 'run')}" for s in sides]
+    tiles = []
+    if comparison.difference is not None:
+        for side in sides:
+            interval = " to ".join(map(percent, side.stats.interval or ()))
+            tiles.append((side.name, percent(side.stats.rate), f"95% interval {interval}"))
+        noise = f"{signed_range(rerun)} on a rerun of these cases" if rerun else "rerun noise is not known"
+        tiles.append(("The gap, in points", points(comparison.difference), noise))
+        tiles.append(("On other cases", signed_range(others) if others else "not known", "paired interval"))
+    for gap in comparison.deciding_scores[:8]:
+        means = " → ".join(score_value(mean, gap.score) for mean in (gap.mean_a, gap.mean_b))
+        tiles.append((gap.name, means, f"{gap.verdict}; {gap_range(gap.interval, gap.score)}"))
+    alarm = comparison.newly_failing_critical or comparison.worse_kinds or comparison.always_to_never
+    tone = "worse" if comparison.is_worse else "notice" if alarm else comparison.verdict
+    words = put_in_words(comparison, in_report=linked)
+    return Section(part("summary", about, tone, words, tiles, "h3" if title else "h1"), title)
 
 
 def kinds(comparison: Comparison, *, linked: bool = True) -> Section:
     """The gap and its interval, overall and for each kind, as a forest plot and a table."""
-    gaps = selection.charted_gaps(comparison)
-    said = [f"{name} {signed_points(gap.difference)} ({gap.verdict})" for name, gap in gaps]
-    return section(
-        "comparison/kinds.html",
-        "Gap by kind" if comparison.kinds else "The gap",
-        comparison=comparison,
-        chart=picture(
-            partial(plots.forest, comparison),
-            height=rows_height(len(gaps)),
-            alt=f"Forest plot of B less A, in points: {listing(said)}.",
-        ),
-        uncharted=len(comparison.kinds) - len(gaps[1:]),
-        moved=breakdowns.moves_by_kind(comparison),
-        rows=move_rows(comparison) if linked else {},
-    )
+    gaps = table(gaps_frame(comparison), headings=headings(comparison))
+    return chart(plots.forest, comparison, title="Gap by kind") + gaps
 
 
 def movement(comparison: Comparison) -> Section:
     """How the cases moved: all of them in one chart, and the largest moves by name in another."""
-    largest = selection.largest_moves(comparison)
-    if not largest:
-        return section("comparison/movement.html", "Case movement", overall=None)
-    fell = sum(move.difference < 0 for move in comparison.moves)
-    rose = sum(move.difference > 0 for move in comparison.moves)
-    said = [f"{move.case} from {percent(move.rate_a)} to {percent(move.rate_b)}" for move in largest]
-    return section(
-        "comparison/movement.html",
-        "Case movement",
-        overall=picture(
-            partial(plots.movement, comparison),
-            height=MOVEMENT_HEIGHT,
-            alt=f"Chart of the change in {count(comparison.cases, 'case')}: {fell:,} fell and {rose:,} rose.",
-        ),
-        largest=picture(
-            partial(plots.largest_moves, comparison),
-            height=rows_height(len(largest)),
-            alt=f"Chart of the largest moves: {listing(said, len(said))}.",
-        ),
-    )
+    return chart(plots.movement, comparison, title="Case movement") + chart(plots.largest_moves, comparison)
 
 
 def replies(comparison: Comparison) -> Section:
     """For the cases that moved most: the input, the expected answer, and both sides' replies."""
-    largest = selection.largest_moves(comparison)
-    if not largest or not _has_replies(comparison):
-        return Section()
-    cards = [
-        *move_cards(comparison, largest[:_CARDS_UNFOLDED], unfolded=True),
-        *move_cards(comparison, largest[_CARDS_UNFOLDED:], unfolded=False),
-    ]
-    return section("comparison/replies.html", "Replies", cards=cards)
+    moved = cases_frame(comparison).query("status != 'same'").nsmallest(10, "priority")
+    return show(moved["case"], comparison, "Replies")
 
 
 def failure_reasons(comparison: Comparison) -> Section:
-    """Why trials of the shared cases failed or ended in errors, on each side."""
-    return section(
-        "comparison/reasons.html",
-        "Failure reasons",
-        comparison=comparison,
-        failures=breakdowns.paired_reasons(comparison, "fail"),
-        errors=breakdowns.paired_reasons(comparison, "error"),
-        rows=move_rows(comparison),
-    )
+    """Why trials failed or ended in errors, on each side."""
+    return shared.failure_reasons(comparison, ["model"])
 
 
 def repeats(comparison: Comparison) -> Section:
     """pass^k and pass@k on each side. With one trial a case there is no such section."""
-    a, b = comparison.a.stats, comparison.b.stats
-    most = min(len(a.pass_hat_k), len(b.pass_hat_k))
-    if most < 2:
-        return Section()
-    ks = [*(k for k in (1, 2, 3, 5, 10, 20, 50, 100) if k < most), most]
-    return section("comparison/repeats.html", "Reliability", a=a, b=b, ks=ks)
+    return table(reliability_frame(comparison).query("k in (2, 3, 5, 10, 20, 50, 100)"), "Reliability")
 
 
 def usage(comparison: Comparison) -> Section:
     """Tokens, latency and cost on each side."""
-    a, b = comparison.a, comparison.b
-    return usage_section({"A": a.stats.usage, "B": b.stats.usage}, scripted=a.scripted or b.scripted)
+    return shared.usage(comparison)
 
 
 def cases(comparison: Comparison) -> Section:
-    """Every shared case, the replies that `replies` does not show, and the cases that were not compared."""
-    with_replies = selection.furthest_first(comparison) if _has_replies(comparison) else []
-    shown = len(selection.largest_moves(comparison))
-    cards = within_budget(move_cards(comparison, with_replies[shown:], unfolded=False))
-    rows = move_rows(comparison)
-    return section(
-        "comparison/cases.html",
-        "Every case",
-        comparison=comparison,
-        rows=rows,
-        cards=cards,
-        carded={move.case: rows[move.case] for move in with_replies[: shown + len(cards)]},
-        left_out=len(with_replies[shown + len(cards) :]),
+    """Every shared case, the cases that were not compared, and then each shared case in full."""
+    every = cases_frame(comparison).sort_values("priority")
+    columns = ["case", "kind", "passes_a", "graded_a", "passes_b", "graded_b", "difference", "critical"]
+    listed = table(every[columns], "Every case", headings=headings(comparison))
+    return (
+        listed
+        + table(coverage_frame(comparison), "Not compared")
+        + show(every["case"], comparison, folded=True)
     )
 
 
 def sides(comparison: Comparison) -> Section:
-    """The runs on each side, and how their set-ups differ."""
-    edits = edits_between(comparison.a.runs[-1].setup, comparison.b.runs[-1].setup)
-    return section("comparison/sides.html", "The two sides", comparison=comparison, edits=edits)
+    """How the set-ups of the two sides' newest runs differ."""
+    known = comparison.a.runs[-1].setup and comparison.b.runs[-1].setup
+    same = "Both sides have the same prompt, tools, settings and commit." if known else ""
+    return shared.changes(comparison, "What changed", empty=same)
 
 
 def adoption(comparison: Comparison) -> Section:
-    """The commands that make B what the gate holds runs to."""
-    return section(
-        "comparison/adoption.html",
-        "Adopting B",
-        advice=how_to_adopt(comparison),
-        commands=adoption_commands(comparison),
-    )
-
-
-def _has_replies(comparison: Comparison) -> bool:
-    return has_replies(*comparison.a.runs, *comparison.b.runs)
+    """The commands that make the candidate what the gate holds runs to. A worse one gets none."""
+    if not (commands := adoption_commands(comparison)):
+        return Section()
+    advice = part("sentence", how_to_adopt(comparison)) + part("block", "\n".join(commands), "command")
+    return Section(advice, f"Adopting {comparison.b.name}")

@@ -1,152 +1,162 @@
 """The sections of a run's report. Each takes the Verdict."""
 
 import re
-from functools import partial
+from collections.abc import Iterator
 
-from evalkit.core.plaintext import count, listing, percent
+from evalkit.analysis.frames import cases_frame, nights_frame
+from evalkit.core.plaintext import count, one_line, percent
 from evalkit.core.runs import Run
 from evalkit.gating.verdicts import Verdict
-from evalkit.reporting import breakdowns, plots, selection
-from evalkit.reporting.edits import baseline_setup, edits_between
-from evalkit.reporting.markup import Section, section
-from evalkit.reporting.pictures import picture
-from evalkit.reporting.plots.style import rows_height
-from evalkit.reporting.plots.verdicts import CONTROL_HEIGHT
-from evalkit.reporting.sections.cards import has_replies, rows_of, verdict_cards, within_budget
-from evalkit.reporting.sections.usage import usage_section
-from evalkit.reporting.summaries.verdict_wording import now_and_before, put_in_words, with_counts
-from evalkit.results import measures
+from evalkit.reporting import plots
+from evalkit.reporting.cases import show
+from evalkit.reporting.charts import chart
+from evalkit.reporting.markup import Section, moment, part
+from evalkit.reporting.sections import shared
+from evalkit.reporting.summaries.scores import cost_value, score_value
+from evalkit.reporting.summaries.verdict_wording import put_in_words
+from evalkit.reporting.tables import strength, table
 
-_SUSPECTS_SHOWN = 10
+_COUNTS = ["case", "kind", "passes", "graded", "baseline_passes", "baseline_trials", "drop"]
+_MARKS = ["critical", "collapsed", "flaky", "new"]
+
+
+def headings(verdict: Verdict) -> dict[str, str]:
+    """For `table`: against a base, the columns of the baseline are the base's."""
+    named = {"baseline_passes": "passed on the base", "baseline_rate": "base's rate", "baseline_mean": "base"}
+    return (
+        named | {f"baseline_scores.{name}": f"{name} on the base" for name in verdict.scores}
+        if verdict.base
+        else {}
+    )
 
 
 def summary(verdict: Verdict, *, linked: bool = True) -> Section:
-    """The verdict, its cause and figures, and what to do next. `linked` leads from cases to their replies."""
-    by_kind = breakdowns.by_kind(verdict) if verdict.verdict == "fail" and verdict.conclusive else []
-    return section(
-        "run/summary.html",
-        verdict=verdict,
-        words=put_in_words(verdict, in_report=linked),
-        fallen=by_kind[0] if len(by_kind) > 1 and (by_kind[0].drop or 0) > 0 else None,
-        suspects=selection.suspects(verdict),
-        rows=rows_of(verdict.run) if linked else {},
-        now_and_before=now_and_before,
-        odds=_odds,
-    )
-
-
-def control_chart(verdict: Verdict) -> Section:
-    """The run beside the nights before it, as a chart and a folded table."""
-    charted = selection.charted_nights(verdict)
-    band, floor = verdict.baseline, verdict.thresholds.floor
-    facts = [f"this run {percent(verdict.rate)}"]
-    facts += [f"mean {percent(band.mean)}", f"lower limit {percent(band.lower_limit)}"] if band else []
-    facts += [] if floor is None else [f"floor {percent(floor)}"]
-    alt = f"Control chart of the pass rate over {count(len(charted), 'earlier night')}: {listing(facts)}."
-    return section(
-        "run/control_chart.html",
-        "Control chart",
-        verdict=verdict,
-        chart=picture(partial(plots.control_chart, verdict), height=CONTROL_HEIGHT, alt=alt),
-        charted=charted,
-        left_out=len(selection.earlier_nights(verdict)) - len(charted),
-    )
-
-
-def drops(verdict: Verdict) -> Section:
-    """The cases furthest below their own history, as a chart and a table."""
-    chart = verdict.drops and picture(
-        partial(plots.drops, verdict),
-        height=rows_height(len(verdict.drops)),
-        alt=f"Chart of the largest drops: {with_counts(verdict.drops)}.",
-    )
-    return section("run/drops.html", "Largest drops", verdict=verdict, chart=chart, rows=rows_of(verdict.run))
-
-
-def replies(verdict: Verdict) -> Section:
-    """For the cases to read first: their history, and their replies beside the expected answer."""
-    suspects = selection.suspects(verdict)
-    if not suspects:
-        return Section()
-    return section(
-        "run/suspects.html",
-        "Replies" if has_replies(verdict.run) else "Case histories",
-        cards=verdict_cards(verdict, suspects[:_SUSPECTS_SHOWN], unfolded=True),
-        has_replies=has_replies(verdict.run),
-        left_out=len(suspects[_SUSPECTS_SHOWN:]),
-    )
+    """The verdict, its cause and figures, and what to do next. `linked` says that the cases follow."""
+    words = put_in_words(verdict, in_report=linked)
+    return Section(part("summary", _about(verdict.run), verdict.verdict, words, list(_tiles(verdict))))
 
 
 def changes(verdict: Verdict) -> Section:
     """How the prompt, tools, settings, served model and commit differ from the baseline's."""
+    night, setup = verdict.changed_since, verdict.run.setup
     commits = next(([c.before, c.after] for c in verdict.changes if c.what == "commit"), [])
     hashes = [found[0] for commit in commits if (found := re.match("[0-9a-f]{7,}", commit or ""))]
-    return section(
-        "run/changes.html",
-        "What changed",
-        verdict=verdict,
-        edits=edits_between(baseline_setup(verdict), verdict.run.setup),
-        git_diff=f"git diff {' '.join(hashes)}" if len(set(hashes)) == 2 else "",
+    control, known = "", False
+    if base := verdict.base:
+        control, known = f"the base, {one_line(base.ref, 80)}", bool(base.run.setup)
+    elif night:
+        which = "baseline" if verdict.baseline_nights else "usable"
+        control, known = f"the newest {which} night, {one_line(night.run, 80)}", bool(night.setup)
+    note = f"Against {control}."
+    note += f" To see the commits' edits: `git diff {' '.join(hashes)}`" if len(set(hashes)) == 2 else ""
+    same = (
+        f"The prompt, tools, settings, served model and commit are those of {control}, as far as is recorded."
     )
+    shown = shared.changes(verdict, "What changed", note=note, empty=same if setup and known else "")
+    if shown.body and setup and setup.system:
+        shown += Section(part("folded_text", "This run's system prompt", setup.system))
+    return shown
+
+
+def control_chart(verdict: Verdict) -> Section:
+    """The run beside the nights before it, as a chart and a folded table."""
+    nights = nights_frame(verdict)[["run", "time", "rate", "verdict", "reasons", "in_baseline"]]
+    drawn = chart(plots.control_chart, verdict, title="Control chart")
+    return drawn + table(nights[::-1], folded=True) if drawn.body else drawn
+
+
+def drops(verdict: Verdict) -> Section:
+    """The cases furthest below their own history, as a chart and a table."""
+    fallen = cases_frame(verdict).set_index("case").loc[[result.case for result in verdict.drops]]
+    rows = table(fallen.reset_index()[_COUNTS + _MARKS], "", empty="No case is below its own history.")
+    return Section(rows.body, "Largest drops") + chart(plots.drops, verdict)
+
+
+def replies(verdict: Verdict) -> Section:
+    """For the cases to read first: their history, and their replies then and now."""
+    missed = cases_frame(verdict).query("blamed or fails or errors").nsmallest(10, "priority")
+    return show(missed["case"], verdict, "Replies")
 
 
 def kinds(verdict: Verdict) -> Section:
     """Each kind's rate beside its history. A run without kinds has no such section."""
-    if not any(result.kind for result in verdict.cases):
-        return Section()
-    by_kind, rows = breakdowns.by_kind(verdict), rows_of(verdict.run)
-    return section("run/kinds.html", "Rates by kind", verdict=verdict, kinds=by_kind, rows=rows)
+    by_kind = cases_frame(verdict).groupby("kind")[["baseline_rate", "rate", "drop"]].mean()
+    return table(
+        by_kind.sort_values("drop", ascending=False)[: None if any(by_kind.index) else 0], "Rates by kind"
+    )
 
 
 def failure_reasons(verdict: Verdict) -> Section:
-    """Why trials failed or ended in errors, and in which cases."""
-    return section(
-        "run/reasons.html",
-        "Failure reasons",
-        failures=breakdowns.by_reason(verdict.run.trials, "fail"),
-        errors=breakdowns.by_reason(verdict.run.trials, "error"),
-        rows=rows_of(verdict.run),
-    )
+    """Why trials failed or ended in errors."""
+    return shared.failure_reasons(verdict, ["kind"])
 
 
 def cases(verdict: Verdict) -> Section:
-    """Every case's passes and marks, and the replies that `replies` does not show."""
-    results = selection.worst_first(verdict.cases)
-    shown = {result.case for result in selection.suspects(verdict)[:_SUSPECTS_SHOWN]}
-    worth_a_card = has_replies(verdict.run) or bool(verdict.baseline_nights)
-    others = [result for result in results if worth_a_card and result.case not in shown]
-    cards = within_budget(verdict_cards(verdict, others, unfolded=False))
-    rows = rows_of(verdict.run)
-    return section(
-        "run/cases.html",
-        "Every case",
-        verdict=verdict,
-        results=results,
-        rows=rows,
-        cards=cards,
-        carded={case: rows[case] for case in shown | {result.case for result in others[: len(cards)]}},
-        left_out=len(others) - len(cards),
-    )
+    """Every case's passes and marks, and then each in full."""
+    every = cases_frame(verdict).sort_values("priority")
+    listed = table(every[[*_COUNTS, "status", "meets_pass_share", *_MARKS]], "Every case")
+    return listed + show(every["case"], verdict, folded=True)
 
 
 def usage(verdict: Verdict) -> Section:
     """Tokens, latency and cost."""
-    return usage_section({"This run": measures.usage(verdict.run)}, scripted=verdict.run.scripted)
+    return shared.usage(verdict)
 
 
 def overview(run: Run) -> Section:
     """A run that has not been judged: its counts, rates by kind and failure reasons."""
-    return section(
-        "run/overview.html",
-        run=run,
-        kinds=measures.rates_by_kind(run.tally),
-        failures=breakdowns.by_reason(run.trials, "fail"),
-        errors=breakdowns.by_reason(run.trials, "error"),
-        rows={},
-    )
+    counts = cases_frame(run)
+    by_kind = counts.groupby("kind")[["rate", *counts.filter(regex=r"^scores\.")]].mean()
+    top = Section(part("summary", _about(run), "", None, [_rate_tile("Pass rate", run)]))
+    return top + table(by_kind) + shared.failure_reasons(run, [])
 
 
-def _odds(ratio: float) -> str:
-    if ratio > 1e6:
-        return "> 1,000,000"
-    return f"{ratio:,.0f}" if ratio >= 10 else f"{ratio:.2f}" if ratio >= 0.01 else "< 0.01"
+def _about(run: Run) -> list[str | None]:
+    return [
+        f"Run {one_line(run.name, 160)} of {shared.named(run.model, scripted=run.scripted)}",
+        run.suite_name and f"suite {one_line(run.suite_name, 160)}",
+        run.filter and f"only “{one_line(run.filter, 160)}”",
+        run.shard and f"shard {run.shard[0]} of {run.shard[1]}",
+        run.imported_from and f"imported from {run.imported_from}",
+        None if run.finished else "unfinished",
+        f"{moment(run.time)} UTC",
+    ]
+
+
+def _rate_tile(label: str, run: Run) -> shared.Tile:
+    tally = run.tally
+    counts = f"{sum(tally.passes):,} passed, {sum(tally.fails):,} failed, {count(sum(tally.errors), 'error')}"
+    return label, percent(run.rate), f"{counts}; {count(len(run.cases), 'case')}"
+
+
+def _tiles(verdict: Verdict) -> Iterator[shared.Tile]:
+    band, finding, floor = verdict.baseline, verdict.evidence, verdict.thresholds.floor
+    if verdict.rate is not None or not verdict.scores:
+        yield _rate_tile("This run" if verdict.conclusive else "This run (not judged)", verdict.run)
+        nights = count(len(verdict.baseline_nights), "usable night")
+        if base := verdict.base:
+            drawn = count(len(base.run.tally.graded_rows), "case")
+            rate = "not needed" if base.rate is None and base.nights else percent(base.rate)
+            yield "The base", rate, f"{one_line(base.ref, 80)}; {drawn}"
+        else:
+            yield "Baseline", percent(band.mean) if band else "none", f"from {nights}"
+        if finding:
+            word = strength(finding.ratio) if finding.regressed or finding.ratio < 3 else "not enough"
+            yield "Evidence of a drop", word, f"after {count(len(verdict.run.trials), 'call')}"
+        elif band and verdict.method == "band":
+            yield "Lower limit", percent(band.lower_limit), "nightly noise explains a fall to here"
+        if floor is not None:
+            yield "Floor", percent(floor), "any rate under it fails"
+    before = "on the base" if verdict.base else "usually"
+    for score in [one for one in verdict.scores.values() if one.declared][:8]:
+        usual = score.baseline_mean
+        now = score_value(score.mean if usual is None else score.compared_mean, score.score)
+        yield (
+            score.name,
+            now,
+            "no baseline" if usual is None else f"{before} {score_value(usual, score.score)}",
+        )
+    for name, cost in verdict.costs.items():
+        if cost.budget is not None and cost.baseline_mean is not None:
+            usually = f"a trial; {before} {cost_value(name, cost.baseline_mean)}"
+            yield name.replace("_", " ").capitalize(), cost_value(name, cost.mean), usually

@@ -1,0 +1,178 @@
+"""What the library found, as tidy frames: changes, gaps, scores, costs, regressions and events."""
+
+from dataclasses import asdict
+
+import pandas as pd
+
+from evalkit.analysis.calibration import Calibration
+from evalkit.analysis.comparisons import Comparison, Gap, Shortlist
+from evalkit.analysis.frames import TIME, attributes, frame_of, typed
+from evalkit.analysis.replies import changes_of, models_of
+from evalkit.analysis.reviews import HistoryReview
+from evalkit.core.runs import Run
+from evalkit.gating.verdicts import Verdict
+from evalkit.results.measures import usage
+
+_UNITS = {"cost": "dollars", "latency": "seconds", "input_tokens": "tokens", "output_tokens": "tokens"}
+_GAP = typed(int64="cases", float64="rate_a rate_b difference low high", str="verdict")
+
+
+def changes_frame(source: Verdict | Comparison) -> pd.DataFrame:
+    """A row for each change of set-up, and for each edit to the prompt or the tools where both are known."""
+    return attributes(changes_of(source), typed(str="what", string="before after"))
+
+
+def coverage_frame(source: Verdict | Comparison) -> pd.DataFrame:
+    """A row for each case that could not be compared, and why."""
+    if isinstance(source, Comparison):
+        lists = {f"only in {source.a.name}": source.only_in_a, f"only in {source.b.name}": source.only_in_b}
+        lists |= {"edited": source.edited, "not graded on a side": source.ungraded}
+    else:
+        whys = ("missing", "skipped", "errored", "edited")
+        lists = {why: getattr(source.coverage, why) for why in whys if source.coverage}
+    return frame_of(
+        ({"case": case, "why": why} for why in lists for case in lists[why]), typed(str="case why")
+    )
+
+
+def gaps_frame(comparison: Comparison) -> pd.DataFrame:
+    """The gap in the pass rate with its 95% interval: a row for all cases, then one for each kind."""
+    named = [("All cases", comparison), *((gap.kind or "(no kind)", gap) for gap in comparison.kinds)]
+    rows = ({"kind": kind} | _gap_row(gap) for kind, gap in named if gap.difference is not None)
+    return frame_of(rows, typed(str="kind") | _GAP)
+
+
+def _gap_row(gap: Gap) -> dict[str, object]:
+    low, high = gap.plausible or (None, None)
+    return {name: getattr(gap, name, None) for name in _GAP} | {"low": low, "high": high}
+
+
+def scores_frame(source: Verdict | Comparison) -> pd.DataFrame:
+    """A row for each score, in its own units. The two means are over the cases that both sides have.
+
+    A comparison adds the gap with its interval, and after each score's row one for each kind.
+    """
+    if isinstance(source, Comparison):
+        gaps = [(gap.name, one) for gap in source.scores.values() for one in (gap, *gap.kinds)]
+        rows = [
+            {"score": name, "kind": "All cases" if gap.kind is None else gap.kind or "(no kind)"}
+            | {"cases": gap.cases, "mean_a": gap.mean_a, "mean_b": gap.mean_b, "verdict": gap.verdict}
+            | dict(zip(("gap", "gap_low", "gap_high"), (gap.difference, *(gap.interval or ())), strict=False))
+            for name, gap in gaps
+        ]
+        figures = typed(int64="cases", float64="mean_a mean_b gap gap_low gap_high")
+        return frame_of(rows, typed(str="score kind") | figures | typed(str="verdict"))
+    rows = [
+        {
+            "score": name,
+            "baseline_mean": result.baseline_mean,
+            "mean": result.mean if result.baseline_mean is None else result.compared_mean,
+            "verdict": result.verdict or ("not in these cases" if result.declared else "not declared"),
+        }
+        for name, result in source.scores.items()
+    ]
+    return frame_of(rows, typed(str="score", float64="baseline_mean mean") | {"verdict": "str"})
+
+
+def costs_frame(source: Verdict | Comparison) -> pd.DataFrame:
+    """A row for each cost of one trial, beside the control's on the same cases. `rise` is a share."""
+    columns = typed(str="name unit", float64="baseline_mean mean rise budget", bool="clear_rise")
+    rows = (
+        {column: getattr(cost, column, None) for column in columns}
+        | {"unit": _UNITS[name], "rise": cost.change}
+        for name, cost in source.costs.items()
+    )
+    return frame_of(rows, columns)
+
+
+def usage_frame(source: Run | Verdict | Comparison | Shortlist) -> pd.DataFrame:
+    """A row for the run, or for each side: the tokens, dollars and seconds that its trials took."""
+    if isinstance(source, Run | Verdict):
+        run = source if isinstance(source, Run) else source.run
+        used = {run.model: usage(run)}
+    else:
+        used = {side.name: side.stats.usage for side in models_of(source)}
+    columns = typed(str="model", int64="trials", Int64="input_tokens cached_tokens output_tokens")
+    columns |= typed(float64="cost cost_per_trial median_latency p95_latency judge_cost")
+    rows = (
+        {column: getattr(one, column, None) for column in columns}
+        | {"model": name, "judge_cost": one.judge and one.judge.cost}
+        for name, one in used.items()
+    )
+    return frame_of(rows, columns)
+
+
+def candidates_frame(shortlist: Shortlist) -> pd.DataFrame:
+    """A row for each model, the control first: its quality, its gap from the control, its cost and latency.
+
+    `quality` is the pass rate or, with no outcomes, the leading score. Intervals allow for their number.
+    """
+    rows = (
+        {
+            "model": one.side.name,
+            "cases": one.cases,
+            "quality": one.quality,
+            "verdict": one.verdict or "control",
+        }
+        | dict(zip(("gap", "gap_low", "gap_high"), (one.difference, *(one.interval or ())), strict=False))
+        | {"cost": one.cost, "latency": one.latency}
+        for one in shortlist.standings
+    )
+    columns = typed(str="model", int64="cases", float64="quality gap gap_low gap_high") | {"verdict": "str"}
+    return frame_of(rows, columns | typed(float64="cost latency"))
+
+
+def labels_frame(calibration: Calibration) -> pd.DataFrame:
+    """A row for each labelled reply, with the judge's grade and its reason. `judge` may be missing."""
+    return attributes(
+        calibration.rows, typed(str="case label", int64="line", string="judge reason input reply")
+    )
+
+
+def reliability_frame(comparison: Comparison) -> pd.DataFrame:
+    """A row for each model and k: the chance that a case passes all of k trials, and that it passes any."""
+    rows = (
+        {"model": side.name, "k": k, "pass^k": every, "pass@k": some}
+        for side in (comparison.a, comparison.b)
+        for k, (every, some) in enumerate(zip(side.stats.pass_hat_k, side.stats.pass_at_k, strict=True), 1)
+    )
+    return frame_of(rows, typed(str="model", int64="k", float64="pass^k pass@k"))
+
+
+def regressions_frame(review: HistoryReview) -> pd.DataFrame:
+    """A row for each fall that began on one night and still holds, with what was new that night."""
+    counts = typed(float64="rate_before rate_after", int64="passes_before graded_before")
+    counts |= typed(int64="passes_after graded_after nights")
+    rows = (
+        {name: getattr(fall, name) for name in counts}
+        | {"scope": fall.scope, "name": fall.name, "since": fall.since.run, "time": fall.since.time}
+        | {
+            "changes": ", ".join(f"{change.what} {change.after or 'unset'}" for change in fall.changes)
+            or None
+        }
+        for fall in review.regressions
+    )
+    return frame_of(rows, typed(str="scope name since") | {"time": TIME} | counts | typed(string="changes"))
+
+
+def events_frame(review: HistoryReview) -> pd.DataFrame:
+    """A row for each event, such as a new snapshot or an outage, and for each spell of failed nights."""
+    events = [(e.time, str(e.what), e.night and e.night.run, e.detail) for e in review.events]
+    for spell in review.red_spells:
+        first, ending = spell.nights[0], f"until {spell.ended_by.run}" if spell.ended_by else "so far"
+        detail = f"{', '.join(first.reasons)}; {len(spell.nights):,} in a row {ending}"
+        events.append((first.time, "failed nights", first.run, detail))
+    columns = {"time": TIME} | typed(str="what", string="run detail")
+    return frame_of((dict(zip(columns, e, strict=True)) for e in sorted(events, key=lambda e: e[0])), columns)
+
+
+def weak_cases_frame(review: HistoryReview) -> pd.DataFrame:
+    """A row for each case that is flaky, never passes or only errs, over the nights of today's baseline."""
+    records = [("flaky", one) for one in review.flaky] + [("never passes", one) for one in review.never_pass]
+    columns = typed(str="case kind status", int64="passes graded nights", float64="sd")
+    rows = [asdict(record) | {"status": status} for status, record in records]
+    for case in review.always_err:
+        nights = [night.cases for night in review.nights if night.model == review.model][-review.window :]
+        kinds = [tally.kinds[tally.ids.index(case)] for tally in nights if case in tally.ids] or [""]
+        rows.append({"case": case, "kind": kinds[-1], "status": "only errs", "passes": 0, "graded": 0})
+    return frame_of(rows, columns | {"nights": "Int64"})
