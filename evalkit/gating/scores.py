@@ -18,6 +18,9 @@ from evalkit.gating.band import MIN_BASELINE_RUNS
 if TYPE_CHECKING:
     from evalkit.estimates.scores import Fall, ScoreTest
 
+LARGE_DROP = 0.3
+"""Of a score's range: more than one step of a rating from 1 to 5."""
+
 Means = Sequence[float | None]
 Doubt = Literal["errors", "new-grader", "no-baseline"]
 
@@ -64,6 +67,8 @@ class ScoreResult:
     fall: ScoreFall | None = None
     """A fall that fails the run or, for an undeclared score, one that is clear."""
     inherited: ScoreFall | None = None
+    drops: tuple[ScoreFall, ...] = field(default=(), repr=False)
+    """Each case whose mean is far worse than usual, worst first. They gate nothing."""
     case_means: tuple[float | None, ...] = field(default=(), repr=False)
     """Like `case_baseline_means`, in the order of the run's cases."""
     case_baseline_means: tuple[float | None, ...] = field(default=(), repr=False)
@@ -241,10 +246,20 @@ class ScoreCheck:
             earlier_range=earlier_range,
             doubt=doubt,
             under_floor=mean is not None and doubt != "errors" and score.misses_floor(mean),
+            drops=self._drops(score, usual, means),
             case_means=tuple(means),
             case_baseline_means=tuple(usual),
             night_means=night_means,
         )
+
+    def _drops(self, score: Score, usual: Means, means: Means) -> tuple[ScoreFall, ...]:
+        span = score.best - score.worst
+        drops = [
+            ScoreFall(shape="cases", kind=None, cases=(case.id,), before=before, after=after)
+            for case, before, after in zip(self._run.cases, usual, means, strict=True)
+            if before is not None and after is not None and (before - after) / span > LARGE_DROP
+        ]
+        return tuple(sorted(drops, key=lambda drop: round((drop.after - drop.before) / span, 9)))
 
     def _columns(self, name: str, score: Score) -> list[ScoreColumn]:
         """Each night's values. A night that was scored on another range has none."""

@@ -60,11 +60,7 @@ def test_the_sound_run_passes_whole(tool):
 
 @pytest.mark.parametrize("damage", DAMAGES)
 @pytest.mark.parametrize("tool", FORMATS)
-def test_a_damaged_run_is_no_pass_or_a_pass_that_names_the_loss(tool, damage, request):
-    if (tool, damage) == ("scores alone", "fail"):
-        request.applymarker(
-            pytest.mark.xfail(reason="a deep fall in one case's score passes, and is not named")
-        )
+def test_a_damaged_run_is_no_pass_or_a_pass_that_names_the_loss(tool, damage):
     random = Random(f"{tool} {damage}")
     for most in (1, 3, len(CASES) - 1, len(CASES) - 1):
         hit = random.sample(CASES, random.randint(1, most))

@@ -82,7 +82,7 @@ def _score(verdict: Verdict) -> Explanation | None:
     causes = scores.score_causes(verdict.scores)
     if not causes:
         return None
-    headline = causes[0].partition(". It shows most")[0].removesuffix(".")
+    headline = scores.score_headline(verdict.scores)
     others = sum(result.verdict == "fail" for result in verdict.scores.values()) - 1
     more = f", and {count(others, 'other score')} failed too" if others else ""
     return Explanation(headline + more, " ".join(causes))

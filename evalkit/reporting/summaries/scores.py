@@ -1,14 +1,14 @@
 """What a verdict says of scores and costs, in their own units, as sentences, a table and JSON."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from math import floor, log10
 from typing import Any
 
 from evalkit.core.history import Night
 from evalkit.core.plaintext import count, listing, one_line
 from evalkit.core.scores import CostName, Score
-from evalkit.gating.band import MIN_BASELINE_RUNS
+from evalkit.gating.band import DROPS_LISTED, MIN_BASELINE_RUNS
 from evalkit.gating.scores import CostResult, ScoreFall, ScoreResult
 from evalkit.reporting.summaries.layout import kind_name, left_out, table
 
@@ -25,15 +25,12 @@ COST_LABELS = {
 
 def score_causes(scores: Scores) -> list[str]:
     """Why the reason `score` holds, strongest first."""
-    causes = []
-    for result in sorted(scores.values(), key=lambda result: -(result.bayes_factor or 0)):
-        if result.declared and result.fall:
-            causes.append(f"{_fell(result, result.fall)}.{_carried(result.fall)}")
-        if result.under_floor and result.mean is not None and result.score.floor is not None:
-            mean, limit = apart(result.mean, result.score.floor, result.score)
-            side = "under" if result.score.better == "higher" else "over"
-            causes.append(f"{one_line(result.name, 60)} is {mean}, {side} its floor of {limit}.")
-    return causes
+    return [f"{failure}.{_carried(fall) if fall else ''}" for failure, fall in _failures(scores)]
+
+
+def score_headline(scores: Scores) -> str:
+    """The first of those causes, as a clause."""
+    return next((failure for failure, _ in _failures(scores)), "")
 
 
 def budget_causes(costs: Costs) -> list[str]:
@@ -75,6 +72,8 @@ def measure_notes(scores: Scores, costs: Costs) -> list[str]:
             notes.append(
                 f"{_fell(result, result.fall)}. Undeclared, it fails nothing: `{flag}` would gate it."
             )
+        if result.verdict == "pass" and result.drops and not result.inherited:
+            notes.append(_drops(result))
         if result.declared and result.missing and result.doubt != "errors":
             notes.append(f"{_missing(result)}.")
     for name, cost in costs.items():
@@ -171,6 +170,26 @@ def cost_value(name: CostName, value: float | None) -> str:
     if name == "latency":
         return f"{value:,.2f} s" if value >= 1 else f"{value * 1000:.0f} ms"
     return f"{value:,.{int(value < 100)}f}"
+
+
+def _failures(scores: Scores) -> Iterator[tuple[str, ScoreFall | None]]:
+    for result in sorted(scores.values(), key=lambda result: -(result.bayes_factor or 0)):
+        if result.declared and result.fall:
+            yield _fell(result, result.fall), result.fall
+        if result.under_floor and result.mean is not None and result.score.floor is not None:
+            mean, limit = apart(result.mean, result.score.floor, result.score)
+            side = "under" if result.score.better == "higher" else "over"
+            yield f"{one_line(result.name, 60)} is {mean}, {side} its floor of {limit}", None
+
+
+def _drops(result: ScoreResult) -> str:
+    drops = [
+        "{} ({} to {})".format(one_line(drop.cases[0], 50), *apart(drop.before, drop.after, result.score))
+        for drop in result.drops
+    ]
+    return (
+        f"Largest drops in {one_line(result.name, 60)}, which gate nothing: {listing(drops, DROPS_LISTED)}."
+    )
 
 
 def _fell(result: ScoreResult, fall: ScoreFall) -> str:
