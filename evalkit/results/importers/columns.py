@@ -27,7 +27,7 @@ _SPELLINGS = {
     "expected": "expected expected_output reference ground_truth",
     "reply": "reply response actual_output output answer",
     "reason": "reason",
-    "status": "status",
+    "status": "status outcome result",  # where a scorer takes their place, they still show errors and skips
     "error": "error error_message exception",
     "cost": "cost cost_usd cost_($) cost_(usd) total_cost",
     "latency": "latency latency_s latency_(s) latency_seconds duration_s duration_seconds duration",
@@ -133,6 +133,8 @@ def _layout(
         free = (at[name] for name in names if name in at and (name == ours or at[name] not in parts.values()))
         if ours not in parts and (position := next(free, None)) is not None:
             parts[ours] = position
+    if "status" in parts and not options.scorer and "status" not in at:
+        del parts["status"]
     if parts.get("date") == parts.get("time"):
         parts.pop("date", None)
     scorer = next((name for name, position in scores.items() if position == parts.get("outcome")), "")

@@ -338,6 +338,11 @@ def test_a_row_of_totals_is_no_case(caplog, total):
     assert (run.tally.ids, "line 4 looks like a total" in caplog.text) == (("a", "b"), True)
 
 
+def test_a_tables_errors_and_skips_stand_whichever_column_is_the_scorer():
+    run = read("case,outcome,tone\na,fail,5\nb,error,0\nc,skip,0\n", scorer="tone", threshold=3)
+    assert (counts(run), run.skipped) == ((1, 0, 1), ("c",))
+
+
 def test_kinds_that_differ_only_in_case_are_one():
     run = read("case,kind,outcome\na,K4,pass\na,k4,pass\nb,k4,fail\n")
     assert run.tally.kinds == ("K4", "K4")
