@@ -76,7 +76,7 @@ def check_suites(configs: Sequence[Config], drawing: RunOptions, judging: GateOp
             adaptive = run.adaptive and judging.method != "band"
             options = replace(judging, history=history, method="evidence" if adaptive else "band")
             (verdict,) = judge_runs([run], config, replace(options, base=None))
-            asked = replace(judging, base=run.base and run.base.ref)  # a resumed run knows its own
+            asked = replace(judging, base=run.base.ref if run.base else None)  # a resumed run knows its own
             verdicts.append(replace(verdict, request=Request.of(config, history, asked, drawn=True)))
     return verdicts
 

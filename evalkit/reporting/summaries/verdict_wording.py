@@ -9,12 +9,7 @@ from evalkit.gating.band import MIN_BASELINE_RUNS, MIN_TRIALS
 from evalkit.gating.verdicts import Verdict, deciding
 from evalkit.reporting.summaries import base, commands, reasons, scores
 from evalkit.reporting.summaries.layout import Wording, name_of, points
-from evalkit.reporting.summaries.reasons import (
-    Explanation,
-    explanation_of,
-    now_and_before as now_and_before,
-    with_counts as with_counts,
-)
+from evalkit.reporting.summaries.reasons import Explanation, explanation_of, with_counts
 
 NOTHING_TO_DO = "Nothing to do."
 
