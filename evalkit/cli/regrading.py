@@ -5,16 +5,20 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from evalkit.cli.options import ConfigFile, Json
+from evalkit.cli.options import ConfigFile, Json, with_options
 from evalkit.cli.output import emit, say
+from evalkit.core.options import keywords
+from evalkit.runner.options import AgentOptions
 
 if TYPE_CHECKING:
     from evalkit.runner.regrading import Changes
 
 
+@with_options
 def regrade(
     run: Annotated[Path, typer.Argument(metavar="RUN", help="A run file, or a log that holds replies.")],
     out: Annotated[Path, typer.Option("--out", metavar="FILE", help="Where to save the regraded run.")],
+    agent: Annotated[AgentOptions, "columns"],
     config: ConfigFile = None,
     json: Json = False,
 ) -> None:
@@ -26,7 +30,7 @@ def regrade(
     from evalkit.results.loading import load_run, settle
     from evalkit.runner import regrading
 
-    settled = settle(config)
+    settled = settle(config, **keywords(agent))
     before = load_run(run, config=settled)
     after = regrading.regrade(before, settled, out=out)
     changes = regrading.Changes.between(before, after)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 @with_options
 def run(
     options: RunOptions,
-    agent: Annotated[AgentOptions, "trials"],
+    agent: Annotated[AgentOptions, "trials", "columns"],
     models: Annotated[
         list[str] | None,
         typer.Option(
@@ -46,7 +46,8 @@ def run(
             _show_preview(preview, json)
         return
     with running.scheduler_executor(scheduler) as executor:
-        _show(running.run(config, model=models, executor=executor, **keywords(options), **settings), json)
+        runs = running.run(config, model=models, executor=executor, **keywords(options), **settings)
+    _show(runs, json, config)
 
 
 def merge(
@@ -60,7 +61,7 @@ def merge(
     _show([merge(runs, out)], json)
 
 
-def _show(runs: list["Run"], as_json: bool) -> None:
+def _show(runs: list["Run"], as_json: bool, config: Path | None = None) -> None:
     from evalkit.reporting.summaries.run import run_json, run_text
 
     if as_json:
@@ -68,19 +69,20 @@ def _show(runs: list["Run"], as_json: bool) -> None:
             emit(run_json(one))
     else:
         say("\n\n".join(map(run_text, runs)))
-        say(_next_step(runs))
+        say(_next_step(runs, config))
 
 
-def _next_step(runs: list["Run"]) -> str:
+def _next_step(runs: list["Run"], config: Path | None) -> str:
     import shlex
 
     paths = shlex.join(str(one.path) for one in runs)
+    flags = f" --config {shlex.quote(str(config))}" if config else ""
     if runs[0].shard:
         whose = "each with its model's" if len(runs) > 1 else "it with the"
         return f"Saved {paths}. Join {whose} other shards: evalkit merge RUN... --out FILE"
     if len(runs) > 1:
-        return f"Saved {len(runs)} runs. Compare them: evalkit compare {paths}"
-    return f"Saved {paths}. Judge it: evalkit gate {paths}"
+        return f"Saved {len(runs)} runs. Compare them: evalkit compare {paths}{flags}"
+    return f"Saved {paths}. Judge it: evalkit gate {paths}{flags}"
 
 
 def _show_preview(preview: "Preview", as_json: bool) -> None:

@@ -21,6 +21,7 @@ from pydantic import (
 from evalkit.core import limits
 from evalkit.core.errors import EvalkitError, FileError
 from evalkit.core.history import Thresholds
+from evalkit.core.options import parse_column
 from evalkit.core.reading import TOO_DEEP, check_nesting, describe_invalid, parse_json, read_text
 from evalkit.core.runs import Price
 from evalkit.core.scores import CostName, Score, parse_budget, parse_score
@@ -28,7 +29,7 @@ from evalkit.core.scores import CostName, Score, parse_budget, parse_score
 DEFAULT_FILE = Path("evalkit.toml")
 _PATHS = ("system", "template", "tools", "cases", "history", "extends")
 _MOST_EXTENDS = 16
-_REPEATED_FLAGS = {"scores": parse_score, "budgets": parse_budget}
+_REPEATED_FLAGS = {"scores": parse_score, "budgets": parse_budget, "columns": parse_column}
 
 
 def _fraction(value: float) -> float:
@@ -130,7 +131,7 @@ class Config(BaseModel):
     def with_settings(self, **settings: object) -> Self:
         """A copy with these keys replaced, as flags do. None leaves a key as it is.
 
-        `scores` and `budgets` may be lists of their flags' values, which add to the config's tables.
+        `scores`, `budgets` and `columns` may be lists of their flags' values, which add to those tables.
         """
         given = {key: value for key, value in settings.items() if value is not None}
         for key, parse in _REPEATED_FLAGS.items():

@@ -5,6 +5,9 @@ from dataclasses import dataclass, field, fields
 from os import PathLike
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from evalkit.core.errors import EvalkitError
+from evalkit.core.plaintext import one_line
+
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
 
@@ -59,3 +62,12 @@ def as_arguments(options: "DataclassInstance") -> list[str]:
             elif isinstance(value, str | int | float | PathLike):
                 arguments += [spelling, str(value)]
     return arguments
+
+
+def parse_column(text: str) -> tuple[str, str]:
+    """A value of `--column`, as our name and the file's own."""
+    ours, _, theirs = map(str.strip, text.partition("="))
+    if not (ours and theirs):
+        cure = "Write OURS=THEIRS, as in input=question or case=scenario_id."
+        raise EvalkitError(f"--column is '{one_line(text, 60)}'. {cure}")
+    return ours, theirs

@@ -12,6 +12,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
 
+from evalkit.core.watchdog import WATCHDOG
+
 T = TypeVar("T")
 
 _PROBE_SECONDS = 1.0
@@ -39,7 +41,7 @@ class Raised:
     error: BaseException
 
 
-def call_user(function: Callable[[], Any], seconds: float, case_id: str) -> object:
+def call_user(function: Callable[[], Any], seconds: float, case_id: str, who: str) -> object:
     """What an agent or a grader returns, plain or async, or else what it `Raised`. It blocks.
 
     Raises:
@@ -59,10 +61,11 @@ def call_user(function: Callable[[], Any], seconds: float, case_id: str) -> obje
             return Raised(error)
 
     began = time.monotonic()
-    answer = _call_within(start, seconds)
-    if inspect.isawaitable(answer):
-        begun = [answer]
-        answer = _await_within(finish, seconds - (time.monotonic() - began), case_id)
+    with WATCHDOG.watching(who, case_id):
+        answer = _call_within(start, seconds)
+        if inspect.isawaitable(answer):
+            begun = [answer]
+            answer = _await_within(finish, seconds - (time.monotonic() - began), case_id)
     if isinstance(answer, Raised) and isinstance(answer.error, Abandoned):
         raise TimeoutError
     return answer

@@ -43,7 +43,16 @@ class Reply:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Judgement:
+class Spent:
+    """What the calls to a judge about one rubric used."""
+
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost: float | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Judgement(Spent):
     """What the judge said about one rubric."""
 
     rubric: str
@@ -52,9 +61,6 @@ class Judgement:
     score: str | None = None
     """The score's name; None for a yes (1) or a no (0)."""
     turn: int | None = None
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    cost: float | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -78,6 +84,8 @@ class Trial:
     """Drawn because of earlier results. It counts as evidence and stays out of every rate."""
     scores: dict[str, float] = field(default_factory=dict, hash=False)
     judgements: tuple[Judgement, ...] = ()
+    judge_waste: tuple[Spent, ...] = ()
+    """Calls to the judge that were paid for, and left no judgement."""
     turn: int | None = None
     """The turn of a conversation that failed, from 1."""
     round: int = 0

@@ -7,8 +7,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Self
 
 from evalkit.core.errors import EvalkitError
-from evalkit.core.options import as_arguments, option
-from evalkit.core.plaintext import one_line
+from evalkit.core.options import as_arguments, option, parse_column
 
 if TYPE_CHECKING:
     from evalkit.core.config import Config
@@ -50,13 +49,5 @@ class ImportOptions:
 
     @property
     def column_map(self) -> dict[str, str]:
-        if isinstance(self.columns, Mapping):
-            return dict(self.columns)
-        pairs = {}
-        for text in self.columns or ():
-            ours, _, theirs = map(str.strip, text.partition("="))
-            if not (ours and theirs):
-                cure = "Write OURS=THEIRS, as in case=scenario_id."
-                raise EvalkitError(f"--column is '{one_line(text, 60)}'. {cure}")
-            pairs[ours] = theirs
-        return pairs
+        given = self.columns or ()
+        return dict(given if isinstance(given, Mapping) else map(parse_column, given))

@@ -6,7 +6,7 @@ import random
 import shlex
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AsyncExitStack, ExitStack
+from contextlib import AsyncExitStack, ExitStack, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,6 +18,7 @@ from evalkit.core.runs import Run
 from evalkit.core.secrets import Scrubber
 from evalkit.core.threads import run_to_end
 from evalkit.core.trials import Trial
+from evalkit.core.watchdog import WATCHDOG
 from evalkit.results.run_file import RunWriter
 from evalkit.runner.connecting import loop_limit, open_provider, running_user_code, scrubber_for, setup_of
 from evalkit.runner.conversations import Conversation, Provider
@@ -25,7 +26,7 @@ from evalkit.runner.grading import Grading, open_grading
 from evalkit.runner.ledger import Draw, Ledger, Writer, follow_ups, outstanding
 from evalkit.runner.options import RunOptions
 from evalkit.runner.pacing import OUTAGE_AFTER, Caller
-from evalkit.runner.preparing import default_path
+from evalkit.runner.preparing import default_path, rewrite
 from evalkit.runner.progress import Progress
 from evalkit.suite.template import prompted
 
@@ -79,24 +80,32 @@ def draw_runs(sides: Sequence[Side], next_draws: NextDraws | None = None) -> lis
         return runs
     if options.resume:
         _check_same_command(sides, adaptive=next_draws is not None)
+    advice = options.advice or f"{RESUME} --out {shlex.quote(str(runs[0].path))}"
     scrubber = scrubber_for(*((side.run, side.config) for side in sides))
     with ExitStack() as stack:
         ledgers = [Ledger(side.run, side.writer or stack.enter_context(_own_file(side))) for side in sides]
         try:
-            with Progress(shown=options.progress) as progress, running_user_code(scrubber):
+            with (
+                Progress(shown=options.progress) as progress,
+                running_user_code(scrubber),
+                WATCHDOG.guarding(sides[0].config.timeout, f"The replies are saved. {advice}"),
+            ):
                 run_to_end(lambda: _draw_rounds(sides, ledgers, scrubber, progress, next_draws))
         except KeyboardInterrupt:
-            log.warning("Interrupted. %s", _how_to_resume(ledgers, options))
+            log.warning("Interrupted. %s", _how_to_resume(ledgers, advice))
             raise
         except SetupError as error:
-            raise SetupError(f"{error}\n{_how_to_resume(ledgers, options)}") from None
+            raise SetupError(f"{error}\n{_how_to_resume(ledgers, advice)}") from None
     runs = [ledger.run() for ledger in ledgers]
-    for run in runs:
+    for side, ledger, run in zip(sides, ledgers, runs, strict=True):
+        if ledger.has_drafts and not side.writer:
+            with suppress(OSError):  # the file reads the same with them
+                rewrite(run)
         if not run.finished and (
             errors := [t.detail for t in run.trials if t.outcome == "error" and t.detail]
         ):
             cause = one_line(errors[0], 200)
-            log.warning("Gave up, as nothing answers (%s). %s", cause, _how_to_resume(ledgers, options))
+            log.warning("Gave up, as nothing answers (%s). %s", cause, _how_to_resume(ledgers, advice))
     return runs
 
 
@@ -189,6 +198,8 @@ class _Drawer:
         if trial is None:
             trial, rejected = await self._ask(draw)
         if trial.gradable:
+            if self.grading.takes_time(draw.case):  # a kill meanwhile must not cost the reply
+                self.ledger.save_draft(self.grading.ungraded(trial))
             try:
                 trial = await self.grading.graded(draw.case, trial)
             except BaseException:  # the reply is paid for
@@ -287,8 +298,7 @@ def _opening(sides: Sequence[Side], trials: int) -> str:
     return f"Drawing {count(trials, 'trial')} of {count(len(run.cases), 'case')} from {models}."
 
 
-def _how_to_resume(ledgers: Sequence[Ledger], options: RunOptions) -> str:
+def _how_to_resume(ledgers: Sequence[Ledger], advice: str) -> str:
     runs = [ledger.run() for ledger in ledgers]
     kept = count(sum(trial.outcome != "error" for run in runs for trial in run.trials), "graded trial")
-    advice = options.advice or f"{RESUME} --out {shlex.quote(str(runs[0].path))}"
     return f"{kept} saved. {advice}"

@@ -5,7 +5,7 @@ import logging
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -18,7 +18,7 @@ from evalkit.core.plaintext import one_line
 from evalkit.core.runs import Run
 from evalkit.core.secrets import Scrubber
 from evalkit.core.threads import Raised, call_user
-from evalkit.core.trials import Grade, Judgement, Outcome, Reply, Trial
+from evalkit.core.trials import Grade, Judgement, Outcome, Reply, Spent, Trial
 from evalkit.runner.judging import Judge, check_judge, open_judge
 from evalkit.runner.pacing import Caller
 from evalkit.runner.progress import Progress
@@ -66,7 +66,22 @@ async def open_grading(
 def without_grade(trial: Trial) -> Trial:
     """The trial as an error that keeps its reply, which a resumed run grades again."""
     return replace(
-        trial, outcome="error", reason=NOT_GRADED, detail=None, scores={}, judgements=(), turn=None
+        trial,
+        outcome="error",
+        reason=NOT_GRADED,
+        detail=None,
+        scores={},
+        judgements=(),
+        judge_waste=(*trial.judge_waste, *_paid_for(trial.judgements)),
+        turn=None,
+    )
+
+
+def _paid_for(calls: Iterable[Spent]) -> tuple[Spent, ...]:
+    return tuple(
+        Spent(input_tokens=one.input_tokens, output_tokens=one.output_tokens, cost=one.cost)
+        for one in calls
+        if one.input_tokens or one.output_tokens
     )
 
 
@@ -134,6 +149,7 @@ class _Marks:
     turn: int | None = None
     scores: defaultdict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
     judgements: list[Judgement] = field(default_factory=list)
+    waste: tuple[Spent, ...] = ()
 
     def fail(self, fault: Grade, turn: int | None) -> None:
         if self.fault is None:
@@ -162,6 +178,8 @@ class Grading:
         Raises:
             SetupError: A grader or the judge is broken. `ungraded` keeps the reply for a later try.
         """
+        if trial.judgements:  # of an earlier try, which ended in an error
+            trial = without_grade(trial)
         assert trial.reply is not None
         saved = self._scrubber.reply(trial.reply)
         parts = parts_of(case, trial.reply, self._expectations[case.id])
@@ -185,6 +203,13 @@ class Grading:
         outcome: Outcome | None = "fail" if marks.fault else "pass" if marks.decided else None
         return self._marked(trial, saved, outcome, marks.fault or Grade(), marks)
 
+    def takes_time(self, case: Case) -> bool:
+        """Whether its grade waits on the user's code or on a model."""
+        calls_judge = self._config.judge is not None and self._config.judge.provider != "stub"
+        return any(
+            one.graders or (one.rubrics and calls_judge) for one in self._expectations[case.id].values()
+        )
+
     def ungraded(self, trial: Trial) -> Trial:
         """The trial as an error that keeps its reply."""
         reply = trial.reply and self._scrubber.reply(trial.reply)
@@ -206,7 +231,7 @@ class Grading:
             with suppress(TimeoutError):  # most checks are sure to be quick, and need no thread
                 return first_fault(parts, 0)
             check = partial(first_fault, parts, seconds)
-            found: Any = await asyncio.to_thread(call_user, check, seconds, case.id)
+            found: Any = await asyncio.to_thread(call_user, check, seconds, case.id, "the checks")
             if isinstance(found, Raised):
                 raise found.error
             return (found[0], found[1]) if found else None
@@ -235,7 +260,9 @@ class Grading:
 
         async def attempt() -> Grade | None:
             try:
-                result = await asyncio.to_thread(call_user, start, seconds, case.id)
+                result = await asyncio.to_thread(
+                    call_user, start, seconds, case.id, f"the grader {grader.spec}"
+                )
             except TimeoutError:
                 return None  # no outage, and so not tried again
             if isinstance(result, Raised):
@@ -254,10 +281,18 @@ class Grading:
         for part in () if marks.fault else parts:
             for rubric in (rubric.under(self._config.scores) for rubric in part.expectation.rubrics):
                 assert self._judge is not None
-                said = await self._judge.ask(Question(rubric, case, part.reply), index)
-                if isinstance(said, Exception):
-                    raise _no_grade("judge error", f"The judge of case '{shorten(case.id, 80)}'", said)
-                said = replace(said, reason=self._detail(said.reason), turn=part.turn)
+                answer, spent = await self._judge.ask(Question(rubric, case, part.reply), index)
+                if isinstance(answer, Exception):
+                    marks.waste = _paid_for([spent])
+                    raise _no_grade("judge error", f"The judge of case '{shorten(case.id, 80)}'", answer)
+                said = Judgement(
+                    rubric=rubric.text,
+                    score=rubric.score,
+                    value=answer[0],
+                    reason=self._detail(answer[1]),
+                    turn=part.turn,
+                    **asdict(spent),
+                )
                 marks.judgements.append(said)
                 marks.decided |= rubric.decides
                 if rubric.score:
@@ -292,6 +327,7 @@ class Grading:
             turn=marks.turn,
             scores={name: mean_of(values) or 0.0 for name, values in marks.scores.items()},
             judgements=tuple(marks.judgements),
+            judge_waste=(*trial.judge_waste, *marks.waste),
         )
 
     def _detail(self, text: str) -> str:

@@ -6,13 +6,12 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from evalkit.core.config import Config, Judge as JudgeSettings
-from evalkit.core.errors import EvalkitError, ProviderError, SetupError
-from evalkit.core.faults import Misbehaved
+from evalkit.core.errors import EvalkitError, SetupError
 from evalkit.core.measurements import price_of
 from evalkit.core.plaintext import one_line
 from evalkit.core.runs import Price, Run, Setup
 from evalkit.core.secrets import Scrubber
-from evalkit.core.trials import Judgement, Reply
+from evalkit.core.trials import Reply, Spent
 from evalkit.runner.pacing import Caller
 from evalkit.runner.providers.endpoint import Endpoint
 from evalkit.suite.judge import INSTRUCTIONS, TOOL, Question
@@ -26,8 +25,8 @@ class Judge:
     caller: Caller
     price: Price | None
 
-    async def ask(self, question: Question, index: int) -> Judgement | Misbehaved | ProviderError:
-        """The judgement of a case's draw number `index`, with the tokens of every attempt at it.
+    async def ask(self, question: Question, index: int) -> tuple[tuple[float, str] | Exception, Spent]:
+        """The score and reason for a case's draw number `index`, or the fault; and every attempt's tokens.
 
         Raises:
             SetupError: A fault that no retry cures.
@@ -42,19 +41,11 @@ class Judge:
             outcome = (await self.caller.call(attempt)).outcome
         except SetupError as error:
             raise _of_the_judge(error) from None
-        if isinstance(outcome, Exception):
-            return outcome
-        tokens = [(one.input_tokens, one.output_tokens, one.cached_tokens) for one in answers]
-        read, written, cached = (sum(filter(None, counts)) or None for counts in zip(*tokens, strict=True))
-        return Judgement(
-            rubric=question.rubric.text,
-            score=question.rubric.score,
-            value=outcome[0],
-            reason=outcome[1],
-            input_tokens=read,
-            output_tokens=written,
-            cost=price_of(self.price, read, written, cached) if self.price and (read or written) else None,
-        )
+        read = sum(one.input_tokens or 0 for one in answers) or None
+        written = sum(one.output_tokens or 0 for one in answers) or None
+        cached = sum(one.cached_tokens or 0 for one in answers)
+        cost = price_of(self.price, read, written, cached) if self.price and (read or written) else None
+        return outcome, Spent(input_tokens=read, output_tokens=written, cost=cost)
 
 
 def check_judge(case_id: str, run: Run, config: Config, *, dry: bool) -> None:

@@ -74,6 +74,7 @@ class Ledger:
             self._trials[trial.case][trial.index] = trial
         self._answered = any(trial.outcome != "error" for trial in run.trials)
         self._finished = self._setup_at_fault = False
+        self.has_drafts = False
         self._held: list[Trial] = []
         self._held_cases: set[str] = set()
 
@@ -111,6 +112,11 @@ class Ledger:
     def save(self, trial: Trial) -> None:
         self._writer.add(trial)
         self._trials[trial.case][trial.index] = trial
+
+    def save_draft(self, trial: Trial) -> None:
+        """A trial whose grade is on its way. The later line replaces this one."""
+        self.has_drafts = True
+        self.save(trial)
 
     def close_round(self, max_error_share: float) -> None:
         if not self._answered and self._blames_setup():

@@ -61,3 +61,6 @@ class AgentOptions:
 
     model: str | None = option("ID", "The model, in place of the config's.")
     trials: int | None = option("N", "Trials a case, in place of the config's.", int)
+    columns: list[str] | None = option(
+        "OURS=THEIRS", "The cases file's own name for a key. Repeatable.", list[str], flag="--column"
+    )

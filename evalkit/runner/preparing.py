@@ -71,9 +71,7 @@ def prepare_run(config: Config, options: RunOptions, *, dry: bool = False) -> Ru
         check_resumable(mended, run)
         if mended is not saved and saved.path and not dry:
             log.info("A grader has been edited since %s began, so its replies are graded again.", saved.path)
-            with TemporaryDirectory(dir=saved.path.parent) as scratch:
-                write_run(mended, whole := Path(scratch, saved.path.name))
-                whole.replace(saved.path)
+            rewrite(mended)
         run = mended
     elif run.path and run.path.exists():
         cure = "Name a file." if run.path.is_dir() else "Add --resume to finish it, or choose another name."
@@ -256,6 +254,15 @@ def unique_name(time: datetime) -> str:
 def was_chosen(name: str) -> bool:
     """Whether `--seed` gave this name."""
     return not re.fullmatch(r"\d{8}-\d{6}-[0-9a-f]{6}", name)
+
+
+def rewrite(run: Run) -> None:
+    """Replace a run's file at one stroke, with one line for each trial."""
+    assert run.path is not None
+    path = run.path.resolve()
+    with TemporaryDirectory(dir=path.parent, prefix=".") as scratch:
+        write_run(run, whole := Path(scratch, path.name))
+        whole.replace(path)
 
 
 def default_path(run: Run, config: Config) -> Path:

@@ -16,6 +16,7 @@ from evalkit.core.runs import Run
 from evalkit.core.threads import run_to_end
 from evalkit.core.trials import Trial
 from evalkit.core.user_code import forget_edited
+from evalkit.core.watchdog import WATCHDOG
 from evalkit.results.loading import ConfigSource, RunSource, StrPath, load_run, settle
 from evalkit.results.run_file import write_run
 from evalkit.runner.connecting import running_user_code
@@ -159,7 +160,7 @@ def _for_regrading(trial: Trial, run: Run) -> Trial:
         trial = replace(trial, reply=None)
     elif not trial.gradable:
         return trial
-    return without_grade(trial)
+    return replace(without_grade(trial), judge_waste=())  # the earlier judge is the earlier run's cost
 
 
 def grade_replies(run: Run, config: Config, path: Path | None = None, *, shown: bool) -> Run:
@@ -189,7 +190,11 @@ def grade_replies(run: Run, config: Config, path: Path | None = None, *, shown: 
                 await asyncio.wait(workers)
 
     try:
-        with Progress(shown=shown) as progress, running_user_code(scrubber):
+        with (
+            Progress(shown=shown) as progress,
+            running_user_code(scrubber),
+            WATCHDOG.guarding(config.timeout, "Then repeat the command."),
+        ):
             check_grading(run, config)
             progress.say(f"Grading {count(len(waiting), 'saved reply', 'saved replies')} again.")
             progress.expect(len(waiting))

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from evalkit.results.loading import load_run
 from evalkit.results.run_file import read_run
 from evalkit.runner.shards import merge
 from tests.loopback import RIGHT, WRONG, fault
@@ -96,3 +97,19 @@ def test_chosen_cases_that_are_all_too_long_fail_again_and_blame_no_set_up(shop,
         fault(400, code="context_length_exceeded") if request.case < "c2" else RIGHT
     )
     assert shop.run(failed=shop.run(), trials=6).failures == {"context too long": 12}
+
+
+def test_column_maps_a_cases_file_on_every_command_that_reads_one(folder, cli):
+    Path("golden.csv").write_text("question,answer\nWhen do you open?,nine\nDo you ship abroad?,No\n")
+    Path("evalkit.toml").write_text(
+        'model = "stub-2026-06-01"\ncases = "golden.csv"\n[columns]\ninput = "question"'
+    )
+    for command in (
+        "run --out a.jsonl",
+        "regrade a.jsonl --out b.jsonl",
+        "baseline --runs 3 --json",
+        "check --json",
+    ):
+        assert cli(*command.split(), "--column", "contains=answer").code == 0
+    assert load_run("b.jsonl").cases[0].expect == {"contains": "nine"}
+    assert "Write OURS=THEIRS" in cli("run", "--column", "answer").err

@@ -195,3 +195,13 @@ def test_a_regrade_that_is_stopped_keeps_the_grades_that_were_paid_for(court, fo
     finished = court.shop.run(resume=True, out="again.jsonl", **settings)
     assert [trial.outcome for trial in finished.trials] == ["pass", "fail", "fail"]
     assert len(court.server.requests) - len(court.asked) == 3
+
+
+def test_a_judges_calls_are_counted_though_they_end_in_an_error_or_are_made_again(court):
+    both = {"judge": ["Is it kind?", TONE]}
+    trial = court.trial(both, grades(1), Says("No idea."), retries=1, out="run.jsonl")
+    assert (trial.reason, [spent.input_tokens for spent in trial.judge_waste]) == ("judge error", [200])
+    trial = court.trial(both, grades(1), retries=1, out="run.jsonl", resume=True)
+    assert trial.outcome == "pass"
+    paid = sum(call.input_tokens for call in (*trial.judgements, *trial.judge_waste))
+    assert paid == 100 * len(court.asked) == 500

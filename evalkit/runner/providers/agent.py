@@ -117,7 +117,7 @@ def ask(agent: Agent, case: Case, context: Context, attempt: str) -> Answer:
         return Answer(SetupError(Scrubber().text(str(error))))
     try:
         # Copies, since an agent may well append to the messages.
-        answer = call_user(lambda: call(*copy.deepcopy((case, context))), agent.timeout, case.id)
+        answer = call_user(lambda: call(*copy.deepcopy((case, context))), agent.timeout, case.id, "the agent")
         if isinstance(answer, Raised):
             return Answer(sort_exception(answer.error))
         reply = as_reply(answer)
