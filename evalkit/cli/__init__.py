@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from evalkit.cli.output import LogHandler, prepare_streams, say
 from evalkit.core.errors import EvalkitError
+from evalkit.core.watchdog import WATCHDOG
 
 COULD_NOT = 3
 INTERRUPTED = 130
@@ -19,6 +20,7 @@ EXIT_WAIT_SECONDS = 3
 def main() -> int:
     """The entry point of the process."""
     _end_with(COULD_NOT)
+    WATCHDOG.allowed = True
     prepare_streams()
     gc.set_threshold(50_000)  # modules and records live to the end, so frequent collections find nothing
     code = execute(sys.argv[1:])
