@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from math import ceil
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from evalkit.analysis.drift import nights_of, tracked_nights
 from evalkit.analysis.plans import Growth, Outlook, Plan, PlanMethod, SuitePlan
@@ -224,17 +225,20 @@ class _Simulator:
         self.step += 1
         size = f"{count(scope.size, 'case')} at {count(trials, 'trial')}"
         log.info("Simulating %d of %d: %s, %s.", self.step, self.steps, label, size)
-        # The true suites have their own stream, so that each trial count is tried on the same ones.
-        suites_rng, rng = np.random.default_rng([self.seed, 0]), np.random.default_rng([self.seed, trials])
-        return simulate(
-            lambda: self.posterior.draw(suites_rng, scope.rows),
-            scope,
-            self.config.model_copy(update={"trials": trials}),
-            (*FIXED_METHODS, "check") if with_check else FIXED_METHODS,
-            nights=self.nights,
-            simulations=self.simulations,
-            rng=rng,
-        )
+        # True rates have their own stream, so that each trial count is tried on the same suites and nights.
+        truth, rng = np.random.default_rng([self.seed, 0]), np.random.default_rng([self.seed, trials])
+        # The matrices are small, and further threads would spend more CPU waiting than working.
+        with threadpool_limits(1, "blas"):
+            return simulate(
+                lambda: self.posterior.draw(truth, scope.rows),
+                scope,
+                self.config.model_copy(update={"trials": trials}),
+                (*FIXED_METHODS, "check") if with_check else FIXED_METHODS,
+                nights=self.nights,
+                simulations=self.simulations,
+                rng=rng,
+                rates_rng=truth,
+            )
 
 
 def _usual_simulations(cases: int) -> int:

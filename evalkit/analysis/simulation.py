@@ -95,14 +95,16 @@ def simulate(
     nights: int,
     simulations: int,
     rng: np.random.Generator,
+    rates_rng: np.random.Generator | None = None,
 ) -> list[Outlook]:
     """Each method's outlook at `config.trials`. The nights are drawn anew, at that many trials too."""
+    rates_rng = rates_rng or rng
     scorecards = [_Scorecard(method, scope, rng) for method in methods]
     for _ in range(ceil(simulations / RUNS_A_HISTORY)):
         suite = draw_suite()
-        gates = Gates(rng.binomial(config.trials, suite.nightly_rates(rng, nights)), scope, config)
+        gates = Gates(rng.binomial(config.trials, suite.nightly_rates(rates_rng, nights)), scope, config)
         # Every method meets the same days and runs, so that the luck of the draw does not rank them.
-        unchanged, spread, in_a_kind = (suite.nightly_rates(rng, RUNS_A_HISTORY) for _ in range(3))
+        unchanged, spread, in_a_kind = (suite.nightly_rates(rates_rng, RUNS_A_HISTORY) for _ in range(3))
         unchanged_passes = rng.binomial(config.trials, unchanged)
         for scorecard in scorecards:
             scorecard.play_unchanged(gates, unchanged, unchanged_passes)

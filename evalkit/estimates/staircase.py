@@ -7,7 +7,7 @@ POWER = 0.8
 # The candidates for that loss. They run past 1, which stands for "not even a total loss".
 LOSSES = np.geomspace(1e-4, 4, 531)
 # The chance of a catch is taken to be Φ(z + slope × (tried / loss − 1)), where Φ(z) is the power.
-SLOPES = np.geomspace(1, 16, 7)[:, None]
+SLOPES = np.geomspace(0.8, 16, 8)[:, None]
 # However far a try is from the loss, a floor or a critical case can turn its result.
 LAPSE = 0.005
 
