@@ -176,6 +176,11 @@ def past_of(history: History, suite: Sequence[Case], *, model: str | None, windo
     """The baseline in the suite's cases; where it has none of them, in those of its newest night."""
     ours = nights_of(history, model)
     nights = tracked_nights(history, ours).nights[-window:]
+    if nights and not any(night.cases.graded for night in nights):
+        cure = "To plan for a score, import the runs with --scorer and --threshold, into another history."
+        raise FileError(
+            history.path or "the history", f"has scores alone, and a plan needs passes and fails. {cure}"
+        )
     if len(nights) >= MIN_BASELINE_RUNS:
         past = _in_cases(nights, suite, Tally.of(suite, (), imported=False), is_the_suites=True)
         if not past.cases:

@@ -4,6 +4,9 @@ from random import Random
 import pytest
 
 from evalkit.analysis import drift
+from evalkit.analysis.planning import make_plan
+from evalkit.core.config import Config
+from evalkit.core.errors import EvalkitError
 from evalkit.core.scores import Score
 from evalkit.reporting.summaries.history import condition, history_json, history_text, put_in_words
 from tests.builders import history_of, run_of
@@ -96,3 +99,10 @@ def test_dear_cases_that_join_the_suite_are_no_rise_in_cost():
     track = review([costing(day, cost, IDS + ["dear"] * (day >= 5)) for day in range(9)]).costs["cost"]
     assert track.means == pytest.approx([1.2 / 21] * 9)
     assert not track.is_worse
+
+
+def test_a_plan_refuses_nights_of_scores_alone_for_that_reason_and_is_not_suggested():
+    runs = rated(4, scores=TONE)
+    with pytest.raises(EvalkitError, match="has scores alone"):
+        make_plan(history_of(*runs), (), Config())
+    assert put_in_words(review(runs)).next_steps == ("Nothing to do.",)

@@ -15,7 +15,7 @@ def example(tmp_path_factory):
 
 
 def test_it_covers_each_method_on_the_full_and_smoke_suites_at_a_few_trial_counts(example):
-    assert [(suite.filter, suite.cases) for suite in example.suites] == [(None, 40), ("smoke", 12)]
+    assert [(suite.filter, suite.cases) for suite in example.suites] == [(None, 43), ("smoke", 12)]
     fixed = [(method, trials) for method in ("band", "evidence") for trials in (3, 5, 10)]
     for suite in example.suites:
         assert [(one.method, one.trials) for one in suite.outlooks] == [*fixed, ("check", 5)]

@@ -227,7 +227,7 @@ def _next_steps(review: HistoryReview) -> Iterator[str]:
     elif review.never_pass:
         yield "Check the expected answers of the cases that never pass: they cannot show a regression."
     elif not review.always_err:
-        yield "Nothing to do. `evalkit plan` says what this suite can detect."
+        yield "Nothing to do." + " `evalkit plan` says what this suite can detect." * bool(review.rates)
 
 
 def _accepted_since(review: HistoryReview, night: Night) -> bool:
