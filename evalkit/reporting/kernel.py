@@ -1,5 +1,7 @@
 """An IPython extension for a report's kernel: a user's own frames and figures show as the report's do."""
 
+import atexit
+import gc
 from typing import Any
 
 SUBJECT_VARIABLE = "EVALKIT_REPORT_SUBJECT"
@@ -8,6 +10,7 @@ SUBJECT_VARIABLE = "EVALKIT_REPORT_SUBJECT"
 
 def load_ipython_extension(shell: Any) -> None:
     """By name, so that a notebook pays only for the libraries that it uses."""
+    atexit.register(gc.freeze)  # collecting pandas and matplotlib on the way out would only cost time
     formatters = shell.display_formatter.formatters
     for name, home in (("DataFrame", "pandas.core.frame"), ("Series", "pandas.core.series")):
         for module in ("pandas", home):  # pandas 3 and pandas 2

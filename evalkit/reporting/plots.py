@@ -156,7 +156,9 @@ def by_night(means: pd.DataFrame, ax: Axes | None = None) -> Axes:
     panels = charts.panels(ax, len(names), 2.1, f"Chart of {listing(names)} by night.")
     for panel, name, (_, values) in zip(panels, names, known.items(), strict=False):
         panel.plot(values.to_numpy(dtype=float), "o-", color=BLUE, markersize=min(5, 2 + 60 / len(known)))
-        panel.margins(y=0.2)
+        middle, span = (values.max() + values.min()) / 2, values.max() - values.min()
+        reach = max(0.65 * span, 0.06 * abs(middle)) or 1  # so that noise does not look like a cliff
+        panel.set_ylim(middle - reach, middle + reach)
         panel.grid(axis="y", color=charts.RULE)
         panel.ticklabel_format(axis="y", useOffset=False)
         charts.label(panel.yaxis, charts.shortened(name, 24))

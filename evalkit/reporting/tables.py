@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
+from math import floor, inf, log10
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from evalkit.core.plaintext import percent
 from evalkit.reporting.markup import Section, clip, moment, part, visible, within_budget
 from evalkit.reporting.summaries.layout import signed
 from evalkit.reporting.summaries.run import dollars, seconds
+from evalkit.reporting.summaries.scores import cost_value
 
 Format = Callable[[Any], str]
 
@@ -32,9 +34,13 @@ def strength(bayes_factor: float) -> str:
     return next((word for least, word in steps if bayes_factor >= least), "little")
 
 
+def _dollars(cost: float) -> str:
+    return cost_value("cost", cost) if cost < 1 else dollars(cost)
+
+
 _UNBOUNDED: dict[str, tuple[str, Format]] = {
     **{name: (name.replace("_", " "), seconds) for name in ("latency", "median_latency", "p95_latency")},
-    **{name: (name.replace("_", " "), dollars) for name in ("cost", "cost_per_trial", "judge_cost")},
+    **{name: (name.replace("_", " "), _dollars) for name in ("cost", "cost_per_trial", "judge_cost")},
     "evidence": ("evidence of a drop", strength),
     "rise": ("change", lambda share: f"{share:+z.0%}".replace("-", "−")),
     "budget": ("budget", "+{:.0%}".format),
@@ -64,7 +70,7 @@ _MARKS = {
     "in_baseline",
     "clear_rise",
 }
-_FILTERS = {"kind", "status", "verdict", "outcome", "scope", "model", "why"}
+_FILTERS = {"kind", "status", "verdict", "outcome", "scope", "model", "why", "label", "judge", "score"}
 
 
 class Column(NamedTuple):
@@ -146,6 +152,8 @@ def _column(name: str, values: "pd.Series[Any]", heading: str | None, format: Fo
     falls = name == "drop" and _is_known(name, values)  # shown, and so sorted, as a change
     if _is_known(name, values):
         heading, format = heading or _KNOWN[name][0], format or _KNOWN[name][1]
+    elif values.dtype.kind == "f":
+        format = format or _aligned(values)
 
     def cell(value: Any, missing: bool) -> Markup:
         if missing:
@@ -174,6 +182,14 @@ def _is_known(name: str, values: "pd.Series[Any]") -> bool:
     if name not in _KNOWN or values.dtype.kind != ("M" if name == "time" else "f"):
         return False
     return name in _UNBOUNDED or bool(values.abs().max() <= 2)
+
+
+def _aligned(values: "pd.Series[Any]") -> Format:
+    """The decimals that give the largest value three digits, unless they would hide the smaller ones."""
+    sizes = values[(values != 0) & (values.abs() < inf)].abs()
+    if sizes.empty or (sizes % 1 == 0).all() or sizes.quantile(0.2) < sizes.max() / 100 or sizes.max() < 1e-6:
+        return _plain
+    return f"{{:z,.{max(0, 2 - floor(log10(sizes.max())))}f}}".format
 
 
 def _fraction(passes: int, graded: int) -> Markup:

@@ -1,12 +1,14 @@
 """What a report costs: the demo's beside an empty notebook, and each one on a year of a large suite."""
 
 import random
+import shutil
 import sys
 import tempfile
 from dataclasses import replace
 from pathlib import Path
 
 import nbformat
+from playwright.sync_api import sync_playwright
 
 import evalkit
 from evalkit.core.limits import MB
@@ -30,7 +32,7 @@ def on_the_demo(folder):
             2,
             "x",
         ),
-        show("the demo's run report: size", (folder / "run.html").stat().st_size / MB, 1, "MB"),
+        show("the demo's largest page", max(p.stat().st_size for p in played.reports.values()) / MB, 1, "MB"),
     ]
 
 
@@ -47,6 +49,24 @@ def answered(run, model, lost):
     return replace(run, model=model, trials=tuple(map(with_reply, run.trials)), path=None)
 
 
+# From the keystroke to the frame that shows its result.
+_SEARCH = """async (box, words) => {
+    const start = performance.now();
+    box.value = words;
+    box.dispatchEvent(new Event("input", {bubbles: true}));
+    await new Promise(done => requestAnimationFrame(() => setTimeout(done)));
+    return performance.now() - start;
+}"""
+
+
+def slowest_search(page):
+    with sync_playwright() as playwright:
+        tab = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        tab.goto(page.as_uri(), wait_until="networkidle")
+        boxes, typed = tab.locator("input[type=search]").all(), ("c", "case", "4", "49", "499", "no such", "")
+        return max(box.evaluate(_SEARCH, words) for box in boxes for words in typed)
+
+
 def on_a_large_suite(folder):
     write_project(folder, 5000, 365)
     run = evalkit.load_run(folder / "run.jsonl")
@@ -59,11 +79,13 @@ def on_a_large_suite(folder):
         ("history", "--history", "history.jsonl", "--report"),
     ):
         cost, what = cost_of([*EVALKIT, name, *arguments, "page.html"], cwd=folder), f"{name}, 5,000 cases"
+        print(f"CPU: {what}, {cost.cpu:.1f} s.")
         met += [
             show(f"{what}: time", cost.wall, 30, "s"),
             # The command and its kernel are alive together, and only the larger one's peak is measured.
             show(f"{what}: memory, at most (twice the larger process)", 2 * cost.megabytes, 1536, "MB"),
             show(f"{what}: size", (folder / "page.html").stat().st_size / MB, 10, "MB"),
+            show(f"{what}: the slowest search", slowest_search(folder / "page.html"), 200, "ms"),
         ]
     return met
 

@@ -11,7 +11,7 @@ from evalkit.reporting import plots
 from evalkit.reporting.charts import chart
 from evalkit.reporting.markup import Section, moment, part
 from evalkit.reporting.sections import shared
-from evalkit.reporting.summaries.history import condition, put_in_words
+from evalkit.reporting.summaries.history import condition, put_in_words, track_value
 from evalkit.reporting.summaries.layout import signed_range
 from evalkit.reporting.tables import points, table
 
@@ -42,6 +42,9 @@ def summary(review: HistoryReview) -> Section:
             else ("Trend", "not known", "too few nights with a rate"),
             ("Weak cases", f"{flaky + never:,}", f"{flaky:,} flaky, {never:,} never passing"),
         ]
+        tiles = tiles if any(night.rate is not None for night in own) else tiles[1:2]
+    for name, track in [item for item in review.scores.items() if item[1].declared][:8]:
+        tiles.append((name, track_value(track, track.means[-1]), "on the newest usable night"))
     return Section(part("summary", about, _TONES[condition(review)], put_in_words(review), tiles))
 
 

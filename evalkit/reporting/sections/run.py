@@ -132,7 +132,7 @@ def _rate_tile(label: str, run: Run) -> shared.Tile:
 def _tiles(verdict: Verdict) -> Iterator[shared.Tile]:
     band, finding, floor = verdict.baseline, verdict.evidence, verdict.thresholds.floor
     if verdict.rate is not None or not verdict.scores:
-        yield _rate_tile("This run" if verdict.conclusive else "This run (not judged)", verdict.run)
+        yield _rate_tile("Pass rate" if verdict.conclusive else "Pass rate (not judged)", verdict.run)
         nights = count(len(verdict.baseline_nights), "usable night")
         if base := verdict.base:
             drawn = count(len(base.run.tally.graded_rows), "case")
@@ -140,7 +140,7 @@ def _tiles(verdict: Verdict) -> Iterator[shared.Tile]:
             yield "The base", rate, f"{one_line(base.ref, 80)}; {drawn}"
         else:
             yield "Baseline", percent(band.mean) if band else "none", f"from {nights}"
-        if finding:
+        if finding and (finding.regressed or verdict.verdict != "fail"):
             word = strength(finding.ratio) if finding.regressed or finding.ratio < 3 else "not enough"
             yield "Evidence of a drop", word, f"after {count(len(verdict.run.trials), 'call')}"
         elif band and verdict.method == "band":
