@@ -30,6 +30,7 @@ Row = Mapping[str, Any]
 
 TIME = "datetime64[us, UTC]"
 _LONGEST_INPUT = 120
+_NIGHTS_BEFORE = 60
 
 
 def typed(**names: str) -> dict[str, str]:
@@ -129,7 +130,7 @@ def nights_frame(
     """A row for each night, with its verdict, counts, limits, and mean scores and costs.
 
     Args:
-        history: By default the config's. A verdict gives the nights before its run, each over that run's
+        history: By default the config's. A verdict gives the 60 nights before its run, each over that run's
             cases, and then the run itself. A review marks the nights that it has `tracked`, whose means
             are over today's cases.
     """
@@ -347,7 +348,7 @@ def _nights_before(verdict: Verdict) -> pd.DataFrame:
     own = [night for night in before if night.model == (verdict.baseline_model or run.model)] or before
     place_of = {night.identity: place for place, night in enumerate(verdict.baseline_nights)}
     rows = []
-    for night in own:
+    for night in own[-max(_NIGHTS_BEFORE, len(place_of)) :]:
         row = _night_row(night, night.cases.aligned_to(run.tally), history)
         if (place := place_of.get(night.identity)) is not None:
             # As the gate read them. A run with no graded trial has baseline nights, but no rates for them.

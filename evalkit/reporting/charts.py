@@ -149,16 +149,17 @@ def date_ticks(ax: Axes, times: Sequence[datetime], *, padded: bool = True) -> N
     label(ax.xaxis, f"Runs in order ({zone})")
 
 
-def legend_below(ax: Axes) -> None:
-    """Under the x label, where it covers no data and leaves room for a title."""
+def legend_below(ax: Axes) -> int:
+    """Under the x label, where it covers no data and leaves room for a title. Returns its number of rows."""
     _, labels = ax.get_legend_handles_labels()
     if not labels:
-        return
+        return 0
+    columns = max(1, int(inches_wide(ax) / (0.5 + 0.062 * max(map(len, labels)))))
     legend = ax.legend(
         loc="upper right",
         bbox_to_anchor=(1, 0),
         bbox_transform=ax.transAxes + ScaledTranslation(0, -0.5, ax.figure.dpi_scale_trans),
-        ncols=max(1, int(inches_wide(ax) / (0.5 + 0.062 * max(map(len, labels))))),
+        ncols=columns,
         frameon=False,
         fontsize=TEXT_SIZE - 0.5,
         labelcolor=INK,
@@ -169,6 +170,17 @@ def legend_below(ax: Axes) -> None:
     )
     for text in legend.get_texts():
         text.set_parse_math(False)
+    return ceil(len(labels) / columns)
+
+
+def fix_margins(ax: Axes, legend_rows: int) -> None:
+    """Where the labels are rates and dates, their room is known, and measuring it would double the cost."""
+    if isinstance(figure := ax.figure, Figure) and figure.get_label() == _OURS and not ax.get_title():
+        below = 0.55 + 0.2 * legend_rows
+        width, height = figure.get_figwidth(), figure.get_figheight() + 0.2 * max(legend_rows - 3, 0)
+        figure.set_figheight(height)
+        figure.set_layout_engine(None)
+        figure.subplots_adjust(0.72 / width, below / height, 1 - 0.3 / width, 1 - 0.1 / height)
 
 
 def shortened(name: str, most: int) -> str:

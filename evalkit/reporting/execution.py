@@ -1,5 +1,6 @@
 """Executing a notebook with papermill, in a kernel of evalkit's own Python that holds no keys."""
 
+import logging
 import os
 import pickle
 import re
@@ -25,6 +26,9 @@ from evalkit.core.trials import Reply, ToolCall
 from evalkit.reporting import kernel
 from evalkit.reporting.markup import TEMPLATES
 
+# It warns of each parameter that a user's notebook does not declare, and a report passes all that it has.
+logging.getLogger("papermill").setLevel(logging.ERROR)
+
 CELL_SECONDS = 600
 _START_ATTEMPTS = 2
 
@@ -36,7 +40,7 @@ _INHERITED = re.compile(
 )
 _LONGEST_SOCKET_PATH = 100
 # Most of a report's time goes on imports, in which frequent collections find nothing.
-_LAUNCH = "import gc; gc.set_threshold(50_000); import ipykernel.kernelapp as app; app.launch_new_instance()"
+_LAUNCH = "import gc; gc.set_threshold(10**6); import ipykernel.kernelapp as app; app.launch_new_instance()"
 _OPTIONS = (f"--IPKernelApp.extensions={kernel.__name__}", "--InlineBackend.figure_formats=retina")
 
 

@@ -42,7 +42,6 @@ __all__ = [
     "waterfall",
 ]
 
-_NIGHTS_CHARTED = 60
 _DOT: dict[str, Any] = {"marker": "o", "color": BLUE, "markersize": 6}
 _HOLLOW: dict[str, Any] = _DOT | {"color": GREY, "markerfacecolor": "white"}
 _TRIANGLE: dict[str, Any] = {"marker": "^", "color": AMBER, "markersize": 8, "markeredgecolor": INK}
@@ -227,7 +226,7 @@ def heat_map(review: HistoryReview, ax: Axes | None = None) -> Axes:
 
 def control_chart(verdict: Verdict, ax: Axes | None = None) -> Axes:
     """The nights before a run, their mean and lower limit, the floor, and the run itself."""
-    nights = nights_frame(verdict)[:-1].tail(max(_NIGHTS_CHARTED, len(verdict.baseline_nights)))
+    nights = nights_frame(verdict)[:-1]
     band, rate, compared = verdict.baseline, verdict.rate, verdict.compared_rate
     lines = [("Mean", band.mean, GREY, "-"), ("Lower limit", band.lower_limit, BLUE, "--")] if band else []
     lines += [] if verdict.thresholds.floor is None else [("Floor", verdict.thresholds.floor, INK, ":")]
@@ -318,7 +317,7 @@ def _mark_nights(ax: Axes, rates: Any, looks: Any, joined: Any) -> None:
 def _finish(ax: Axes, levels: Sequence[float | None], times: Sequence[Any]) -> Axes:
     charts.fit_rates(ax, levels)
     charts.date_ticks(ax, times)
-    charts.legend_below(ax)
+    charts.fix_margins(ax, charts.legend_below(ax))
     return ax
 
 

@@ -62,7 +62,7 @@ _SEARCH = """async (box, words) => {
 def slowest_search(page):
     with sync_playwright() as playwright:
         tab = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        tab.goto(page.as_uri(), wait_until="networkidle")
+        tab.goto(page.as_uri())
         boxes, typed = tab.locator("input[type=search]").all(), ("c", "case", "4", "49", "499", "no such", "")
         return max(box.evaluate(_SEARCH, words) for box in boxes for words in typed)
 

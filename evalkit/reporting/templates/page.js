@@ -37,8 +37,9 @@ function filterOf(heading, rows) {
     const cell = row.cells[heading.cellIndex];
     return [row, [...(cell.children.length ? cell.children : [cell])].map((one) => one.textContent.trim())];
   }));
-  const options = [...new Set([...values.values()].flat())].sort(collator.compare);
+  const options = [...new Set([...values.values()].flat())];
   if (options.length < 2 || options.length > 200) return [];
+  options.sort(collator.compare);
   const select = make("select", { ariaLabel: `Filter by ${heading.textContent}` });
   select.append(new Option(`${heading.textContent}: all`, ""), ...options.map((text) => new Option(text || "(none)")));
   return [{ select, admits: (row) => !select.selectedIndex || values.get(row).includes(options[select.selectedIndex - 1]) }];
@@ -57,7 +58,7 @@ function enhance(box, rows, table) {
     for (const row of rows) {
       const matches = words.every((word) => texts.get(row).includes(word)) && filters.every((one) => one.admits(row));
       row.toggleAttribute("hidden", !matches);
-      row.classList.toggle("more", matches && ++found > most);
+      row.classList.toggle("more", !matches || ++found > most);
     }
     tally.textContent = `${found.toLocaleString("en")} of ${rows.length.toLocaleString("en")}`;
     more.textContent = `Show all ${found.toLocaleString("en")}`;
@@ -84,13 +85,17 @@ function reveal() {
   target?.scrollIntoView();
 }
 
-document.body.classList.add("scripted");
-for (const table of document.querySelectorAll(".table > table")) {
-  if (table.tHead && table.tBodies.length === 1 && !table.querySelector("[rowspan], [colspan]")) {
-    enhance(table.parentElement, [...table.tBodies[0].rows], table);
+// Until the page is read, the style hides the ends of long lists, which would be laid out again and again.
+document.documentElement.className = "scripted loading";
+addEventListener("DOMContentLoaded", () => {
+  for (const table of document.querySelectorAll(".table > table")) {
+    if (table.tHead && table.tBodies.length === 1 && !table.querySelector("[rowspan], [colspan]")) {
+      enhance(table.parentElement, [...table.tBodies[0].rows], table);
+    }
   }
-}
-for (const list of document.querySelectorAll(".cards")) enhance(list, [...list.children]);
+  for (const list of document.querySelectorAll(".cards")) enhance(list, [...list.children]);
+  document.documentElement.classList.remove("loading");
+  reveal();
+});
 addEventListener("hashchange", reveal);
 addEventListener("click", (event) => event.target.hash && event.target.hash === location.hash && reveal());
-reveal();
