@@ -35,8 +35,10 @@ class Score:
             raise ValueError("its floor should lie in its range")
 
     def admits(self, value: float) -> bool:
-        """A value off the range is missing evidence."""
-        return self.range[0] <= value <= self.range[1]
+        """A value off the range is missing evidence. A cosine of 1.0000001 is a rounding, and is on it."""
+        low, high = self.range
+        slack = 1e-6 * (high - low)
+        return low - slack <= value <= high + slack
 
     @property
     def best(self) -> float:
@@ -61,7 +63,8 @@ def likely_score(values: Iterable[float]) -> Score:
     seen = set(filter(is_measurement, values))
     low, high = min(seen, default=0), max(seen, default=0)
     own = (float(min(floor(low), 0)), float(max(ceil(high), 1)))
-    return Score(range=next((ends for ends in COMMON_RANGES if ends[0] <= low and high <= ends[1]), own))
+    common = (Score(range=ends) for ends in COMMON_RANGES)
+    return next((score for score in common if score.admits(low) and score.admits(high)), Score(range=own))
 
 
 def parse_score(text: str) -> tuple[str, Score]:

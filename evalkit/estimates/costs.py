@@ -5,8 +5,9 @@ Every verdict reads this, so it is plain Python: loading numpy would take longer
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from math import exp, fsum, log, sqrt
-from statistics import NormalDist, fmean
+from statistics import NormalDist, fmean, median_low
 
 # A rise is clear when an unchanged run would show one as large less often than this.
 ALPHA = 0.005
@@ -19,6 +20,9 @@ LEAST_SECONDS = 0.01
 NIGHT_SPREADS = [0.003 * 1.2**step for step in range(40)]
 TOKEN_SPREADS = (0.003, 0.15)
 LATENCY_SPREADS = (0.04, 0.25)
+# A night that is this many times the median night, or as small a part of it, is an accident and not noise.
+TOKEN_OUTLIER = 2
+LATENCY_OUTLIER = 3
 
 Column = Sequence[float | None]
 """Each case's mean for a trial, or None where it was not measured."""
@@ -49,16 +53,14 @@ def compare_costs(
         is_latency: Latency moves more from night to night than tokens do.
         shared_minutes: The baseline is one run, drawn beside this one, so no night's noise parts them.
     """
-    usual = {}
-    for row, past in enumerate(zip(*nights, strict=True)):
-        if run[row] is not None and (known := [value for value in past if value is not None]):
-            usual[row] = fsum(known) / len(known)
+    usual, levels = _usual(nights, run)
     if not usual:
         return None
+    measured = sum(any(night[row] is not None for row in usual) for night in nights)
+    if outliers := _outliers(levels, LATENCY_OUTLIER if is_latency else TOKEN_OUTLIER):
+        kept = [[None] * len(run) if index in outliers else night for index, night in enumerate(nights)]
+        usual, levels = _usual(kept, run)
     mean, baseline_mean = fmean(run[row] or 0 for row in usual), fmean(usual.values())
-    levels = {
-        index: level for index, night in enumerate(nights) if (level := _level(night, usual)) is not None
-    }
     clear, since = False, None
     if mean - baseline_mean > max(LEAST_RISE * baseline_mean, LEAST_SECONDS * is_latency):
         # The ratio estimator's variance, so that one runaway case is not taken for a rise in all.
@@ -75,8 +77,27 @@ def compare_costs(
             spreads = LATENCY_SPREADS if is_latency else TOKEN_SPREADS
             clear, start = _Nights(spreads, sampling).judge([*levels.values()], log(rise))
             since = None if start is None else [*levels][start]
-    measured = sum(any(night[row] is not None for row in usual) for night in nights)
     return CostChange(mean, baseline_mean, len(usual), measured, clear, since)
+
+
+def _usual(nights: Sequence[Column], run: Column) -> tuple[dict[int, float], dict[int, float]]:
+    """Each of the run's cases' mean over the nights, by row, and each night's level, by index."""
+    usual = {}
+    for row, past in enumerate(zip(*nights, strict=True)):
+        if run[row] is not None and (known := [value for value in past if value is not None]):
+            usual[row] = fsum(known) / len(known)
+    levels = ((index, _level(night, usual)) for index, night in enumerate(nights))
+    return usual, {index: level for index, level in levels if level is not None}
+
+
+def _outliers(levels: dict[int, float], factor: float) -> set[int]:
+    """Nights so far from the rest that they would hide any rise. One that main still shows is no outlier."""
+    if len(levels) < 3:
+        return set()
+    middle = median_low(levels.values())
+    outliers = {index for index, level in levels.items() if abs(level - middle) > log(factor)}
+    still_up = set(takewhile(lambda index: levels[index] - middle > log(factor), [*levels][::-1]))
+    return outliers - still_up
 
 
 def _level(night: Column, usual: dict[int, float]) -> float | None:

@@ -32,7 +32,7 @@ def mean_interval(means: Sequence[float], ends: Interval) -> Interval:
     Cases that all agree give it no width, so they get the interval that a rate would have there.
     """
     low, high = ends
-    shares = (np.array(means) - low) / (high - low)
+    shares = np.clip((np.array(means) - low) / (high - low), 0, 1)
     if np.ptp(shares) < 1e-12:
         first, last = rate_interval(shares.tolist(), len(shares))
     else:

@@ -94,6 +94,10 @@ class CostResult:
     mean: float
     baseline_mean: float | None = None
     budget: float | None = None
+    cases: int = 0
+    """Those that the means are over."""
+    unmeasured: int = 0
+    """The cases that were answered, and in which this run did not measure it."""
     judged: bool = False
     """Whether there is enough of a baseline to hold it to a budget."""
     clear_rise: bool = False
@@ -195,10 +199,12 @@ class ScoreCheck:
     def costs(self, *, shared_minutes: bool = False) -> dict[CostName, CostResult]:
         """Each cost that the run measured. A budget on any other is refused."""
         budgets, results = self._thresholds.budgets, {}
+        cases, replied = self._run.cases, {trial.case for trial in answered(self._run)}
         for name in COSTS:
+            column = self._planned.costs.get(name, ())
             result = cost_result(
                 name,
-                self._planned.costs.get(name, ()),
+                column,
                 self._past,
                 budgets.get(name),
                 nights=() if self._recording else self._nights,
@@ -206,8 +212,11 @@ class ScoreCheck:
                 shared_minutes=shared_minutes,
             )
             if result:
-                results[name] = result
-            elif name in budgets and answered(self._run):
+                blank = sum(
+                    mean is None and case.id in replied for case, mean in zip(cases, column, strict=True)
+                )
+                results[name] = replace(result, unmeasured=blank)
+            elif name in budgets and replied:
                 raise unmeasured_budget(name, self._run.model)
         return results
 
@@ -361,6 +370,7 @@ def cost_result(
         mean=change.mean,
         baseline_mean=change.baseline_mean,
         budget=budget,
+        cases=change.cases,
         judged=change.nights >= least_nights,
         clear_rise=change.clear_rise,
         since=nights[change.since] if nights and change.since is not None else None,

@@ -295,7 +295,7 @@ def _score_stats(runs: Sequence[Run], cases: Tally, settings: Mapping[str, Score
 
     found, by_run = {}, [measured(run, cases) for run in runs]
     for name, (score, declared) in scores.items():
-        by_case = zip(*(means for one in by_run if (means := one.case_means(name, score))), strict=True)
+        by_case = zip(*(one.case_means(name, score) for one in by_run if name in one.scores), strict=True)
         means = [fmean(known) for own in by_case if (known := [mean for mean in own if mean is not None])]
         values = [value for one in by_run for own in one.values(name) for value in own]
         found[name] = ScoreStats(
@@ -326,14 +326,14 @@ def _total(counts: Iterable[int | None]) -> int | None:
     return sum(known) if known else None
 
 
-def _judge_usage(trials: Iterable[Trial]) -> JudgeUsage | None:
-    judgements = [judgement for trial in trials for judgement in trial.judgements]
-    costs = [judgement.cost for judgement in judgements if judgement.cost is not None]
-    if not judgements:
+def _judge_usage(trials: Sequence[Trial]) -> JudgeUsage | None:
+    calls = [call for trial in trials for call in (*trial.judgements, *trial.judge_waste)]
+    costs = [call.cost for call in calls if call.cost is not None]
+    if not calls:
         return None
     return JudgeUsage(
-        grades=len(judgements),
-        input_tokens=_total(judgement.input_tokens for judgement in judgements),
-        output_tokens=_total(judgement.output_tokens for judgement in judgements),
-        cost=fsum(costs) if len(costs) == len(judgements) else None,
+        grades=sum(len(trial.judgements) for trial in trials),
+        input_tokens=_total(call.input_tokens for call in calls),
+        output_tokens=_total(call.output_tokens for call in calls),
+        cost=fsum(costs) if len(costs) == len(calls) else None,
     )

@@ -55,7 +55,7 @@ def test_where_lower_is_better_a_rise_fails_and_a_fall_passes():
     low, high = (scored_run({f"c{row}": [value] * 3 for row in range(10)}) for value in (2, 5))
     worse = check(high, [low] * 5, scores=lower).scores()
     assert words.score_causes(worse)[0].startswith("tone rose from 2.0 to 5.0.")
-    assert words.score_causes(worse)[1] == "tone is 5.0, over its floor of 4.5."
+    assert words.score_causes(worse)[1] == "Also, tone is 5.0, over its floor of 4.5."
     assert check(low, [high] * 5, scores=lower).scores()["tone"].verdict == "pass"
 
 
@@ -164,6 +164,28 @@ def test_a_rise_that_main_shows_is_not_blamed_on_the_run():
     same, further = (check(costly(99, factor), past, budgets={"cost": 0.25}).costs() for factor in (2, 3))
     assert (budget_failed(same), budget_failed(further)) == (False, True)
     assert words.measure_notes({}, same)[0].startswith("Already up on main since 2026-03-09")
+
+
+@pytest.mark.parametrize("accident", [50, 0.001])
+def test_one_wild_night_hides_no_rise(accident):
+    past = [costly(night, accident if night == 2 else 1) for night in range(5)]
+    cost = check(costly(99, 2), past, budgets={"cost": 0.25}).costs()["cost"]
+    assert (cost.failed, cost.change) == (True, pytest.approx(1, abs=0.1))
+
+
+def test_a_budget_that_covers_few_cases_says_so():
+    run = costly(0)
+    trials = tuple(trial if trial.case == "case-1" else replace(trial, reply=None) for trial in run.trials)
+    costs = check(replace(run, trials=trials), [run] * 3, budgets={"cost": 0.25}).costs()
+    assert words.measure_warnings({}, costs) == [
+        "The budget on cost was held on 1 case only: this run did not measure it on 9."
+    ]
+
+
+def test_a_value_that_is_a_rounding_past_its_range_counts():
+    run = scored_run({"a": [5.000001] * 3, "b": [5, 5, 5]})
+    tone = check(run, [run] * 3).scores()["tone"]
+    assert (tone.verdict, tone.missing) == ("pass", 0)
 
 
 def test_a_budget_on_what_was_not_measured_is_refused():

@@ -25,7 +25,9 @@ COST_LABELS = {
 
 def score_causes(scores: Scores) -> list[str]:
     """Why the reason `score` holds, strongest first."""
-    return [f"{failure}.{_carried(fall) if fall else ''}" for failure, fall in _failures(scores)]
+    failures = list(_failures(scores))
+    causes = [f"{failure}.{_carried(fall) if fall else ''}" for failure, fall in failures[:1]]
+    return causes + [f"Also, {'; '.join(failure for failure, _ in failures[1:])}."] * (len(failures) > 1)
 
 
 def score_headline(scores: Scores) -> str:
@@ -57,6 +59,10 @@ def measure_warnings(scores: Scores, costs: Costs) -> list[str]:
         warnings.append(
             f"The budget on {listing(unjudged)} was not applied: too little of the baseline measured it."
         )
+    for name, cost in costs.items():
+        if cost.budget is not None and cost.judged and cost.unmeasured:
+            covered = f"The budget on {COST_LABELS[name]} was held on {count(cost.cases, 'case')} only"
+            warnings.append(f"{covered}: this run did not measure it on {cost.unmeasured:,}.")
     return warnings
 
 
