@@ -11,6 +11,7 @@ import typer
 from evalkit.cli.options import ConfigFile, Json, Outputs, Scheduler, with_options
 from evalkit.cli.output import emit, say
 from evalkit.cli.reports import write_report
+from evalkit.core.errors import EvalkitError
 from evalkit.core.options import keywords
 from evalkit.gating.options import GateOptions, LimitOptions
 from evalkit.results.options import ImportOptions
@@ -78,8 +79,16 @@ def check(
     outputs.check_notebook()
     judging.check_one_method()
     suites = _suites(config, agent, limits)
-    with scheduler_executor(scheduler) as executor:
-        verdicts = check_suites(suites, replace(drawing, executor=executor), judging)
+    verdicts: list[Verdict] = []
+    try:
+        with scheduler_executor(scheduler) as executor:
+            for verdict in check_suites(suites, replace(drawing, executor=executor), judging):
+                verdicts.append(verdict)
+    except (EvalkitError, KeyboardInterrupt):
+        # No file is written for CI, where the verdicts of some suites would read as those of all.
+        if verdicts:
+            _print(verdicts, outputs, unjudged=[str(suite.file) for suite in suites[len(verdicts) :]])
+        raise
     _conclude(verdicts, outputs)
 
 
@@ -167,19 +176,24 @@ def _suites(files: list[Path] | None, agent: AgentOptions, limits: LimitOptions)
 def _conclude(verdicts: Sequence["Verdict"], outputs: Outputs) -> NoReturn:
     from evalkit.gating.verdicts import deciding
     from evalkit.reporting.ci.publishing import publish
-    from evalkit.reporting.summaries.verdict import verdict_json, verdicts_text
-    from evalkit.reporting.summaries.verdict_wording import put_in_words
 
     try:
         write_report(deciding(verdicts), outputs, deciding(verdicts).request.config)
     except Exception as error:  # a report only explains the verdict, so it may not change the exit code
         log.warning("the report was not written, and the verdict stands: %s", error)
+    _print(verdicts, outputs)
+    publish(verdicts, markdown=outputs.markdown, junit=outputs.junit, csv=outputs.csv)
+    raise typer.Exit(deciding(verdicts).exit_code)
+
+
+def _print(verdicts: Sequence["Verdict"], outputs: Outputs, unjudged: Sequence[str] = ()) -> None:
+    from evalkit.reporting.summaries.verdict import verdict_json, verdicts_text
+    from evalkit.reporting.summaries.verdict_wording import put_in_words
+
     for warning in dict.fromkeys(w for verdict in verdicts for w in put_in_words(verdict).warnings):
         log.warning(warning)
     if outputs.json:
         for verdict in verdicts:
             emit(verdict_json(verdict))
     else:
-        say(verdicts_text(verdicts))
-    publish(verdicts, markdown=outputs.markdown, junit=outputs.junit, csv=outputs.csv)
-    raise typer.Exit(deciding(verdicts).exit_code)
+        say(verdicts_text(verdicts, unjudged))

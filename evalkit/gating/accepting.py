@@ -118,7 +118,12 @@ def _in_the_verdict(run: Run, history: History, config: Config) -> tuple[str, ..
     if cases := tuple(dict.fromkeys(case for verdict in verdicts for case in verdict.acceptable)):
         return cases
     reasons = listing(list(dict.fromkeys(reason for verdict in verdicts for reason in verdict.reasons)))
+    afresh = (
+        "If all have changed, record new runs of main with `evalkit gate RUN... --record`."
+        if run.imported_from
+        else "To start all afresh, use `evalkit baseline --restart REASON`."
+    )
     raise EvalkitError(
         f"the verdict on run '{one_line(run.name, 80)}' ({reasons or 'pass'}) singles out no cases. "
-        "Name them with --case or --kind. To start all afresh, use `evalkit baseline --restart`."
+        f"Name them with --case or --kind. {afresh}"
     )

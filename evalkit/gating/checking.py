@@ -1,9 +1,9 @@
 """`check` and `baseline`: drawing a run and judging it, in one step."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -24,8 +24,10 @@ from evalkit.gating.judging import judge_runs, open_history
 from evalkit.gating.options import GateOptions
 from evalkit.gating.requests import Request
 from evalkit.gating.rules import worth_drawing
+from evalkit.gating.scores import unmeasured_budget
 from evalkit.gating.verdicts import Verdict
 from evalkit.results.loading import ConfigSource, HistorySource, RunSource, StrPath, settle
+from evalkit.runner.connecting import setup_of
 from evalkit.runner.drawing import draw_run
 from evalkit.runner.options import RunOptions
 from evalkit.runner.preparing import prepare_run
@@ -60,25 +62,25 @@ def check(
     The options are those of `run` and `gate`; the run is `verdict.run`.
     """
     drawing, judging = picked(RunOptions, locals()), picked(GateOptions, locals())
-    return check_suites([settle(config, **settings)], drawing, judging)[0]
+    (verdict,) = check_suites([settle(config, **settings)], drawing, judging)
+    return verdict
 
 
-def check_suites(configs: Sequence[Config], drawing: RunOptions, judging: GateOptions) -> list[Verdict]:
+def check_suites(configs: Sequence[Config], drawing: RunOptions, judging: GateOptions) -> Iterator[Verdict]:
     """Check each suite in turn. Whatever can be refused, in any of them, is refused before the first call."""
-    verdicts = []
     with ExitStack() as bases:
         suites = [
             (config, history, _drawer(run, history, config, drawing, judging, bases))
             for config, history, run in _prepared(configs, drawing, judging)
         ]
         for config, history, draw in suites:
-            run = draw()
-            adaptive = run.adaptive and judging.method != "band"
-            options = replace(judging, history=history, method="evidence" if adaptive else "band")
-            (verdict,) = judge_runs([run], config, replace(options, base=None))
+            with _naming(config, configs):
+                run = draw()
+                adaptive = run.adaptive and judging.method != "band"
+                options = replace(judging, history=history, method="evidence" if adaptive else "band")
+                (verdict,) = judge_runs([run], config, replace(options, base=None))
             asked = replace(judging, base=run.base.ref if run.base else None)  # a resumed run knows its own
-            verdicts.append(replace(verdict, request=Request.of(config, history, asked, drawn=True)))
-    return verdicts
+            yield replace(verdict, request=Request.of(config, history, asked, drawn=True))
 
 
 def _drawer(
@@ -182,13 +184,14 @@ def _check_fit_to_restart(run: Run, config: Config, advice: str) -> None:
 def _prepared(
     configs: Sequence[Config], drawing: RunOptions, judging: GateOptions
 ) -> list[tuple[Config, History, Run]]:
-    several = len(configs) > 1
-    if several:
+    if len(configs) > 1:
         _check_shareable(drawing, judging)
     suites: list[tuple[Config, History, Run]] = []
     for config in configs:
-        try:
+        with _naming(config, configs):
             history, run = open_history(config, judging), prepare_run(config, drawing)
+            if "cost" in config.budgets and not (run.price or setup_of(run).provider == "python"):
+                raise unmeasured_budget("cost", run.model)
             if any(run.path == other.path for _, _, other in suites) and run.path and config.file:
                 # Suites in one folder, under one --seed.
                 own = run.path.with_suffix(f".{len(suites) + 1}-{config.file.stem}.jsonl")
@@ -196,12 +199,19 @@ def _prepared(
             if judging.record:
                 recording.check_recordable(run, history)
                 _check_has_its_own(recording.path_of(history), run, suites)
-        except EvalkitError as error:
-            if several and not isinstance(error, FileError):
-                raise FileError(config.file or "a config", str(error)) from None
-            raise
         suites.append((config, history, run))
     return suites
+
+
+@contextmanager
+def _naming(config: Config, configs: Sequence[Config]) -> Iterator[None]:
+    """Among several suites, a fault says whose it is."""
+    try:
+        yield
+    except EvalkitError as error:
+        if len(configs) > 1 and not isinstance(error, FileError):
+            raise FileError(config.file or "a config", str(error)) from None
+        raise
 
 
 def _check_shareable(drawing: RunOptions, judging: GateOptions) -> None:

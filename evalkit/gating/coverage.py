@@ -1,12 +1,15 @@
 """What a run leaves unseen of the cases that its baseline usually grades."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from math import exp, fsum, lgamma, log
 
 from evalkit.core.history import Thresholds
+from evalkit.core.measurements import Measurements
 from evalkit.core.runs import Run
+from evalkit.core.scores import Score
 from evalkit.core.tally import Tally, is_under
+from evalkit.gating.scores import ScoreResult
 
 GATHERING_P_VALUE = 0.004
 """For each of the two tests in `gathered_errors`, so that scattered errors hold up under 1% of runs."""
@@ -28,6 +31,7 @@ class Coverage:
     edited: tuple[str, ...]
     broken_by_edit: tuple[str, ...]
     """The edited cases that used to pass, and that fail every trial in this run."""
+    skipped_critical: tuple[str, ...] = ()
 
     @property
     def is_partial(self) -> bool:
@@ -37,14 +41,19 @@ class Coverage:
         """Whether too few cases were compared. With `count_edited`, whether too few were even graded."""
         if not self.usual:
             return False
+        if self.skipped_critical and thresholds.min_coverage != 0:
+            return True
         if thresholds.min_coverage is None:
             return is_under(thresholds.max_error_share, len(self.skipped) / self.usual)
         seen = self.compared + len(self.edited) * count_edited
         return is_under(seen / self.usual, thresholds.min_coverage)
 
 
-def coverage_of(run: Run, earlier: Sequence[Tally]) -> Coverage | None:
-    """Against the newest of the earlier runs, oldest first, that graded one of the run's cases."""
+def coverage_of(run: Run, earlier: Sequence[Tally], critical: Collection[str] = ()) -> Coverage | None:
+    """Against the newest of the earlier runs, oldest first, that graded one of the run's cases.
+
+    `critical` are the cases that were so before, since a run knows a skipped case only by its id.
+    """
     now, skipped = run.full_tally, set(run.skipped)
     row_of = {case: row for row, case in enumerate(now.ids)}
     named = row_of.keys() | skipped
@@ -78,6 +87,7 @@ def coverage_of(run: Run, earlier: Sequence[Tally]) -> Coverage | None:
         errored=tuple(fates["errored"]),
         edited=tuple(fates["edited"]),
         broken_by_edit=_used_to_pass(failing, newest, earlier),
+        skipped_critical=tuple(case for case in fates["skipped"] if case in critical),
     )
 
 
@@ -119,6 +129,29 @@ def gathered_errors(now: Tally, earlier: Sequence[Tally]) -> tuple[str, ...]:
         if _log_choose(len(trials), len(filled)) + len(filled) * log(mean_chance) < log(GATHERING_P_VALUE):
             return tuple(now.ids[row] for row in filled)
     return ()
+
+
+def gathered_blanks(
+    run: Run, scores: Mapping[str, ScoreResult], earlier: Iterable[tuple[Tally, Measurements]]
+) -> dict[str, tuple[str, ...]]:
+    """For each declared score, the cases on which blanks and values off its range gather, as errors may."""
+    gappy = {name: result.score for name, result in scores.items() if result.declared and result.missing}
+    runs = [*earlier, (run.tally, Measurements.of(run))] if gappy else []
+    gathered = {}
+    for name, score in gappy.items():
+        *past, now = (_blanks_as_errors(tally, measured, name, score) for tally, measured in runs)
+        if cases := gathered_errors(now, past):
+            gathered[name] = cases
+    return gathered
+
+
+def _blanks_as_errors(tally: Tally, measured: Measurements, name: str, score: Score) -> Tally:
+    """A failed trial is not expected to have a score."""
+    zeros = (0,) * len(tally.ids)
+    valid = tuple(map(len, measured.values(name, score))) or zeros
+    rows = zip(tally.answered_by_case, tally.fails, valid, strict=True)
+    blanks = tuple(max(answered - fails - count, 0) for answered, fails, count in rows)
+    return replace(tally, passes=valid, fails=zeros, errors=blanks, scored=())
 
 
 def _used_to_answer(earlier: Sequence[Tally]) -> list[int]:

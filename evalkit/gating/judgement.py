@@ -1,11 +1,13 @@
 """The gate: a run and a history in, the facts that the rules read, and a verdict out."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from datetime import timedelta
 from functools import cached_property
 
 from evalkit.core import bundled
 from evalkit.core.history import History, Night, Thresholds
+from evalkit.core.measurements import Measurements
 from evalkit.core.runs import Run
 from evalkit.core.scores import CostName
 from evalkit.core.tally import mean_rate
@@ -25,11 +27,11 @@ from evalkit.gating.baseline import (
     comparable_nights,
     largest_drops,
 )
-from evalkit.gating.coverage import coverage_of, gathered_errors
+from evalkit.gating.coverage import coverage_of, gathered_blanks, gathered_errors
 from evalkit.gating.options import GateOptions
 from evalkit.gating.rules import Facts
 from evalkit.gating.scores import CostResult, ScoreCheck, ScoreResult, budget_failed, score_doubts
-from evalkit.gating.verdicts import CaseResult, Finding, Verdict
+from evalkit.gating.verdicts import CaseResult, Finding, Verdict, was_judged
 from evalkit.results.ids import with_known_ids
 from evalkit.results.measures import Change, changes_between
 
@@ -66,13 +68,16 @@ class Assessment:
         trials, rates = sum(graded[row] for row in compared), baseline.rates_over(compared)
         gathered = gathered_errors(run.full_tally, baseline.tallies)
         scores, costs = self.score_check.scores(), self.score_check.costs()
+        blanks = gathered_blanks(run, scores, zip(baseline.tallies, self._past, strict=True))
+        recent = self._nights[-thresholds.window :]
+        critical = set(recent[-1].critical if recent else ())
         facts = replace(
             with_scores(self.first_facts(), scores, costs, recording=self._options.record),
             band=band_of(rates, trials, thresholds.sigma),
             compared_rate=mean_rate(results[row].rate for row in compared),
             collapsed=any(result.collapsed for result in results),
-            coverage=coverage_of(run, [night.cases for night in self._nights[-thresholds.window :]]),
-            errors_gather=bool(gathered),
+            coverage=coverage_of(run, [night.cases for night in recent], critical),
+            errors_gather=bool(gathered or blanks),
         )
         finding = None
         outlying: tuple[Night, ...] = ()
@@ -87,6 +92,10 @@ class Assessment:
             facts = replace(
                 facts, could_not_fail=bool(outlying) or (facts.compared_rate == 0 and not excused)
             )
+        hidden_score = None
+        if rules.decide(facts).status == "pass":
+            hidden_score, outlying = self._hiding_a_score(scores)
+            facts = replace(facts, could_not_fail=bool(outlying) or self._scores_are_dead(scores))
         status, reasons = rules.decide(facts)
 
         since = self._last_night()
@@ -103,9 +112,11 @@ class Assessment:
             baseline_nights=baseline.nights,
             baseline_rates=rates,
             outlying_nights=outlying,
+            hidden_score=hidden_score,
             compared_rate=facts.compared_rate,
             coverage=facts.coverage,
             gathered_errors=gathered,
+            gathered_blanks=blanks,
             cases=results,
             drops=largest_drops(results),
             evidence=finding,
@@ -158,9 +169,18 @@ class Assessment:
 
     @cached_property
     def score_check(self) -> ScoreCheck:
-        run, nights = self._run, self.baseline.nights
-        past = [night.measurements_for(run.tally) for night in nights]
-        return ScoreCheck.against_nights(run, self._thresholds, nights, past, recording=self._options.record)
+        return self._score_check(without=())
+
+    def _score_check(self, without: Collection[int]) -> ScoreCheck:
+        """Against the baseline, less the nights in these places."""
+        kept = [place for place in range(len(self._past)) if place not in without]
+        nights, past = [self.baseline.nights[place] for place in kept], [self._past[place] for place in kept]
+        recording = self._options.record
+        return ScoreCheck.against_nights(self._run, self._thresholds, nights, past, recording=recording)
+
+    @cached_property
+    def _past(self) -> list[Measurements]:
+        return [night.measurements_for(self._run.tally) for night in self.baseline.nights]
 
     @cached_property
     def _results(self) -> tuple[CaseResult, ...]:
@@ -182,6 +202,28 @@ class Assessment:
             if others.is_enough and not self._weigh(others).regressed:
                 return ()
         return tuple(nights[place] for place in places)
+
+    def _hiding_a_score(self, scores: dict[str, ScoreResult]) -> tuple[str | None, tuple[Night, ...]]:
+        """A declared score and its outlying nights, found as the band's are: on its range, from 0 to 1."""
+        for name, result in scores.items():
+            if not was_judged(result) or result.inherited or result.compared_mean is None:
+                continue
+            places = [place for place, mean in enumerate(result.night_means) if mean is not None]
+            worst, span = result.score.worst, result.score.best - result.score.worst
+            means = (mean for mean in (result.compared_mean, *result.night_means) if mean is not None)
+            now, *past = (min(max((mean - worst) / span, 0), 1) for mean in means)
+            far = [
+                places[at] for at in outliers_that_hide(now, past, result.expected, self._thresholds.sigma)
+            ]
+            if far and ((others := self._score_check(without=far).scores()[name]).fall or others.doubt):
+                return name, tuple(self.baseline.nights[place] for place in far)
+        return None, ()
+
+    def _scores_are_dead(self, scores: dict[str, ScoreResult]) -> bool:
+        """Whether a run of scores alone has the worst value in all: the like of a rate of 0%."""
+        judged = [result for result in scores.values() if was_judged(result)]
+        dead = bool(judged) and all(result.compared_mean == result.score.worst for result in judged)
+        return dead and self._run.rate is None and not (self._run.filter and any(r.inherited for r in judged))
 
     def _last_night(self) -> Night | None:
         """The night that changes are told from."""

@@ -154,12 +154,16 @@ class Verdict:
     """Each baseline night's rate over this run's cases."""
     outlying_nights: tuple[Night, ...]
     """Those that widen the band so far that it hides this run's fall."""
+    hidden_score: str | None = None
+    """The declared score whose fall they hide; None for the rate."""
     compared_rate: float | None
     """This run's rate over the cases that have a history: the figure held against the lower limit."""
     coverage: Coverage | None
     """None with no baseline."""
     gathered_errors: tuple[str, ...]
     """The cases that used to answer, and on which errors gather more than chance allows."""
+    gathered_blanks: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """Likewise, for each declared score, the cases that used to have it."""
     cases: tuple[CaseResult, ...]
     drops: tuple[CaseResult, ...]
     """The five largest, flaky cases aside. They gate nothing."""
@@ -225,7 +229,7 @@ class Verdict:
         """Whether anything in it was held against a baseline."""
         if self.base:
             return self.base.could_fail
-        return self.baseline is not None or any(one.verdict and not one.doubt for one in self.scores.values())
+        return self.baseline is not None or any(map(was_judged, self.scores.values()))
 
     @property
     def has_uncompared_rates(self) -> bool:
@@ -311,6 +315,11 @@ class Verdict:
                 1 if result.rate is None else result.rate,
             ),
         )
+
+
+def was_judged(score: ScoreResult) -> bool:
+    """Whether it is declared, and was held against a baseline."""
+    return score.verdict is not None and score.doubt is None
 
 
 def deciding(verdicts: Sequence[Verdict]) -> Verdict:

@@ -13,7 +13,7 @@ import os, evalkit
 def answer(case):
     if os.environ.get("DOWN"):
         raise evalkit.ProviderError("busy", status=503)
-    if os.environ.get("STOP"):
+    if case.id.startswith(os.environ.get("STOP", "-")):
         raise evalkit.SetupError("the key is spent")
     return "no" if case.id.startswith(os.environ.get("BROKEN", "-")) else "yes"
 """
@@ -35,7 +35,7 @@ def suites(folder):
 def test_several_suites_give_one_summary_and_the_worst_exit_code(suites, cli, monkeypatch):
     assert cli("baseline", *BOTH, "--runs", "3", "--seed", "night").out.count("Recorded 3 runs") == 2
     passed = cli("check", *BOTH, "--seed", "same")
-    assert (passed.code, passed.out.splitlines()[-1]) == (0, "Pass: all 2 suites.")
+    assert (passed.code, passed.out.splitlines()[-1]) == (0, "Pass: both suites.")
 
     monkeypatch.setenv("BROKEN", "billing")
     failed = cli("check", *BOTH, "--json", "--markdown", "s.md", "--junit", "j.xml", "--csv", "c.csv")
@@ -52,13 +52,27 @@ def test_several_suites_give_one_summary_and_the_worst_exit_code(suites, cli, mo
         (["check", "--out", "run.jsonl"], "--out belongs to one suite"),
         (["baseline", "--history", "h.jsonl"], "--history belongs to one suite"),
         (["check", "--config", "shared.toml"], "cases.jsonl"),
+        (["check", "--config", "unpriced.toml"], "unpriced.toml: there is a budget on cost"),
         (["baseline", "--config", "twin.toml"], "Give each suite its own `history`"),
     ],
 )
 def test_what_several_suites_cannot_share_is_refused_before_any_call(suites, cli, command, said):
     Path("twin.toml").write_text('extends = "search.toml"\n')
+    stub = 'model = "stub-unpriced"\ncases = "search.jsonl"\n'
+    Path("unpriced.toml").write_text(f"{stub}[budgets]\ncost = 0.1\n")
     result = cli(command[0], *BOTH, *command[1:])
     assert (result.code, said in result.err, Path("runs").exists()) == (3, True, False)
+
+
+def test_a_fault_in_a_later_suite_keeps_the_earlier_verdicts(suites, cli, monkeypatch):
+    monkeypatch.setenv("STOP", "search")
+    stopped = cli("check", *BOTH, "--floor", "0.5", "--markdown", "s.md")
+    assert (stopped.code, stopped.out.splitlines()[-1]) == (3, "Stopped, with no verdict on search.toml.")
+    assert "billing.toml: Pass" in stopped.out
+    assert "search.toml: " in stopped.err
+    assert not Path("s.md").exists()
+    as_json = cli("check", *BOTH, "--floor", "0.5", "--json")
+    assert (as_json.code, as_json.lines[0]["config"]) == (3, "billing.toml")
 
 
 @pytest.mark.parametrize("sound_runs", [0, 2])
@@ -79,7 +93,7 @@ def test_a_restart_in_an_outage_leaves_the_old_baseline(suites, cli, monkeypatch
 
 
 def test_a_baseline_that_is_stopped_does_not_advise_a_flag_that_it_lacks(suites, cli, monkeypatch):
-    stop_after_two = iter([lambda: None, lambda: monkeypatch.setenv("STOP", "1")])
+    stop_after_two = iter([lambda: None, lambda: monkeypatch.setenv("STOP", "billing")])
     with pytest.raises(evalkit.SetupError, match=r"2 runs recorded\. To go on, .* --runs 3") as stop:
         evalkit.baseline("billing.toml", progress=False, on_verdict=lambda _: next(stop_after_two)())
     assert "--resume" not in str(stop.value)

@@ -33,6 +33,7 @@ def test_each_usual_case_is_accounted_for():
         "errored": (IDS[20],),
         "edited": (IDS[21],),
         "broken_by_edit": (),
+        "skipped_critical": (),
     }
 
 
@@ -156,3 +157,24 @@ def test_holmesgpts_runs_are_judged_at_an_error_share_of_a_fifth(shared_data):
     nights = history_of(*(run for run in runs if run.model == "gpt-4.1"), max_error_share=0.2).nights
     assert len(nights) == 5
     assert all(night.conclusive and night.verdict != "inconclusive" for night in nights)
+
+
+def test_a_pass_names_the_new_cases_that_it_did_not_compare():
+    run = run_of(USUAL | {f"new-{row}": "FFFFF" for row in range(60)}, day=5)
+    verdict = judge(run, HISTORY, thresholds())
+    for text in (verdict_text(verdict), verdicts_markdown([verdict])):
+        assert "with 60 new cases not compared" in text.splitlines()[0]
+
+
+def test_a_pass_within_a_filter_names_it():
+    verdict = judge(
+        run_of(only(IDS[:9]), day=5, filter="smoke", left_out=tuple(IDS[9:])), HISTORY, thresholds()
+    )
+    assert put_in_words(verdict).headline.endswith("within the filter 'smoke'.")
+
+
+def test_a_critical_case_may_not_be_skipped():
+    history, run = steady(USUAL, critical=IDS[:1]), run_of(only(IDS[1:]), day=5, skipped=(IDS[0],))
+    verdict = judge(run, history, thresholds())
+    assert put_in_words(verdict).headline == f"Inconclusive: the critical case {IDS[0]} was skipped."
+    assert judge(run, history, thresholds(min_coverage=0)).verdict == "pass"

@@ -113,3 +113,42 @@ def test_a_regraded_run_gives_its_night_the_scores_that_it_lacked(tmp_path):
         verdict = gate(replace(run, regraded=True), history=path, record=True)
     assert len(path.read_bytes().splitlines()) == 2
     assert list(verdict.history.nights[0].measurements.scores) == ["tone"]
+
+
+@pytest.mark.parametrize("dead", [(1, 3), (0,)])
+@pytest.mark.parametrize("to", [1, 3])
+def test_dead_nights_do_not_let_a_fallen_score_pass(dead, to):
+    def run(day, fallen):
+        return scored_run(
+            ratings(random.Random(day), fallen=("",) * fallen, to=1 if day < 5 else to), day=day
+        )
+
+    history = history_of(*(run(day, day in dead) for day in range(5)), **TONE)
+    verdict = judge(run(5, True), history, thresholds(**TONE))
+    assert verdict.verdict != "pass"
+    if verdict.reasons == ("wide-band",):
+        assert verdict_json(verdict)["outlying_nights"] == [f"day-{day}" for day in dead]
+        assert "at 1.00" in verdict_json(verdict)["causes"][0]
+    assert judge(run(5, False), history, thresholds(**TONE)).verdict == "pass"
+
+
+def test_scores_at_their_worst_do_not_pass_because_main_is_no_better():
+    history = history_of(*(scored_run({"a": [1] * 3, "b": [1] * 3}, day=day) for day in range(3)), **TONE)
+    verdict = judge(scored_run({"a": [1] * 3, "b": [1] * 3}, day=3), history, thresholds(**TONE))
+    assert verdict.reasons == ("wide-band",)
+    assert "every declared score is at its worst" in verdict_json(verdict)["headline"]
+
+
+@pytest.mark.parametrize("lost", [None, 0, float("nan")])
+def test_a_case_that_loses_its_score_is_never_passed_over(lost):
+    def said(trials, **changed):
+        usual = ratings(random.Random(0), trials=trials)
+        history = history_of(*(scored_run(usual, outcome="pass", day=day) for day in range(3)), **TONE)
+        run = scored_run(usual | changed, outcome="pass", day=3)
+        return verdict_json(judge(run, history, thresholds(**TONE)))
+
+    gathered = said(3, **{"chat-1": [lost] * 3})
+    assert (gathered["reasons"], gathered["gathered_blanks"]) == (["errors"], {"tone": ["chat-1"]})
+    assert said(1, **{"chat-1": [lost]})["headline"].endswith("band, with no tone for 1 case.")
+    scattered = said(3, **{"chat-1": [lost, 5, 5], "orders-2": [5, lost, 5]})
+    assert scattered["headline"] == "Pass: the rate is within the band."

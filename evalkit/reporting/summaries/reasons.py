@@ -63,6 +63,8 @@ def _evidence(verdict: Verdict) -> Explanation | None:
     if finding is None or not finding.regressed:
         return None
     who = who_is_hurt(finding)
+    if finding.shape == "diffuse" and verdict.run.filter:
+        who = "the cases that were run"
     hurt = [r for r in verdict.cases if not r.new and (finding.shape == "diffuse" or r.kind == finding.kind)]
     group = "" if finding.shape == "cases" else f"Passes of {who}: {now_and_before(*hurt)}. "
     carriers = f"The fall is clearest in {with_counts(finding.cases)}. " if finding.cases else ""
@@ -74,8 +76,11 @@ def _base(verdict: Verdict) -> Explanation | None:
 
 
 def _collapsed(verdict: Verdict) -> Explanation:
-    cause = f"Collapsed: {with_counts([result for result in verdict.cases if result.collapsed])}."
-    return Explanation("a case that always passed now always fails", cause)
+    cases = [result for result in verdict.cases if result.collapsed]
+    headline = "a case that always passed now always fails"
+    if len(cases) > 1:
+        headline = f"{len(cases):,} cases that always passed now always fail"
+    return Explanation(headline, f"Collapsed: {with_counts(cases)}.")
 
 
 def _score(verdict: Verdict) -> Explanation | None:
@@ -114,8 +119,7 @@ def _errors(verdict: Verdict) -> Explanation:
         f"A critical case must be graded: {listing(critical)}." if critical else "",
     ]
     if verdict.conclusive and not verdict.gathered_errors:
-        unscored = " ".join(scores.score_doubt_causes(verdict.scores, "errors"))
-        return Explanation("too many trials lack a declared score", unscored, "Then judge the run again.")
+        return _unscored(verdict)
     if gathered := verdict.gathered_errors:
         causes.append(_gathering(verdict))
         return Explanation(
@@ -141,6 +145,20 @@ def _errors(verdict: Verdict) -> Explanation:
         headline,
         " ".join(filter(None, [*causes, "Errors are missing evidence, not wrong answers."])),
         cure,
+    )
+
+
+def _unscored(verdict: Verdict) -> Explanation:
+    if causes := scores.score_doubt_causes(verdict.scores, "errors"):
+        headline = "too many trials lack a declared score"
+        return Explanation(headline, " ".join(causes), "Once that is mended, judge the run again.")
+    blanks = verdict.gathered_blanks
+    cases = list(dict.fromkeys(case for cases in blanks.values() for case in cases))
+    return Explanation(
+        f"a declared score is missing on {listing(cases, most=3)}, which used to have it",
+        f"By chance, blanks and values off the range would scatter, but those of {listing(list(blanks))} "
+        f"fall on {listing(cases)}.",
+        "Read those cases' replies, and what the grader made of them: this change may be the cause.",
     )
 
 
@@ -192,10 +210,14 @@ def _coverage(verdict: Verdict) -> Explanation | None:
     coverage, limits = verdict.coverage, verdict.thresholds
     if coverage is None:
         return None
-    headlines, causes, cures = [], [not_compared(coverage)], []
+    headlines, causes, cures = [], [not_compared(coverage)] * coverage.is_partial, []
     if coverage.is_short(limits):
         cures.append("Find out why those cases were not compared, and run them.")
-        if limits.min_coverage is None:
+        if critical := coverage.skipped_critical:
+            were = "cases {} were" if len(critical) > 1 else "case {} was"
+            headlines.append(f"the critical {were.format(listing(critical, most=3))} skipped")
+            cures.append("To allow any skips, pass `--min-coverage 0`.")
+        elif limits.min_coverage is None:
             headlines.append(f"{len(coverage.skipped):,} of {count(coverage.usual, 'case')} were skipped")
             causes.append(f"Up to {percent(limits.max_error_share)} of the usual cases may be skipped.")
             cures.append("To allow any skips, pass `--min-coverage 0`.")
@@ -206,7 +228,7 @@ def _coverage(verdict: Verdict) -> Explanation | None:
         headlines.append(f"{count(len(broken), 'edited case')} used to pass and failed every trial")
         causes.append(f"The edit may be wrong, or may hide a regression, in {listing(broken)}.")
         cures.append("Check the edited cases' inputs and expected answers.")
-    if verdict.base is None:
+    if verdict.base is None or verdict.base.same_minutes:
         cures.append(f"If this is intended, run {commands.accept(verdict)} and commit the history.")
     return Explanation(", and ".join(headlines), " ".join(causes), " ".join(cures)) if headlines else None
 
@@ -293,6 +315,14 @@ def _no_baseline(verdict: Verdict) -> Explanation:
             + cause,
             "Run it again, or correct its date" + (" with `--time`." if run.imported_from else "."),
         )
+    accepted = {case for line in history.acceptances if line.model == run.model for case in line.cases}
+    if len(earlier) >= MIN_BASELINE_RUNS and any(case.id in accepted for case in run.cases):
+        cause = f"Its cases were accepted, which began their history afresh. {cause}"
+        return Explanation(
+            headline,
+            cause,
+            f"Check the whole suite, with {commands.check(verdict)}." if run.filter else get_a_band(verdict),
+        )
     if len(earlier) >= MIN_BASELINE_RUNS:
         cause = f"Its cases are new or edited, so the history does not know them. {cause}"
     else:
@@ -302,17 +332,26 @@ def _no_baseline(verdict: Verdict) -> Explanation:
 
 def _wide_band(verdict: Verdict) -> Explanation:
     if not (nights := verdict.outlying_nights):
+        dead = "every declared score is at its worst" if verdict.rate is None else "no compared trial passed"
         return Explanation(
-            "no compared trial passed, and the gate could not have failed it",
+            f"{dead}, and the gate could not have failed it",
             "The baseline is so low or unsteady, or the trials so few, that no result would count as a fall.",
             f"If main fails in the same way, mend it: {commands.history(verdict)} shows its nights.",
         )
-    named = listing([f"{name_of(night)} at {percent(night.rate)}" for night in nights], most=5)
+    headline, ours = "outlying nights make the band too wide to judge by", percent(verdict.compared_rate)
+    values = [percent(night.rate) for night in nights]
+    if name := verdict.hidden_score:
+        result = verdict.scores[name]
+        means = zip(verdict.baseline_nights, result.night_means, strict=True)
+        values = [scores.score_value(mean, result.score) for night, mean in means if night in nights]
+        headline = f"outlying nights make {one_line(name, 60)} too unsteady to judge by"
+        ours = scores.score_value(result.compared_mean, result.score)
+    named = listing([f"{name_of(night)} at {at}" for night, at in zip(nights, values, strict=True)], most=5)
     excluding = " and ".join(commands.exclude(verdict, night) for night in nights[:_EXCLUSIONS_SUGGESTED])
     more = ", and likewise the rest" if len(nights) > _EXCLUSIONS_SUGGESTED else ""
     return Explanation(
-        "outlying nights make the band too wide to judge by",
-        f"The other nights would fail this run's {percent(verdict.compared_rate)}. The outliers: {named}.",
+        headline,
+        f"The other nights would fail this run's {ours}. The outliers: {named}.",
         f"If those nights were not the agent's usual self, set them aside with {excluding}{more}. "
         "Then judge the run again.",
     )
@@ -415,7 +454,11 @@ def who_is_hurt(finding: Finding) -> str:
     if finding.shape == "kind" and finding.kind:
         return f"the '{one_line(finding.kind, 60)}' cases"
     if finding.shape == "cases" and finding.cases:
-        return listing([result.case for result in finding.cases], most=3)
+        ids = [result.case for result in finding.cases]
+        noun = (
+            f"the case{'s' * (len(ids) > 1)} " if ids[0].isdigit() else ""
+        )  # or an id would read as a count
+        return noun + listing(ids, most=3)
     return "the suite as a whole"
 
 

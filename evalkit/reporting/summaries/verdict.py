@@ -35,12 +35,13 @@ def verdict_text(verdict: Verdict) -> str:
     )
 
 
-def verdicts_text(verdicts: Sequence[Verdict]) -> str:
+def verdicts_text(verdicts: Sequence[Verdict], unjudged: Sequence[str] = ()) -> str:
     """Of several runs, a line for each, and then in full the one that decides the exit code.
 
-    Of several suites, each that did not pass is given in full, and the summary comes last.
+    Of several suites, each that did not pass is given in full, and the summary comes last. `unjudged`
+    are the suites that a fault left without a verdict.
     """
-    if not are_of_several_suites(verdicts):
+    if not (unjudged or are_of_several_suites(verdicts)):
         lines = "\n".join(map(verdict_line, verdicts)) + "\n\n" if len(verdicts) > 1 else ""
         return lines + verdict_text(deciding(verdicts))
     told = [verdict for verdict in verdicts if verdict.verdict != "pass"]
@@ -52,7 +53,11 @@ def verdicts_text(verdicts: Sequence[Verdict]) -> str:
             if verdict.verdict == "pass"
         ),
         [verdict_line(verdict, with_suite=True) for verdict in verdicts],
-        [wrapped(suites_headline(verdicts))],
+        [
+            wrapped(
+                f"Stopped, with no verdict on {listing(unjudged)}." if unjudged else suites_headline(verdicts)
+            )
+        ],
     )
 
 
@@ -169,6 +174,7 @@ def verdict_json(verdict: Verdict) -> dict[str, Any]:
         "compared_rate": verdict.compared_rate,
         "coverage": verdict.coverage and asdict(verdict.coverage),
         "gathered_errors": list(verdict.gathered_errors),
+        "gathered_blanks": {name: list(cases) for name, cases in verdict.gathered_blanks.items()},
         "outlying_nights": [night.run for night in verdict.outlying_nights],
         "evidence": verdict.evidence and _finding(verdict.evidence),
         "base": verdict.base and base.base_json(verdict.base),

@@ -1,12 +1,13 @@
 """A verdict in the sentences that every output shares. Each output escapes them its own way."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from statistics import median_low
 
 from evalkit.core.plaintext import count, listing, one_line, percent
 from evalkit.core.tally import is_under, mean_rate
 from evalkit.gating.band import MIN_BASELINE_RUNS, MIN_TRIALS
-from evalkit.gating.verdicts import Verdict, deciding
+from evalkit.gating.verdicts import Verdict, deciding, was_judged
 from evalkit.reporting.summaries import base, commands, reasons, scores
 from evalkit.reporting.summaries.layout import Wording, name_of, points
 from evalkit.reporting.summaries.reasons import Explanation, explanation_of, with_counts
@@ -32,7 +33,7 @@ def suites_headline(verdicts: Sequence[Verdict]) -> str:
     if status == "pass":
         partial = [f"{verdict.suite} {said}" for verdict in verdicts if (said := caveat(verdict))]
         caveats = f" ({one_line('; '.join(partial))})" if partial else ""
-        return f"Pass: all {len(verdicts)} suites{caveats}."
+        return f"Pass: {'both' if len(verdicts) == 2 else f'all {len(verdicts)}'} suites{caveats}."
     named = [verdict.suite for verdict in verdicts if verdict.verdict == status]
     what = "failed" if status == "fail" else "could not be judged"
     return f"{status.capitalize()}: {len(named)} of {len(verdicts)} suites {what} ({listing(named)})."
@@ -44,7 +45,8 @@ def caveat(verdict: Verdict) -> str:
         return ""
     if is_unjudged(verdict):
         return "recorded, not judged"
-    return ", ".join(filter(None, ["" if verdict.was_compared else "on the floor alone", _extent(verdict)]))
+    parts = "" if verdict.was_compared else "on the floor alone", _extent(verdict), *_gaps(verdict)
+    return ", ".join(filter(None, parts))
 
 
 def is_unjudged(verdict: Verdict) -> bool:
@@ -57,7 +59,7 @@ def _headline(verdict: Verdict, explained: list[Explanation]) -> str:
         why = "nothing in it can be compared" if verdict.has_baseline else "there is no baseline yet"
         return f"Recorded, not judged: {why}."
     if verdict.verdict == "pass":
-        parts = _why_it_passed(verdict), _extent(verdict), _unjudged_measures(verdict)
+        parts = _why_it_passed(verdict), _extent(verdict) or _filter(verdict), *_gaps(verdict)
         return f"Pass: {', '.join(filter(None, parts))}."
     where = "the base" if verdict.base else "main"
     clauses = (
@@ -92,10 +94,34 @@ def _is_inherited(verdict: Verdict) -> bool:
     return in_a_score or bool(verdict.evidence and verdict.evidence.inherited)
 
 
-def _unjudged_measures(verdict: Verdict) -> str:
+def _gaps(verdict: Verdict) -> Iterator[str]:
+    """What the run holds, and a pass still says nothing of."""
+    if not verdict.was_compared:
+        return
+    edited = set(verdict.coverage.edited if verdict.coverage else ())
+    if new := sum(r.new and r.answered > 0 and r.case not in edited for r in verdict.cases):
+        yield f"with {count(new, 'new case')} not compared"
+    dead = sum(
+        r.fails > 0 and r.baseline_trials > 0 and not r.passes + r.baseline_passes for r in verdict.cases
+    )
+    if verdict.base and 2 * dead > len(verdict.cases):
+        yield f"though {dead:,} of {count(len(verdict.cases), 'case')} failed every trial on both sides"
+    for name, score in verdict.scores.items():
+        if was_judged(score) and score.missing:
+            rows = zip(verdict.cases, score.case_means, score.case_baseline_means, strict=True)
+            if lost := sum(
+                r.answered > r.fails and now is None and then is not None for r, now, then in rows
+            ):
+                yield f"with no {one_line(name, 60)} for {count(lost, 'case')}"
     names = [name for name, result in verdict.scores.items() if result.declared and result.doubt]
     names += [name for name, cost in verdict.costs.items() if cost.budget is not None and not cost.judged]
-    return f"with no baseline for {listing(names, most=3)}" if names and verdict.was_compared else ""
+    if names:
+        yield f"with no baseline for {listing(names, most=3)}"
+
+
+def _filter(verdict: Verdict) -> str:
+    """The usual cases are those within the filter, so such a pass is whole. It is still not the suite's."""
+    return f"within the filter '{one_line(verdict.run.filter, 60)}'" if verdict.run.filter else ""
 
 
 def _extent(verdict: Verdict) -> str:
@@ -143,7 +169,7 @@ def _grounds_for_a_pass(verdict: Verdict) -> Iterator[str]:
         if verdict.baseline.lower_limit <= 0:
             yield "With so wide a band, even a large drop could have gone unseen."
     elif verdict.was_compared:
-        judged = [name for name, result in verdict.scores.items() if result.verdict and not result.doubt]
+        judged = [name for name, result in verdict.scores.items() if was_judged(result)]
         yield f"Held against {count(len(verdict.baseline_nights), 'night')}: {listing(judged)}."
     elif not verdict.has_baseline:
         if floor is not None and verdict.rate is not None:
@@ -178,7 +204,9 @@ def _next_steps(verdict: Verdict, explained: list[Explanation], *, in_report: bo
         if _may_be_the_graders_doing(verdict) and not (verdict.base or verdict.run.imported_from):
             yield f"The fall may be the grader's. {reasons.regrade_the_history(verdict)}"
         yield _where_to_look(verdict, in_report=in_report)
-    yield from (one.cure for one in explained if one.cure)
+    cures = (one.cure for one in explained if one.cure)
+    # One rerun mends both an outage and the unfinished run that it left.
+    yield from islice(cures, 1 if verdict.reasons == ("errors", "incomplete") else None)
     of_the_base = list(base.next_steps(verdict, verdict.base)) if verdict.base else []
     yield from of_the_base
     if verdict.verdict == "fail":
@@ -269,7 +297,9 @@ def _notes(verdict: Verdict) -> Iterator[str]:
         f"Changed since the {control}": [change.what for change in verdict.changes],
         "No graded trial, so no rate": verdict.ungraded if len(verdict.ungraded) < len(run.cases) else [],
         "Skipped": [] if coverage and coverage.skipped else run.skipped,
-        "New or edited, so not compared": verdict.new_cases if coverage else [],
+        "New or edited, so not compared": [
+            r.case for r in verdict.cases if coverage and r.new and r.answered
+        ],
         "Flaky from night to night": verdict.flaky,
         "Both passed and failed in this run": verdict.unstable,
     }
