@@ -39,6 +39,7 @@ class Request:
         budgets = [(name, s) for name, s in config.budgets.items() if s != stated.budgets.get(name)]
         changed["scores"] = [f"{name}={score.range[0]:.12g}..{score.range[1]:.12g}" for name, score in scores]
         changed["budgets"] = [f"{name}={share:.12g}" for name, share in budgets]
+        columns = [f"{ours}={own}" for ours, own in config.columns.items() if own != stated.columns.get(ours)]
         path = None if history.path == stated.history or _is_the_jobs_own(history.path) else history.path
         if _is_the_jobs_own(judging.base):
             judging = replace(judging, base=f"origin/{os.environ.get('GITHUB_BASE_REF') or 'HEAD'}")
@@ -47,7 +48,7 @@ class Request:
             model=stated.model,
             judging=replace(judging, history=path),
             limits=LimitOptions(**{part.name: changed.get(part.name) for part in fields(LimitOptions)}),
-            agent=AgentOptions(model=changed.get("model"), trials=changed.get("trials")),
+            agent=AgentOptions(model=changed.get("model"), trials=changed.get("trials"), columns=columns),
             drawn=drawn,
         )
 

@@ -58,7 +58,7 @@ def test_several_suites_give_one_summary_and_the_worst_exit_code(suites, cli, mo
 )
 def test_what_several_suites_cannot_share_is_refused_before_any_call(suites, cli, command, said):
     Path("twin.toml").write_text('extends = "search.toml"\n')
-    stub = 'model = "stub-unpriced"\ncases = "search.jsonl"\n'
+    stub = 'model = "stub-2026-06-01"\ncases = "search.jsonl"\n'
     Path("unpriced.toml").write_text(f"{stub}[budgets]\ncost = 0.1\n")
     result = cli(command[0], *BOTH, *command[1:])
     assert (result.code, said in result.err, Path("runs").exists()) == (3, True, False)

@@ -9,6 +9,7 @@ from evalkit.gating.recording import shortest_name
 from evalkit.gating.verdicts import Verdict
 
 _ONLY_HISTORY = ("record", "method", "baseline_model", "base")
+_ONLY_COLUMNS = ("model", "trials")
 _INTENDED = "intended change"
 
 
@@ -33,7 +34,7 @@ def resume(verdict: Verdict) -> str | None:
     start = ["--resume", "--out", _file(run.path), *_model(verdict)]
     if request.drawn or run.adaptive:
         return _command("check", *start, *request.arguments("judging", "limits", "agent", without=["model"]))
-    return _command("run", *start, *request.arguments())
+    return _command("run", *start, *request.arguments("agent", without=_ONLY_COLUMNS))
 
 
 def rerun_failed(verdict: Verdict) -> str | None:
@@ -64,7 +65,7 @@ def regrade(verdict: Verdict) -> tuple[str, str]:
     request = verdict.request
     flags = request.arguments("judging", "limits", without=_ONLY_HISTORY)
     return (
-        _command("regrade", "RUN", "--out", "FILE", *request.arguments()),
+        _command("regrade", "RUN", "--out", "FILE", *request.arguments("agent", without=_ONLY_COLUMNS)),
         _command("gate", "FILE...", "--record", *flags),
     )
 
