@@ -61,9 +61,10 @@ WORTH_A_CALL = 0.047
 """Drawing stops when no call is worth this much, divided by the number of cases..."""
 FEWEST_CASES = 40
 """...or by this, in a smaller suite."""
-LOWEST_RATE = 0.6
-"""A hard suite has fewer passes to lose. With no history, that bar is multiplied by the square of the
-suite's rate, or of this if it is higher."""
+EASY_RATE = 0.96
+LOWEST_RATE = 0.55
+"""A hard suite has fewer passes to lose, so it is drawn for longer. With no history, that bar is multiplied
+by the cube of the suite's rate over the first of these. A rate under the second counts as the second."""
 PAIR_FROM = 0.7
 """With a history, the change is drawn alone until it is this likely to be worse."""
 GROWTH = 0.2

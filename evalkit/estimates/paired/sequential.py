@@ -47,7 +47,7 @@ class _Bettor:
         if self._prior is not UNINFORMED or self.measure.column or not measured.any():
             return worth
         rate = (self._counts.passes[measured] / self._counts.trials[measured]).mean()
-        return worth / max(float(rate), c.LOWEST_RATE) ** 2
+        return worth * (c.EASY_RATE / max(float(rate), c.LOWEST_RATE)) ** 3
 
 
 class PairedTest:
