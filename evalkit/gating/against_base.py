@@ -345,7 +345,8 @@ class _Drawn(_Comparison):
             for case, answered in zip(run.cases, run.full_tally.answered_by_case, strict=True)
             if case.id not in self._accepted and (not answered or case.id in unpaired)
         )
-        missing, usual = known.missing if known else (), len(run.cases) - len(self._accepted)
+        missing, broken = (known.missing, known.broken_by_edit) if known else ((), ())
+        usual = len(run.cases) - len(self._accepted)
         return Coverage(
             usual=usual + len(missing),
             compared=usual - len(lost),
@@ -353,7 +354,7 @@ class _Drawn(_Comparison):
             skipped=(),
             errored=lost,
             edited=(),
-            broken_by_edit=(),
+            broken_by_edit=tuple(case for case in broken if case not in self._accepted),
         )
 
 

@@ -93,6 +93,11 @@ def test_with_a_history_an_unchanged_run_seldom_calls_the_base():
     assert base_calls.count(0) >= 14
 
 
+def test_cases_that_fail_on_both_sides_do_not_use_up_the_budget():
+    failed, *calls = play(0.0, 0.0, seed=0)
+    assert (failed, sum(calls) < 18 * len(KINDS)) == (False, True)
+
+
 def test_a_hurt_kind_is_named_with_its_cases():
     test, rng = PairedTest(KINDS), np.random.default_rng(1)
     rates = np.where(np.array(KINDS) == "kind-2", 0.0, 1.0)

@@ -151,6 +151,16 @@ def test_with_a_history_the_two_findings_are_told_apart(agent, folder, cli):
     assert (guilty.blamed, guilty.base.down.kind) == (("c1",), "refund")
 
 
+def test_a_case_that_an_edit_broke_on_both_sides_is_no_pass_where_the_history_knew_it(stub, project):
+    evalkit.baseline(runs=3, seed="night", progress=False)
+    file = project / "suite" / "cases.jsonl"
+    first, *others = file.read_text().splitlines()
+    impossible = json.loads(first) | {"expect": {"contains": "yes", "not_contains": "e"}}
+    file.write_text("\n".join([json.dumps(impossible), *others]))
+    verdict = check(seed="a")
+    assert (verdict.reasons, verdict.coverage.broken_by_edit) == (("coverage",), (impossible["id"],))
+
+
 def test_a_critical_case_and_the_floor_fail_a_change_even_where_the_base_fails_too(agent, folder):
     write(folder / "app", {"cases.jsonl": cases(critical=[0])})
     evalkit.baseline(runs=3, progress=False)

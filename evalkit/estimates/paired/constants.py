@@ -65,6 +65,8 @@ EASY_RATE = 0.96
 LOWEST_RATE = 0.55
 """A hard suite has fewer passes to lose, so it is drawn for longer. With no history, that bar is multiplied
 by the cube of the suite's rate over the first of these. A rate under the second counts as the second."""
+HOPELESS_AFTER = 5
+"""A case that the base has failed this often, and never passed, has nothing to lose."""
 PAIR_FROM = 0.7
 """With a history, the change is drawn alone until it is this likely to be worse."""
 GROWTH = 0.2

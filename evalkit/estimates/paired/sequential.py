@@ -43,7 +43,8 @@ class _Bettor:
         alone = self._prior is not UNINFORMED and self.posterior.chance_worse < c.PAIR_FROM
         singles = self.posterior.worth_of_singles() if alone else np.zeros_like(pairs)
         measured = self._counts.trials > 0
-        worth: Floats = self.measure.share * measured * np.array([singles, pairs])
+        hopeless = (self._counts.base_passes == 0) & (self._counts.base_trials >= c.HOPELESS_AFTER)
+        worth: Floats = self.measure.share * (measured & ~hopeless) * np.array([singles, pairs])
         if self._prior is not UNINFORMED or self.measure.column or not measured.any():
             return worth
         rate = (self._counts.passes[measured] / self._counts.trials[measured]).mean()
