@@ -47,7 +47,12 @@ _SPENT_QUOTA = re.compile(
     "|requestsperday|budget_?exceeded|exceeded_?budget|budget has been exceeded|crossed (its )?budget"
 )
 _PASSING_402 = re.compile(r"in[ _-]flight|temporar|(try|retry) again (in|later|shortly)|retry (in|after)")
-_BAD_KEY = re.compile("api_key_invalid|api key not valid|api key expired|incorrect api key|invalid_api_key")
+_BAD_KEY = re.compile(
+    "api_key_invalid|api key not valid|api key expired|incorrect api key|invalid_api_key|expired_key"
+)
+_UNKNOWN_MODEL = re.compile("model_not_found|invalid model name|is not a valid model id")
+_UPSTREAM_OUTAGE = re.compile("(rate_?limit)_?(error|exceeded)|overloaded_error|throttlingexception")
+"""A gateway may pass its vendor's fault on under a 400."""
 _UNPARSED_CALL = re.compile(
     "error parsing tool call|failed to parse (input|tool call)|tool_use_failed|malformed_function_call"
 )
@@ -120,6 +125,8 @@ def sort_response(status: int, body: str, headers: Mapping[str, str] | None = No
         return SetupError(f"The quota or credit is spent. Add credit, or raise the spend limit. {said}")
     if status in (200, 400) and _BAD_KEY.search(text):
         status = 401
+    if status == 400 and _UNKNOWN_MODEL.search(text):
+        status = 404
     if _UNPARSED_CALL.search(text):
         return Misbehaved("malformed arguments", said)
     if status in (200, 400, 403, 422) and _FILTERED.search(text):
@@ -128,7 +135,9 @@ def sort_response(status: int, body: str, headers: Mapping[str, str] | None = No
         return Rejected("context too long", said)
     if status in _CURES:
         return SetupError(f"{_CURES[status]} {said}")
-    if 400 <= status < 500 and status not in (408, 409, 425, 429, 499):
+    if status == 400 and (upstream := _UPSTREAM_OUTAGE.search(text)):
+        status = 429 if upstream[1] else 503
+    if 400 <= status < 500 and status not in (408, 409, 424, 425, 429, 498, 499):
         return Rejected(REJECTED, said)
     if status == 200 and "rate_limit" in text:
         status = 429

@@ -36,7 +36,8 @@ def setup_of(run: Run) -> Setup:
 def scrubber_for(*sides: tuple[Run, Config]) -> Scrubber:
     """Hides the keys of these runs' agents and judges."""
     judges = [(config.judge.provider, config.judge) for _, config in sides if config.judge]
-    return scrubber_of(*((setup_of(run).provider, config) for run, config in sides), *judges)
+    agents = [(run.setup.provider if run.setup else "", config) for run, config in sides]
+    return scrubber_of(*agents, *judges)
 
 
 @contextmanager

@@ -4,21 +4,28 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from math import fsum
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from evalkit.core.cases import Case
 from evalkit.core.errors import ProviderError
 from evalkit.core.faults import Misbehaved
 from evalkit.core.trials import Reply
-from evalkit.runner.pacing import Caller
+from evalkit.runner.pacing import Called, Caller
 from evalkit.runner.providers.wire import NATIVE, Json, as_messages, assistant_message
 
 UNSCRIPTED = '{"error": "This tool is not available."}'
 """The result of a call that `tool_results` has none for. The APIs refuse a call that is left unanswered."""
 
 
+class Timed(NamedTuple):
+    """A reply that was timed where it was made, since waiting for a worker is no part of its latency."""
+
+    reply: Reply
+    seconds: float
+
+
 class Provider(Protocol):
-    async def answer(self, case: Case, index: int) -> Reply:
+    async def answer(self, case: Case, index: int) -> Reply | Timed:
         """Make one attempt at draw number `index` of a case.
 
         Raises:
@@ -98,13 +105,16 @@ class Conversation:
         return None
 
     async def _call(self, case: Case) -> Reply | None:
-        called = await self.caller.call(lambda: self.provider.answer(case, self.index))
+        called: Called[Reply | Timed] = await self.caller.call(lambda: self.provider.answer(case, self.index))
         self.attempts += called.attempts - 1
-        if called.latency is not None:
-            self.latency = round((self.latency or 0) + called.latency, 4)
-        if isinstance(called.outcome, Reply):
-            return called.outcome
-        self.fault = called.outcome
+        outcome, seconds = (
+            called.outcome if isinstance(called.outcome, Timed) else (called.outcome, called.latency)
+        )
+        if seconds is not None:
+            self.latency = round((self.latency or 0) + seconds, 4)
+        if isinstance(outcome, Reply):
+            return outcome
+        self.fault = outcome
         return None
 
     def _record(self, step: Reply) -> None:

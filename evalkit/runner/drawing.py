@@ -299,6 +299,8 @@ def _opening(sides: Sequence[Side], trials: int) -> str:
 
 
 def _how_to_resume(ledgers: Sequence[Ledger], advice: str) -> str:
-    runs = [ledger.run() for ledger in ledgers]
-    kept = count(sum(trial.outcome != "error" for run in runs for trial in run.trials), "graded trial")
-    return f"{kept} saved. {advice}"
+    trials = [trial for ledger in ledgers for trial in ledger.run().trials]
+    kept = count(sum(trial.outcome != "error" for trial in trials), "graded trial")
+    ungraded = sum(trial.outcome == "error" and trial.gradable for trial in trials)
+    others = f", and {count(ungraded, 'ungraded reply', 'ungraded replies')}" if ungraded else ""
+    return f"{kept} saved{others}. {advice}"

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from evalkit.core.config import Config, Judge as JudgeSettings
 from evalkit.core.errors import EvalkitError, SetupError
+from evalkit.core.faults import Misbehaved, Rejected
 from evalkit.core.measurements import price_of
 from evalkit.core.plaintext import one_line
 from evalkit.core.runs import Price, Run, Setup
@@ -14,7 +15,7 @@ from evalkit.core.secrets import Scrubber
 from evalkit.core.trials import Reply, Spent
 from evalkit.runner.pacing import Caller
 from evalkit.runner.providers.endpoint import Endpoint
-from evalkit.suite.judge import INSTRUCTIONS, TOOL, Question
+from evalkit.suite.judge import INSTRUCTIONS, TOOL, Question, Unreadable
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +35,10 @@ class Judge:
         answers: list[Reply] = []
 
         async def attempt() -> tuple[float, str]:
-            answers.append(await self.answer(question, index))
+            try:
+                answers.append(await self.answer(question, index))
+            except Misbehaved as fault:  # a garbled call may come right, as a rejected request will not
+                raise fault if isinstance(fault, Rejected) else Unreadable(fault.detail) from None
             return question.read(answers[-1])
 
         try:

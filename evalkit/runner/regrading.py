@@ -9,17 +9,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from evalkit.core.cases import Case, digest
-from evalkit.core.config import Config
+from evalkit.core.config import DEFAULT_FILE, Config
 from evalkit.core.errors import FileError, SetupError
 from evalkit.core.plaintext import count, listing
 from evalkit.core.runs import Run
+from evalkit.core.secrets import HIDDEN
 from evalkit.core.threads import run_to_end
 from evalkit.core.trials import Trial
 from evalkit.core.user_code import forget_edited
 from evalkit.core.watchdog import WATCHDOG
 from evalkit.results.loading import ConfigSource, RunSource, StrPath, load_run, settle
 from evalkit.results.run_file import write_run
-from evalkit.runner.connecting import running_user_code
+from evalkit.runner.connecting import running_user_code, scrubber_for
 from evalkit.runner.grading import (
     Grading,
     all_trials,
@@ -29,7 +30,6 @@ from evalkit.runner.grading import (
     without_grade,
 )
 from evalkit.runner.progress import Progress
-from evalkit.runner.providers.endpoint import scrubber_of
 from evalkit.suite.loading import load_suite
 from evalkit.suite.yardstick import declared_scores, graded_by
 
@@ -113,7 +113,11 @@ def _with_todays_cases(saved: Run, config: Config) -> Run:
     trials = tuple(_for_regrading(trial, saved) for trial in all_trials(saved) if trial.case in kept)
     if not any(trial.gradable for trial in trials):
         raise FileError(name, "holds no reply to grade. Name a run whose replies were saved.")
-    with running_user_code(scrubber_of()):
+    if hidden := {trial.case: None for trial in trials if HIDDEN in repr(trial.reply)}:
+        log.warning(
+            "Keys were hidden in the saved replies of %s, so no check can find them.", listing(list(hidden))
+        )
+    with running_user_code(scrubber_for((saved, config))):
         yardstick = graded_by(list(today.values()), config)
     return replace(
         with_trials(saved, trials),
@@ -167,7 +171,7 @@ def grade_replies(run: Run, config: Config, path: Path | None = None, *, shown: 
     """Grade every whole reply of a run. If it is stopped, the judge's grades so far are saved to `path`."""
     cases, trials = {case.id: case for case in run.cases}, all_trials(run)
     waiting = deque(at for at, trial in enumerate(trials) if trial.gradable)
-    scrubber = scrubber_of(*(((config.judge.provider, config.judge),) if config.judge else ()))
+    scrubber = scrubber_for((run, config))
 
     async def work(grading: Grading, progress: Progress) -> None:
         while waiting:
@@ -202,7 +206,14 @@ def grade_replies(run: Run, config: Config, path: Path | None = None, *, shown: 
     except (KeyboardInterrupt, SetupError):
         if path and any(trial.judgements for trial in trials):  # those are paid for
             write_run(with_trials(run, trials), path)
-            resume = f" To grade the rest: evalkit run --resume --out {shlex.quote(str(path))}"
+            resume = f" To grade the rest: {_resuming(run, config, path)}"
             log.warning("The grades so far are in %s.%s", path, "" if run.imported_from else resume)
         raise
     return with_trials(run, trials)
+
+
+def _resuming(run: Run, config: Config, path: Path) -> str:
+    words = ["evalkit", "run", "--resume", "--out", str(path)]
+    words += ["--config", str(config.file)] * (config.file not in (None, DEFAULT_FILE))
+    words += ["--model", run.model] * (run.model != config.model)
+    return shlex.join(words)

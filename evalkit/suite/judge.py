@@ -59,7 +59,8 @@ class Question:
             said = answer.text or ", ".join(call.malformed or as_json(call.args) for call in answer.calls)
             cause = f" ({answer.stop})" if answer.stop else ""
             raise Unreadable(f"no single grade in the judge's answer{cause}: {as_json(said)}")
-        value, reason = _number(grades[0]["score"], self.rubric), grades[0].get("reason") or ""
+        value = _number(grades[0]["score"], self.rubric)
+        reason = grades[0].get("reason") or grades[0].get("reasoning") or ""
         if value is None or not self.rubric.admits(value):
             raise Unreadable(
                 f"the judge's score is {shorten(as_json(grades[0]['score']), 60)}, and not {self._scale()}"
@@ -111,9 +112,12 @@ class Question:
 
 
 def _grades_in(text: str) -> Iterator[dict[str, Any]]:
-    for opening in re.finditer(r'\{\s*"(reason|score)"', text):
+    for opening in re.finditer(r'\{\s*"', text):
         with suppress(ValueError, RecursionError):
-            if "score" in (found := _DECODER.raw_decode(text, opening.start())[0]):
+            found = {
+                key.lower(): value for key, value in _DECODER.raw_decode(text, opening.start())[0].items()
+            }
+            if "score" in found:
                 yield found
 
 

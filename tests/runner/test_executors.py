@@ -1,6 +1,7 @@
 import multiprocessing
 import os
 import sys
+import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
@@ -73,3 +74,15 @@ def test_scheduler_without_dask_says_what_to_install(shop, cli, server, monkeypa
     result = cli("run", "--scheduler", f"tcp://127.0.0.1:{server.port}")
     assert result.code == 3
     assert "pip install distributed" in result.err
+
+
+def test_waiting_for_a_worker_is_no_part_of_the_latency(shop):
+    class Busy(ThreadPoolExecutor):
+        def submit(self, function, *args):
+            return super().submit(lambda: time.sleep(0.5) or function(*args))
+
+    shop.agent("def answer(case): return 'Hello'")
+    with Busy() as executor:
+        trial = shop.trial(executor=executor)
+    assert trial.reply.text == "Hello"
+    assert trial.latency < 0.5

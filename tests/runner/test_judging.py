@@ -205,3 +205,22 @@ def test_a_judges_calls_are_counted_though_they_end_in_an_error_or_are_made_agai
     assert trial.outcome == "pass"
     paid = sum(call.input_tokens for call in (*trial.judgements, *trial.judge_waste))
     assert paid == 100 * len(court.asked) == 500
+
+
+def test_a_written_grade_may_have_other_keys_first_and_in_any_case(court):
+    trial = court.trial({"judge": TONE}, Says('{"steps": 2, "Reasoning": "Warm.", "Score": 4}'))
+    assert (trial.scores, trial.judgements[0].reason) == ({"tone": 4}, "Warm.")
+
+
+def test_a_call_that_the_judges_server_cannot_parse_is_tried_again(court):
+    assert court.trial({"judge": TONE}, fault(500, "error parsing tool call"), grades(4)).scores == {
+        "tone": 4
+    }
+
+
+def test_a_regrade_hides_the_agents_keys_and_says_that_no_check_can_find_them(court, caplog):
+    court.reply, settings = "Use 7d1e7d1e7d1e", {"params": {"api_key": "7d1e7d1e7d1e"}}
+    run = court.run({"judge": TONE}, grades(4, court.reply), **settings)
+    (trial,) = regrade(run, judge=court.judge, **settings).trials
+    assert trial.judgements[0].reason == "Use [hidden]"
+    assert "no check can find them" in caplog.text

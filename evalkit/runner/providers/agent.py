@@ -6,11 +6,14 @@ import inspect
 import json
 import math
 import threading
+import time
 import uuid
 from collections.abc import Callable, Mapping
 from concurrent.futures import BrokenExecutor, Executor
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from functools import lru_cache
+from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,6 +26,7 @@ from evalkit.core.secrets import Scrubber
 from evalkit.core.threads import DaemonThreads, Raised, call_user
 from evalkit.core.trials import Reply, ToolCall
 from evalkit.core.user_code import enter_working_folder, forget_edited, load_function
+from evalkit.runner.conversations import Timed
 from evalkit.runner.providers.wire import read_call
 
 _WORKER_START_SECONDS = 300
@@ -58,7 +62,7 @@ class Agent:
 
 
 class Answer(NamedTuple):
-    outcome: Reply | Fault
+    outcome: Timed | Fault
     keys: tuple[str, ...] = ()
     """Those that the reply echoes. The agent may have loaded them itself, and in another process."""
 
@@ -73,7 +77,7 @@ class AgentProvider:
     queued: int
     """How many attempts the executor may hold at once."""
 
-    async def answer(self, case: Case, index: int) -> Reply:
+    async def answer(self, case: Case, index: int) -> Timed:
         tools = self.tools if case.tools is None else case.tools
         shown = replace(case, expect=None, reference=None, turns=(), tools=tools)
         outcome, keys = await self._submit(shown, replace(self.context, trial=index))
@@ -116,16 +120,17 @@ def ask(agent: Agent, case: Case, context: Context, attempt: str) -> Answer:
     except SetupError as error:
         return Answer(SetupError(Scrubber().text(str(error))))
     try:
+        began = time.perf_counter()
         # Copies, since an agent may well append to the messages.
         answer = call_user(lambda: call(*copy.deepcopy((case, context))), agent.timeout, case.id, "the agent")
         if isinstance(answer, Raised):
             return Answer(sort_exception(answer.error))
-        reply = as_reply(answer)
+        seconds, reply = time.perf_counter() - began, as_reply(answer)
     except TimeoutError:
         return Answer(TimedOut(f"no answer in {agent.timeout:g} s"))
     except Misbehaved as fault:
         return Answer(Misbehaved(fault.reason, Scrubber().text(fault.detail)))
-    return Answer(reply, tuple(Scrubber().found_in(reply)))
+    return Answer(Timed(reply, seconds), tuple(Scrubber().found_in(reply)))
 
 
 def context_parameter(function: Callable[..., Any]) -> inspect.Parameter | None:
@@ -156,11 +161,13 @@ def _load(agent: Agent) -> Callable[[Case, Context], Any]:
 def as_reply(answer: object) -> Reply:
     """A reply made of plain JSON values, whatever the agent put in it, and of whatever subclass it was."""
     if isinstance(answer, Reply):
-        stated = {name: getattr(answer, name) for name in _SOUND}
+        stated = {name: _plain(getattr(answer, name)) for name in _SOUND}
+        if answer.text is None and answer.calls:  # as the SDKs have it
+            stated["text"] = ""
         for name, is_sound in _SOUND.items():
             if not is_sound(stated[name]):
                 raise Misbehaved("unreadable answer", f"The Reply's `{name}` cannot be {stated[name]!r}.")
-        calls = tuple(map(_as_call, _as_list(answer.calls)))
+        calls = tuple(map(_as_call, _as_list(() if answer.calls is None else answer.calls)))
         reply = Reply(calls=calls, messages=_as_transcript(answer.messages), **stated)
     else:
         parts = _as_list(answer)
@@ -169,6 +176,13 @@ def as_reply(answer: object) -> Reply:
     if len(reply.text) + len(repr((reply.calls, reply.messages))) > limits.REPLY_BYTES:
         raise Misbehaved("reply too large", f"The limit is {limits.REPLY_BYTES // limits.MB} MB.")
     return reply
+
+
+def _plain(value: Any) -> Any:
+    """Tokens and costs may come as numpy's numbers, as decimals, or as 3.0."""
+    if isinstance(value, Real | Decimal) and not isinstance(value, int):
+        return int(number) if (number := float(value)).is_integer() else number
+    return value
 
 
 def _is_count(count: object) -> bool:

@@ -5,7 +5,7 @@ import json
 from evalkit.core.faults import Misbehaved
 from evalkit.core.trials import Reply
 from evalkit.runner.providers import wire
-from evalkit.runner.providers.wire import NATIVE, Json, Prompt, Stop, Unsendable, Wire
+from evalkit.runner.providers.wire import NATIVE, Json, NoAnswer, Prompt, Stop, Unsendable, Wire
 
 MAX_TOKENS = 4096
 """The API requires a limit. `params.max_tokens` replaces this one."""
@@ -85,6 +85,8 @@ def _read(body: Json) -> Reply:
     content, usage = body["content"], body.get("usage")
     if body.get("stop_reason") == "schema_enforcement_failed":
         raise Misbehaved("malformed arguments", f"The output broke its schema: {json.dumps(content)}")
+    if not content and body.get("stop_reason") not in (*_STOPS, "end_turn", "stop_sequence", None):
+        raise NoAnswer
     uses = (block for block in content if block["type"] == "tool_use")
     fresh, cached = wire.tokens(usage, "input_tokens"), wire.tokens(usage, "cache_read_input_tokens")
     written = wire.tokens(usage, "cache_creation_input_tokens")

@@ -10,9 +10,12 @@ from evalkit.runner.providers.wire import NATIVE, Json, NoAnswer, Prompt, Stop, 
 
 # Gateways pass on the words of the vendor behind them, in `finish_reason` or `native_finish_reason`.
 _TRUNCATED = re.compile("length|max_(output_)?tokens|context_window")
-_REFUSED = re.compile("content_filter|safety|prohibited|blocklist|recitation|spii|refusal|guardrail")
-_MALFORMED = re.compile("malformed_(function|tool)|unexpected_tool_call")
-_FAILED = re.compile("error|abort|insufficient_system_resource")
+_REFUSED = re.compile(
+    "content_filter|safety|prohibited|blocklist|recitation|spii|refusal|guardrail|sensitive|language"
+)
+_MALFORMED = re.compile("malformed|unexpected_tool_call|too_many_tool_calls")
+_FAILED = re.compile("error|abort|cancel|timeout|insufficient_system_resource")
+_ENDED = re.compile("stop|eos|end|complete|^none$")
 _PASSED_BACK = (
     "content",
     "reasoning",
@@ -55,15 +58,21 @@ def _read(body: Json) -> Reply:
 def _stop(choice: Json) -> Stop | None:
     finish = str(choice.get("finish_reason"))
     said = f"{finish} {choice.get('native_finish_reason') or ''}".strip()
-    if said in ("stop", "tool_calls") and not choice.get("error"):
+    message = choice.get("message") or {}
+    empty = not (message.get("content") or message.get("refusal") or _calls(message))
+    if said in ("stop", "tool_calls") and not (empty or choice.get("error")):
         return None
-    if _MALFORMED.search(lower := said.lower()):
+    if _MALFORMED.search(lower := said.lower()) or (empty and said == "tool_calls"):
         raise Misbehaved("malformed arguments", f"The model's call could not be read: {said}")
     if _REFUSED.search(lower):
         return "refused"
     if choice.get("error") or _FAILED.search(finish.lower()):
         raise NoAnswer
-    return "truncated" if _TRUNCATED.search(lower) else None
+    if _TRUNCATED.search(lower):
+        return "truncated"
+    if empty and not _ENDED.search(finish.lower()):  # silence for an unknown cause must not pass `calls: []`
+        raise NoAnswer
+    return None
 
 
 def _calls(message: Json) -> list[Json]:

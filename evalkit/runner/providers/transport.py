@@ -23,7 +23,7 @@ from evalkit.runner.providers.endpoint import Endpoint, Request
 from evalkit.runner.providers.wire import NATIVE, Json, NoAnswer, Prompt, assistant_message
 
 _NO_ANSWER = (NoAnswer, ValueError, LookupError, TypeError, AttributeError, RecursionError)
-_REASONING = re.compile(r"\s*<(reasoning|think|thought)>")
+_REASONING = re.compile(r"\s*<(reasoning|think|thinking|thought)>")
 _CACHE_HEADERS = (
     "x-openrouter-cache-status",
     "cf-aig-cache-status",
@@ -116,9 +116,11 @@ def _encoded(body: Json) -> bytes:
 
 def _without_reasoning(text: str, prompt: Prompt) -> str:
     """Some gateways open the text with the model's reasoning. Tags that the prompt asks for stay."""
+    if "</think>" in text and "<think>" not in text:  # a chat template has opened the tag for the model
+        return _without_reasoning(f"<think>{text}", prompt).removeprefix("<think>")
     while opening := _REASONING.match(text):
         asked = (prompt.system, [message for message in prompt.messages if message["role"] != "assistant"])
-        if f"<{opening[1]}>" in repr(asked):
+        if re.search(f"</?{opening[1]}>", repr(asked)):
             break
         text = text[opening.end() :].partition(f"</{opening[1]}>")[2].lstrip()
     return text

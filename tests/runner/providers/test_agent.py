@@ -32,6 +32,8 @@ both_kinds = pytest.mark.parametrize("define", ["def", "async def"])
         ("RIGHT", Reply(calls=(CALL,))),
         ("[RIGHT, 'Done', {'tool': 'stop'}]", Reply("Done", (CALL, ToolCall("stop")))),
         ("[]", Reply()),
+        ("Reply(None, [RIGHT], output_tokens=3.0)", Reply(calls=(CALL,), output_tokens=3)),
+        ("Reply('Hi', None, cost=__import__('decimal').Decimal('0.5'))", Reply("Hi", cost=0.5)),
         ("{'tool': 'find_order', 'args': '{\"id\": 1}'}", Reply(calls=(CALL,))),
         ("{'tool': 'f', 'args': {'ids': (1, 2)}}", Reply(calls=(ToolCall("f", {"ids": [1, 2]}),))),
         ("Reply(calls=[RIGHT], model='m', input_tokens=3)", Reply(calls=(CALL,), model="m", input_tokens=3)),

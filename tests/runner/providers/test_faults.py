@@ -8,7 +8,7 @@ import pytest
 from aiohttp import web
 
 from evalkit.core import limits
-from evalkit.core.faults import retry_after
+from evalkit.core.faults import reason_of, retry_after, sort_response
 from evalkit.results.run_file import read_run
 from tests.loopback import RIGHT, Says, fault
 
@@ -98,6 +98,9 @@ def finishing(reason, native=None, **message):
         ("stop", "UNEXPECTED_TOOL_CALL", "malformed arguments"),
         ("content_filter: PROHIBITED_CONTENT", None, "refused"),
         ("error", "SAFETY", "refused"),
+        ("MALFORMED_RESPONSE", None, "malformed arguments"),
+        ("tool_calls", None, "malformed arguments"),
+        ("sensitive", None, "refused"),
         ("MAX_TOKENS", None, "truncated"),
         ("stop", "STOP", None),
         ("eos", None, None),
@@ -110,7 +113,37 @@ def test_a_gateways_finish_reason_is_read_as_its_vendor_means_it(shop, server, f
     assert (trial.outcome, trial.reason) == ("fail" if reason else "pass", reason)
 
 
-@pytest.mark.parametrize("tag", ["reasoning", "think"])
+def test_silence_for_an_unknown_cause_is_no_answer(shop, server):
+    shop.cases(1, expect={"calls": []})
+    server.plays(finishing("OTHER", None, content=""), finishing("OTHER", None, content="Hello"))
+    assert [trial.outcome for trial in shop.run(trials=2, concurrency=1, retries=0).trials] == [
+        "error",
+        "pass",
+    ]
+
+
+def test_reasoning_whose_tag_the_chat_template_opened_is_not_graded(shop, server):
+    server.respond = lambda request: Says("Is it 41?</think>\n42")
+    assert shop.trial().reply.text == "42"
+    shop.cases(1, input="End your working with </think>.")
+    assert shop.trial().reply.text == "Is it 41?</think>\n42"
+
+
+@pytest.mark.parametrize(
+    ("status", "message", "reason"),
+    [
+        (400, "litellm.RateLimitError: slow down", "rate limited"),
+        (400, "Upstream said overloaded_error", "provider error"),
+        (498, "No capacity in this tier", "provider error"),
+        (400, "Authentication Error (expired_key)", "set-up fault"),
+        (400, "Invalid model name passed in model=x", "set-up fault"),
+    ],
+)
+def test_a_gateways_own_trouble_is_not_the_agents(status, message, reason):
+    assert reason_of(sort_response(status, message)) == reason
+
+
+@pytest.mark.parametrize("tag", ["reasoning", "think", "thinking"])
 def test_reasoning_that_opens_the_text_is_not_graded(shop, server, provider, tag):
     server.plays(Says(f"<{tag}>Is it 41?</{tag}>\n42"), Says(f"Write <{tag}>x</{tag}>"))
     texts = [trial.reply.text for trial in shop.run(trials=2, concurrency=1).trials]
