@@ -121,7 +121,7 @@ def show(
         folded: Show a line for each case, which the reader opens.
         config, history: As for `explain`.
     """
-    if not (ids := [case] if isinstance(case, str) else list(case)):
+    if not (ids := [case] if isinstance(case, str) else list(dict.fromkeys(case))):
         return Section(title=title)
     if not isinstance(source, Verdict | Comparison | Shortlist):
         source = verdict_for(ids[0], source, settle(config), GateOptions(history=history))

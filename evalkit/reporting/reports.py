@@ -102,7 +102,9 @@ def render(
     code = [cell for cell in read.cells if cell.cell_type == "code" and cell.source.strip()]
     failed = any(output.output_type == "error" for cell in code for output in cell.outputs)
     if execute or parameters or not (failed or all(cell.execution_count or cell.outputs for cell in code)):
-        read = _executed(read, source, page, parameters or {}, None)
+        # papermill replaces all the parameters of an earlier execution, or none.
+        earlier = read.metadata.get("papermill", {}).get("parameters", {}) if parameters else {}
+        read = _executed(read, source, page, {**earlier, **(parameters or {})}, None)
     elif failed:
         log.warning(
             "a cell of %s failed when it last ran, as the page shows. --execute runs it again.", source

@@ -3,6 +3,7 @@
 import random
 from dataclasses import replace
 from datetime import timedelta
+from functools import cache
 
 import evalkit
 from evalkit.analysis.comparing import compare_all
@@ -59,6 +60,7 @@ def judged(run, history=None, **options):
     return evalkit.gate(run, history=past, config=Config(), **{"floor": 0.75} | options)
 
 
+@cache
 def verdicts():
     """Each way to a verdict, by name."""
     results = suite()
@@ -89,6 +91,7 @@ def compared(a, b):
     return evalkit.compare(a, b, config=Config())
 
 
+@cache
 def comparisons():
     before, one_trial = nights(3), spread(30, trials=1)
     return {
@@ -137,6 +140,7 @@ def reviewed(history):
     return evalkit.review_history(history, config=Config())
 
 
+@cache
 def reviews():
     weak = [
         run_of(suite() | {"coin-01": "PF"[day % 2] * 5, "hard-01": "FFFFF"}, day=day) for day in range(12)
@@ -187,6 +191,7 @@ def marked_up_run(*, passing, day, model="<b>m1</b>"):
     )
 
 
+@cache
 def marked_up():
     """The subject of each report, made of markup."""
     good = [marked_up_run(passing=True, day=day) for day in range(8)]

@@ -1,15 +1,19 @@
 """Frames, plots and display, as a notebook uses them."""
 
+import inspect
+import re
+
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
 import evalkit
-from evalkit import plots
+from evalkit import plots, sections
 from evalkit.core.history import History
 from evalkit.reporting.display import as_html
 from tests.builders import history_of, run_of
 from tests.reporting import scenes
+from tests.reporting.pages import page_of
 
 
 def test_a_trials_frame_has_a_row_a_trial_and_ids_stay_text():
@@ -75,3 +79,50 @@ def test_records_display_in_a_cell_with_their_text_escaped():
         html = as_html(record)
         assert "&lt;script&gt;" in html
         assert "<script" not in html
+
+
+@pytest.mark.parametrize(
+    ("module", "subject"),
+    [
+        (sections.run, lambda: scenes.verdicts()["scores-alone"]),
+        (sections.run, lambda: scenes.marked_up()["run"]),
+        (sections.comparison, lambda: scenes.comparisons()["scores-alone"]),
+        (sections.comparison, lambda: scenes.marked_up()["compare"]),
+        (sections.history, lambda: scenes.reviews()["empty"]),
+        (sections.history, lambda: scenes.reviews()["scores-alone"]),
+    ],
+)
+def test_each_ready_made_section_takes_any_subject_and_keeps_text_as_text(module, subject):
+    made, own = subject(), inspect.getmembers(module, inspect.isfunction)
+    names = {name for name, one in own if one.__module__ == module.__name__ and name[0] != "_"}
+    html = "".join(getattr(module, name)(made).body for name in names - {"overview", "headings"})
+    assert ('class="banner' in html, "<script" in html) == (True, False)
+
+
+def test_scores_and_costs_are_columns_of_every_frame():
+    verdict = scenes.verdicts()["scores-alone"]
+    means = evalkit.trials_frame(verdict).groupby("case")[["scores.tone", "cost"]].mean()
+    cases = evalkit.cases_frame(verdict).set_index("case")
+    pd.testing.assert_series_equal(cases["scores.tone"].sort_index(), means["scores.tone"])
+    assert evalkit.nights_frame(verdict)["scores.tone"].iloc[-1] == pytest.approx(means["scores.tone"].mean())
+    assert evalkit.nights_frame(verdict.history)["cost"].tolist() == pytest.approx([0.01] * 6)
+    assert set(cases.query("blamed")["kind"]) == {"refunds"}
+
+
+def test_five_real_models_have_their_published_means_in_one_table(shared_data, folder):
+    runs = evalkit.import_results(shared_data / "scores" / "holmesgpt_models.csv", scores=["score=0..1"])
+    control, *others = sorted(runs, key=lambda run: run.model)
+    models = evalkit.candidates_frame(evalkit.compare_all(control, others))
+    assert models["quality"].round(3).tolist() == [0.740, 0.630, 0.776, 0.891, 0.894]
+    assert models["latency"].round().tolist() == [55, 50, 190, 90, 74]
+
+
+def test_a_calibrations_page_has_the_confusion_table_and_the_disagreements(folder):
+    rows = ["a,yes,yes,", "b,yes,no,<b>too short</b>", "c,no,no,", "d,no,no,", "e,yes,,"]
+    (folder / "labels.csv").write_text("\n".join(["case,label,judge,reason", *rows]))
+    page = page_of(evalkit.calibrate("labels.csv"))
+    parts = dict(re.findall(r'<section id="([^"]+)"(.*?)</section>', page, re.DOTALL))
+    cells = re.findall(r"<td[^>]*>([^<]+)", parts["labels-against-grades"])
+    assert cells == ["0", "2", "0", "100.0%", "1", "1", "1", "50.0%"]
+    assert "&lt;b&gt;too short" in parts["disagreements"]
+    assert (re.findall("#case-(.)", parts["disagreements"]), "#case-e" in parts["ungraded"]) == (["b"], True)

@@ -220,3 +220,11 @@ def test_a_page_is_dark_where_asked_and_prints_light_and_whole(visit):
     page.emulate_media(media="print")
     assert (is_dark(), len(cases_shown(page))) == (False, 40)
     assert page.locator("nav:visible, input:visible").count() == 0
+
+
+def test_only_the_rows_that_a_search_found_are_printed(visit):
+    page = visit("run/band")
+    page.locator("#every-case input").fill("other-")
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    page.emulate_media(media="print")
+    assert len(cases_shown(page)) == 32

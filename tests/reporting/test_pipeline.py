@@ -3,13 +3,17 @@
 import json
 import subprocess
 import sys
+from dataclasses import dataclass, replace
 
 import nbformat
 import pytest
 from nbclient import NotebookClient
 from nbformat.v4 import new_code_cell, new_markdown_cell
 
+import evalkit
+from tests.builders import run_of
 from tests.conftest import ROOT
+from tests.reporting import scenes
 
 NOTEBOOKS = ROOT / "notebooks"
 RUN = "runs/stub-2026-06-01/night-3.jsonl"
@@ -101,6 +105,26 @@ def test_plain_papermill_judges_the_files_that_its_parameters_name(nights):
     fresh = subprocess.run([sys.executable, "-m", "evalkit", "run", "--out", "007.jsonl"], check=True)
     subprocess.run([*command, "-r", "run", fresh.args[-1], "-r", "floor", "0.99"], check=True)
     assert "under the floor" in html_outputs(nbformat.read("out.ipynb", 4))
+    page = evalkit.render("out.ipynb", "out.html").read_text()
+    assert ('class="banner fail"' in page, page.count("<style>"), 'id="by-kind"' in page) == (True, 1, True)
+    page = evalkit.render("out.ipynb", "out.html", parameters={"group": "status"}).read_text()
+    assert ("under the floor" in page, 'id="by-status"' in page) == (True, True)
+
+
+def test_a_users_subclass_of_reply_renders_and_a_parameter_changes_the_grouping(folder):
+    @dataclass(frozen=True)
+    class Traced(evalkit.Reply):
+        trace: object = lambda: None
+
+    run = run_of({"a": "PF", "b": "PP"})
+    run = replace(
+        run,
+        cases=tuple(replace(case, metadata={"plan": f"plan {case.id}"}) for case in run.cases),
+        trials=tuple(replace(trial, reply=Traced(text="as traced")) for trial in run.trials),
+    )
+    page = evalkit.report(scenes.judged(run), "page.html", parameters={"group": "metadata.plan"}).read_text()
+    grouped = page.partition('id="by-metadata-plan"')[2].partition("</section>")[0]
+    assert ("as traced" in page, "plan a" in grouped, "50.0%" in grouped) == (True, True, True)
 
 
 def test_the_explore_notebook_runs_as_init_hands_it_out(project):

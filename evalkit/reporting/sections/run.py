@@ -126,7 +126,7 @@ def _about(run: Run) -> list[str | None]:
 def _rate_tile(label: str, run: Run) -> shared.Tile:
     tally = run.tally
     counts = f"{sum(tally.passes):,} passed, {sum(tally.fails):,} failed, {count(sum(tally.errors), 'error')}"
-    return label, percent(run.rate), f"{counts}; {count(len(run.cases), 'case')}"
+    return label, percent(run.rate), f"the mean of {count(len(tally.graded_rows), 'case')}; trials: {counts}"
 
 
 def _tiles(verdict: Verdict) -> Iterator[shared.Tile]:

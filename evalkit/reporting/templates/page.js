@@ -51,18 +51,17 @@ function enhance(box, rows, table) {
   const tally = make("span", { role: "status" }), more = make("button", { type: "button", className: "all" });
   const texts = new Map(rows.map((row) => [row, [...row.children].map((one) => one.textContent).join(" ").toLowerCase()]));
   let most = rows.length > SHOWN * 1.5 ? SHOWN : Infinity;
+  let found = rows;
 
+  // Only the rows on show are touched, so that a search among thousands stays quick.
   function update() {
     const words = search.value.toLowerCase().split(/\s+/);
-    let found = 0;
-    for (const row of rows) {
-      const matches = words.every((word) => texts.get(row).includes(word)) && filters.every((one) => one.admits(row));
-      row.toggleAttribute("hidden", !matches);
-      row.classList.toggle("more", !matches || ++found > most);
-    }
-    tally.textContent = `${found.toLocaleString("en")} of ${rows.length.toLocaleString("en")}`;
-    more.textContent = `Show all ${found.toLocaleString("en")}`;
-    more.hidden = found <= most;
+    found = rows.filter((row) => words.every((word) => texts.get(row).includes(word)) && filters.every((one) => one.admits(row)));
+    for (const row of box.querySelectorAll(".shown")) row.classList.remove("shown");
+    for (const row of found.slice(0, most)) row.classList.add("shown");
+    tally.textContent = `${found.length.toLocaleString("en")} of ${rows.length.toLocaleString("en")}`;
+    more.textContent = `Show all ${found.length.toLocaleString("en")}`;
+    more.hidden = found.length <= most;
   }
 
   if (table && rows.length > 2) sortable(table, rows, update);
@@ -70,6 +69,9 @@ function enhance(box, rows, table) {
   const tools = make("div", { className: "tools", oninput: update });
   tools.append(search, ...filters.map((one) => one.select), tally);
   more.onclick = () => { most = Infinity; update(); };
+  rows[0].parentElement.classList.add("paged");
+  addEventListener("beforeprint", () => { const kept = new Set(found); rows.forEach((row) => { row.hidden = !kept.has(row); }); });
+  addEventListener("afterprint", () => rows.forEach((row) => { row.hidden = false; }));
   box.before(tools);
   box.after(more);
   update();
@@ -79,8 +81,7 @@ function reveal() {
   const target = document.getElementById(location.hash.slice(1));
   for (let node = target; node; node = node.parentElement) {
     if (node.tagName === "DETAILS") node.open = true;
-    node.hidden = false;
-    node.classList.remove("more");
+    if (node.matches(".paged > *")) node.classList.add("shown");
   }
   target?.scrollIntoView();
 }
