@@ -87,14 +87,14 @@ def with_one_spelling(cases: Sequence[Case]) -> tuple[Case, ...]:
     """The cases, with each kind and each suite spelt as most of them spell it."""
     kinds = _respellings(case.kind for case in cases)
     suites = _respellings(name for case in cases for name in case.suite)
+    if not (kinds or suites):
+        return tuple(cases)
     return tuple(
         replace(
             case,
             kind=kinds.get(case.kind, case.kind),
             suite=tuple(dict.fromkeys(suites.get(name, name) for name in case.suite)),
         )
-        if case.kind in kinds or not suites.keys().isdisjoint(case.suite)
-        else case
         for case in cases
     )
 

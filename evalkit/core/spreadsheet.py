@@ -138,7 +138,8 @@ class Sheet:
 
 def _lines(text: str) -> Iterator[str]:
     """Lines without a second copy of the text. Files joined end to end have byte-order marks inside."""
-    return (match[0].removeprefix("\ufeff") for match in re.finditer(r".*\n|.+", text))
+    lines = map(re.Match.group, re.finditer(r".*\n|.+", text))
+    return (line.removeprefix("\ufeff") for line in lines) if "\ufeff" in text else lines
 
 
 def _first_lines(text: str) -> Iterator[Header]:

@@ -89,7 +89,7 @@ def write_run(run: Run, path: Path) -> Run:
     if path.exists() and is_run_file(path) and (_same_bytes(path, run) or _same_content(read_run(path), run)):
         return replace(run, path=path)
     with RunWriter.create(run, path) as writer:
-        writer.add_all(_both_sides(run))
+        writer._write(map(lines.encode, _both_sides(run)))  # its header already has the format for them
         if run.finished:
             writer.finish()
     return replace(run, path=path)
@@ -164,10 +164,7 @@ class RunWriter:
         return cls(lines.open_to_append(path))
 
     def add(self, trial: Trial) -> None:
-        self.add_all([trial])
-
-    def add_all(self, trials: Iterable[Trial]) -> None:
-        self._write(map(self._encode, trials))
+        self._write([self._encode(trial)])
 
     def finish(self) -> None:
         self._write([_END])

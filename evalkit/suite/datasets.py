@@ -31,7 +31,18 @@ Steps = tuple[str | int, ...]
 """The way to a value inside a record."""
 
 _USUAL_NAMES = {
-    "id": ("id", "case_id", "question_id", "query_id", "qid", "test_id", "task_id", "uid", "uuid"),
+    "id": (
+        "id",
+        "case_id",
+        "question_id",
+        "query_id",
+        "qid",
+        "test_id",
+        "test_case_id",
+        "task_id",
+        "uid",
+        "uuid",
+    ),
     "input": (
         "input",
         "question",
@@ -44,11 +55,20 @@ _USUAL_NAMES = {
         "q",
     ),
     "reference": (
-        *("reference", "ground_truth", "expected_output", "expected_answer", "reference_answer", "truth"),
+        *(
+            "reference",
+            "ground_truth",
+            "ground_truths",
+            "expected_output",
+            "expected_answer",
+            "reference_answer",
+            "truth",
+        ),
         *("golden_answer", "gold_answer", "correct_answer", "best_answer", "ideal", "expected_response"),
         *("expected", "target", "answer", "answers", "gold", "output", "response", "label", "a"),
     ),
     "kind": ("kind", "category", "topic", "question_type"),
+    "note": ("notes",),
 }
 """What datasets call each key, likeliest first."""
 _TEXT_KEYS = ("id", "input", "kind", "reference", "equals", "contains", "not_contains")
@@ -57,6 +77,10 @@ _TABLE_KEYS = (
     *("status", "error", "latency_ms", "cached_tokens"),
 )
 _SAMPLE = 200
+"""Records that a guess is made from and tried on."""
+_MOST_RECORDS = 20_000
+"""Those that are searched for a blank or a repeated id."""
+_RUBRIC = "Is a right answer, and agrees with any reference"
 _MOST_NAMES = 1000
 """A record with more is no dataset's, and guessing among them would hold up the refusal."""
 
@@ -100,19 +124,30 @@ def _records(path: Path, inputs: Sequence[str], texts: Sequence[str] = ()) -> tu
     if not isinstance(whole, dict) or not whole:
         return chain(first, entries), ""
     parts = list(whole.values())
-    lists = {key: len(part) for key, part in whole.items() if isinstance(part, list) and _all(dict, part)}
     named = any(_find(whole, name) for name in inputs)
-    if lists and not named:
-        key = max(lists, key=lambda key: lists[key])
-        others = [name for name in whole if name != key and isinstance(whole[name], dict | list)]
-        return read_items(path, key, among_others=True, as_text=texts), listing(others)
-    if _all(dict, parts) and not named:
+    keys = [] if named else _lists_of_records(whole)
+    others = listing([name for name in whole if name not in keys and isinstance(whole[name], dict | list)])
+    if len(keys) == 1:
+        return read_items(path, keys[0], among_others=True, as_text=texts), others
+    inner = [part for part in parts if isinstance(part, dict) and _lists_of_records(part)]
+    if keys:
+        records = [record for key in keys for record in whole[key]]
+    elif not named and inner and not any(_find(part, name) for part in parts for name in inputs):
+        records = [record for part in inner for key in _lists_of_records(part) for record in part[key]]
+    elif _all(dict, parts) and not named:
         records = [{"id": key} | part for key, part in whole.items()]
     elif _all(list, parts) and len(set(map(len, parts))) == 1 and any(_all(str, part) for part in parts):
         records = [dict(zip(whole, row, strict=True)) for row in zip(*parts, strict=True)]
     else:
         records = [whole]
-    return (replace(first[0], value=record) for record in records), ""
+    return (replace(first[0], value=record) for record in records), others if keys else ""
+
+
+def _lists_of_records(whole: dict[str, Any]) -> list[str]:
+    """The keys of the longest list of objects, and of those like it: each topic may have its own."""
+    lists = {key: part for key, part in whole.items() if isinstance(part, list) and _all(dict, part)}
+    names = max(lists.values(), key=len)[0].keys() if lists else set()
+    return [key for key, part in lists.items() if 2 * len(names & part[0].keys()) > len(names)]
 
 
 def _all(kind: type, values: list[Any]) -> bool:
@@ -190,9 +225,7 @@ def _check_blanks(entries: list[Entry], config: Config) -> None:
     for ours, theirs in config.columns.items():
         if not theirs or ours not in ("input", "equals", "contains", "reference"):
             continue
-        blank = [
-            e for e in entries if not (steps := _find(e.value, theirs)) or _is_blank(_at(e.value, steps))
-        ]
+        blank = [entry for entry in entries if not _holds(entry, theirs, ours)]
         if not blank or (ours == "input" and "turns" in config.columns):
             continue
         others = f", and in {count(len(blank) - 1, 'more record')}" if blank[1:] else ""
@@ -220,7 +253,7 @@ def _mapped(entry: Entry, columns: Mapping[str, str]) -> Entry:
     }
     flat = {}
     for key, steps in ways.items():
-        if _is_blank(value := _at(record, steps)):
+        if _is_blank(value := _at(record, steps), key):
             continue
         if key in ("contains", "not_contains") and isinstance(value, str):
             value = _as_list(value) or value
@@ -237,8 +270,16 @@ def _mapped(entry: Entry, columns: Mapping[str, str]) -> Entry:
     return with_expect_gathered(entry, flat)
 
 
-def _is_blank(value: object) -> bool:
-    return value is None or (isinstance(value, str) and not value.strip())
+def _is_blank(value: object, key: str) -> bool:
+    """An empty list is no answer, though under `calls` or `tools` it has a meaning."""
+    return (
+        value is None or (isinstance(value, str) and not value.strip()) or (value == [] and key in _TEXT_KEYS)
+    )
+
+
+def _holds(entry: Entry, name: str, key: str) -> bool:
+    steps = _find(entry.value, name)
+    return steps is not None and not _is_blank(_at(entry.value, steps), key)
 
 
 def _as_list(text: str) -> list[str] | None:
@@ -269,19 +310,30 @@ def columns_advice(config: Config) -> str | None:
     """For a file that is refused as it stands: the `[columns]` table with which it loads, if one is found."""
     entries: list[Entry] = []
     with suppress(EvalkitError):  # a fault further down shows once the table is in
-        entries.extend(islice(_records(config.cases, _USUAL_NAMES["input"])[0], _SAMPLE))
-    records = [entry.value for entry in entries]
+        entries.extend(islice(_records(config.cases, _USUAL_NAMES["input"])[0], _MOST_RECORDS))
+    records, sample = [entry.value for entry in entries], entries[:_SAMPLE]
     if not _all(dict, records) or max(map(len, records)) > _MOST_NAMES or _is_ours(records[0]):
         return None
-    guess = _guess(entries, judged="judge" in config.expect)
-    names = dict.fromkeys(name for entry in entries for name in entry.value if name not in guess.values())
+    guess = _guess(entries)
+    names = dict.fromkeys(name for entry in sample for name in entry.value if name not in guess.values())
     # A name that is one of our keys is set aside, unless the records load as well with it.
     aside = {key: "" for key in map(_plain, names) if key in KEYS and key not in guess}
+    judged = config.expect or {"judge": _RUBRIC}
     for key in list(aside):
         fewer = {other: "" for other in aside if other != key}
-        if _loading(entries, guess | fewer, config) >= max(1, _loading(entries, guess | aside, config)):
+        if _loading(sample, guess | fewer, judged) >= max(1, _loading(sample, guess | aside, judged)):
             aside = fewer
-    return _advice(guess | aside) if _loading(entries, guess | aside, config) else None
+    columns = guess | aside
+    if not (loading := _loading(sample, columns, judged)):
+        return None
+    if "judge" in config.expect or _loading(sample, columns, {}) >= loading:
+        return _advice(columns)
+    if answer := guess.get("reference"):
+        matched = columns | {"contains": answer}
+        answered = config.expect or all(_holds(entry, answer, "contains") for entry in entries)
+        if answered and _loading(sample, matched, config.expect) >= loading:
+            return _advice(matched)
+    return _advice(columns, "" if config.expect else _judging(config))
 
 
 def _is_ours(record: dict[str, Any]) -> bool:
@@ -290,24 +342,28 @@ def _is_ours(record: dict[str, Any]) -> bool:
     return "id" in keys and ("turns" in keys or {"input", "expect"} <= keys)
 
 
-def _guess(entries: list[Entry], *, judged: bool) -> dict[str, str]:
-    leaves = {name: value for entry in entries for name, value in _leaves(entry.value).items() if value}
-    guess: dict[str, str] = {}
+def _guess(entries: list[Entry]) -> dict[str, str]:
+    found = (_leaves(entry.value).items() for entry in entries[:_SAMPLE])
+    leaves = {name: value for items in found for name, value in items if value}
+    guess = {"turns": "turns"} if isinstance(leaves.get("turns"), list) else {}
     for key, usual in _USUAL_NAMES.items():
+        if key == "input" and "turns" in guess:
+            continue
         free = [name for name in leaves if name not in guess.values()]
-        exact = (name for word in usual for name in free if _plain(name.rpartition(".")[2]) == word)
+        exact = [name for word in usual for name in free if _plain(name.rpartition(".")[2]) == word]
+        if key == "input":  # Alpaca's `input` is often blank, and its `instruction` never
+            exact.sort(key=lambda name: not all(_holds(entry, name, key) for entry in entries))
         holding = (name for word in usual for name in free if len(word) > 4 and word in _plain(name))
         texts = [name for name in free if isinstance(leaves[name], str) and not name.endswith("id")]
         # Under names that say nothing, the question comes first, and an answer is the only other text.
         by_place = texts if key == "input" or len(leaves) - ("id" in guess) == 2 else ()
         unsure = chain(holding, by_place) if key in ("input", "reference") else ()
-        if found := next(chain(exact, unsure), None):
-            guess[key] = found
-    ids = {repr(_at(entry.value, _find(entry.value, guess.get("id", "")) or ())) for entry in entries}
-    if len(ids) < len(entries) and "id" in guess:
-        guess["id"] = ""
-    checked = judged or any(key in leaves for key in ("equals", "contains", "regex", "tool", "grader"))
-    return guess | ({"contains": guess["reference"]} if "reference" in guess and not checked else {})
+        if name := next(chain(exact, unsure), ""):
+            guess[key] = name
+    if "id" in guess:
+        ids = {repr(_at(entry.value, _find(entry.value, guess["id"]) or ())) for entry in entries}
+        guess["id"] = guess["id"] if len(ids) == len(entries) else ""
+    return guess
 
 
 def _leaves(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -318,9 +374,8 @@ def _leaves(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     return found
 
 
-def _loading(entries: list[Entry], columns: dict[str, str], config: Config) -> int:
-    """How many of the records make a case."""
-    shared = config.expect or ({} if "reference" in columns else {"judge": "To come"})
+def _loading(entries: list[Entry], columns: dict[str, str], shared: dict[str, Any]) -> int:
+    """How many of the records make a case, with these checks added to each."""
     sound = 0
     for entry in entries:
         with suppress(EvalkitError):
@@ -330,14 +385,27 @@ def _loading(entries: list[Entry], columns: dict[str, str], config: Config) -> i
     return sound
 
 
-def _advice(columns: dict[str, str]) -> str:
-    table = "\n".join(
-        f"{ours} = {json.dumps(theirs, ensure_ascii=False)}" for ours, theirs in columns.items()
-    )
+def _judging(config: Config) -> str:
+    """The tables that have a model grade every reply: the agent's own, where there is no judge yet."""
+    tables = _table("expect", {"judge": _RUBRIC})
+    # An address may hold a password, and without it a gateway's key would go to the vendor.
+    if config.judge or config.target or config.base_url or config.headers:
+        return tables
+    model = {"provider": config.provider or "stub", "model": config.model, "api_key_env": config.api_key_env}
+    return tables + _table("judge", {key: value for key, value in model.items() if value})
+
+
+def _table(name: str, keys: Mapping[str, str]) -> str:
+    lines = (f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in keys.items())
+    return f"\n[{name}]\n{''.join(lines)}"
+
+
+def _advice(columns: dict[str, str], judging: str = "") -> str:
     check = ""
     if "contains" in columns:
-        check = f"With `contains`, a reply must hold the answer word for word. {JUDGE_CURE}\n"
-    elif "reference" not in columns:
-        check = "No column looks like an answer, so give the cases their checks under [expect].\n"
-    opening = "To read the file as it is, check this table and put it at the end of the config:"
-    return f"{check}{opening}\n\n[columns]\n{table}"
+        check = "With `contains`, a reply must hold the answer word for word, and each item of a list."
+        check += f" {JUDGE_CURE}\n"
+    elif judging:
+        check = "Not every record has an answer to look for in the reply, so a model is to judge it.\n"
+    opening = "To read the file as it is, check what follows and put it at the end of the config:"
+    return f"{check}{opening}\n{_table('columns', columns)}{judging}".rstrip()

@@ -139,7 +139,8 @@ def test_only_a_run_that_a_reader_of_format_1_would_get_wrong_is_in_format_2(tmp
 def test_a_trial_with_scores_alone_raises_the_format_of_a_file_that_is_being_written(tmp_path):
     path, rated = tmp_path / "run.jsonl", Trial(case="b", index=2, scores={"tone": 4})
     with RunWriter.create(replace(RUN, trials=()), path) as writer:
-        writer.add_all(RUN.trials)
+        for trial in RUN.trials:
+            writer.add(trial)
     assert format_of(path) == 1
     with RunWriter.reopen(path) as writer:
         writer.add(rated)

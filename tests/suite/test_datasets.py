@@ -6,6 +6,7 @@ import pytest
 import yaml
 from hypothesis import given, strategies as st
 
+import evalkit
 from evalkit.core.cases import Case, digest
 from evalkit.core.config import Config
 from evalkit.core.errors import FileError
@@ -27,6 +28,8 @@ GOLDEN = {
     "cases.json": json.dumps({"cases": ROWS, "version": 2}),
     "columns.json": json.dumps({key: [row[key] for row in ROWS] for key in ROWS[0]}),
     "wrapped.yaml": yaml.safe_dump({"name": "ours", "questions": ROWS}).replace("'No'", "No"),
+    "topics.json": json.dumps({"hours": ROWS[:1], "parking": ROWS[1:], "authors": [{"team": "support"}]}),
+    "nested.json": json.dumps({"dataset": {"name": "ours", "items": ROWS}}),
 }
 COLUMNS = {"input": "question", "contains": "ground_truth", "reference": "ground_truth"}
 
@@ -56,6 +59,38 @@ def test_a_golden_file_loads_with_the_table_that_its_refusal_prints(folder, name
         )
         for row in ROWS
     )
+
+
+@pytest.mark.parametrize(
+    ("rows", "asked", "check"),
+    [
+        ([{"prompt": "A", "expected": "x"}, {"prompt": "B", "criteria": "Kind"}], "AB", "judge"),
+        ([{"question": "A", "answers": ["x"]}, {"question": "B", "answers": []}], "AB", "judge"),
+        ([{"query": "A"}], "A", "judge"),
+        ([{"query": "A", "answer": [{"text": "x"}]}], "A", "judge"),
+        ([{"category": "chat", "turns": ["A", "B"]}], "B", "judge"),
+        (
+            [{"instruction": "A", "input": "", "output": 1}, {"instruction": "B", "input": "x", "output": 2}],
+            "AB",
+            "contains",
+        ),
+        ([{"id": n % 201, "q": "A", "a": "x"} for n in range(202)], "A" * 202, "contains"),
+    ],
+)
+def test_what_a_refusal_prints_runs_when_it_is_pasted(folder, cli, rows, asked, check):
+    Path("a.json").write_text(json.dumps(rows))
+    config = 'model = "stub-2026-06-01"\ncases = "a.json"\ntrials = 1\n'
+    Path("evalkit.toml").write_text(config)
+    refusal = cli("run", "--dry-run").err
+    Path("evalkit.toml").write_text(config + refusal[refusal.index("\n[columns]\n") :])
+    cases = evalkit.run(progress=False).cases
+    assert "".join(case.input or case.turns[-1].input for case in cases) == asked
+    assert all(case.expect.keys() == {check} for case in cases)
+
+
+def test_no_judge_is_advised_that_would_send_a_gateways_key_to_the_vendor(folder):
+    with pytest.raises(FileError, match=r"\[expect]\njudge = .*$"):
+        load("a.json", [{"query": "A"}], provider="openai-chat", model="m", base_url="http://localhost/v1")
 
 
 def test_the_table_reaches_inside_records_and_sets_aside_names_that_clash(folder):
@@ -175,7 +210,7 @@ def test_a_yaml_answer_that_looks_like_a_number_stays_as_written(folder):
 
 def test_a_blank_answer_is_refused_or_named_and_a_cell_may_list_keywords(folder, caplog):
     sheet = "question,ground_truth\nWhy?,\nHow?,\"['by post', 'free']\"\n"
-    columns = advised("a.csv", sheet)
+    columns = COLUMNS
     with pytest.raises(FileError, match="line 2: 'ground_truth' is blank here"):
         load("a.csv", sheet, columns=columns)
     _, listed = load("a.csv", sheet, columns=columns, expect={"max_calls": 0})

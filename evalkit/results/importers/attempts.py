@@ -26,6 +26,8 @@ OWN_OUTCOME = "outcome"
 
 _SEARCHED = 20_000
 _RAISED = re.compile(r"^((?:\w{1,80}\.){0,12}\w{1,80}(?:Error|Exception|Timeout)): (.*)", re.MULTILINE)
+_A_CHECKS_WORDS = re.compile(r"[^:\n]{0,60}\b(assert|expect(s|ed)?\b|should\b|must\b)", re.IGNORECASE)
+"""`Expected 200, got status 503` is a failed check, and no outage."""
 
 
 class Ending(NamedTuple):
@@ -82,6 +84,8 @@ def ending_of_fault(type_name: str, message: str, *, outage: str = "") -> Ending
 
 def is_outside_fault(type_name: str, message: str) -> bool:
     """Whether the words show an outage, or a fault of the set-up."""
+    if not type_name and _A_CHECKS_WORDS.match(message):
+        return False
     return not isinstance(sort_logged(type_name, message), Misbehaved)
 
 

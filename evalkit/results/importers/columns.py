@@ -23,7 +23,7 @@ _SPELLINGS = {
     "date": "date",
     "kind": "kind",
     "trial": "trial",
-    "input": "input user_input question",
+    "input": "input user_input question query",
     "expected": "expected expected_output reference ground_truth",
     "reply": "reply response actual_output output answer",
     "reason": "reason",

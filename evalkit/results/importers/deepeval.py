@@ -1,5 +1,6 @@
 """DeepEval's saved run: a `test_run_*.json` file, or `.deepeval/.latest_test_run.json`."""
 
+import json
 import re
 from collections import defaultdict
 from pathlib import Path
@@ -15,6 +16,7 @@ from evalkit.core.trials import Reply, ToolCall
 from evalkit.results.importers.attempts import GRADER_ERROR, Attempt, Ending, Mark, Marking
 from evalkit.results.importers.documents import Amount, Documents, Part, Text, checked, whole
 from evalkit.results.importers.drafts import UNKNOWN_MODEL, NoResultsError, id_from_content, kind_in, time_of
+from evalkit.results.importers.scores import spelt_as
 from evalkit.results.importers.scrubbing import LogScrubber
 from evalkit.results.options import ImportOptions
 
@@ -37,6 +39,13 @@ class Metric(_Part):
     error: str = ""
     flaky: bool = False
     evaluation_model: str = ""
+
+    @property
+    def passes_when_low(self) -> bool:
+        """As toxicity, bias and hallucination do."""
+        if self.score is None or self.threshold is None or self.error or self.score == self.threshold:
+            return False
+        return self.success == (self.score < self.threshold)
 
 
 class Call(_Part):
@@ -108,6 +117,8 @@ def read_json(path: Path, documents: Documents, options: ImportOptions) -> list[
     for metric in (metric for test in tests for metric in test.metrics or ()):
         metrics[scrub.line(metric.name)].append(metric)
     for name, uses in metrics.items():
+        if any(use.passes_when_low for use in uses):
+            _refuse_reading_upwards(name, marking, options, path)
         if marking.scorer is None:
             draft.note_yardstick(f"threshold of {name}", (use.threshold for use in uses))
         if marking.scorer in (None, name) or name in marking.declared:
@@ -122,6 +133,18 @@ def read_json(path: Path, documents: Documents, options: ImportOptions) -> list[
         time=time_of(f"{stamp[1]}T{stamp[2]}" if stamp else "", path, options),
     )
     return [run]
+
+
+def _refuse_reading_upwards(name: str, marking: Marking, options: ImportOptions, path: Path) -> None:
+    """A rise in toxicity must not pass as a better score."""
+    declared = options.declared.get(spelt_as(name, options.declared))
+    if marking.scorer == name:
+        cure = "--scorer passes high scores. Leave it out, and DeepEval's own verdicts are read."
+    elif declared and declared.better == "higher":
+        cure = f'Declare it in the config, under [scores.{json.dumps(name)}], with better = "lower".'
+    else:
+        return
+    raise FileError(path, f"passes '{name}' when it is low. {cure}")
 
 
 def _cases(tests: list[TestCase], scrub: LogScrubber) -> list[Case]:
@@ -153,7 +176,7 @@ def _attempt(test: TestCase, case: Case, scrub: LogScrubber) -> Attempt:
         verdict = Ending("fail", scrub.line(f"failed {blamed.name}"), scrub.text(blamed.reason))
     elif erred:
         verdict = Ending("error", GRADER_ERROR, scrub.text(erred.error))
-    elif (test.metrics == () and not test.trace) or (test.success is None and not metrics):
+    elif not metrics and (test.success is None or (test.success and test.metrics == () and not test.trace)):
         verdict = Ending("skip")  # every metric lacked a parameter, and was skipped
     elif test.success is None and all(metric.success is None for metric in metrics):
         verdict = Ending(None)  # its metrics have no thresholds

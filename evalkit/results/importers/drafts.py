@@ -2,8 +2,11 @@
 
 import logging
 from collections.abc import Iterable, Mapping
+from copy import copy
+from dataclasses import fields, make_dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any, TypeVar, cast
 
 from evalkit.core.cases import Case, digest, with_one_spelling
 from evalkit.core.errors import EvalkitError, FileError
@@ -14,6 +17,7 @@ from evalkit.results.importers.scores import Result
 from evalkit.results.importers.times import TimeError, parse_time
 from evalkit.results.options import ImportOptions
 
+T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 UNKNOWN_MODEL = "unknown"
@@ -21,6 +25,21 @@ UNKNOWN_MODEL = "unknown"
 
 class NoResultsError(FileError):
     """The file holds no results, so a folder's import loses nothing by passing over it."""
+
+
+def quick_maker(record: type[T]) -> type[T]:
+    """Makes a frozen record in half the time: an unfrozen twin is filled in, and then becomes one."""
+
+    def freeze(self: object) -> None:
+        self.__class__ = record
+
+    parts = [(one.name, one.type, copy(one)) for one in fields(cast(Any, record))]
+    return make_dataclass(
+        record.__name__, parts, namespace={"__post_init__": freeze}, slots=True, kw_only=True
+    )
+
+
+_make_trial = quick_maker(Trial)
 
 
 class Draft:
@@ -32,6 +51,7 @@ class Draft:
         self.skipped: list[str] = []
         self.graded_by: dict[str, str] = {}
         self._drawn: dict[str, int] = {}
+        self._no_scores: dict[str, float] = {}  # one for all trials, of which there may be a million
 
     def add(
         self,
@@ -54,7 +74,7 @@ class Draft:
         if result in ("pass", None):
             reason = detail = None
         self.trials.append(
-            Trial(
+            _make_trial(
                 case=case_id,
                 index=index,
                 outcome=result,
@@ -62,7 +82,7 @@ class Draft:
                 detail=detail or None,
                 reply=reply,
                 latency=latency,
-                scores=scores if scores and result != "error" else {},
+                scores=scores if scores and result != "error" else self._no_scores,
             )
         )
 
@@ -83,7 +103,7 @@ class Draft:
         suite_name: str | None = None,
         setup: Setup | None = None,
     ) -> Run:
-        held = {score for trial in self.trials for score in trial.scores}
+        held = options.declared and {score for trial in self.trials for score in trial.scores}
         return Run(
             name=name,
             model=model,
@@ -94,7 +114,7 @@ class Draft:
             skipped=tuple(case for case in dict.fromkeys(self.skipped) if case not in self.cases),
             scores={score: declared for score, declared in options.declared.items() if score in held},
             graded_by=self.graded_by,
-            cases=tuple(with_one_spelling(tuple(self.cases.values()))),
+            cases=with_one_spelling(tuple(self.cases.values())),
             trials=tuple(self.trials),
             finished=finished,
         )

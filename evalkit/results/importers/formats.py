@@ -101,7 +101,12 @@ def _is_promptfoo(document: dict[str, Any]) -> bool:
     inner = document.get("results")
     if isinstance(inner, dict):
         return isinstance(inner.get("results"), list)
-    return isinstance(inner, list) and any(isinstance(row, dict) and "success" in row for row in inner[:1])
+    row = inner[0] if isinstance(inner, list) and inner else None
+    return (
+        isinstance(row, dict)
+        and "success" in row
+        and any(isinstance(row.get(part), dict) for part in ("prompt", "provider", "vars", "testCase"))
+    )
 
 
 def _lists_measured_tests(document: dict[str, Any]) -> bool:

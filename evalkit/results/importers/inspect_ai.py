@@ -157,15 +157,10 @@ class Plan(Part):
     config: GenerateConfig = GenerateConfig()
 
 
-class Results(Part):
-    early_stopping: Any = None
-
-
 class Header(Part):
     status: str = "started"
     eval: Spec
     plan: Plan = Plan()
-    results: Results = Results()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -215,7 +210,7 @@ def _read(path: Path, raw_header: Any, samples: Iterable[Any], options: ImportOp
     draft = marking.draft(attempts)
     if not draft.trials:
         raise NoResultsError(path, "has no trials: its scorer excluded every sample. Choose another scorer.")
-    if header.results.early_stopping and not _numbered_after_shuffling(header.eval.dataset):
+    if header.status == "success" and not _numbered_after_shuffling(header.eval.dataset):
         draft.skipped += [scrub.name(str(sample_id)) for sample_id in header.eval.dataset.sample_ids]
     _note_graders(draft, header.eval, [*filter(None, [marking.scorer]), *marking.declared], scrub)
     replays = sum(attempt.reply.replayed for attempt in attempts if attempt.reply)
@@ -375,6 +370,8 @@ def _fault(sample: Sample, marks: dict[str, Mark], scrub: LogScrubber) -> Ending
     message = scrub.text(sample.error.message)
     named = re.match(r"RetryError\(.* raised (\w{1,60})>", message) or re.match(r"(\w{1,60})\(", message)
     ending = ending_of_fault(named[1] if named else "", message)
+    if ending == Ending("error", "error", message):  # the message names no exception, and the traceback does
+        ending = ending_of_fault("", f"{message}\n{sample.error.traceback}")._replace(detail=message)
     if ending.result == "fail" and _IN_A_SCORER.search(sample.error.traceback):
         ending = Ending("error", GRADER_ERROR, message)
     elif ending.result == "fail" and _IN_SET_UP.search(sample.error.traceback):

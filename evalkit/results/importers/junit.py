@@ -48,12 +48,17 @@ _NODES_CAUSE = re.compile(r"^ {0,20}cause: (\w{1,80})(?: \[\w+])?: (.*)", re.MUL
 """Node's own test runner gives every failure one type, and the exception only here."""
 # What Go, Jest, Vitest, Playwright, Mocha, JUnit, unittest and pytest list in place of tests that never ran.
 _NO_TEST = re.compile(
-    r"\[(build|setup) failed]|Test suite failed to run|\.(spec|test)\.[cm]?[jt]sx?$|^initializationError$"
-    r'|"before (all|each)" hook|^setUp(Class|Module)\b'
+    r"\[(build|setup) failed]|Test suite failed to run|^\S*\.(spec|test)\.[cm]?[jt]sx?$"
+    r'|^initializationError$|"before (all|each)" hook|^setUp(Class|Module)\b'
 )
 _NO_TEST_MESSAGES = ("collection failure", "internal error", "Test suite failed to run")
-_NOT_RUN = {"disabled", "notrun", "not_run", "skipped", "skip", "suppressed", "ignored", "pending", "todo"}
-_TAG_OF_STATUS = {"fail": "failure", "failed": "failure", "failure": "failure", "error": "error"}
+# Runners give these words as a test's status, or as the name of an element inside it.
+_WORDS_OF_TAG = {
+    "failure": "failure fail failed",
+    "error": "error errored broken aborted blocked cancelled inconclusive interrupted timedout timeout",
+    "skipped": "skipped skip disabled notrun not_run untested suppressed ignored pending todo",
+}
+_TAG_OF_WORD = {word: tag for tag, words in _WORDS_OF_TAG.items() for word in words.split()}
 _TAG_OF_RERUN = {
     **dict.fromkeys(("flakyFailure", "rerunFailure"), "failure"),
     **dict.fromkeys(("flakyError", "rerunError"), "error"),
@@ -179,6 +184,8 @@ def _ending(problem: Problem) -> Ending:
     if problem.tag == "rerun":
         return Ending("fail", "failed, and was run again")
     said = (problem.message or problem.text).strip().partition("\n")[0][:400]
+    if said.startswith("Traceback (most recent call last)"):
+        said = next((line for line in reversed(detail.splitlines()) if _EXCEPTION.match(line)), said)[:400]
     if in_fixture := _IN_FIXTURE.match(said):
         said = said[in_fixture.end() :]
     if problem.type == "testCodeFailure" and (cause := _NODES_CAUSE.search(detail)):
@@ -196,7 +203,7 @@ def _ending(problem: Problem) -> Ending:
     for name, words in causes:
         if is_outside_fault(name, words):
             return ending_of_fault(name, words)._replace(detail=detail)
-    is_exception = exception.endswith(("Error", "Exception")) or (
+    is_exception = exception.endswith(("Error", "Exception", "panic")) or (
         problem.tag == "error" and exception[:1].isupper() and (":" in said or "." in problem.type)
     )
     if is_exception:
@@ -210,20 +217,22 @@ def _ending(problem: Problem) -> Ending:
 
 def _parse(path: Path) -> Report:
     report = Report()
-    suites: list[tuple[str, list[Entry]]] = [("", report.entries)]
+    suites = [("", report.entries, 0)]  # each open one's name, its own entries, and where they will start
     for event, tag, element in _events(path):
         if tag == "testsuite" and event == "start":
-            suites.append((element.get("name", ""), []))
+            suites.append((element.get("name", ""), [], len(report.entries)))
         elif event == "start":
             continue
         elif tag == "testsuite":
-            entries = suites.pop()[1]
+            _, entries, start = suites.pop()
             report.entries += _with_pytests_reruns(entries, element)
             report.timestamps += filter(None, [element.get("timestamp")])
-            report.stopped |= _failed_as_a_whole(element)
+            report.stopped |= _hides_failures(element, report.entries[start:])
             element.clear()
+        elif tag == "testsuites":
+            report.stopped |= _hides_failures(element, report.entries)
         elif tag == "testcase":
-            suite, entries = suites[-1]
+            suite, entries, _ = suites[-1]
             # pytest leaves an entry with no name when it is interrupted. Jest lets a test's name be empty.
             if "name" not in element.attrib or (suite == "pytest" and not element.get("name")):
                 report.stopped = True
@@ -235,11 +244,11 @@ def _parse(path: Path) -> Report:
     return report
 
 
-def _failed_as_a_whole(suite: Element) -> bool:
-    """It has an error of its own, or counts errors and lists no test."""
-    children = set(map(_tag, suite))
-    counted = any(suite.get(name, "").strip("0") for name in ("errors", "failures"))
-    return bool(children & {"error", "failure"}) or (counted and not children & {"testcase", "testsuite"})
+def _hides_failures(suite: Element, entries: list[Entry]) -> bool:
+    """It has an error of its own, or counts failures and lists none."""
+    counted = any(re.match("0*[1-9]", suite.get(name, "")) for name in ("errors", "failures"))
+    listed = any(problem.tag != "skipped" for entry in entries for problem in entry.problems)
+    return any(_tag(child) in ("error", "failure") for child in suite) or (counted and not listed)
 
 
 def _events(path: Path) -> Iterator[tuple[str, str, Element]]:
@@ -272,11 +281,10 @@ def _tag(element: Element) -> str:
 def _entries(element: Element, suite: str) -> list[Entry]:
     """Surefire lists a test's other attempts inside it."""
     children = [(_tag(child), child) for child in element]
-    problems = [_problem(tag, child) for tag, child in children if tag in ("failure", "error", "skipped")]
-    statuses = {element.get(name, "").lower() for name in ("status", "result")}
-    if not problems and statuses & _NOT_RUN:
-        problems = [Problem("skipped")]
-    problems = problems or [Problem(_TAG_OF_STATUS[status]) for status in statuses & _TAG_OF_STATUS.keys()]
+    problems = [_problem(kind, child) for tag, child in children if (kind := _TAG_OF_WORD.get(tag.lower()))]
+    statuses = [element.get(name, "").lower() for name in ("status", "result")]
+    statuses += ["ignored"] * (element.get("ignored") == "true")
+    problems = problems or [Problem(_TAG_OF_WORD[status]) for status in statuses if status in _TAG_OF_WORD]
     numbers = (
         (child.get("name", ""), child.get("value", ""))
         for child in element.iter()

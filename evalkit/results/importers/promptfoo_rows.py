@@ -114,7 +114,9 @@ class Check(_Part):
 
     @property
     def gave_no_grade(self) -> bool:
-        if self.grader_error is True or not _ASKS_A_MODEL.match(self.assertion.type):
+        # Older versions leave the assertion out of such a result, and name its type in the reason.
+        kind = self.assertion.type or "".join(re.findall(r"\bllm-rubric\b", self.reason)[:1])
+        if self.grader_error is True or not _ASKS_A_MODEL.match(kind):
             return self.grader_error is True
         # A judge's own prose may speak of rate limits too, so other words count only if it wrote nothing.
         return is_a_judges_fault(self.reason) or (self.judge_wrote == 0 and is_outside_fault("", self.reason))

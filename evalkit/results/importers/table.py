@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,9 +19,7 @@ from evalkit.core.spreadsheet import Header, NoHeaderError, Sheet, column_name, 
 from evalkit.results.importers import scores
 from evalkit.results.importers.columns import Layout, layout_reader
 from evalkit.results.importers.documents import Documents
-from evalkit.results.importers.drafts import (
-    NoResultsError,
-)
+from evalkit.results.importers.drafts import NoResultsError
 from evalkit.results.importers.table_rows import Source, Table, read_cell
 from evalkit.results.options import ImportOptions
 
@@ -74,9 +73,10 @@ def _header_of(sheet: Sheet, options: ImportOptions) -> Header:
 def read_records(path: Path, documents: Documents, options: ImportOptions) -> list[Run]:
     """JSON Lines, or a JSON list, of one object a trial. A key in a nested object is `outer.inner`."""
     records = []
-    for line, document in documents:
+    opening = list(islice(documents, 2))
+    for line, document in chain(opening, documents):
         check_nesting(document, path, line)
-        for record in _records_in(document):
+        for record in _records_in(_unwrapped(document, options) if len(opening) == 1 else document):
             if not isinstance(record, dict):
                 raise NoResultsError(path, "should hold one JSON object a trial.", line)
             records.append((line, dict(_flattened(record))))
@@ -92,6 +92,25 @@ def read_records(path: Path, documents: Documents, options: ImportOptions) -> li
         # Much JSON that is no table of trials has an `id` and a `result`.
         problem = f"is JSON, but no log of {_TOOLS}. Read as a table, it {error.problem}"
         raise NoResultsError(path, problem, error.line) from None
+
+
+def _unwrapped(document: Any, options: ImportOptions) -> Any:
+    """The records of a file that is one object: of columns, or with a list of trials beside its summary."""
+    if not isinstance(document, dict):
+        return document
+    parts, layout_of = list(document.values()), layout_reader(options)
+    lists = [part for part in parts if isinstance(part, list) and part]
+    if len(lists) == len(parts) > 1 and len(set(map(len, lists))) == 1 and not isinstance(lists[0][0], dict):
+        return [dict(zip(document, row, strict=True)) for row in zip(*lists, strict=True)]
+    is_a_trial = layout_of(list(document)).names_cases
+    tables = [
+        rows
+        for rows in lists
+        if isinstance(rows[0], dict)
+        and (layout := layout_of(list(rows[0]))).names_cases
+        and ("outcome" in layout.parts or not is_a_trial)
+    ]
+    return tables[0] if len(tables) == 1 else document
 
 
 def _records_in(document: Any) -> list[Any]:

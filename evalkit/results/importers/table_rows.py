@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -25,6 +26,7 @@ from evalkit.results.importers.drafts import (
     given_time,
     id_from_content,
     modification_time,
+    quick_maker,
 )
 from evalkit.results.importers.scrubbing import LogScrubber
 from evalkit.results.importers.times import TimeError, parse_times
@@ -34,8 +36,16 @@ log = logging.getLogger(__name__)
 
 _LONGEST_RUN = timedelta(hours=20)
 _LONGEST_NUMBER = 32
-_TOTAL = re.compile(r"((grand |sub)?totals?|sum|average|avg|mean|overall|summary) ?:?", re.IGNORECASE)
-_STATUS_OF_AN_ERROR = re.compile(r"time(d_)?out|exception|cancell?ed|aborted|rate_limited|\w+_error")
+_TOTAL = re.compile(
+    r"((?P<total>(grand |sub)?totals?( \(.*\))?|pass rate)|sum|average|avg|mean|overall|summary) ?:?",
+    re.IGNORECASE,
+)
+_STATUS_OF_AN_ERROR = re.compile(
+    r"time(d_)?out|cancell?ed|aborted|rate_limited|(api|auth|connection|eval\w*|grad(er|ing)|harness|http|infra\w*"
+    r"|judge|network|provider|rate_limit|scor(er|ing)|server|set_?up|timeout|transport|upstream)_error"
+)
+_STATUS_OF_A_CRASH = re.compile(r"exception|\w+_error")
+_make_case = quick_maker(Case)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -75,24 +85,29 @@ class _Group(Draft):
 class Table:
     def __init__(self, source: Source, layout: Layout, options: ImportOptions) -> None:
         self._source, self._path, self._layout, self._options = source, source.path, layout, options
-        self._groups: dict[tuple[str, str], _Group] = {}
+        self._groups = defaultdict[tuple[str, str], _Group](_Group)
         self._outcomes = _Outcomes(layout, options, source.path)
         self._scrub = LogScrubber(source.path)
+        self._parts = tuple(layout.parts.items())
         self._has_replies = not layout.parts.keys().isdisjoint(("reply", "cost", *TOKENS))
+        self._has_latencies = not layout.parts.keys().isdisjoint(("latency", "latency_ms"))
+        self._no_metadata: dict[str, object] = {}  # one for all cases, of which there may be a million
         self._doubled = 0
         self._above: Row = {}
+        self._key_above, self._first_cell_above = ("", ""), ""
         self._total: tuple[int, Row, Sequence[str]] | None = None
         """A row that is a total if it proves to be the last of its run."""
 
     def add(self, line: int, cells: Sequence[str]) -> None:
-        row = {name: cells[position] for name, position in self._layout.parts.items()}
+        row = {name: cells[position] for name, position in self._parts}
         if self._total:
             held, self._total = self._total, None
-            if self._key(held[1]) == self._key(row) and not _total_in(row, cells):
-                self._add_trial(*held)
-            else:
+            is_last = self._key(held[1]) != self._key(row) or self._is_total(row, cells)
+            if is_last and (held[1].get("case"), held[2][0]) != (row.get("case"), cells[0]):
                 self._leave_out(held[0])
-        if not (self._above and _total_in(row, cells)):
+            else:
+                self._add_trial(*held)
+        if not self._is_total(row, cells):
             self._add_trial(line, row, cells)
         elif any(self._above.get(name) and not row[name] for name in ("case", "run", "model") if name in row):
             self._leave_out(line)
@@ -131,6 +146,21 @@ class Table:
             runs.append(group.to_run(self._source.format, self._options, name=name, model=model, time=time))
         return runs
 
+    def _is_total(self, row: Row, cells: Sequence[str]) -> bool:
+        """Whether the row is labelled as a total, and by no name that a case, a kind or a run has here."""
+        found = _TOTAL.fullmatch(row.get("case") or next(filter(None, cells), ""))
+        if not found and cells[0] != self._first_cell_above:
+            found = _TOTAL.fullmatch(cells[0])
+        if not (found and self._above):
+            return False
+        if (group := self._groups.get(self._key(row))) and row.get("case") in group.cases:
+            return False
+        if scores.number_of(row.get("outcome")) == 0:  # no total of a run in which anything passed
+            return False
+        # `Summary` that failed is a case, and so, in lower case, is `mean`.
+        signs = (found[0][0].isupper(), bool(found["total"]), not scores.word_of(row.get("outcome")))
+        return sum(signs) > 1
+
     def _leave_out(self, line: int) -> None:
         log.warning(
             "%s, line %d looks like a total, and is left out. If it is a case, rename it.", self._path, line
@@ -140,11 +170,7 @@ class Table:
         return row.get("model") or self._options.model or UNKNOWN_MODEL, row.get("run") or self._source.name
 
     def _add_trial(self, line: int, row: Row, cells: Sequence[str]) -> None:
-        numbers = {
-            name: number
-            for name, position in self._layout.scores.items()
-            if (number := self._number(name, cells[position])) is not None
-        }
+        numbers = self._scores_in(cells) if self._layout.scores else None
         if "case" not in row and row["input"]:
             row["case"] = id_from_content(self._scrub.text(row["input"]), row["input"])
         if not row.get("case"):
@@ -153,35 +179,43 @@ class Table:
             wanted = "case" if "case" in self._layout.parts else "input"
             raise FileError(self._path, f"has no {wanted}. Fill it in on every row, or delete the row.", line)
         result, reason, detail = self._outcomes.of(row, line, scored=bool(numbers))
-        self._refuse_merged_cells(row, line)
-        self._above = row
-        key = self._key(row)
-        group = self._groups.get(key) or self._groups.setdefault(key, _Group())
+        if (key := self._key(row)) != self._key_above:
+            self._refuse_merged_cells(row, line)
+        self._above, self._key_above, self._first_cell_above = row, key, cells[0]
+        group = self._groups[key]
         if result == "skip":
             group.skipped.append(row["case"])
             return
-        case = self._case(group, row, line)
-        if self._is_doubled(group, row, cells, line):
+        case = group.cases.get(row["case"])
+        if case is None or row.get("kind", "") != case.kind:
+            case = self._case(group, row, line)
+        if (number := row.get("trial")) and self._is_doubled(group, (case.id, number), cells, line):
             return
         if time := row.get("time"):
-            group.line_of_time.setdefault(_with_date(time, row.get("date")), line)
+            group.line_of_time.setdefault(_with_date(time, row["date"]) if "date" in row else time, line)
         reason = row.get("reason") or reason
         group.add(
             case,
             result,
-            reason=self._scrub.line(reason) if reason else None,
-            detail=self._scrub.text(detail) if detail else None,
+            reason=reason and self._scrub.line(reason),
+            detail=detail and self._scrub.text(detail),
             reply=reply_in(row, row.get("reply", "") and self._scrub.text(row["reply"]))
             if self._has_replies
             else None,
-            latency=seconds_of(row),
+            latency=seconds_of(row) if self._has_latencies else None,
             scores=numbers,
         )
 
-    def _number(self, name: str, cell: str) -> float | None:
+    def _scores_in(self, cells: Sequence[str]) -> dict[str, float]:
         """TRUE is a 1 only in a column that was declared to be a score."""
-        number = read_cell(cell)[0]
-        return scores.as_number(cell) if number is None and name in self._options.declared else number
+        numbers = {}
+        for name, position in self._layout.scores.items():
+            number = read_cell(cells[position])[0]
+            if number is None and name in self._options.declared:
+                number = scores.as_number(cells[position])
+            if number is not None:
+                numbers[name] = number
+        return numbers
 
     def _refuse_merged_cells(self, row: Row, line: int) -> None:
         """A spreadsheet saves merged cells as one value over blanks, which would make a run of their own."""
@@ -225,28 +259,24 @@ class Table:
             problem = f"case '{one_line(known.id, 60)}' has the kind {kinds}."
             raise FileError(self._path, f"{problem} Give it one kind, or give each case its own id.", line)
         text, expected = row.get("input"), row.get("expected")
-        case = group.cases[row["case"]] = Case(
+        case = group.cases[row["case"]] = _make_case(
             id=row["case"],
             kind=kind,
             input=self._scrub.text(text) if text else known.input if known else "",
             expect={"expected": self._scrub.text(expected)} if expected else known.expect if known else None,
+            metadata=self._no_metadata,
         )
         return case
 
-    def _is_doubled(self, group: _Group, row: Row, cells: Sequence[str], line: int) -> bool:
-        """Without a trial number, equal rows are repeated trials."""
-        if not (number := row.get("trial")):
-            return False
-        key, content = (
-            (group.cases[row["case"]].id, number),
-            hash(tuple(compress(cells, self._source.header))),
-        )
+    def _is_doubled(self, group: _Group, key: tuple[str, str], cells: Sequence[str], line: int) -> bool:
+        """By its case and trial number. Without a number, equal rows are repeated trials."""
+        content = hash(tuple(compress(cells, self._source.header)))
         earlier = group.numbered.get(key)
         if earlier is None:
             group.numbered[key] = content
             return False
         if earlier != content:
-            trial = f"trial {one_line(number, 20)} of case '{one_line(row['case'], 60)}'"
+            trial = f"trial {one_line(key[1], 20)} of case '{one_line(key[0], 60)}'"
             cure = "Keep one, or tell them apart by 'trial', 'run' or 'model'."
             raise FileError(self._path, f"{trial} is also in an earlier row that differs. {cure}", line)
         self._doubled += 1
@@ -282,10 +312,14 @@ class _Outcomes:
             said = ""
         if status and (word := scores.word_of(status)) == "skip":
             return Ending("skip")
-        if status and (word == "error" or _STATUS_OF_AN_ERROR.fullmatch(status)):
-            return Ending("error", "" if word else status, said)
         cell = row.get("outcome", "")
         ending = self._read(row.get("outcome"))
+        if status and (word == "error" or _STATUS_OF_AN_ERROR.fullmatch(status)):
+            if said and ending != Ending("error") and (fault := ending_of_fault("", said)).result == "fail":
+                return fault
+            return Ending("error", "" if word else status, said)
+        if _STATUS_OF_A_CRASH.fullmatch(status) and not is_outside_fault("", said):
+            return Ending("fail", status, said)
         if said and not (ending and ending.result in ("pass", "skip")):
             # Many tools write why a check failed here too, so a graded row stays graded but for an outage.
             graded = scored or (ending is not None and ending.reason != scores.NO_SCORE and cell)
@@ -301,7 +335,8 @@ class _Outcomes:
         if not cell and scored and self._may_lack_an_outcome:
             return Ending(None)
         problem = f"has the outcome '{one_line(cell, 60)}'." if cell else "has no outcome."
-        raise FileError(self._path, f"{problem} {scores.WORDS_OR_NUMBERS}", line)
+        other = " If another column holds the outcome, name it with --scorer." if cell else ""
+        raise FileError(self._path, f"{problem} {scores.WORDS_OR_NUMBERS}{other}", line)
 
     def finish(self) -> None:
         """Graded scores are refused last, since the cure depends on their range."""
@@ -330,16 +365,6 @@ class _Outcomes:
         return None if result is None else Ending(result)
 
 
-def _total_in(row: Row, cells: Sequence[str]) -> bool:
-    """Whether the row is labelled as a total. In lower case, `mean` is more likely a case's id."""
-    for label in (row.get("case", ""), next(filter(None, cells), "")):
-        if _TOTAL.fullmatch(label) and (
-            label[0].isupper() or ("total" in label and not scores.word_of(row.get("outcome")))
-        ):
-            return True
-    return False
-
-
-def _with_date(time: str, date: str | None) -> str:
+def _with_date(time: str, date: str) -> str:
     """A sheet may keep the day and the time of day in two columns."""
     return f"{date} {time}" if date and ":" in time[:3] else time

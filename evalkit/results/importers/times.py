@@ -33,7 +33,7 @@ def parse_times(texts: Collection[str]) -> dict[str, datetime]:
     """Times from one column, where `29/09/2026` shows that `03/04/2026` has its day first too."""
     orders = set(_ORDERS)
     for text in texts:
-        if (match := _NUMERIC_DATE.match(text)) and len(match[1]) < 4:
+        if not text[:4].isdecimal() and (match := _NUMERIC_DATE.match(text)):
             possible = _readings(match[1], match[3], match[4]).keys()
             if possible and not orders & possible:
                 raise TimeError(text, "has its day and month in another order than the dates before it.")

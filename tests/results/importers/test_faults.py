@@ -25,6 +25,19 @@ def test_every_format_tells_a_pass_a_fail_an_outage_a_crash_and_a_skip_apart(too
     [
         ('<error type="java.lang.NullPointerException"/>', "fail", "crashed: NullPointerException"),
         ('<error message="ValueError: no such order"/>', "fail", "crashed: ValueError"),
+        (
+            "<error>Traceback (most recent call last):\n  f()\nKeyError: 1</error>",
+            "fail",
+            "crashed: KeyError",
+        ),
+        (
+            "<failure>Traceback (most recent call last):\nRateLimitError: no</failure>",
+            "error",
+            "RateLimitError",
+        ),
+        ('<failure message="the reply should say service unavailable"/>', "fail", "failed assertion"),
+        ("<Failure/>", "fail", "failed assertion"),
+        ("<aborted/>", "error", "error"),
         ('<error type="OrderMissing" message="OrderMissing: A1"/>', "fail", "crashed: OrderMissing"),
         ('<error type="java.net.SocketTimeoutException"/>', "error", "SocketTimeoutException"),
         (
@@ -307,6 +320,10 @@ def test_another_threshold_or_scorer_is_another_yardstick(changed):
         (",,the judge said nothing", "error"),
         ("1,ok,None", "pass"),
         ("NaN,ok,", "error"),
+        ("0,error,KeyError: 'order'", "fail"),
+        ("0,validation_error,", "fail"),
+        ("0,exception,RateLimitError: slow down", "error"),
+        ("0,,Expected 200 but got status 503", "fail"),
     ],
 )
 def test_a_tables_status_and_error_columns_outrank_its_score(cells, outcome):
@@ -331,7 +348,8 @@ def test_merged_cells_make_no_phantom_run(table):
 
 
 @pytest.mark.parametrize(
-    "total", ["r,Total,1", ",TOTAL,0.5", "Total,,50%", "r,Average:,0.5\nr,Sum,1", "r,total,1"]
+    "total",
+    ["r,Total,1", ",TOTAL,0.5", "Total,,50%", "r,Average:,0.5\nr,Sum,1", "r,total,1", "r,Pass rate,50%"],
 )
 def test_a_row_of_totals_is_no_case(caplog, total):
     run = read(f"run,case,score\nr,a,1\nr,b,0\n{total}\n", threshold=0.5)
@@ -350,6 +368,71 @@ def test_kinds_that_differ_only_in_case_are_one():
 
 def test_a_case_that_is_only_named_like_a_total_stays():
     assert read("case,score\na,1\nSum,0\nb,1\nmean,1\n").tally.ids == ("a", "Sum", "b", "mean")
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "qa,a,pass\nqa,Summary,fail",
+        "qa,a,1\nqa,Total,0",
+        "qa,a,pass\nqa,Total,fail\nqa,Total,fail",
+        "qa,a,1\nqa,Sum,1\nqa,a,1\nqa,Sum,1",
+        "Summary,a,1\nSummary,b,1\nSummary,c,1",
+        "qa,a,pass\nOverall,b,fail",
+    ],
+)
+def test_no_trial_is_lost_to_the_name_of_its_case_or_kind(rows):
+    assert len(read(f"kind,case,outcome\n{rows}\n").trials) == len(rows.splitlines())
+
+
+def test_a_junit_test_that_did_not_end_is_no_pass():
+    marks = ('status="aborted', 'result="Inconclusive', 'status="untested', 'ignored="true', 'status="run')
+    run = read(junit_log(*((f'{number}" {mark}', "") for number, mark in enumerate(marks))))
+    assert (counts(run), len(run.skipped)) == ((1, 0, 2), 2)
+
+
+def test_a_junit_file_that_counts_failures_and_lists_none_is_incomplete():
+    sound = junit_log(("a", ""), ("reads a.test.js", "<failure/>"), suite='failures="1"')
+    assert read(sound).finished
+    assert not read(sound.replace("<failure/>", "")).finished
+    assert not read(junit_log(("a", "")).replace("<testsuites", '<testsuites errors="1"')).finished
+
+
+def test_inspects_traceback_names_a_crash_and_its_list_of_ids_a_lost_sample():
+    error = {"message": "no such order", "traceback": "Traceback\nLookupError: no such order"}
+    run = read(inspect_log(sample(1, "C"), sample(2, None, error=error), dataset={"sample_ids": [1, 2, 3]}))
+    assert (counts(run), run.skipped) == ((1, 1, 0), ("3",))
+
+
+def test_a_judges_fault_is_known_where_promptfoo_leaves_out_its_assertion():
+    check = {"pass": False, "reason": "Could not extract JSON from llm-rubric response"}
+    assert counts(read(promptfoo_log(row("a", False, gradingResult=check)))) == (0, 0, 1)
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        {"id": "night", "results": [{"id": "a", "success": True}, {"id": "b", "success": False}]},
+        {"id": ["a", "b"], "success": [True, False]},
+    ],
+)
+def test_a_teams_own_json_is_a_table_whatever_it_is_wrapped_in(document):
+    run = read(document, columns={"outcome": "success"})
+    assert (run.tally.ids, counts(run)) == (("a", "b"), (1, 1, 0))
+
+
+def test_deepevals_failure_with_no_metric_is_no_skip():
+    assert counts(read({"testCases": [{"name": "a", "success": False, "metricsData": []}]})) == (0, 1, 0)
+
+
+@pytest.mark.parametrize("options", [{"scorer": "toxicity", "threshold": 0.5}, {"scores": ["toxicity=0..1"]}])
+def test_a_metric_that_passes_when_low_is_not_read_upwards(options):
+    metric = {"name": "Toxicity", "score": 0.9, "threshold": 0.5, "success": False}
+    log = {"testCases": [{"name": "a", "success": False, "metricsData": [metric]}]}
+    with pytest.raises(FileError, match="passes 'Toxicity' when it is low"):
+        read(log, **options)
+    Path("evalkit.toml").write_text('[scores.Toxicity]\nrange = [0, 1]\nbetter = "lower"\n')
+    assert counts(read(log)) == (0, 1, 0)
 
 
 @pytest.mark.parametrize(
