@@ -64,7 +64,9 @@ def import_results(
         paths = [sources] if isinstance(sources, str | PathLike) else sources
         runs = distinct_runs(found for path in paths for found in _read(Path(path), options))
     runs = _declaring(scores, runs)
-    return runs if out is None else save_runs(runs, Path(out))
+    if out is None:
+        return runs
+    return save_runs([replace(run, read_with=options.arguments) for run in runs], Path(out))
 
 
 def from_frame(

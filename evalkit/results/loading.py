@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime
+from itertools import pairwise
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from evalkit.core.runs import Run
 from evalkit.core.spreadsheet import column_name
 from evalkit.results.history_file import read_history
 from evalkit.results.options import Columns, ImportOptions
-from evalkit.results.run_file import is_run_file, read_run
+from evalkit.results.run_file import imported_with, is_run_file, read_run
 
 log = logging.getLogger(__name__)
 
@@ -168,26 +169,33 @@ def _refuse_idle_options(sources: list[RunSource], runs: list[Run], options: Imp
         is_run_file(file) for path in paths for file in (result_files(path) if path.is_dir() else [path])
     ):
         return
+    for run in runs:
+        for name in _idle_options(run, options):
+            problem = f"--{name} has no effect on {run.path or run.name}, which is already a run."
+            if run.imported_from and not (run.graded_by or run.tally.scored):
+                log.warning("%s", problem)  # an older file does not say which flags it was imported with
+            else:
+                raise EvalkitError(f"{problem} Leave it out, or give it with the other tool's own file.")
+
+
+def _idle_options(run: Run, options: ImportOptions) -> list[str]:
+    """Those that say something else than the run does, and that its import was not given either."""
     from evalkit.results.importers.drafts import given_time
 
+    scorers = (options.scorer or "", run.graded_by.get("scorer", ""))
+    asked, used = (column_name(name).replace("outcome", "score") for name in scorers)
     threshold = None if options.threshold is None else f"{options.threshold:g}"
-    for run in runs:
-        # An older file does not say how it was imported, and the same flags may well be given again.
-        unknown = run.imported_from and not run.graded_by
-        scorer = column_name(run.graded_by.get("scorer", "")).replace("outcome", "score")
-        differs = {
-            "model": options.model not in (None, run.model)
-            and not run.model.startswith(f"{options.model} ["),
-            "time": given_time(options) not in (None, run.time),
-            "scorer": options.scorer
-            and not unknown
-            and column_name(options.scorer).replace("outcome", "score") != scorer,
-            "threshold": threshold and not unknown and threshold != run.graded_by.get("threshold"),
-            "column": options.columns and not run.imported_from,
-        }
-        if idle := next((name for name, is_idle in differs.items() if is_idle), None):
-            problem = f"--{idle} has no effect on {run.path or run.name}, which is already a run."
-            raise EvalkitError(f"{problem} Leave it out, or give it with the other tool's own file.")
+    differs = {
+        "model": options.model not in (None, run.model) and not run.model.startswith(f"{options.model} ["),
+        "time": given_time(options) not in (None, run.time),
+        "scorer": asked not in ("", used),
+        "threshold": threshold not in (None, run.graded_by.get("threshold")),
+        "column": options.columns and not run.imported_from,
+    }
+    is_saved = run.path and run.path.is_file() and is_run_file(run.path)
+    before = imported_with(run.path) if run.path and is_saved else run.read_with
+    again = {flag for flag, _ in set(pairwise(before)) & set(pairwise(options.arguments))}
+    return [name for name, is_idle in differs.items() if is_idle and f"--{name}" not in again]
 
 
 def _only_run(runs: list[Run], path: Path) -> Run:

@@ -80,6 +80,12 @@ def read_run(path: Path) -> Run:
     return replace(run, trials=_in_order(trials), base=base, finished=finished, path=path)
 
 
+def imported_with(path: Path) -> list[str]:
+    """The flags that a run file's import was given."""
+    flags = next(lines.read_objects(path))[1].get("imported_with")
+    return list(map(str, flags)) if isinstance(flags, list) else []
+
+
 def _in_order(trials: dict[tuple[int, int], Trial]) -> tuple[Trial, ...]:
     return tuple(trials[key] for key in sorted(trials))
 
@@ -101,6 +107,8 @@ def _both_sides(run: Run) -> Iterable[Trial]:
 
 def _header(run: Run) -> bytes:
     tag: dict[str, object] = {"evalkit": "run", "format": 2 if _needs_format_2(run) else 1}
+    if run.read_with:
+        tag["imported_with"] = run.read_with
     base = run.base and replace(run.base, trials=())
     return lines.encode(replace(run, base=base), tag=tag, omit={"trials", "finished", "path", "read_with"})
 
@@ -201,7 +209,7 @@ def save_runs(runs: Sequence[Run], folder: Path) -> list[Run]:
             _write_together(new, folder)
     except OSError as error:
         raise FileError(folder, f"cannot be written ({error.strerror}). Choose another folder.") from None
-    return [replace(run, path=path) for run, path in placed]
+    return [replace(run, path=path, read_with=()) for run, path in placed]
 
 
 def _place(run: Run, folder: Path, taken: set[str]) -> Path:

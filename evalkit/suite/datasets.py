@@ -356,7 +356,9 @@ def _guess(entries: list[Entry]) -> dict[str, str]:
         holding = (name for word in usual for name in free if len(word) > 4 and word in _plain(name))
         texts = [name for name in free if isinstance(leaves[name], str) and not name.endswith("id")]
         # Under names that say nothing, the question comes first, and an answer is the only other text.
-        by_place = texts if key == "input" or len(leaves) - ("id" in guess) == 2 else ()
+        by_place = (
+            texts if key == "input" or ("input" in guess and len(leaves) - ("id" in guess) == 2) else ()
+        )
         unsure = chain(holding, by_place) if key in ("input", "reference") else ()
         if name := next(chain(exact, unsure), ""):
             guess[key] = name

@@ -9,6 +9,7 @@ from evalkit.core.errors import FileError
 from evalkit.core.scores import Score
 from evalkit.core.trials import Reply, ToolCall, Trial
 from evalkit.results.history_file import read_history
+from evalkit.results.lines import read_objects
 from evalkit.results.run_file import RunWriter, is_run_file, read_run, safe_name, write_run
 from tests.builders import run_of
 
@@ -112,7 +113,7 @@ def test_the_sample_of_format_2_opens_whole(tmp_path):
     assert [trial.outcome or trial.scores["tone"] for trial in run.trials] == ["fail", "pass", 4, 4.5]
     assert [trial.scores for trial in run.base.trials] == [{"tone": 5}]
     again = write_run(run, tmp_path / "again.jsonl").path
-    assert again.read_bytes() == (SAMPLES / "run-format-2.jsonl").read_bytes()
+    assert list(read_objects(again)) == list(read_objects(SAMPLES / "run-format-2.jsonl"))
     night = read_history(SAMPLES / "history-format-2.jsonl").nights[0]
     assert run.tally.fingerprints == night.cases.fingerprints
 

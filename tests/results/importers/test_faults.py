@@ -444,3 +444,11 @@ def test_an_option_that_cannot_change_a_run_file_is_refused(option):
     assert evalkit.load_run(saved, **given).passes == 1
     with pytest.raises(EvalkitError, match=f"--{next(iter(option))} has no effect"):
         evalkit.load_runs("runs", **option)
+
+
+def test_a_run_file_takes_the_flags_of_its_import_again_though_they_changed_nothing(cli):
+    Path("t.csv").write_text("model,time,case,outcome\nown,2026-03-01,a,pass\n")
+    flags = ("--model", "other", "--time", "2026-04-01", "--threshold", "0.5", "--scorer", "outcome")
+    assert cli("import", "t.csv", "--out", "runs", *flags).code == 0
+    assert cli("gate", "runs", "--floor", "0.5", *flags).code == 0
+    assert cli("gate", "runs", "--floor", "0.5", "--model", "a third").code == 3
