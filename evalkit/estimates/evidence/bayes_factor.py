@@ -6,9 +6,9 @@ zero, so that cases which improved are never evidence against those which did no
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import erfc
 
 import numpy as np
-from scipy.special import ndtr
 
 from evalkit.estimates.evidence import constants as c
 from evalkit.estimates.evidence.change_points import Hypothesis
@@ -42,7 +42,9 @@ class RunPrior:
 def _normal_dips(means: Floats, sds: Floats) -> Floats:
     """Normal distributions on the grid of dips, with their tails folded into its ends."""
     edges = np.r_[-np.inf, (c.DIPS[1:] + c.DIPS[:-1]) / 2, np.inf]
-    return np.asarray(np.diff(ndtr((edges - means[:, None]) / sds[:, None])))
+    z = (edges - means[:, None]) / sds[:, None]
+    # Importing scipy for this one distribution function would slow every check.
+    return np.asarray(np.diff(np.reshape([erfc(-one / 2**0.5) / 2 for one in z.ravel().tolist()], z.shape)))
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import xlogy
 
 from evalkit.estimates.evidence import constants as c
 from evalkit.estimates.evidence.drops import DropPrior
@@ -239,4 +238,4 @@ class _Falls:
 
 
 def _log_likelihood(passes: Ints, trials: Ints, rate: Floats) -> Floats:
-    return np.asarray(xlogy(passes, rate) + xlogy(trials - passes, 1 - rate))
+    return np.asarray(passes * np.log(rate + c.TINY) + (trials - passes) * np.log(1 - rate + c.TINY))
