@@ -1,7 +1,8 @@
 """The list of commands, and the hand-over to one of them."""
 
+from itertools import pairwise
 from pkgutil import resolve_name
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -34,6 +35,8 @@ COMMANDS = {
 def dispatch(args: list[str]) -> int:
     """Parse the arguments and run the command. Typer's own `main` would exit 1 or 2 for a usage error."""
     command = typer.main.get_command(_app(args[:1] if args and args[0] in COMMANDS else list(COMMANDS)))
+    if args and args[0] in COMMANDS:
+        _refuse_a_second_value(args, command.commands[args[0]].params)  # type: ignore[attr-defined]
     try:
         with command.make_context("evalkit", args or ["--help"]) as context:
             command.invoke(context)
@@ -45,6 +48,15 @@ def dispatch(args: list[str]) -> int:
         ending = "" if problem.endswith((".", "?", "?)")) else "."
         raise EvalkitError(f"{problem}{ending} See `evalkit{name} --help`.") from None
     return 0
+
+
+def _refuse_a_second_value(args: list[str], parameters: list[Any]) -> None:
+    """Some commands take several suites or models. The others must not drop all but the last unseen."""
+    words = [part for arg in args for part in (arg.split("=", 1) if arg.startswith("--") else [arg])]
+    single = {flag for parameter in parameters if not parameter.multiple for flag in parameter.opts}
+    for flag in single & {"--config", "--model"}:
+        if len({value for word, value in pairwise(words) if word == flag}) > 1:
+            raise EvalkitError(f"`evalkit {args[0]}` takes one {flag}. Run it once for each.")
 
 
 def _app(names: list[str]) -> typer.Typer:

@@ -121,3 +121,11 @@ def test_a_library_that_ends_the_process_gives_no_verdict(project, code):
         'provider = "python"\ntarget = "agent:answer"\nmodel = "m"\nconcurrency = 1\n'
     )
     assert subprocess.run([sys.executable, "-m", "evalkit", "check"], capture_output=True).returncode == 3
+
+
+@pytest.mark.parametrize(
+    "command", ["run --config evalkit.toml --config=b.toml", "check --model a --model b"]
+)
+def test_a_second_suite_or_model_is_never_dropped_unseen(project, cli, command):
+    result = cli(*command.split())
+    assert (result.code, "takes one --" in result.err) == (3, True)
