@@ -68,6 +68,9 @@ def check(
 
 def check_suites(configs: Sequence[Config], drawing: RunOptions, judging: GateOptions) -> Iterator[Verdict]:
     """Check each suite in turn. Whatever can be refused, in any of them, is refused before the first call."""
+    if len(configs) > 1:
+        advice = "To finish a suite, repeat the command with its --config alone, and --resume."
+        drawing = replace(drawing, advice=advice)
     with ExitStack() as bases:
         suites = [
             (config, history, _drawer(run, history, config, drawing, judging, bases))

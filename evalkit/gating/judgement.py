@@ -84,11 +84,11 @@ class Assessment:
         if facts.band and rules.is_comparable(facts):
             finding = self._weigh(baseline) if facts.method == "evidence" else None
             facts = replace(facts, regressed=bool(finding and finding.regressed))
-            if not (finding and (finding.regressed or finding.inherited)):
+            # That main scores nothing either excuses a part of the suite, but not the whole.
+            excused = bool(finding and finding.inherited and (facts.compared_rate or run.filter))
+            if not (facts.regressed or excused):
                 places = outliers_that_hide(facts.compared_rate or 0, rates, trials, thresholds.sigma)
                 outlying = self._hiding(places, by_evidence=finding is not None)
-            # That main scores nothing either excuses a part of the suite, but not the whole.
-            excused = bool(finding and finding.inherited and run.filter)
             facts = replace(
                 facts, could_not_fail=bool(outlying) or (facts.compared_rate == 0 and not excused)
             )

@@ -74,10 +74,14 @@ def check_recordable(run: Run, history: History) -> None:
     check_belongs(run, history)
 
 
+def is_in_the_future(run: Run) -> bool:
+    return run.time > datetime.now(UTC) + _CLOCK_SKEW
+
+
 def check_belongs(run: Run, history: History) -> None:
     """Refuse a run from the future, or of another suite."""
     name = one_line(run.name, 80)
-    if run.time > datetime.now(UTC) + _CLOCK_SKEW:
+    if is_in_the_future(run):
         raise EvalkitError(
             f"run '{name}' is dated {run.time:%Y-%m-%d}, which is in the future, so no baseline would hold "
             "it. Correct the clock or the date in its file; for another tool's log, pass --time."

@@ -178,3 +178,20 @@ def test_a_critical_case_may_not_be_skipped():
     verdict = judge(run, history, thresholds())
     assert put_in_words(verdict).headline == f"Inconclusive: the critical case {IDS[0]} was skipped."
     assert judge(run, history, thresholds(min_coverage=0)).verdict == "pass"
+
+
+def test_skips_that_the_baseline_shares_are_allowed_and_still_named():
+    run = run_of(USUAL, day=5, skipped=("slow-1", "slow-2"))
+    assert put_in_words(judge(run, HISTORY, thresholds())).headline.endswith("with 2 other cases skipped.")
+
+
+@pytest.mark.parametrize("method", ["band", "evidence"])
+def test_a_dead_run_names_dead_nights_even_when_they_are_the_newest(method):
+    history = history_of(*(run_of(spread(passes), day=day) for day, passes in enumerate([180] * 4 + [0, 0])))
+    verdict = judge(run_of(spread(0), day=6), history, thresholds(), method=method)
+    assert verdict_json(verdict)["outlying_nights"] == ["day-4", "day-5"]
+
+
+def test_a_run_from_the_future_is_not_blamed_on_the_nightly_job():
+    verdict = judge(run_of(USUAL, day=40_000), HISTORY, thresholds())
+    assert put_in_words(verdict).headline == "Inconclusive: the run is dated in the future."

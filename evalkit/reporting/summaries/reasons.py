@@ -9,6 +9,7 @@ from evalkit.core.tally import is_under
 from evalkit.gating.band import MIN_BASELINE_RUNS
 from evalkit.gating.baseline import comparable_nights, new_grader_parts
 from evalkit.gating.coverage import Coverage
+from evalkit.gating.recording import is_in_the_future
 from evalkit.gating.verdicts import CaseResult, Finding, Verdict
 from evalkit.reporting.summaries import base, commands, scores
 from evalkit.reporting.summaries.layout import digits_to_tell_apart, name_of, points, rate_of
@@ -237,6 +238,9 @@ def _coverage(verdict: Verdict) -> Explanation | None:
 
 
 def _stale(verdict: Verdict) -> Explanation:
+    if is_in_the_future(verdict.run):
+        cause = f"It is dated {verdict.run.time:%Y-%m-%d}, so every night is too old for it."
+        return Explanation("the run is dated in the future", cause, "Correct the clock, or the run's date.")
     newest = verdict.baseline_nights[-1]
     days = (verdict.run.time - newest.time) / timedelta(days=1)
     return Explanation(

@@ -98,7 +98,10 @@ def _gaps(verdict: Verdict) -> Iterator[str]:
     """What the run holds, and a pass still says nothing of."""
     if not verdict.was_compared:
         return
-    edited = set(verdict.coverage.edited if verdict.coverage else ())
+    coverage = verdict.coverage
+    edited = set(coverage.edited if coverage else ())
+    if coverage and (skipped := len(verdict.run.skipped) - len(coverage.skipped)) > 0:
+        yield f"with {count(skipped, 'other case')} skipped"
     if new := sum(r.new and r.answered > 0 and r.case not in edited for r in verdict.cases):
         yield f"with {count(new, 'new case')} not compared"
     dead = sum(
