@@ -19,7 +19,7 @@ from evalkit.estimates.staircase import Staircase
 from evalkit.estimates.suite_model import Floats, Ints, TrueSuite
 from evalkit.gating.band import band_of, has_collapsed
 from evalkit.gating.checking import first_round_trials
-from evalkit.gating.rules import Facts, decide, worth_drawing
+from evalkit.gating.rules import Facts, decide, is_open
 
 Mask = NDArray[np.bool_]
 Draw = Callable[[Ints], Ints]
@@ -146,7 +146,7 @@ class Gates:
             failed_critical=bool((passes < trials)[self._critical].any()),
             band=self._band,
         )
-        if method == "check" and worth_drawing(facts):
+        if method == "check" and is_open(facts):
             passes, trials = self._reference.draw_until_decided(
                 passes, trials, draw, max_trials=self._config.max_trials, drawable=~self._critical
             )

@@ -10,7 +10,7 @@ from pathlib import Path
 from evalkit.core.config import Config
 from evalkit.core.errors import EvalkitError
 from evalkit.core.history import History, Thresholds
-from evalkit.core.measurements import declared_for
+from evalkit.core.measurements import Measurements, declared_for
 from evalkit.core.runs import Run
 from evalkit.core.scores import Score
 from evalkit.core.tally import mean_rate
@@ -20,7 +20,7 @@ from evalkit.estimates.scores import Fall
 from evalkit.gating import rules
 from evalkit.gating.band import is_under_floor
 from evalkit.gating.baseline import Baseline, case_results, changed_parts, largest_drops, new_grader_parts
-from evalkit.gating.coverage import Coverage, coverage_of, gathered_errors
+from evalkit.gating.coverage import Coverage, coverage_of, gathered_blanks, gathered_errors
 from evalkit.gating.judgement import Assessment, with_scores
 from evalkit.gating.options import GateOptions
 from evalkit.gating.pairing import Columns, Entry, Replay, is_whole, rounds_of, shuffle
@@ -150,12 +150,15 @@ class _Comparison(ABC):
         check = self.score_check(falls)
         scores, costs = check.scores(), check.costs(shared_minutes=finding.same_minutes)
         gathered = gathered_errors(run.full_tally, [self.base.full_tally, *self._past.tallies])
+        blanks = gathered_blanks(
+            run, scores, [(self.base.tally, Measurements.of(self.base))] if scores else []
+        )
         blind = not (finding.could_fail or finding.regressed)
         facts = replace(
             with_scores(replace(facts, lacks_baseline=blind), scores, costs),
             worse_than_base=finding.regressed,
             coverage=self._coverage(),
-            errors_gather=bool(gathered),
+            errors_gather=bool(gathered or blanks),
         )
         status, reasons = rules.decide(facts)
         results = self._results
@@ -175,6 +178,7 @@ class _Comparison(ABC):
             compared_rate=mean_rate(result.rate for result in results if not result.new),
             coverage=facts.coverage,
             gathered_errors=gathered,
+            gathered_blanks=blanks,
             cases=results,
             # One trial of the base is too little to rank a flaky case by.
             drops=largest_drops(tuple(r for r in results if r.baseline_trials >= min(r.graded, 2))),
@@ -391,4 +395,5 @@ class _Finished(_Comparison):
         return finding, shuffled.difference
 
     def _coverage(self) -> Coverage | None:
-        return coverage_of(self.run, [self._whole.tally])
+        critical = {case.id for case in self._whole.cases if case.critical}
+        return coverage_of(self.run, [self._whole.tally], critical)

@@ -5,7 +5,7 @@ from math import fsum, sqrt
 from statistics import median_high, median_low
 
 from evalkit.core.history import MIN_BASELINE_RUNS as MIN_BASELINE_RUNS, Band
-from evalkit.core.tally import is_under as is_under
+from evalkit.core.tally import is_under
 
 MIN_TRIALS = 3
 """Under this many trials a case the gate warns, and no case can count as collapsed."""

@@ -23,7 +23,7 @@ from evalkit.gating.judgement import Assessment, is_conclusive
 from evalkit.gating.judging import judge_runs, open_history
 from evalkit.gating.options import GateOptions
 from evalkit.gating.requests import Request
-from evalkit.gating.rules import worth_drawing
+from evalkit.gating.rules import is_open
 from evalkit.gating.scores import unmeasured_budget
 from evalkit.gating.verdicts import Verdict
 from evalkit.results.loading import ConfigSource, HistorySource, RunSource, StrPath, settle
@@ -268,7 +268,7 @@ def next_round_for(history: History, config: Config, judging: GateOptions) -> Ca
         # The first round names the served model, and with it the baseline that the verdict will use.
         assessment = Assessment(so_far, history, config.thresholds, judging)
         budget = config.max_trials * len(so_far.cases) - len(so_far.trials)
-        if not (assessment.baseline.is_enough and worth_drawing(assessment.first_facts())):
+        if not (assessment.baseline.is_enough and is_open(assessment.first_facts())):
             return {}
         if config.budgets:  # one that cannot be applied is refused before any more is spent
             assessment.score_check.costs()

@@ -1,9 +1,10 @@
 """The gate: a run and a history in, the facts that the rules read, and a verdict out."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from functools import cached_property
+from typing import NamedTuple, TypeVar
 
 from evalkit.core import bundled
 from evalkit.core.history import History, Night, Thresholds
@@ -35,6 +36,8 @@ from evalkit.gating.verdicts import CaseResult, Finding, Verdict, was_judged
 from evalkit.results.ids import with_known_ids
 from evalkit.results.measures import Change, changes_between
 
+T = TypeVar("T")
+
 
 def judge(run: Run, history: History, thresholds: Thresholds, options: GateOptions | None = None) -> Verdict:
     """Judge a run against the nights before it. A pure function: it reads no clock, and writes nothing."""
@@ -49,6 +52,13 @@ def judge(run: Run, history: History, thresholds: Thresholds, options: GateOptio
 
 def is_conclusive(run: Run, thresholds: Thresholds) -> bool:
     return rules.is_conclusive(Assessment(run, History(), thresholds, GateOptions()).first_facts())
+
+
+class _Blindness(NamedTuple):
+    """Why the gate could not have failed a run. With no nights, the run is as bad as can be."""
+
+    nights: tuple[Night, ...] = ()
+    score: str | None = None
 
 
 class Assessment:
@@ -80,22 +90,13 @@ class Assessment:
             errors_gather=bool(gathered or blanks),
         )
         finding = None
-        outlying: tuple[Night, ...] = ()
-        if facts.band and rules.is_comparable(facts):
-            finding = self._weigh(baseline) if facts.method == "evidence" else None
-            facts = replace(facts, regressed=bool(finding and finding.regressed))
-            # That main scores nothing either excuses a part of the suite, but not the whole.
-            excused = bool(finding and finding.inherited and (facts.compared_rate or run.filter))
-            if not (facts.regressed or excused):
-                places = outliers_that_hide(facts.compared_rate or 0, rates, trials, thresholds.sigma)
-                outlying = self._hiding(places, by_evidence=finding is not None)
-            facts = replace(
-                facts, could_not_fail=bool(outlying) or (facts.compared_rate == 0 and not excused)
-            )
-        hidden_score = None
-        if rules.decide(facts).status == "pass":
-            hidden_score, outlying = self._hiding_a_score(scores)
-            facts = replace(facts, could_not_fail=bool(outlying) or self._scores_are_dead(scores))
+        if facts.method == "evidence" and facts.band and rules.is_comparable(facts):
+            finding = self._weigh(baseline)
+            facts = replace(facts, regressed=finding.regressed)
+        blind = None
+        if rules.is_open(facts):
+            blind = self._blind_to_the_rate(facts, finding, rates, trials) or self._blind_to_a_score(scores)
+        facts = replace(facts, could_not_fail=blind is not None)
         status, reasons = rules.decide(facts)
 
         since = self._last_night()
@@ -111,8 +112,8 @@ class Assessment:
             baseline_model=self._options.baseline_model,
             baseline_nights=baseline.nights,
             baseline_rates=rates,
-            outlying_nights=outlying,
-            hidden_score=hidden_score,
+            outlying_nights=blind.nights if blind else (),
+            hidden_score=blind.score if blind else None,
             compared_rate=facts.compared_rate,
             coverage=facts.coverage,
             gathered_errors=gathered,
@@ -173,8 +174,7 @@ class Assessment:
 
     def _score_check(self, without: Collection[int]) -> ScoreCheck:
         """Against the baseline, less the nights in these places."""
-        kept = [place for place in range(len(self._past)) if place not in without]
-        nights, past = [self.baseline.nights[place] for place in kept], [self._past[place] for place in kept]
+        nights, past = _without(self.baseline.nights, without), _without(self._past, without)
         recording = self._options.record
         return ScoreCheck.against_nights(self._run, self._thresholds, nights, past, recording=recording)
 
@@ -193,21 +193,23 @@ class Assessment:
         finding = scales.weigh(self._run, self._results, self._thresholds.max_trials)
         return replace(finding, budget_spent=False) if self._run.copies else finding
 
-    def _hiding(self, places: list[int], *, by_evidence: bool) -> tuple[Night, ...]:
-        """These outlying nights, unless the evidence passes the run without them too."""
-        nights = self.baseline.nights
-        if places and by_evidence:
-            kept = [night for place, night in enumerate(nights) if place not in places]
-            others = baseline_of(self._run, kept, len(nights))
-            if others.is_enough and not self._weigh(others).regressed:
-                return ()
-        return tuple(nights[place] for place in places)
+    def _blind_to_the_rate(
+        self, facts: Facts, finding: Finding | None, rates: Sequence[float], trials: int
+    ) -> _Blindness | None:
+        rate, nights = facts.compared_rate, self.baseline.nights
+        # That main scores nothing either excuses a part of the suite, but not the whole.
+        if rate is None or not facts.band or (finding and finding.inherited and (rate or self._run.filter)):
+            return None
+        far = outliers_that_hide(rate, rates, trials, self._thresholds.sigma)
+        if far and finding:  # the evidence may pass the run without them too
+            others = baseline_of(self._run, _without(nights, far), len(nights))
+            far = far if not others.is_enough or self._weigh(others).regressed else []
+        return _Blindness(tuple(nights[place] for place in far)) if far or rate == 0 else None
 
-    def _hiding_a_score(self, scores: dict[str, ScoreResult]) -> tuple[str | None, tuple[Night, ...]]:
-        """A declared score and its outlying nights, found as the band's are: on its range, from 0 to 1."""
-        for name, result in scores.items():
-            if not was_judged(result) or result.inherited or result.compared_mean is None:
-                continue
+    def _blind_to_a_score(self, scores: dict[str, ScoreResult]) -> _Blindness | None:
+        """As for the rate, with each declared score's range taken as 0 to 1."""
+        judged = [result for result in scores.values() if was_judged(result)]
+        for result in judged:
             places = [place for place, mean in enumerate(result.night_means) if mean is not None]
             worst, span = result.score.worst, result.score.best - result.score.worst
             means = (mean for mean in (result.compared_mean, *result.night_means) if mean is not None)
@@ -215,15 +217,13 @@ class Assessment:
             far = [
                 places[at] for at in outliers_that_hide(now, past, result.expected, self._thresholds.sigma)
             ]
-            if far and ((others := self._score_check(without=far).scores()[name]).fall or others.doubt):
-                return name, tuple(self.baseline.nights[place] for place in far)
-        return None, ()
-
-    def _scores_are_dead(self, scores: dict[str, ScoreResult]) -> bool:
-        """Whether a run of scores alone has the worst value in all: the like of a rate of 0%."""
-        judged = [result for result in scores.values() if was_judged(result)]
+            if far and not result.inherited:
+                others = self._score_check(without=far).scores()[result.name]
+                if others.fall or others.doubt:
+                    return _Blindness(tuple(self.baseline.nights[place] for place in far), result.name)
         dead = bool(judged) and all(result.compared_mean == result.score.worst for result in judged)
-        return dead and self._run.rate is None and not (self._run.filter and any(r.inherited for r in judged))
+        excused = self._run.filter and any(result.inherited for result in judged)
+        return _Blindness() if dead and self._run.rate is None and not excused else None
 
     def _last_night(self) -> Night | None:
         """The night that changes are told from."""
@@ -267,6 +267,10 @@ def with_scores(
         over_budget=budget_failed(costs),
         scores_missing="errors" in doubts,
     )
+
+
+def _without(items: Sequence[T], places: Collection[int]) -> list[T]:
+    return [item for place, item in enumerate(items) if place not in places]
 
 
 def _is_new_snapshot(run: Run, history: History) -> bool:

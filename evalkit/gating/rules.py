@@ -141,8 +141,8 @@ def is_comparable(facts: Facts) -> bool:
     return not any(rule.code in _NO_CONTROL for rule in _holding(facts))
 
 
-def worth_drawing(facts: Facts) -> bool:
-    """Whether further trials could still fail a run that nothing has failed yet."""
+def is_open(facts: Facts) -> bool:
+    """Whether the run can be compared and nothing has failed it, so that a closer look still could."""
     return is_comparable(facts) and decide(facts).status != "fail"
 
 

@@ -195,3 +195,28 @@ def test_a_dead_run_names_dead_nights_even_when_they_are_the_newest(method):
 def test_a_run_from_the_future_is_not_blamed_on_the_nightly_job():
     verdict = judge(run_of(USUAL, day=40_000), HISTORY, thresholds())
     assert put_in_words(verdict).headline == "Inconclusive: the run is dated in the future."
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "said"),
+    [
+        ({}, dict.fromkeys(IDS[:3], "EEEEE"), "with 3 other cases not compared."),
+        (dict.fromkeys(IDS[:30], "FFFFF"),) * 2
+        + ("though 30 of 40 cases failed every trial on both sides.",),
+    ],
+)
+def test_a_pass_against_a_base_names_what_the_base_could_not_show(ours, theirs, said):
+    verdict = judge(run_of(USUAL | ours, day=1), History(), thresholds(), base=run_of(USUAL | theirs))
+    assert put_in_words(verdict).headline.endswith(said)
+
+
+def test_a_run_that_is_its_own_base_is_told_so(tmp_path):
+    run = run_of(USUAL, path=tmp_path / "run.jsonl")
+    assert (
+        "the base is this very file" in put_in_words(judge(run, History(), thresholds(), base=run)).headline
+    )
+
+
+def test_min_coverage_is_not_ignored_in_silence_where_there_is_no_baseline():
+    verdict = judge(run_of(USUAL), History(), thresholds(floor=0.5, min_coverage=0.9))
+    assert "`min_coverage` was not applied" in put_in_words(verdict).warnings[0]

@@ -152,3 +152,10 @@ def test_a_case_that_loses_its_score_is_never_passed_over(lost):
     assert said(1, **{"chat-1": [lost]})["headline"].endswith("band, with no tone for 1 case.")
     scattered = said(3, **{"chat-1": [lost, 5, 5], "orders-2": [5, lost, 5]})
     assert scattered["headline"] == "Pass: the rate is within the band."
+
+
+def test_a_case_that_loses_its_score_is_seen_against_a_base_too():
+    usual = ratings(random.Random(0))
+    run = scored_run(usual | {"chat-1": [0] * 5}, day=1)
+    verdict = judge(run, History(), thresholds(**TONE), base=scored_run(usual))
+    assert (verdict.reasons, verdict.gathered_blanks) == (("errors",), {"tone": ("chat-1",)})

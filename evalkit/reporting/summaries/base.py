@@ -162,14 +162,17 @@ def warnings(base: BaseFinding) -> Iterator[str]:
 
 
 def notes(verdict: Verdict, base: BaseFinding) -> Iterator[str]:
-    dead = [
-        r.case for r in verdict.cases if r.fails and r.baseline_trials and not r.passes + r.baseline_passes
-    ]
     lists = {
         "Accepted by this change, so not compared": base.accepted,
-        "Failed every trial on both sides": dead,
+        "Failed every trial on both sides": dead_on_both_sides(verdict),
     }
     yield from (f"{label}: {listing(names, most=6)}." for label, names in lists.items() if names)
+
+
+def dead_on_both_sides(verdict: Verdict) -> list[str]:
+    return [
+        r.case for r in verdict.cases if r.fails and r.baseline_trials and not r.passes + r.baseline_passes
+    ]
 
 
 def facts(verdict: Verdict, base: BaseFinding) -> dict[str, str]:

@@ -113,7 +113,7 @@ def acceptance_text(line: Acceptance, after: Verdict) -> str:
     sentences = [
         f"Accepted {count(len(line.cases), 'case')} in {after.history.path}: {listing(line.cases)}. "
         f"They start afresh from run {one_line(line.run, 60)}, and the others keep their history.",
-        "Check again to judge the other cases, as this run stopped at its first finding."
+        "Check again to judge the other cases, as a check against the base stops at its first finding."
         if after.base
         else f"This run's verdict is then: {in_brief(after)}.",
     ]

@@ -98,20 +98,23 @@ def _gaps(verdict: Verdict) -> Iterator[str]:
     """What the run holds, and a pass still says nothing of."""
     if not verdict.was_compared:
         return
-    coverage = verdict.coverage
-    edited = set(coverage.edited if coverage else ())
-    if coverage and (skipped := len(verdict.run.skipped) - len(coverage.skipped)) > 0:
+    run, coverage, cases = verdict.run, verdict.coverage, verdict.cases
+    if coverage and (skipped := len(run.skipped) - len(coverage.skipped)) > 0:
         yield f"with {count(skipped, 'other case')} skipped"
-    if new := sum(r.new and r.answered > 0 and r.case not in edited for r in verdict.cases):
-        yield f"with {count(new, 'new case')} not compared"
-    dead = sum(
-        r.fails > 0 and r.baseline_trials > 0 and not r.passes + r.baseline_passes for r in verdict.cases
-    )
-    if verdict.base and 2 * dead > len(verdict.cases):
-        yield f"though {dead:,} of {count(len(verdict.cases), 'case')} failed every trial on both sides"
+    if not (verdict.base and verdict.base.same_minutes):  # there, a history may stand in for the base
+        edited = set(coverage.edited if coverage else ())
+        alone = [r for r in cases if r.answered and (r.new or (r.graded and not r.baseline_trials))]
+        if alone := [result for result in alone if result.case not in edited]:
+            new = not verdict.base and all(result.new for result in alone)
+            yield f"with {count(len(alone), 'new case' if new else 'other case')} not compared"
+    if verdict.base:
+        if 2 * (dead := len(base.dead_on_both_sides(verdict))) > len(cases):
+            yield f"though {dead:,} of {count(len(cases), 'case')} failed every trial on both sides"
+        if run.path and run.path == verdict.base.run.path and not verdict.base.same_minutes:
+            yield "though the base is this very file"
     for name, score in verdict.scores.items():
         if was_judged(score) and score.missing:
-            rows = zip(verdict.cases, score.case_means, score.case_baseline_means, strict=True)
+            rows = zip(cases, score.case_means, score.case_baseline_means, strict=True)
             if lost := sum(
                 r.answered > r.fails and now is None and then is not None for r, now, then in rows
             ):
@@ -285,6 +288,8 @@ def _warnings(verdict: Verdict) -> Iterator[str]:
         yield from scores.measure_warnings(verdict.scores, verdict.costs)
     if verdict.thresholds.floor is not None and run.rate is None and run.tally.scored:
         yield "This run has scores and no outcomes, so `floor` does not apply. Give a score its own."
+    if verdict.thresholds.min_coverage and verdict.coverage is None and verdict.verdict == "pass":
+        yield "`min_coverage` was not applied, since no baseline says which cases are the usual ones."
     ours = run.suite_name
     others = sorted({night.suite_name or ours or "" for night in verdict.history.nights} - {ours})
     if ours and others:
