@@ -61,7 +61,7 @@ def call_user(function: Callable[[], Any], seconds: float, case_id: str, who: st
             return Raised(error)
 
     began = time.monotonic()
-    with WATCHDOG.watching(who, case_id):
+    with WATCHDOG.watching(who, case_id, seconds):
         answer = _call_within(start, seconds)
         if inspect.isawaitable(answer):
             begun = [answer]

@@ -112,9 +112,6 @@ class Grade:
     scores: dict[str, float] = field(default_factory=dict, hash=False)
 
 
-PASS = Grade(True)
-
-
 def copies_among(trials: Sequence[Trial]) -> set[tuple[str, int]]:
     """The case and index of each trial whose reply a cache replayed from another trial of its case.
 

@@ -15,6 +15,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
+from typing import NamedTuple
 
 GRACE_SECONDS = 5
 """Beyond `timeout`, by when a process that is not frozen has ended the call itself."""
@@ -28,27 +29,27 @@ class Watchdog:
     def __init__(self) -> None:
         self.allowed = False
         """Only the `evalkit` command sets this: a kernel or a caller's program is not ours to end."""
-        self._terms: list[str] | None = None
+        self._advice: str | None = None
         self._process: subprocess.Popen[bytes] | None = None
         self._lock, self._numbers = threading.Lock(), count()
 
     @contextmanager
-    def guarding(self, timeout: float, advice: str) -> Iterator[None]:
+    def guarding(self, advice: str) -> Iterator[None]:
         """Within the block, the first call that is watched starts the other process."""
-        self._terms = [str(os.getpid()), str(timeout + GRACE_SECONDS), advice] if self.allowed else None
+        self._advice = advice
         try:
             yield
         finally:
             with self._lock:
-                process, self._process, self._terms = self._process, None, None
+                process, self._process, self._advice = self._process, None, None
             if process:
                 process.kill()
                 process.communicate()
 
     @contextmanager
-    def watching(self, who: str, case_id: str) -> Iterator[None]:
+    def watching(self, who: str, case_id: str, timeout: float) -> Iterator[None]:
         number = next(self._numbers)
-        self._tell(number, who, case_id)
+        self._tell(number, who, case_id, timeout + GRACE_SECONDS)
         try:
             yield
         finally:
@@ -58,9 +59,9 @@ class Watchdog:
         if not self.allowed:
             return
         with self._lock, suppress(OSError):  # a run is worth more than its watchdog
-            if self._terms:
-                terms, self._terms = self._terms, None
-                self._process = _start(terms)
+            if self._advice:
+                advice, self._advice = self._advice, None
+                self._process = _start(advice)
             if self._process and self._process.stdin:
                 self._process.stdin.write(json.dumps(news).encode() + b"\n")
 
@@ -68,15 +69,22 @@ class Watchdog:
 WATCHDOG = Watchdog()
 
 
-def _start(terms: list[str]) -> subprocess.Popen[bytes]:
+def _start(advice: str) -> subprocess.Popen[bytes]:
     if os.name == "posix":
         # Python's own handlers need the lock. C's `_exit` does not, and exits with the signal's number.
         libc = ctypes.CDLL(None)
         libc["signal"](_COULD_NOT, libc["_exit"])
-    return subprocess.Popen([sys.executable, "-I", "-S", __file__, *terms], stdin=subprocess.PIPE, bufsize=0)
+    command = [sys.executable, "-I", "-S", __file__, str(os.getpid()), advice]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0)
 
 
-def _watch(pid: int, seconds: float, advice: str) -> None:
+class _Call(NamedTuple):
+    who: str
+    case_id: str
+    seconds: float
+
+
+def _watch(pid: int, advice: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # it ends with its input
     parent, lines = os.getppid(), queue.SimpleQueue[bytes]()
 
@@ -87,27 +95,31 @@ def _watch(pid: int, seconds: float, advice: str) -> None:
         lines.put(b"")
 
     threading.Thread(target=listen, daemon=True).start()
-    calls: dict[int, list[str]] = {}
+    calls: dict[int, _Call] = {}
     silent = 0  # counted, since a clock would run on through Ctrl-Z or a laptop's sleep
-    while silent < seconds and os.getppid() == parent:
+    while not calls or silent < max(call.seconds for call in calls.values()):
         try:
             if not (line := lines.get(timeout=1)):
                 return
         except queue.Empty:
-            silent += bool(calls)
+            silent += 1
             continue
         number, *call = json.loads(line)
-        calls, silent = {key: one for key, one in (calls | {number: call}).items() if one}, 0
-    if os.getppid() == parent:
+        silent = 0
+        if call:
+            calls[number] = _Call(*call)
+        else:
+            calls.pop(number, None)
+    if os.getppid() == parent:  # else the pid may be another's by now
         try:
             print(_SHOW_CURSOR * sys.stderr.isatty() + _report(calls, silent, advice), file=sys.stderr)
         finally:
             os.kill(pid, _COULD_NOT)
 
 
-def _report(calls: dict[int, list[str]], seconds: int, advice: str) -> str:
+def _report(calls: dict[int, _Call], seconds: int, advice: str) -> str:
     cases: dict[str, list[str]] = {}
-    for who, case_id in reversed(calls.values()):
+    for who, case_id, _ in reversed(calls.values()):
         cases.setdefault(who, []).append(repr(case_id[:80]))
     running = "; ".join(f"{who}, on {', '.join(dict.fromkeys(ids))}" for who, ids in cases.items())
     return (
@@ -117,4 +129,4 @@ def _report(calls: dict[int, list[str]], seconds: int, advice: str) -> str:
 
 
 if __name__ == "__main__":
-    _watch(int(sys.argv[1]), float(sys.argv[2]), sys.argv[3])
+    _watch(int(sys.argv[1]), sys.argv[2])

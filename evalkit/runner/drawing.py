@@ -88,7 +88,7 @@ def draw_runs(sides: Sequence[Side], next_draws: NextDraws | None = None) -> lis
             with (
                 Progress(shown=options.progress) as progress,
                 running_user_code(scrubber),
-                WATCHDOG.guarding(sides[0].config.timeout, f"The replies are saved. {advice}"),
+                WATCHDOG.guarding(f"All replies but those in flight are saved. {advice}"),
             ):
                 run_to_end(lambda: _draw_rounds(sides, ledgers, scrubber, progress, next_draws))
         except KeyboardInterrupt:
@@ -135,7 +135,7 @@ async def _draw_rounds(
     draws: Sequence[Draw] = _interleaved(sides)
     progress.say(_opening(sides, len(draws)))
     async with AsyncExitStack() as stack:
-        grading = await stack.enter_async_context(open_grading(first.run, first.config, scrubber, progress))
+        grading = await stack.enter_async_context(open_grading(first.run, first.config, scrubber))
         callers: dict[object, Caller] = {}
         drawers = []
         for side, ledger in zip(sides, ledgers, strict=True):

@@ -21,7 +21,6 @@ from evalkit.core.threads import Raised, call_user
 from evalkit.core.trials import Grade, Judgement, Outcome, Reply, Spent, Trial
 from evalkit.runner.judging import Judge, check_judge, open_judge
 from evalkit.runner.pacing import Caller
-from evalkit.runner.progress import Progress
 from evalkit.suite.expectations.forms import UserGrader, expectations_of
 from evalkit.suite.expectations.patterns import ExpectError, shorten
 from evalkit.suite.grading import (
@@ -55,9 +54,7 @@ def check_grading(run: Run, config: Config, *, dry: bool = False) -> None:
 
 
 @asynccontextmanager
-async def open_grading(
-    run: Run, config: Config, scrubber: Scrubber, progress: Progress
-) -> AsyncIterator["Grading"]:
+async def open_grading(run: Run, config: Config, scrubber: Scrubber) -> AsyncIterator["Grading"]:
     expectations = _expectations(run)
     async with open_judge(run, config, scrubber, needed=bool(_first_judged(expectations))) as judge:
         yield Grading(expectations, config, scrubber, judge)

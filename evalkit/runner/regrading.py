@@ -181,7 +181,7 @@ def grade_replies(run: Run, config: Config, path: Path | None = None, *, shown: 
             await asyncio.sleep(0)  # checks never wait, and Ctrl-C needs a turn of the loop
 
     async def grade_all(progress: Progress) -> None:
-        async with open_grading(run, config, scrubber, progress) as grading:
+        async with open_grading(run, config, scrubber) as grading:
             workers = [
                 asyncio.create_task(work(grading, progress))
                 for _ in range(min(config.concurrency, len(waiting)))
@@ -197,7 +197,7 @@ def grade_replies(run: Run, config: Config, path: Path | None = None, *, shown: 
         with (
             Progress(shown=shown) as progress,
             running_user_code(scrubber),
-            WATCHDOG.guarding(config.timeout, "Then repeat the command."),
+            WATCHDOG.guarding("Then repeat the command."),
         ):
             check_grading(run, config)
             progress.say(f"Grading {count(len(waiting), 'saved reply', 'saved replies')} again.")
@@ -216,4 +216,6 @@ def _resuming(run: Run, config: Config, path: Path) -> str:
     words = ["evalkit", "run", "--resume", "--out", str(path)]
     words += ["--config", str(config.file)] * (config.file not in (None, DEFAULT_FILE))
     words += ["--model", run.model] * (run.model != config.model)
+    for pair in config.columns.items():  # some may have come from flags
+        words += ["--column", "=".join(pair)]
     return shlex.join(words)

@@ -4,6 +4,7 @@ Comments, layout and docstrings do not count, and neither does an agent that sha
 """
 
 import ast
+import inspect
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -17,7 +18,7 @@ _INSTALLED = {"site-packages", "dist-packages"}
 
 
 def source_digest(module: str, name: str, folders: Sequence[Path]) -> str:
-    """For a name in a module that has been imported."""
+    """For a name in a module that has been imported, or in a notebook."""
     project = _Project(module, folders)
     waiting: list[tuple[str, tuple[str, ...]]] = [(module, (name,))]
     seen, source = set(), set()
@@ -42,9 +43,10 @@ class _Project:
         """The module's top-level statements that bind or change a name."""
         if module not in self._statements:
             self._statements[module] = self._read(module)
-        return [
-            statement for statement in self._statements[module] if {dotted[0], "*"} & set(_bound(statement))
-        ]
+        statements = self._statements[module]
+        if module == self._own and not self._file(module):
+            statements = _in_notebook(module, dotted[0])
+        return [statement for statement in statements if {dotted[0], "*"} & set(_bound(statement))]
 
     def imported(
         self, statement: ast.stmt, module: str, dotted: tuple[str, ...]
@@ -87,16 +89,24 @@ class _Project:
     def _read(self, module: str) -> list[ast.stmt]:
         with suppress(OSError, SyntaxError, ValueError):
             if file := self._file(module):
-                tree = ast.parse(file.read_bytes())
-                for node in ast.walk(tree):
-                    if isinstance(node, _DEFINITIONS) and ast.get_docstring(node) is not None:
-                        del node.body[0]
-                return [
-                    node
-                    for node in tree.body
-                    if "__main__" not in ast.dump(getattr(node, "test", ast.Pass()))
-                ]
+                return _statements(file.read_bytes())
         return []
+
+
+def _in_notebook(module: str, name: str) -> list[ast.stmt]:
+    """A notebook has no file, but its kernel keeps the source of each function."""
+    with suppress(AttributeError, OSError, SyntaxError, TypeError):
+        if (function := getattr(sys.modules[module], name)).__module__ == module:
+            return _statements(inspect.getsource(function))
+    return []
+
+
+def _statements(source: str | bytes) -> list[ast.stmt]:
+    tree = ast.parse(source)
+    for node in ast.walk(tree):
+        if isinstance(node, _DEFINITIONS) and ast.get_docstring(node) is not None:
+            del node.body[0]
+    return [node for node in tree.body if "__main__" not in ast.dump(getattr(node, "test", ast.Pass()))]
 
 
 def _splits(path: list[str]) -> Iterator[tuple[str, tuple[str, ...]]]:

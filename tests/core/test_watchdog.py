@@ -11,7 +11,7 @@ COMMAND = """
 import sys
 from evalkit.cli import main
 from evalkit.core import watchdog
-watchdog.GRACE_SECONDS, watchdog.WATCHDOG.allowed = 1, True
+watchdog.GRACE_SECONDS = 2
 sys.exit(main())
 """
 AGENT = """

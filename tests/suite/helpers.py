@@ -3,14 +3,14 @@
 import json
 from pathlib import Path
 
-from evalkit.core.trials import PASS
+from evalkit.core.trials import Grade
 from evalkit.suite.expectations.forms import expectations_of
 from evalkit.suite.grading import first_fault, parts_of
 
 
 def checked(case, reply):
     found = first_fault(parts_of(case, reply, expectations_of(case)), 30)
-    return found[0] if found else PASS
+    return found[0] if found else Grade(True)
 
 
 def write_cases(*cases):

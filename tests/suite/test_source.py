@@ -1,4 +1,6 @@
+import sys
 from pathlib import Path
+from types import ModuleType
 
 import pytest
 
@@ -64,3 +66,16 @@ def test_a_graders_source_is_all_that_it_uses_and_nothing_else(folder, old, new,
     edited = {name: source.replace(old, new) for name, source in FILES.items()}
     assert edited != FILES
     assert (yardstick(FILES) != yardstick(edited)) is counts
+
+
+def test_an_edit_to_a_notebooks_grader_or_its_helper_is_seen(folder, monkeypatch):
+    def yardstick(cell, limit):
+        source = (
+            f"def short(text): return len(text) < {limit}\ndef check(_, reply): return short(reply.text)\n"
+        )
+        Path(cell).write_text(source)  # stands for the kernel's record of a cell
+        monkeypatch.setitem(sys.modules, "kernel", kernel := ModuleType("kernel"))
+        exec(compile(source, cell, "exec"), vars(kernel))
+        return graded_by([Case(id="a", input="Hello", expect={"grader": "kernel:check"})], Config())
+
+    assert yardstick("cell-1.py", 40) == yardstick("cell-2.py", 40) != yardstick("cell-3.py", 50)

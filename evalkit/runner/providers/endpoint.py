@@ -57,9 +57,6 @@ class Endpoint:
             if access.params.get(name):
                 raise EvalkitError(f"`params` sets `{name}`, which evalkit has to set itself. Remove it.")
 
-    def scrubber(self) -> Scrubber:
-        return scrubber_of((self._setup.provider, self._access))
-
     @property
     def is_vendors(self) -> bool:
         return self._base.geturl() == self.wire.base_url
