@@ -32,6 +32,8 @@ class Coverage:
     broken_by_edit: tuple[str, ...]
     """The edited cases that used to pass, and that fail every trial in this run."""
     skipped_critical: tuple[str, ...] = ()
+    failing_replacements: tuple[str, ...] = ()
+    """New cases that fail every trial, where they have taken the place of most of the usual ones."""
 
     @property
     def is_partial(self) -> bool:
@@ -88,7 +90,20 @@ def coverage_of(run: Run, earlier: Sequence[Tally], critical: Collection[str] = 
         edited=tuple(fates["edited"]),
         broken_by_edit=_used_to_pass(failing, newest, earlier),
         skipped_critical=tuple(case for case in fates["skipped"] if case in critical),
+        failing_replacements=_failing_replacements(now, fates["missing"], len(fates["compared"]), earlier),
     )
+
+
+def _failing_replacements(
+    now: Tally, missing: list[str], compared: int, earlier: Sequence[Tally]
+) -> tuple[str, ...]:
+    """Where ids are made from the inputs, as many tools' are, an edit shows as one case gone and one new."""
+    if len(missing) <= compared:
+        return ()
+    known = {case for tally in earlier for case in tally.ids}
+    rows = zip(now.ids, now.passes, now.fails, strict=True)
+    failing = tuple(case for case, passes, fails in rows if fails and not passes and case not in known)
+    return failing if len(failing) > max(compared, len(missing) / 2) else ()
 
 
 def _answered(tally: Tally) -> list[str]:

@@ -84,7 +84,9 @@ def _is_under_the_band(facts: Facts) -> bool:
 
 def _covers_too_little(facts: Facts) -> bool:
     coverage = facts.coverage
-    return coverage is not None and (coverage.is_short(facts.thresholds) or bool(coverage.broken_by_edit))
+    return coverage is not None and bool(
+        coverage.is_short(facts.thresholds) or coverage.broken_by_edit or coverage.failing_replacements
+    )
 
 
 _UNSOUND = ("errors", "incomplete")

@@ -294,7 +294,7 @@ class Verdict:
             named += [r.case for r in self.cases if fall.shape == "kind" and r.kind == fall.kind]
         if coverage := self.coverage:
             named += coverage.broken_by_edit
-            if coverage.is_short(self.thresholds):
+            if coverage.is_short(self.thresholds) or coverage.failing_replacements:
                 named += [*coverage.missing, *coverage.skipped, *coverage.errored, *coverage.edited]
         return tuple(dict.fromkeys(named))
 

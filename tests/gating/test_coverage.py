@@ -34,6 +34,7 @@ def test_each_usual_case_is_accounted_for():
         "edited": (IDS[21],),
         "broken_by_edit": (),
         "skipped_critical": (),
+        "failing_replacements": (),
     }
 
 
@@ -220,3 +221,14 @@ def test_a_run_that_is_its_own_base_is_told_so(tmp_path):
 def test_min_coverage_is_not_ignored_in_silence_where_there_is_no_baseline():
     verdict = judge(run_of(USUAL), History(), thresholds(floor=0.5, min_coverage=0.9))
     assert "`min_coverage` was not applied" in put_in_words(verdict).warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("kept", "new", "letters", "reasons"),
+    [(1, 39, "FFFFF", ("coverage",)), (1, 39, "PPPPP", ()), (2, 3, "FFFFF", ()), (37, 3, "FFFFF", ())],
+)
+def test_edits_that_change_the_ids_cannot_hide_a_broken_suite(kept, new, letters, reasons):
+    run = run_of(only(IDS[-kept:]) | {f"reworded-{row}": letters for row in range(new)}, day=5)
+    verdict = judge(run, HISTORY, thresholds())
+    assert (verdict.reasons, len(verdict.acceptable)) == (reasons, 39 * len(reasons))
+    assert f"{new} new cases" in put_in_words(verdict).headline

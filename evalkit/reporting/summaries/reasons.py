@@ -229,6 +229,12 @@ def _coverage(verdict: Verdict) -> Explanation | None:
         headlines.append(f"{count(len(broken), 'edited case')} used to pass and failed every trial")
         causes.append(f"The edit may be wrong, or may hide a regression, in {listing(broken)}.")
         cures.append("Check the edited cases' inputs and expected answers.")
+    if new := coverage.failing_replacements:
+        headlines.append(
+            f"most of the usual cases are gone, and {count(len(new), 'new case')} failed every trial"
+        )
+        causes.append(f"They may be the usual cases, edited: {listing(new, most=4)}.")
+        cures.append("Check the new cases' inputs and expected answers.")
     if verdict.base is None or verdict.base.same_minutes:
         cures.append(f"If this is intended, run {commands.accept(verdict)} and commit the history.")
     return Explanation(", and ".join(headlines), " ".join(causes), " ".join(cures)) if headlines else None
