@@ -15,7 +15,7 @@ from evalkit.core.config import Config
 from evalkit.core.errors import EvalkitError, FileError
 from evalkit.core.plaintext import count, listing, one_line
 from evalkit.core.runs import Run
-from evalkit.core.spreadsheet import Row, read_rows
+from evalkit.core.spreadsheet import TOTAL, Row, read_rows, warn_of_total
 from evalkit.core.trials import Reply, Trial
 from evalkit.results.loading import ConfigSource, StrPath, settle
 
@@ -108,6 +108,8 @@ def calibrate(
     """
     path = Path(table)
     found = list(read_rows(path, required=("case", "label"), limit=limits.SUITE_BYTES))
+    while found and TOTAL.fullmatch(last := found[-1][1]["case"]) and last[0].isupper():
+        warn_of_total(path, found.pop()[0])
     labelled = [(line, cells) for line, cells in found if _category(cells["label"])]
     if not labelled:
         raise FileError(path, "has no row with a label. Fill in the column `label`.")

@@ -1,6 +1,7 @@
 """Reads delimited text as people and spreadsheets save it."""
 
 import csv
+import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -13,7 +14,15 @@ from evalkit.core.errors import FileError
 from evalkit.core.plaintext import listing, one_line
 from evalkit.core.reading import read_text
 
+log = logging.getLogger(__name__)
+
 Row = dict[str, str]
+
+TOTAL = re.compile(
+    r"((?P<total>(grand |sub)?totals?( \(.*\))?|pass rate)|sum|average|avg|mean|overall|summary) ?:?",
+    re.IGNORECASE,
+)
+"""The label of a row that sums up those above it."""
 
 _DELIMITERS = ",;\t|"
 _LINES_ABOVE_HEADER = 50
@@ -87,6 +96,10 @@ def column_names(header: Iterable[str], aliases: Mapping[str, str]) -> list[str]
 def refuse_repeats(columns: Iterable[str], path: Path, line: int | None) -> None:
     if repeated := [name for name, uses in Counter(columns).items() if name and uses > 1]:
         raise FileError(path, f"has two columns named '{one_line(repeated[0], 60)}'. Keep one.", line)
+
+
+def warn_of_total(path: Path, line: int) -> None:
+    log.warning("%s, line %d looks like a total, and is left out. If it is a case, rename it.", path, line)
 
 
 class Sheet:

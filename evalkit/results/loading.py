@@ -172,7 +172,7 @@ def _refuse_idle_options(sources: list[RunSource], runs: list[Run], options: Imp
     for run in runs:
         for name in _idle_options(run, options):
             problem = f"--{name} has no effect on {run.path or run.name}, which is already a run."
-            if run.imported_from and not (run.graded_by or run.tally.scored):
+            if run.imported_from and not run.graded_by:
                 log.warning("%s", problem)  # an older file does not say which flags it was imported with
             else:
                 raise EvalkitError(f"{problem} Leave it out, or give it with the other tool's own file.")

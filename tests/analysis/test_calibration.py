@@ -109,3 +109,8 @@ def test_a_rating_meets_labels_of_its_own_scale_or_at_its_threshold(table, judge
         assert calibrate(table(*rows, header=header), config=config, score="zest").agreement == 1
     with pytest.raises(EvalkitError, match=r"line 2: case 'c0' has 2 rubrics.*--score \(zest\)"):
         calibrate("labels.csv", config=config)
+
+
+def test_a_last_row_of_totals_is_no_case(folder):
+    (folder / "labels.csv").write_text("case,label,judge\na,1,1\nmean,2,2\nTotal,3,4\n")
+    assert calibrate("labels.csv").compared == 2

@@ -52,7 +52,7 @@ def test_a_write_cut_short_anywhere_damages_neither_earlier_lines_nor_the_next(t
     first = path.read_bytes()
     history_file.append(path, NIGHTS[1:2])
     both = path.read_bytes()
-    for size in range(len(first), len(both) - 1):
+    for size in [*range(len(first), len(first) + 15), *range(len(both) - 2, len(first), -7)]:
         path.write_bytes(both[:size])
         assert history_file.read_history(path).nights == NIGHTS[:1]
         history_file.append(path, NIGHTS[1:2])

@@ -23,6 +23,8 @@ OVERALL = "score"
 
 OWN_OUTCOME = "outcome"
 """The scorer of a run whose file says pass or fail itself."""
+NO_OUTCOME = "none"
+"""That of a run of scores alone. A baseline that had outcomes is then seen to be graded otherwise."""
 
 _SEARCHED = 20_000
 _RAISED = re.compile(r"^((?:\w{1,80}\.){0,12}\w{1,80}(?:Error|Exception|Timeout)): (.*)", re.MULTILINE)
@@ -121,7 +123,8 @@ class Marking:
 
     def draft(self, attempts: Sequence[Attempt]) -> Draft:
         draft = Draft()
-        draft.note_yardstick("scorer", [self.scorer or (OWN_OUTCOME if self._has_verdicts else None)])
+        if self._has_verdicts or not all(attempt.fault for attempt in attempts):
+            draft.graded_by["scorer"] = self.scorer or (OWN_OUTCOME if self._has_verdicts else NO_OUTCOME)
         if self.scorer and self._options.threshold is not None:
             draft.note_yardstick("threshold", [f"{self._options.threshold:g}"])
         for attempt in attempts:

@@ -15,9 +15,15 @@ from evalkit.core.cases import Case, plain_name
 from evalkit.core.errors import FileError
 from evalkit.core.plaintext import count, listing, one_line
 from evalkit.core.runs import Run
-from evalkit.core.spreadsheet import Row, column_name
+from evalkit.core.spreadsheet import TOTAL, Row, column_name, warn_of_total
 from evalkit.results.importers import scores
-from evalkit.results.importers.attempts import OWN_OUTCOME, Ending, ending_of_fault, is_outside_fault
+from evalkit.results.importers.attempts import (
+    NO_OUTCOME,
+    OWN_OUTCOME,
+    Ending,
+    ending_of_fault,
+    is_outside_fault,
+)
 from evalkit.results.importers.columns import TOKENS, Layout, reply_in, seconds_of
 from evalkit.results.importers.drafts import (
     UNKNOWN_MODEL,
@@ -36,10 +42,6 @@ log = logging.getLogger(__name__)
 
 _LONGEST_RUN = timedelta(hours=20)
 _LONGEST_NUMBER = 32
-_TOTAL = re.compile(
-    r"((?P<total>(grand |sub)?totals?( \(.*\))?|pass rate)|sum|average|avg|mean|overall|summary) ?:?",
-    re.IGNORECASE,
-)
 _STATUS_OF_AN_ERROR = re.compile(
     r"time(d_)?out|cancell?ed|aborted|rate_limited|(api|auth|connection|eval\w*|grad(er|ing)|harness|http|infra\w*"
     r"|judge|network|provider|rate_limit|scor(er|ing)|server|set_?up|timeout|transport|upstream)_error"
@@ -104,19 +106,19 @@ class Table:
             held, self._total = self._total, None
             is_last = self._key(held[1]) != self._key(row) or self._is_total(row, cells)
             if is_last and (held[1].get("case"), held[2][0]) != (row.get("case"), cells[0]):
-                self._leave_out(held[0])
+                warn_of_total(self._path, held[0])
             else:
                 self._add_trial(*held)
         if not self._is_total(row, cells):
             self._add_trial(line, row, cells)
         elif any(self._above.get(name) and not row[name] for name in ("case", "run", "model") if name in row):
-            self._leave_out(line)
+            warn_of_total(self._path, line)
         else:
             self._total = line, row, cells
 
     def runs(self) -> list[Run]:
         if self._total:
-            self._leave_out(self._total[0])
+            warn_of_total(self._path, self._total[0])
         self._outcomes.finish()
         groups = {key: group for key, group in self._groups.items() if group.trials}
         if not groups:
@@ -148,9 +150,9 @@ class Table:
 
     def _is_total(self, row: Row, cells: Sequence[str]) -> bool:
         """Whether the row is labelled as a total, and by no name that a case, a kind or a run has here."""
-        found = _TOTAL.fullmatch(row.get("case") or next(filter(None, cells), ""))
+        found = TOTAL.fullmatch(row.get("case") or next(filter(None, cells), ""))
         if not found and cells[0] != self._first_cell_above:
-            found = _TOTAL.fullmatch(cells[0])
+            found = TOTAL.fullmatch(cells[0])
         if not (found and self._above):
             return False
         if (group := self._groups.get(self._key(row))) and row.get("case") in group.cases:
@@ -160,11 +162,6 @@ class Table:
         # `Summary` that failed is a case, and so, in lower case, is `mean`.
         signs = (found[0][0].isupper(), bool(found["total"]), not scores.word_of(row.get("outcome")))
         return sum(signs) > 1
-
-    def _leave_out(self, line: int) -> None:
-        log.warning(
-            "%s, line %d looks like a total, and is left out. If it is a case, rename it.", self._path, line
-        )
 
     def _key(self, row: Row) -> tuple[str, str]:
         return row.get("model") or self._options.model or UNKNOWN_MODEL, row.get("run") or self._source.name
@@ -300,7 +297,7 @@ class _Outcomes:
     @property
     def yardstick(self) -> dict[str, str]:
         if not self._has_outcomes or self._scores_alone:
-            return {}
+            return {"scorer": NO_OUTCOME}
         scorer = {"scorer": OWN_OUTCOME if self._scorer in ("", "score") else column_name(self._scorer)}
         return scorer | ({"threshold": f"{self._threshold:g}"} if self._threshold is not None else {})
 

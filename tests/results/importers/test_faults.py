@@ -361,6 +361,14 @@ def test_a_tables_errors_and_skips_stand_whichever_column_is_the_scorer():
     assert (counts(run), run.skipped) == ((1, 0, 1), ("c",))
 
 
+def test_a_run_that_lost_its_outcomes_does_not_pass_on_its_scores():
+    table = "case,outcome,tone\n" + "".join(f"{case},pass,4\n" for case in "abcdef")
+    for day in (1, 2, 3):
+        evalkit.gate(read(table, time=f"2026-03-0{day}", scores=["tone=1..5"]), record=True)
+    renamed = table.replace("outcome", "verdict").replace("pass", "fail")
+    assert evalkit.gate(read(renamed, time="2026-03-04", scores=["tone=1..5"])).reasons == ("new-grader",)
+
+
 def test_kinds_that_differ_only_in_case_are_one():
     run = read("case,kind,outcome\na,K4,pass\na,k4,pass\nb,k4,fail\n")
     assert run.tally.kinds == ("K4", "K4")
