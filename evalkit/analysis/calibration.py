@@ -57,9 +57,9 @@ class Calibration:
     confusion: tuple[tuple[int, ...], ...]
     """Counts, with the labels down and the judge's grades across, both in the order of `categories`."""
     kappa: float | None
-    """Cohen's; None where every label and grade is the same."""
+    """Cohen's; None where every label is the same."""
     interval: tuple[float, float] | None
-    """Of kappa, at 95%."""
+    """Of kappa, at 95%; None where the data gives none, as when every grade is the same."""
     weighted_kappa: float | None
     """With quadratic weights, for three or more categories that are all numbers."""
 
@@ -190,7 +190,7 @@ def _agreement(path: Path, rows: Sequence[Labelled]) -> dict[str, Any]:
         "kappa": kappa,
         "interval": interval,
         "weighted_kappa": weighted_kappa_of(confusion, values)
-        if 2 < len(values) == len(categories)
+        if kappa is not None and 2 < len(values) == len(categories)
         else None,
     }
 

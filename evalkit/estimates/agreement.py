@@ -10,10 +10,13 @@ Table = Sequence[Sequence[int]]
 """Counts, with one rater's categories down and the other's across."""
 
 
-def kappa_of(table: Table) -> tuple[float, tuple[float, float]] | None:
-    """Cohen's kappa and its large-sample 95% interval; None where both raters only ever say one thing."""
+def kappa_of(table: Table) -> tuple[float, tuple[float, float] | None] | None:
+    """Cohen's kappa and its large-sample 95% interval, unless that would have no width.
+
+    None where the first rater only ever says one thing, since chance then explains any agreement.
+    """
     counts = np.array(table, dtype=float)
-    if counts.diagonal().max(initial=0) == counts.sum():
+    if counts.any(axis=1).sum() < 2:
         return None
     if counts.trace() == counts.sum():
         # That interval has no width here, so bound the agreement itself, as any other share.
@@ -26,7 +29,7 @@ def kappa_of(table: Table) -> tuple[float, tuple[float, float]] | None:
     low, high = (
         float(np.clip(np.nan_to_num(end, nan=kappa), -1, 1)) for end in (found.kappa_low, found.kappa_upp)
     )
-    return kappa, (low, high)
+    return kappa, (low, high) if high - low > 1e-6 else None
 
 
 def weighted_kappa_of(table: Table, values: Sequence[float]) -> float:

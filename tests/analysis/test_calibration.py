@@ -58,6 +58,13 @@ def test_one_label_throughout_gives_no_kappa(table):
     assert "Every label is the same" in put_in_words(found).warnings[0]
 
 
+def test_kappa_never_has_an_interval_of_no_width(table):
+    assert calibrate(table("yes,no")).kappa is None
+    lenient = calibrate(table("yes,yes", "no,yes", "yes,yes"))
+    assert (lenient.kappa, lenient.interval) == (pytest.approx(0), None)
+    assert "with no interval" in put_in_words(lenient).headline
+
+
 def test_near_misses_on_a_rating_count_for_less(table):
     found = calibrate(table("1,2", "2,1", "4,5", "5,4", "3,3"))
     assert found.weighted_kappa == pytest.approx(1 - 0.8 / 4)

@@ -37,8 +37,12 @@ def put_in_words(calibration: Calibration, *, in_report: bool = False) -> Wordin
 
 
 def _kappa(calibration: Calibration) -> str:
-    if calibration.kappa is None or calibration.interval is None:
-        return ""
+    if calibration.kappa is None:
+        return " There is no kappa, since every label is the same."
+    if calibration.interval is None:
+        return (
+            f" Kappa is {calibration.kappa:z.2f}, with no interval: the grades vary too little to give one."
+        )
     low, high = calibration.interval
     strength = next((word for end, word in STRENGTHS if calibration.kappa <= end), STRENGTHS[-1][1])
     reading = f"{strength} agreement" if low > 0 else "chance could give that"
@@ -54,7 +58,7 @@ def _causes(calibration: Calibration) -> Iterator[str]:
     for (label, grade), times in misses.most_common(1):
         yield (
             f"Its commonest miss is to say {one_line(grade, 40)} where the label is {one_line(label, 40)}: "
-            f"{times:,} of {count(totals[label], 'such row')}."
+            f"{times:,} of {totals[label]:,} with that label."
         )
     if calibration.weighted_kappa is not None:
         weighted = f"{calibration.weighted_kappa:z.2f}"
