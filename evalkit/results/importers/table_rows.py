@@ -2,7 +2,8 @@
 
 import logging
 import re
-from collections import defaultdict
+import sys
+from collections import ChainMap, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -139,6 +140,8 @@ class Table:
                 log.warning("%s has two runs whose names differ only in spelling: %s.", self._path, names)
         if self._doubled:
             log.warning("%s has %s, counted once each.", self._path, count(self._doubled, "doubled row"))
+        for group in groups.values():
+            group.numbered.clear()  # makes room for the times, of which each row may have its own
         times = self._start_times()
         fallback = cache(lambda: given_time(self._options) or modification_time(self._path))
         runs = []
@@ -230,9 +233,9 @@ class Table:
 
     def _start_times(self) -> dict[tuple[str, str], datetime]:
         """The earliest time of each run that has any."""
-        lines = {text: line for group in self._groups.values() for text, line in group.line_of_time.items()}
+        lines = ChainMap(*(group.line_of_time for group in self._groups.values()))
         try:
-            parsed = parse_times(lines)
+            parsed = parse_times([text for times in lines.maps for text in times])
         except TimeError as error:
             raise FileError(self._path, f"the time {error}", lines[error.text]) from None
         starts = {}
@@ -258,7 +261,7 @@ class Table:
         text, expected = row.get("input"), row.get("expected")
         case = group.cases[row["case"]] = _make_case(
             id=row["case"],
-            kind=kind,
+            kind=sys.intern(kind),
             input=self._scrub.text(text) if text else known.input if known else "",
             expect={"expected": self._scrub.text(expected)} if expected else known.expect if known else None,
             metadata=self._no_metadata,
