@@ -127,7 +127,8 @@ class Night:
 
     def measurements_for(self, cases: Tally) -> Measurements:
         """In the rows of these cases, with nothing for one that is absent here or was edited since."""
-        return self.measurements.in_rows(self.cases.rows_of(cases))
+        own = self.measurements
+        return own.in_rows(self.cases.rows_of(cases)) if own.scores or own.costs else own
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

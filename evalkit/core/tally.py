@@ -48,7 +48,7 @@ class Tally:
     """Trials that have scores and no outcome. Empty where no case has any."""
 
     def __post_init__(self) -> None:
-        counts = (self.passes, self.fails, self.errors, self.scored or self.passes)
+        counts = (self.passes, self.fails, self.errors, *[self.scored] * bool(self.scored))
         if any(len(column) != len(self.ids) for column in (self.fingerprints, self.kinds, *counts)):
             raise ValueError("each list should have one item for each case")
         if any(min(column, default=0) < 0 for column in counts):
