@@ -30,7 +30,6 @@ from evalkit.results.loading import ConfigSource, HistorySource, RunSource, sett
 from evalkit.results.run_file import read_run, safe_name
 from evalkit.suite.expectations.forms import describe
 from evalkit.suite.grading import wrong_argument
-from evalkit.suite.loading import load_suite
 
 _BUDGET_BYTES = 4_500_000
 _NIGHTS_SHOWN = 30
@@ -135,6 +134,8 @@ def verdict_for(case: str, run: RunSource | None, config: Config, judging: GateO
 
 def _newest_run_with(case: str, config: Config) -> Run:
     """The config's model comes first. Where no run has the case, the suite stands in, with no trials."""
+    from evalkit.suite.loading import load_suite
+
     files = (config.folder / "runs").glob("*/*.jsonl")
     ours = safe_name(config.model or "")
     for path in sorted(

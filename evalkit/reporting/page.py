@@ -67,6 +67,8 @@ def _output(output: NotebookNode) -> str:
         return part("figure", f"data:{kind};base64,{encoded}", alt, width, plain.startswith("<Figure"))
     if "text/markdown" in data:
         return _markdown(data["text/markdown"], {})
+    if len(data.get("text/html", "")) > _LONGEST_OUTPUT:
+        return part("aside", "Left out: a large HTML output, such as an interactive chart.")
     if "text/html" in data:
         return _cleaned(data["text/html"], f"{_TABLE_TAGS} {_TEXT_TAGS}")
     # What a plotting call returns is no part of its figure.

@@ -58,7 +58,7 @@ def test_a_table_gives_our_columns_their_units_and_leaves_a_users_alone():
         "flaky",
     ]
     own = pd.DataFrame({"rate": [75.0], "time": [1.5], "drop": ["x"], "year": [2026], "passes": [3]})
-    assert re.findall(r"<td[^>]*>([^<]+)", table(own).body) == ["75", "1.5", "x", "2026", "3"]
+    assert re.findall(r"<td[^>]*>([^<]+)", table(own).body) == ["75", "1.50", "x", "2026", "3"]
 
 
 @pytest.mark.parametrize(
