@@ -22,6 +22,7 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from evalkit.core.errors import EvalkitError
+from evalkit.core.watchdog import WATCHDOG
 
 T = TypeVar("T")
 
@@ -128,8 +129,10 @@ def serve() -> None:
         with lock:
             _send(message, answers)
 
-    for request in _received(requests):
-        threading.Thread(target=answer, args=request, daemon=True).start()
+    WATCHDOG.allowed = True
+    with WATCHDOG.guarding("It is the base's agent."):
+        for request in _received(requests):
+            threading.Thread(target=answer, args=request, daemon=True).start()
     sys.stderr.flush()
     os._exit(0)  # the agent's own threads may never end
 
