@@ -149,11 +149,8 @@ def test_with_no_history_the_base_branch_judges(agent):
 @pytest.mark.parametrize("method", ["evidence", "band"])
 def test_a_drop_that_the_base_shares_blocks_no_one(method, agent, cli, monkeypatch):
     edit("apps/help desk/evals.toml", "floor = 0.5", "")
-    edit(
-        "apps/help desk/bot.py",
-        "return ANSWER",
-        'return "no" if "BAD" in os.environ["AGENT_KEY"] else ANSWER',
-    )
+    on_a_bad_day = 'return "no" if "BAD" in os.environ["AGENT_KEY"] and case.id < "q2" else ANSWER'
+    edit("apps/help desk/bot.py", "return ANSWER", on_a_bad_day)
     monkeypatch.setenv("AGENT_KEY", "fine")
     next(WORKFLOW.parent.iterdir()).unlink()
     config = ("--config", "apps/help desk/evals.toml")
