@@ -17,7 +17,7 @@ lint: .venv/.lint
 	$(BIN)/lint-imports
 
 benchmarks: .venv/.test
-	for name in startup scale score_scale importing runner reports; do $(BIN)/python -m tests.benchmarks.$$name || exit; done
+	for name in startup scale score_scale importing runner base reports; do $(BIN)/python -m tests.benchmarks.$$name || exit; done
 	$(BIN)/python -m tests.benchmarks.gate_rates --unchanged 500 --regressed 100
 	$(BIN)/python -m tests.benchmarks.scores --runs 200
 
