@@ -16,10 +16,12 @@ lint: .venv/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+BENCHMARKS := startup scale score_scale importing runner base reports \
+	'gate_rates --unchanged 500 --regressed 100' 'scores --runs 200'
+
 benchmarks: .venv/.test
-	for name in startup scale score_scale importing runner base reports; do $(BIN)/python -m tests.benchmarks.$$name || exit; done
-	$(BIN)/python -m tests.benchmarks.gate_rates --unchanged 500 --regressed 100
-	$(BIN)/python -m tests.benchmarks.scores --runs 200
+	$(BIN)/python -m compileall -q evalkit
+	missed=0; for name in $(BENCHMARKS); do $(BIN)/python -m tests.benchmarks.$$name || missed=1; done; exit $$missed
 
 $(BIN)/pip:
 	$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("evalkit needs Python 3.11 or newer: set PYTHON")'

@@ -1,8 +1,9 @@
 """`pytest --evalkit`: marked tests are the cases, each execution is a trial, and the gate is `check`'s."""
 
+import os
 import time
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import zip_longest
@@ -56,17 +57,15 @@ class Gate:
         self._others_failed = False
 
     def pytest_sessionstart(self) -> None:
-        given, start = self._pytest.option, self._pytest.invocation_params.dir
-        found = [folder / DEFAULT_FILE for folder in (start, self._pytest.rootpath)]
-        file = (
-            start / given.evalkit_config if given.evalkit_config else next(filter(Path.exists, found), None)
-        )
-        with _refusing():
+        given = self._pytest.option
+        with self._at_home():
             if getattr(given, "numprocesses", None) or getattr(given, "dist", "no") != "no":
                 raise EvalkitError("--evalkit judges the trials of one process. Add `-n 0`.")
-            config = settle(file, model=given.evalkit_model, trials=given.evalkit_trials)
-            # A test may change the working folder.
-            self._config = config.with_settings(history=start / (given.evalkit_history or config.history))
+            found = (DEFAULT_FILE, Path(os.path.relpath(self._pytest.rootpath / DEFAULT_FILE)))
+            file = given.evalkit_config or next(filter(Path.exists, found), None)
+            self._config = settle(
+                file, model=given.evalkit_model, trials=given.evalkit_trials, history=given.evalkit_history
+            )
             self._history = load_history(config=self._config)
 
     def pytest_deselected(self, items: list[pytest.Item]) -> None:
@@ -95,6 +94,7 @@ class Gate:
                     raise session.Interrupted(session.shouldstop)
             run = self._follow_up(run) if run.adaptive else self._with_trials(run)
             self._others_failed = session.testsfailed > 0
+        with self._at_home():
             self._conclude(run, session)
         return True
 
@@ -130,16 +130,22 @@ class Gate:
         if self._verdict is None:
             terminalreporter.write_line("No verdict: the marked tests did not all run.")
             return
-        warnings = [f"warning: {warning}" for warning in put_in_words(self._verdict).warnings]
-        terminalreporter.write_line(inert("\n".join([*warnings, verdicts_text([self._verdict])])))
-        with _refusing():
+        with self._at_home():
+            warnings = [f"warning: {warning}" for warning in put_in_words(self._verdict).warnings]
+            terminalreporter.write_line(inert("\n".join([*warnings, verdicts_text([self._verdict])])))
             publish([self._verdict])
-        if page := self._pytest.option.evalkit_report:
-            terminalreporter.write_line(inert(self._render(self._verdict, page)))
+            if page := self._pytest.option.evalkit_report:
+                terminalreporter.write_line(inert(self._render(self._verdict, page)))
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if self._verdict and not self._others_failed:
             session.exitstatus = self._verdict.exit_code
+
+    @contextmanager
+    def _at_home(self) -> Iterator[None]:
+        """Paths are relative to where pytest was started, and a test may have left that folder."""
+        with chdir(self._pytest.invocation_params.dir), _refusing():
+            yield
 
     def _prepare(self, session: pytest.Session) -> Run:
         """Whatever can be refused is refused before the first paid call."""
@@ -257,7 +263,7 @@ class Gate:
             raise EvalkitError(
                 "every marked test was skipped, so there is nothing to judge. See why with -rs."
             )
-        path = self._pytest.invocation_params.dir / default_path(run, self._config)
+        path = default_path(run, self._config)
         (verdict,) = judge_runs([write_run(run, path)], self._config, self._judging)
         self._verdict = verdict
         if verdict.exit_code:  # so that pytest's last line and its JUnit file agree with the exit status
@@ -265,15 +271,14 @@ class Gate:
             failure = pytest.TestReport(
                 "evalkit::verdict", ("evalkit", None, "evalkit"), {}, "failed", words, "call"
             )
+            session.testscollected += 1
             session.ihook.pytest_runtest_logreport(report=failure)
 
     def _render(self, verdict: Verdict, page: str) -> str:
         try:
             from evalkit.reporting.reports import report
 
-            return (
-                f"Report: {report(verdict, self._pytest.invocation_params.dir / page, config=self._config)}"
-            )
+            return f"Report: {report(verdict, page, config=self._config)}"
         except Exception as error:  # a report only explains the verdict, so it may not change the exit status
             return f"warning: the report was not written, and the verdict stands: {error}"
 

@@ -290,12 +290,18 @@ def _as_list(text: str) -> list[str] | None:
     return None
 
 
+def id_for(asked: object) -> str:
+    """A hash of the input, after a few of its words, so that a verdict's reader knows the case."""
+    words = re.findall(r"\w+", asked[:200].lower())[:6] if isinstance(asked, str) else []
+    return f"{'-'.join(words)[:36]}-{digest(asked)}".lstrip("-")
+
+
 def _with_ids(entries: Iterable[Entry]) -> Iterator[Entry]:
-    """With no id a hash of the input serves, and a repeated input is numbered."""
+    """A case with no id gets one from its input, and a repeated input is numbered."""
     seen: Counter[str] = Counter()
     for entry in entries:
         if isinstance(case := entry.value, dict) and "id" not in case:
-            seen[name := digest(case.get("input") or case.get("turns"))] += 1
+            seen[name := id_for(case.get("input") or case.get("turns"))] += 1
             case["id"] = name if seen[name] == 1 else f"{name}-{seen[name]}"
         yield entry
     if repeats := seen.total() - len(seen):

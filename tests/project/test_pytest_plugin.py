@@ -104,7 +104,9 @@ def test_tests_that_skip_themselves_are_missing_coverage(recorded):
 
 
 def test_with_no_history_it_is_inconclusive(play):
-    assert play("--evalkit", source=SUITE).code == 2
+    result = play("--evalkit", "--evalkit-history=nights.jsonl", source=SUITE)
+    assert result.code == 2
+    assert "`pytest --evalkit-record --evalkit-history=nights.jsonl" in result.out
 
 
 def test_each_sort_of_ending_is_sorted(play, monkeypatch):
@@ -146,7 +148,7 @@ def test_each_sort_of_ending_is_sorted(play, monkeypatch):
 
 def test_fixtures_keep_their_scopes_and_numbers_are_scores(play):
     source = """
-    import pytest
+    import os, pytest
     log = []
 
     @pytest.fixture(scope="class")
@@ -159,8 +161,8 @@ def test_fixtures_keep_their_scopes_and_numbers_are_scores(play):
     @pytest.mark.evalkit(kind="tone")
     class TestAgent:
         @pytest.mark.parametrize("n", [1, pytest.param(2, marks=pytest.mark.evalkit(critical=True))])
-        def test_it(self, n, wide, narrow, record_property, monkeypatch, tmp_path):
-            monkeypatch.chdir(tmp_path)
+        def test_it(self, n, wide, narrow, record_property, tmp_path):
+            os.chdir(tmp_path)
             assert not narrow and not vars(self)
             narrow.append(1); self.used = True
             for name, value in {"tone": n + 2, "cost": 0.01, "note": "text"}.items():

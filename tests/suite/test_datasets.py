@@ -7,9 +7,10 @@ import yaml
 from hypothesis import given, strategies as st
 
 import evalkit
-from evalkit.core.cases import Case, digest
+from evalkit.core.cases import Case
 from evalkit.core.config import Config
 from evalkit.core.errors import FileError
+from evalkit.suite.datasets import id_for
 from evalkit.suite.loading import load_suite
 from evalkit.suite.template import prompted
 from tests.strategies import damaged
@@ -51,7 +52,7 @@ def advised(name, content, **settings):
 def test_a_golden_file_loads_with_the_table_that_its_refusal_prints(folder, name):
     assert load(name, GOLDEN[name], columns=advised(name, GOLDEN[name])) == tuple(
         Case(
-            id=digest(row["question"]),
+            id=id_for(row["question"]),
             input=row["question"],
             expect={"contains": row["ground_truth"]},
             reference=row["ground_truth"],
@@ -121,7 +122,7 @@ def test_a_sheet_in_another_language_is_advised_by_the_order_of_its_columns(fold
 def test_records_keep_their_own_ids_and_a_repeated_input_is_numbered(folder, caplog):
     rows = [ROWS[0] | {"id": "own", "critical": "yes"}, ROWS[1], ROWS[1]]
     cases = load("a.json", rows, columns=COLUMNS)
-    assert [case.id for case in cases] == ["own", (hashed := digest(ROWS[1]["question"])), f"{hashed}-2"]
+    assert [case.id for case in cases] == ["own", (hashed := id_for(ROWS[1]["question"])), f"{hashed}-2"]
     assert cases[0].critical
     assert "repeats an earlier input in 1 record" in caplog.text
     assert [case.id for case in load("a.json", {"x": ROWS[0], "y": ROWS[1]}, columns=COLUMNS)] == ["x", "y"]
@@ -231,3 +232,9 @@ def test_the_table_may_also_name_the_columns_of_a_trials_table(folder):
     assert load("a.json", ROWS, columns=COLUMNS | table) == load("a.json", ROWS, columns=COLUMNS)
     with pytest.raises(FileError, match="unknown key 'critcal'"):
         load("a.json", [{"id": "a", "input": "?", "expect": {"calls": []}, "critcal": True}], columns=table)
+
+
+def test_a_made_id_opens_with_the_inputs_words_and_tells_like_inputs_apart():
+    plain, loud = id_for("Where's my order?"), id_for("WHERE'S MY ORDER?")
+    assert (plain[:-10], loud[:-10]) == ("where-s-my-order-", "where-s-my-order-")
+    assert plain != loud

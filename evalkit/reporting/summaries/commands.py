@@ -48,6 +48,10 @@ def rerun_failed(verdict: Verdict) -> str | None:
 def record(verdict: Verdict, runs: int = 5, *, restart: bool = False) -> str:
     """For another tool's results, RUN stands for the files that the reader has yet to make."""
     request = verdict.request
+    if verdict.run.imported_from == "pytest":
+        given = [*request.arguments("judging", without=_ONLY_HISTORY), *_model(verdict)]
+        flags = [f"--evalkit{flag[1:]}={value}" for flag, value in zip(given[::2], given[1::2], strict=True)]
+        return _command("--evalkit-record", *flags, program="pytest")
     if verdict.run.imported_from:
         reading = list(verdict.run.read_with)
         if "--time" in reading:  # it is this run's alone
@@ -108,5 +112,5 @@ def _file(path: Path) -> str:
     return f"./{path}" if str(path).startswith("-") else str(path)
 
 
-def _command(*words: str) -> str:
-    return f"`{one_line(shlex.join(['evalkit', *words]))}`"
+def _command(*words: str, program: str = "evalkit") -> str:
+    return f"`{one_line(shlex.join([program, *words]))}`"
