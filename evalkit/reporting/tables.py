@@ -187,7 +187,8 @@ def _is_known(name: str, values: "pd.Series[Any]") -> bool:
 def _aligned(values: "pd.Series[Any]") -> Format:
     """The decimals that give the largest value three digits, unless they would hide the smaller ones."""
     sizes = values[(values != 0) & (values.abs() < inf)].abs()
-    if sizes.empty or (sizes % 1 == 0).all() or sizes.quantile(0.2) < sizes.max() / 100 or sizes.max() < 1e-6:
+    small = sizes.quantile(0.2, interpolation="lower")
+    if sizes.empty or (sizes % 1 == 0).all() or small < sizes.max() / 100 or sizes.max() < 1e-6:
         return _plain
     return f"{{:z,.{max(0, 2 - floor(log10(sizes.max())))}f}}".format
 

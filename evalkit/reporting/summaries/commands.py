@@ -10,6 +10,7 @@ from evalkit.gating.verdicts import Verdict
 
 _ONLY_HISTORY = ("record", "method", "baseline_model", "base")
 _ONLY_COLUMNS = ("model", "trials")
+_MOST_CASES = 8
 _INTENDED = "intended change"
 
 
@@ -39,10 +40,13 @@ def resume(verdict: Verdict) -> str | None:
 
 def rerun_failed(verdict: Verdict) -> str | None:
     run = verdict.run
-    if run.path is None or not (verdict.request.drawn and run.fails):
+    if run.path is None or not verdict.request.drawn:
         return None
     flags = verdict.request.arguments("judging", "limits", "agent", without=["record"])
-    return _command("check", "--failed", _file(run.path), *flags)
+    if "score" in verdict.reasons:  # a score can fall with no trial failing
+        chosen = [f"--case={case}" for case in verdict.blamed[:_MOST_CASES]]
+        return _command("check", *chosen, *flags) if chosen else None
+    return _command("check", "--failed", _file(run.path), *flags) if run.fails else None
 
 
 def record(verdict: Verdict, runs: int = 5, *, restart: bool = False) -> str:
