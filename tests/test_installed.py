@@ -62,7 +62,7 @@ def test_a_copy_from_a_wheel_plays_the_demo(tmp_path):
     assert {page.stem for page in reports.glob("*.html")} == REPORTS
     assert re.search(r"pr-4.*fail \(score\)", text)
     assert re.search(r"pr-5.*fail \(budget\)", text)
-    assert "evalkit check --case=" in (reports / "score.html").read_text()
+    assert "evalkit check --case " in (reports / "score.html").read_text()
     assert re.search(r"dollars<td[^>]*>0\.001", (reports / "cost.html").read_text())
     table = {
         gate: verdicts for gate, *verdicts in re.findall(r"  (\w.*?)  +(pass|fail)  .*(pass|fail)  ", text)

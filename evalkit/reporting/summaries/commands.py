@@ -44,7 +44,7 @@ def rerun_failed(verdict: Verdict) -> str | None:
         return None
     flags = verdict.request.arguments("judging", "limits", "agent", without=["record"])
     if "score" in verdict.reasons:  # a score can fall with no trial failing
-        chosen = [f"--case={case}" for case in verdict.blamed[:_MOST_CASES]]
+        chosen = [word for case in verdict.blamed[:_MOST_CASES] for word in ("--case", case)]
         return _command("check", *chosen, *flags) if chosen else None
     return _command("check", "--failed", _file(run.path), *flags) if run.fails else None
 
