@@ -1,8 +1,9 @@
 """Counts per case, the one definition of a rate, and how a rate is held to a limit."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import repeat
 from math import fsum
 from operator import add, sub
 from typing import Self
@@ -59,16 +60,22 @@ class Tally:
 
     @classmethod
     def of(cls, cases: Sequence[Case], trials: Iterable[Trial], *, imported: bool) -> Self:
-        # A trial with neither an outcome nor a score is missing evidence, as an error is.
-        counts = Counter((t.case, t.outcome or ("scored" if t.scores else "error")) for t in trials)
-        scored = tuple(counts[case.id, "scored"] for case in cases)
+        by_ending = defaultdict[str, list[str]](list)
+        for trial in trials:
+            # A trial with neither an outcome nor a score is missing evidence, as an error is.
+            by_ending[trial.outcome or ("scored" if trial.scores else "error")].append(trial.case)
+        ids = tuple(case.id for case in cases)
+        passes, fails, errors, scored = (
+            tuple(map(Counter(by_ending[ending]).get, ids, repeat(0)))
+            for ending in ("pass", "fail", "error", "scored")
+        )
         tally = cls(
-            ids=tuple(case.id for case in cases),
+            ids=ids,
             fingerprints=tuple("" if imported else case.fingerprint for case in cases),
             kinds=tuple(case.kind for case in cases),
-            passes=tuple(counts[case.id, "pass"] for case in cases),
-            fails=tuple(counts[case.id, "fail"] for case in cases),
-            errors=tuple(counts[case.id, "error"] for case in cases),
+            passes=passes,
+            fails=fails,
+            errors=errors,
             scored=scored if any(scored) else (),
         )
         if imported or not (tally.scored and any(tally.fails)):
