@@ -26,6 +26,21 @@ def test_a_small_even_fall_in_a_tight_score_is_found_by_its_mean():
     assert test.scores[0].fall.shape == "diffuse"
 
 
+def test_a_kind_s_bad_night_in_a_large_suite_is_no_fall_where_kinds_often_have_one():
+    rng = np.random.default_rng(4)
+    kinds = [f"kind-{case % 5}" for case in range(400)]
+    runs = [sample_of(SHAPES["moody_kinds"](rng, (5, 400, 5))) for _ in range(40)]
+    assert sum(weigh_history([run], kinds, sequential=False).regressed for run in runs) <= 1
+
+
+def test_deep_lapses_are_found_on_restless_nights_though_the_mean_holds():
+    rng = np.random.default_rng(5)
+    values = SHAPES["moody"](rng, (7, 24, 5))
+    values[-1] = np.where(rng.random((24, 5)) < 0.2, 0, values[-1] + 0.15)
+    assert values[-1].mean() > values[:-1].mean(axis=(1, 2)).min()
+    assert weighed(values).regressed
+
+
 def test_only_the_score_that_fell_is_blamed():
     rng = np.random.default_rng(3)
     scores = [SHAPES["rare"](rng, (11, 24, 5)) for _ in range(3)]

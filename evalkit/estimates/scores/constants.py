@@ -18,9 +18,9 @@ BROAD_WEIGHTS = np.array([0.5, 0.35, 0.15])
 # A broad fall should show in low trials and in means: the weight of the geometric mean of the two (sim).
 BOTH_WEIGHT = 0.7
 # The weight of means alone, for a fall too slight to make a trial low (sim).
-MEANS_WEIGHT = 0.1
+MEANS_WEIGHT = 0.2
 # And of low trials alone, for a fall in some cases that a rise in others hides from the mean (sim).
-LOWS_WEIGHT = 0.02
+LOWS_WEIGHT = 0.01
 
 # How far a case's variance is pulled towards the suite's, since any case may yet lapse (sim).
 VARIANCE_SHRINKAGE = 0.25
@@ -36,15 +36,18 @@ PEAK_NIGHTS = 5
 MOST_CORRELATED_TRIALS = 1.2
 # The standard deviation of a whole night's shift, in standard deviations of a trial, and its prior (sim).
 NIGHT_SPREADS = np.array([0.03, 0.06, 0.12, 0.25, 0.5, 1.0, 2.0, 4.0])
-NIGHT_SPREAD_PRIOR = np.array([0.25, 0.35, 0.25, 0.08, 0.04, 0.02, 0.007, 0.003])
+NIGHT_SPREAD_PRIOR = np.array([0.25, 0.35, 0.2, 0.07, 0.07, 0.04, 0.015, 0.005])
 # Nights are calm up to this spread. Beyond it, the sizes of a fall grow with the spread.
 CALM_SPREAD = 0.12
-# Where nights are not calm, low trials keep this share of their Bayes factor. That of a broad fall, which
-# grows with the suite even when the cause is a bad night, is also raised to this power (sim).
+# Where nights are not calm, low trials keep this share of their Bayes factor (sim).
 RESTLESS_TRUST = 0.1
-RESTLESS_POWER = 0.3
+# A broad fall then rests on means, and on the widest margin, which a bad night seldom crosses (sim).
+RESTLESS_MEANS_WEIGHT = 0.5
+RESTLESS_LOWS_WEIGHT = 0.1
 # Fewer nights cannot show how far nights differ, so the test on means counts in proportion (sim).
 AMPLE_NIGHTS = 10
+# For a fall in all cases that share is raised to this power, since one bad night looks the same (sim).
+ALL_CASES_POWER = 1.5
 # The size of a fall, in standard deviations of a trial, and its prior in all cases and in one kind.
 FALL_SIZES = np.array([0.2, 0.3, 0.45, 0.7, 1.0, 1.5, 2.3, 3.5, 6, 10, 20, 50])
 FALL_PRIOR_ALL = np.array([3, 4, 3, 2, 1, 0.5, 0.3, 0.2, 0.1, 0.1, 0.1, 0.1])

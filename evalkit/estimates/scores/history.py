@@ -11,6 +11,7 @@ from evalkit.estimates.scores.means import MeanEvidence, Residuals, weigh_means
 from evalkit.estimates.scores.samples import (
     TINY,
     Fall,
+    Floats,
     Groups,
     Sample,
     ScoreEvidence,
@@ -51,17 +52,13 @@ def _weigh(sample: Sample, kinds: Sequence[str], sequential: bool, excuse: bool)
     factors = trust * np.array([low.ratio if low else 0 for low in lows])
     in_few = np.array([low is not None and low.shape == "cases" for low in lows])
     few, broad = c.FEW_CASES_WEIGHTS * factors * in_few, c.BROAD_WEIGHTS * factors * ~in_few
-    nights = sample.counts[:-1].any(axis=1).sum()
-    by_means = bayes_factor_of(means.log_bayes_factor) * min(1, nights / c.AMPLE_NIGHTS)
-    by_lows = broad.sum() ** (c.RESTLESS_POWER + (1 - c.RESTLESS_POWER) * means.chance_calm)
-    in_many = (
-        c.BOTH_WEIGHT * np.sqrt(by_lows * by_means) + c.MEANS_WEIGHT * by_means + c.LOWS_WEIGHT * by_lows
-    )
+    by_means = bayes_factor_of(means.log_bayes_factor)
+    in_many = _broad_factor(broad, by_means, means.chance_calm)
 
     if few.sum() > in_many:
         strongest = lows[int(few.argmax())]
     else:
-        strongest = lows[int(broad.argmax())] if by_lows > by_means else None
+        strongest = lows[int(broad.argmax())] if broad.sum() > by_means else None
     shortfall = -Residuals(sample, sample.correlation).standardised
     if strongest is None:
         kind, members = groups.kinds[means.group], groups.members(means.group)
@@ -76,6 +73,17 @@ def _weigh(sample: Sample, kinds: Sequence[str], sequential: bool, excuse: bool)
         fall = locate(strongest.shape, strongest.kind, members, shortfall)
     inherited = _inherited(sample, groups, means, lows)
     return ScoreEvidence(float(few.sum() + in_many), fall, sample.counts[-1], useful, inherited)
+
+
+def _broad_factor(by_margin: Floats, by_means: float, chance_calm: float) -> float:
+    """The harmonic mean of the evidence if nights are calm and if they are restless, as in any mixture.
+
+    So a doubt of calm nights caps the narrow margins, whose factor grows with the suite on any bad night.
+    """
+    by_lows = by_margin.sum()
+    calm = c.BOTH_WEIGHT * np.sqrt(by_lows * by_means) + c.MEANS_WEIGHT * by_means + c.LOWS_WEIGHT * by_lows
+    restless = c.RESTLESS_MEANS_WEIGHT * by_means + c.RESTLESS_LOWS_WEIGHT * by_margin[-1]
+    return float(1 / (chance_calm / (calm + TINY) + (1 - chance_calm) / (restless + TINY)))
 
 
 def _weigh_lows(

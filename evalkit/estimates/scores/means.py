@@ -57,6 +57,7 @@ class NightMeans:
         gaps, log_likelihood = _fit_level(self._mean, weights)
         later, score = (values[:, ::-1].cumsum(axis=1)[:, ::-1] for values in (weights, weights * gaps))
         information = later * (1 - later / weights.sum(axis=1, keepdims=True))
+        log_likelihood[:, 1:] = log_likelihood[:, 1:].sum(axis=1, keepdims=True)  # kinds share one spread
         unit = self._deviation * np.maximum(1, c.NIGHT_SPREADS / c.CALM_SPREAD)
         sizes = np.outer(c.FALL_SIZES, unit)[..., None, None]
         prior = np.array([c.FALL_PRIOR_ALL, *[c.FALL_PRIOR_KIND] * (gaps.shape[-1] - 1)]).T
@@ -114,8 +115,10 @@ def weigh_means(sample: Sample, groups: Groups, *, excuse_inherited: bool) -> Me
     by_group = np.logaddexp(steps[-1], log_odds + further) - np.logaddexp(0, log_odds)
     # A new fall also favours a change point just before it, so the change point must beat that too.
     sure = log_odds - np.logaddexp(0, np.logaddexp.reduce(steps[-1])) > np.log(c.SURE / (1 - c.SURE))
+    ample = min(1, sample.counts[:-1].any(axis=1).sum() / c.AMPLE_NIGHTS)
+    powers = [c.ALL_CASES_POWER if kind is None else 1 for kind in groups.kinds]
     return MeanEvidence(
-        log_bayes_factor=float(np.logaddexp.reduce(by_group)),
+        log_bayes_factor=float(np.logaddexp.reduce(by_group + np.log(ample) * np.array(powers))),
         group=int(by_group.argmax()),
         change_point=(night, group) if sure else None,
         chance_calm=(since if sure else whole).chance_calm(),
