@@ -3,7 +3,7 @@
 Every verdict reads this, so it is plain Python: loading numpy would take longer than the band does.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from math import exp, fsum, log, sqrt
@@ -23,6 +23,8 @@ LATENCY_SPREADS = (0.04, 0.25)
 # A night that is this many times the median night, or as small a part of it, is an accident and not noise.
 TOKEN_OUTLIER = 2
 LATENCY_OUTLIER = 3
+# With this many trials, a case shows whether one of them ran away or all of them cost more.
+FEWEST_REPEATS = 3
 
 Column = Sequence[float | None]
 """Each case's mean for a trial, or None where it was not measured."""
@@ -43,7 +45,12 @@ class CostChange:
 
 
 def compare_costs(
-    nights: Sequence[Column], run: Column, *, is_latency: bool = False, shared_minutes: bool = False
+    nights: Sequence[Column],
+    run: Column,
+    *,
+    is_latency: bool = False,
+    shared_minutes: bool = False,
+    trials_of: Callable[[int], Sequence[float]] | None = None,
 ) -> CostChange | None:
     """Compare a run with its baseline; None where they measured no case in common.
 
@@ -52,6 +59,7 @@ def compare_costs(
         run: In the same rows.
         is_latency: Latency moves more from night to night than tokens do.
         shared_minutes: The baseline is one run, drawn beside this one, so no night's noise parts them.
+        trials_of: The run's cost on each trial of the case in a row.
     """
     usual, levels = _usual(nights, run)
     if not usual:
@@ -63,9 +71,16 @@ def compare_costs(
     mean, baseline_mean = fmean(run[row] or 0 for row in usual), fmean(usual.values())
     clear, since = False, None
     if mean - baseline_mean > max(LEAST_RISE * baseline_mean, LEAST_SECONDS * is_latency):
-        # The ratio estimator's variance, so that one runaway case is not taken for a rise in all.
+        # The ratio estimator's variance, so that one runaway trial is not taken for a rise in all.
         rise, freedom = mean / (baseline_mean or mean), max(len(usual) - 1, 1)
-        misfit = fsum((((run[row] or 0) - rise * own) / mean) ** 2 for row, own in usual.items())
+        misfits = _misfits(run, usual)
+        misfit = fsum(misfits.values())
+        # A case that costs more on every trial is no runaway, unless whole cases ran away on a past night.
+        # A provider's stall slows a case's trials together, so their agreement says nothing of latency.
+        if trials_of and not is_latency:
+            within = fsum(_variance_of_mean(trials_of(row), mean, misfits[row]) for row in usual)
+            past = within if shared_minutes else max(fsum(_misfits(one, usual).values()) for one in nights)
+            misfit = min(misfit, within + past)
         sampling = misfit / len(usual) / freedom
         if not baseline_mean:
             clear = True
@@ -78,6 +93,22 @@ def compare_costs(
             clear, start = _Nights(spreads, sampling).judge([*levels.values()], log(rise))
             since = None if start is None else [*levels][start]
     return CostChange(mean, baseline_mean, len(usual), measured, clear, since)
+
+
+def _misfits(night: Column, usual: dict[int, float]) -> dict[int, float]:
+    """Each case's squared gap from an even rise in all, over the night's mean."""
+    own = {row: value for row in usual if (value := night[row]) is not None}
+    total, expected = fsum(own.values()), fsum(usual[row] for row in own)
+    if not (total and expected):
+        return dict.fromkeys(own, 0)
+    return {row: ((value / total - usual[row] / expected) * len(own)) ** 2 for row, value in own.items()}
+
+
+def _variance_of_mean(trials: Sequence[float], unit: float, otherwise: float) -> float:
+    if len(trials) < FEWEST_REPEATS:
+        return otherwise
+    centre = fmean(trials)
+    return fsum(((trial - centre) / unit) ** 2 for trial in trials) / (len(trials) - 1) / len(trials)
 
 
 def _usual(nights: Sequence[Column], run: Column) -> tuple[dict[int, float], dict[int, float]]:

@@ -1,13 +1,22 @@
 """What a run's scores and costs show, against its baseline's nights or against a run of the base branch."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Literal
 
 from evalkit.core.errors import EvalkitError
 from evalkit.core.history import Night, Status, Thresholds
-from evalkit.core.measurements import CostColumn, Measurements, ScoreColumn, answered, declared_for, mean_of
+from evalkit.core.measurements import (
+    CostColumn,
+    Measurements,
+    ScoreColumn,
+    answered,
+    costs_of,
+    declared_for,
+    mean_of,
+)
 from evalkit.core.plaintext import one_line
 from evalkit.core.runs import Run
 from evalkit.core.scores import COSTS, CostName, Score, likely_score
@@ -210,6 +219,7 @@ class ScoreCheck:
                 nights=() if self._recording else self._nights,
                 least_nights=self._least_nights,
                 shared_minutes=shared_minutes,
+                trials_of=partial(self._costs_of_trials, name),
             )
             if result:
                 blank = sum(
@@ -219,6 +229,16 @@ class ScoreCheck:
             elif name in budgets and replied:
                 raise unmeasured_budget(name, self._run.model)
         return results
+
+    def _costs_of_trials(self, name: CostName, row: int) -> list[float]:
+        return [costs[name] for costs in self._costs_by_case[self._run.cases[row].id] if name in costs]
+
+    @cached_property
+    def _costs_by_case(self) -> dict[str, list[dict[CostName, float]]]:
+        by_case = defaultdict(list)
+        for trial in answered(self._run):
+            by_case[trial.case].append(costs_of(trial, self._run.price))
+        return by_case
 
     def _measure(self, name: str) -> ScoreResult:
         """All that needs no test."""
@@ -357,12 +377,15 @@ def cost_result(
     nights: Sequence[Night] = (),
     least_nights: int = 1,
     shared_minutes: bool = False,
+    trials_of: Callable[[int], Sequence[float]] | None = None,
 ) -> CostResult | None:
     """None where no case measured it. Without `nights`, a rise that the past already shows is no excuse."""
     if (mean := mean_of(column)) is None:
         return None
     columns = [night.costs.get(name) or [None] * len(column) for night in past]
-    change = compare_costs(columns, column, is_latency=name == "latency", shared_minutes=shared_minutes)
+    change = compare_costs(
+        columns, column, is_latency=name == "latency", shared_minutes=shared_minutes, trials_of=trials_of
+    )
     if change is None:
         return CostResult(name=name, mean=mean, budget=budget)
     return CostResult(

@@ -8,6 +8,7 @@ import pytest
 from evalkit.core.errors import EvalkitError
 from evalkit.core.measurements import Measurements
 from evalkit.core.scores import Score
+from evalkit.core.trials import Reply
 from evalkit.estimates.scores import Fall
 from evalkit.gating.scores import ScoreCheck, budget_failed, score_doubts, score_failed
 from evalkit.reporting.summaries import scores as words
@@ -150,6 +151,28 @@ def test_a_cost_fails_only_when_over_budget_and_beyond_noise(factor, noise, budg
     costs = check(costly(0, factor, 0), past, budgets=budgets).costs()
     assert budget_failed(costs) == failed
     assert said in " ".join(words.budget_causes(costs) + words.measure_notes({}, costs))
+
+
+def looping(*, trials):
+    """Of 30 cases, the first two cost twenty times as much on this many of their three trials."""
+    run = scored_run({f"case-{row}": [5] * 3 for row in range(30)}, costs=lambda _: (0.01, 1.0))
+    dear = {(case.id, index) for case in run.cases[:2] for index in range(trials)}
+    drawn = (replace(t, reply=Reply(cost=0.2)) if (t.case, t.index) in dear else t for t in run.trials)
+    return replace(run, trials=tuple(drawn))
+
+
+@pytest.mark.parametrize(("once_before", "now", "failed"), [(0, 3, True), (0, 1, False), (3, 3, False)])
+def test_a_few_cases_break_a_budget_if_all_their_trials_cost_more_as_never_before(once_before, now, failed):
+    past = [looping(trials=once_before * (night == 2)) for night in range(10)]
+    cost = check(looping(trials=now), past, budgets={"cost": 0.25}).costs()["cost"]
+    assert (cost.over_budget, cost.failed) == (True, failed)
+
+
+def test_a_few_cases_that_always_cost_more_than_on_the_base_break_a_budget():
+    against = ScoreCheck.against_base(
+        looping(trials=3), thresholds(budgets={"cost": 0.25}), looping(trials=0)
+    )
+    assert budget_failed(against.costs(shared_minutes=True))
 
 
 def test_follow_ups_do_not_bias_a_cost():
