@@ -78,3 +78,24 @@ def test_an_outage_is_not_weighed():
 
 def test_new_cases_are_no_evidence():
     assert weighed(USUAL | {f"hard-{row}": "FFFFF" for row in range(5)}, steady(USUAL, 10)).verdict == "pass"
+
+
+WITHOUT_REFUNDS = {case: letters for case, letters in USUAL.items() if not case.startswith("refund")}
+
+
+@pytest.mark.parametrize(
+    ("newest", "broken"),
+    [(WITHOUT_REFUNDS, "refund"), (USUAL | {"order-5": "EEEEE"}, "order-5")],
+    ids=["a kind was left out", "a case erred"],
+)
+def test_a_night_that_did_not_see_a_case_does_not_excuse_its_drop(newest, broken):
+    now = {case: "FFFFF" if case.startswith(broken) else letters for case, letters in USUAL.items()}
+    history = nights(*[USUAL] * 8, newest)
+    assert judge(run_of(now, day=9, adaptive=True), history, thresholds(), method="evidence").reasons == (
+        "evidence",
+    )
+
+
+def test_a_drop_that_main_had_when_it_last_ran_those_cases_is_still_mains():
+    verdict = weighed(REFUNDS_HURT, nights(*[USUAL] * 8, REFUNDS_HURT, WITHOUT_REFUNDS))
+    assert (verdict.verdict, verdict.evidence.inherited.since.run) == ("pass", "day-8")
