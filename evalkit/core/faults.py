@@ -42,15 +42,23 @@ _MOST_CAUSES = 8
 
 # Servers agree on no error format, so causes are told by the codes and phrases anywhere in the body.
 _SPENT_QUOTA = re.compile(
-    "insufficient_quota|credit_balance_exhausted|spend_limit_(exceeded|reached)|billing_not_active"
-    "|billing_hard_limit|credit balance is too low|reached your specified (workspace )?api usage limits"
-    "|requestsperday|budget_?exceeded|exceeded_?budget|budget has been exceeded|crossed (its )?budget"
+    "insufficient_quota|credit_balance_exhausted|(spend|organization_usage)_limit_(exceeded|reached)"
+    "|billing_(not_active|hard_limit)|credit balance is too low|reached your specified (workspace )?api usage"
+    "|requestsperday|budget_?exceeded|exceeded_?budget|budget has been exceeded|crossed budget"
 )
 _PASSING_402 = re.compile(r"in[ _-]flight|temporar|(try|retry) again (in|later|shortly)|retry (in|after)")
 _BAD_KEY = re.compile(
-    "api_key_invalid|api key not valid|api key expired|incorrect api key|invalid_api_key|expired_key"
+    "api_key_invalid|api key not valid|api key expired|incorrect api key|invalid_api_key|expired_?(key|token)"
 )
-_UNKNOWN_MODEL = re.compile("model_not_found|invalid model name|is not a valid model id")
+_NO_KEY = re.compile(
+    r"api[_ ]key.{0,30} (must be set|is (missing|not set))|missing (credentials|\w* ?api[_ ]key)"
+    r"|(set the `?|did not find |^(keyerror[:( ]+)?['\"]+)\w+_api_key|could not resolve authentication method"
+    "|unable to locate credentials|default credentials were not found"
+)
+"""What SDKs, and `os.environ`, raise before they send anything. A fork's pull request has no secrets."""
+_UNKNOWN_MODEL = re.compile(
+    "model_(not_found|decommissioned)|invalid model name|is not a valid model id|no healthy deployments"
+)
 _UPSTREAM_OUTAGE = re.compile("(rate_?limit)_?(error|exceeded)|overloaded_error|throttlingexception")
 """A gateway may pass its vendor's fault on under a 400."""
 _UNPARSED_CALL = re.compile(
@@ -83,12 +91,13 @@ _STATUS_OF_TYPE = {
 }
 _CONNECTION_TYPE = re.compile(
     r"Connect(ion|or)?(Refused|Reset|Aborted|Closed)?(Error|Exception)$|Disconnected|Timeout(Error|Exception)?$"
-    r"|^(Provider|Network|Proxy|SSL|URL|RemoteProtocol|Read|ChunkedEncoding|ClientPayload|HTTPClient)Error$"
+    r"|^(Provider|Network|Proxy|SSL|URL|(Remote)?Protocol|Read|Write|ChunkedEncoding|ClientPayload)Error$"
+    r"|^(HTTPClient|MaxRetry|ServiceRequest|SSLCertVerification)Error$"
     r"|^(IncompleteRead|gaierror|UnknownHostException|SocketException)$"
 )
 _CARRIER_TYPE = re.compile(
-    r"(|Runtime|OS|IO|Retry|Fetch|Axios|Completion|Execution|\w*(HTTP|Http|API|Api|Client|Model|Status|Response"
-    r"|Request|OpenAI|Anthropic|Ollama|LLM)\w*)(Error|Exception)|"
+    r"(|Runtime|OS|IO|Fetch|Axios|Completion|Execution|\w*(HTTP|Http|API|Api|Client|Model|Status|Response"
+    r"|Request|Retry|Agent|SDK|AI|Ai|Anthropic|Ollama|LLM)\w*)(Error|Exception)|"
 )
 """Types that say nothing themselves, so that their message is read. A `KeyError: 429` is no rate limit."""
 _TYPE_NAME = re.compile(
@@ -96,17 +105,22 @@ _TYPE_NAME = re.compile(
     r"(?:[(:>]|$| \[)"
 )
 _WRAPPED_TYPE = re.compile(r"(?:raised |[Cc]aused by:? |Last error: )" + _TYPE_NAME.pattern)
+_QUOTED_SDK = re.compile(r"Error code: ([45]\d\d) - |An error occurred \((\w{1,80})\) when calling ")
+"""The words of OpenAI's, Anthropic's and Amazon's SDKs, which mean the same under any type."""
 _STATUS_IN_WORDS = re.compile(
-    r"(?:^(?:\w*(?:Error|Exception)[:(] ?['\"]?)*(?=\d{3}(?: [A-Z{]| status|$))"
+    r"(?:^(?:\w*(?:Error|Exception)[:(] ?['\"]?)*(?=\d{3}(?: [A-Z{]| - | status|$))"
     r"|(?i:(?:error code|status(?:[ _]?code)?|api error|http(?:/[\d.]+)?(?: error)?|(?:client|server) error)"
     r"['\"]?[:= (]{1,3}['\"]?))([45]\d\d)\b"
 )
-_RATE_LIMIT_WORDS = re.compile(r"rate[ _-]?limit(ed|[ _](reached|exceeded|error)|\W*$)|too many requests")
+_RATE_LIMIT_WORDS = re.compile(
+    r"rate[ _-]?limit(ed|[ _](reached|exceeded|error)|\W*$)|too many requests|resource_exhausted"
+)
 _OUTAGE_WORDS = re.compile(
     r"\be(conn(refused|reset|aborted)|timedout|notfound|ai_again|hostunreach|netunreach)\b|socket hang up"
     r"|connection (error|refused|reset|timed out)|request timed out|dial tcp|i/o timeout|no such host"
     r"|overloaded|service unavailable|bad gateway|gateway time-?out|internal server error"
-    r"|network is unreachable|fetch failed|context deadline exceeded"
+    r"|network is unreachable|fetch failed|context deadline exceeded|the server had an error"
+    r"|upstream connect error"
 )
 
 
@@ -121,7 +135,7 @@ def sort_response(status: int, body: str, headers: Mapping[str, str] | None = No
     if status == 402 and (wait is not None or _PASSING_402.search(text)):
         # OpenRouter holds credit back for the requests in flight, so fewer at once cures it.
         return ProviderError(said, status=429, retry_after=wait)
-    if status == 402 or _SPENT_QUOTA.search(text):
+    if status in (402, 412) or _SPENT_QUOTA.search(text):  # the second is Portkey's
         return SetupError(f"The quota or credit is spent. Add credit, or raise the spend limit. {said}")
     if status in (200, 400) and _BAD_KEY.search(text):
         status = 401
@@ -137,6 +151,8 @@ def sort_response(status: int, body: str, headers: Mapping[str, str] | None = No
         return SetupError(f"{_CURES[status]} {said}")
     if status == 400 and (upstream := _UPSTREAM_OUTAGE.search(text)):
         status = 429 if upstream[1] else 503
+    if status in (400, 422) and _OUTAGE_WORDS.search(said[:120].lower()):  # further on, it may quote the case
+        status = 503
     if 400 <= status < 500 and status not in (408, 409, 424, 425, 429, 498, 499):
         return Rejected(REJECTED, said)
     if status == 200 and "rate_limit" in text:
@@ -202,6 +218,14 @@ def _by_type(name: str, said: str) -> Fault | None:
 def _by_words(name: str, message: str) -> Fault | None:
     if name == "TypeError" and "fetch failed" in message[:40]:  # Node's name for any network fault
         return ProviderError(message)
+    opening = message[:600]
+    if quoted := _QUOTED_SDK.search(opening):
+        if quoted[1]:
+            return sort_response(int(quoted[1]), message)
+        if fault := _by_type(quoted[2], message):
+            return fault
+    if _NO_KEY.search(opening.lower()):
+        return SetupError(f"A key is missing. Set it in the environment. {name or 'Error'}: {opening}")
     if not _CARRIER_TYPE.fullmatch(name):
         return None
     headline = message.partition("\n")[0][:400]  # below it, a traceback quotes the user's source
@@ -250,7 +274,13 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
         if error is None:
             return
         yield error
-        error = error.exceptions[0] if isinstance(error, BaseExceptionGroup) else error.__cause__
+        if isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        else:
+            # `raise Failed(f"...{e}")` wraps it too. A slip inside the handler does not quote it.
+            handled = error.__context__
+            quoted = handled and _words_of(handled) and _words_of(handled) in _words_of(error)
+            error = error.__cause__ or (handled if quoted else None)
 
 
 def _status(error: BaseException) -> int | None:

@@ -1,9 +1,12 @@
 """A fault lands on the same side whether it comes as an exception or as the words that a log kept."""
 
+import anthropic
+import openai
 import pytest
 
 from evalkit.core.errors import ProviderError, SetupError
-from evalkit.core.faults import Misbehaved, sort_exception, sort_logged
+from evalkit.core.faults import Misbehaved, sort_exception, sort_logged, sort_response
+from tests.loopback import Server
 
 FAULTS = [
     ("KeyError", "500", Misbehaved),
@@ -25,6 +28,18 @@ FAULTS = [
     ("ThrottlingException", "Rate exceeded", ProviderError),
     ("ReadTimeout", "", ProviderError),
     ("RetryError", "<Future at 0x1 state=finished raised APIConnectionError>", ProviderError),
+    ("ValueError", "The call failed:\nError code: 529 - {'type': 'error'}", ProviderError),
+    ("ClientError", "An error occurred (ThrottlingException) when calling Converse", ProviderError),
+    ("AI_RetryError", "Failed after 3 attempts. Last error: Rate limit reached", ProviderError),
+    ("SupportAgentError", "Connection error.", ProviderError),
+    ("SupportAgentError", "no such order", Misbehaved),
+    ("TransientAiException", "503 - try later", ProviderError),
+    ("APIError", "The server had an error while processing your request.", ProviderError),
+    ("MaxRetryError", "HTTPSConnectionPool(host='shop')", ProviderError),
+    ("KeyError", "'SHOP_API_KEY'", SetupError),
+    ("KeyError", "'api_key'", Misbehaved),
+    ("NoCredentialsError", "Unable to locate credentials", SetupError),
+    ("ClientError", "An error occurred (ExpiredTokenException) when calling Converse", SetupError),
     ("RateLimitError", "Error code: 429 - insufficient_quota", SetupError),
     ("AuthenticationError", "Error code: 401", SetupError),
     ("Exception", "Budget has been exceeded! Current cost: 11.0, Max budget: 10.0", SetupError),
@@ -49,3 +64,42 @@ def test_a_logged_crash_is_named_by_its_type_and_its_source_lines_are_not_read()
 
 def test_a_logged_status_counts_whatever_the_words():
     assert sort_logged("KeyError", "upstream", status=503).status == 503
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda url: openai.OpenAI(base_url=url),
+        lambda url: anthropic.Anthropic(base_url=url).models.list(),
+    ],
+    ids=["openai", "anthropic"],
+)
+def test_an_sdk_that_has_no_key_is_a_fault_of_the_set_up(call, monkeypatch):
+    for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"):
+        monkeypatch.delenv(name, raising=False)
+    with Server() as server, pytest.raises((openai.OpenAIError, TypeError)) as raised:
+        call(server.root)
+    assert "A key is missing" in str(sort_exception(raised.value))
+
+
+@pytest.mark.parametrize(
+    ("words", "side"), [("lookup failed: the peer hung up", ProviderError), ("'fallback'", Misbehaved)]
+)
+def test_an_exception_wraps_the_one_being_handled_only_if_it_quotes_it(words, side):
+    error = LookupError(words)
+    error.__context__ = ConnectionResetError("the peer hung up")
+    assert isinstance(sort_exception(error), side)
+
+
+@pytest.mark.parametrize(
+    ("status", "message", "side"),
+    [
+        (412, "This key has used its allowance", SetupError),
+        (400, "There are no healthy deployments for this model", SetupError),
+        (422, "Model is overloaded", ProviderError),
+        (400, "Service Unavailable", ProviderError),
+        (422, f"The field is wrong. {'It should be text. ' * 6} Got: my van is overloaded", Misbehaved),
+    ],
+)
+def test_a_gateways_own_fault_is_not_the_agents_whatever_its_status(status, message, side):
+    assert isinstance(sort_response(status, message), side)
