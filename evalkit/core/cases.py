@@ -7,6 +7,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+WHOLE_GROUP = " (all its tests)"
+"""Ends the name of a skipped file or function."""
+
 
 def digest(value: object) -> str:
     """A short hash of a JSON value, the same in any key order. Histories hold these: never change it."""
@@ -76,6 +79,16 @@ class Case:
     def matches(self, name: str) -> bool:
         """Whether `--filter NAME` selects this case."""
         return plain_name(name) in map(plain_name, (self.kind, *self.suite))
+
+
+def cases_under(skipped: Iterable[str], cases: Iterable[str]) -> list[str]:
+    """The cases that were skipped with their whole file or function, which pytest does not list.
+
+    An id that names no file, as a JUnit test's parameters do, may belong to any.
+    """
+    groups = [name.removesuffix(WHOLE_GROUP) for name in skipped if name.endswith(WHOLE_GROUP)]
+    starts = tuple(group + mark for group in groups for mark in ":./[")
+    return [case for case in cases if "::" not in case or case.startswith(starts)] if groups else []
 
 
 def plain_name(name: str) -> str:

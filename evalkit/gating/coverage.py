@@ -1,9 +1,11 @@
 """What a run leaves unseen of the cases that its baseline usually grades."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import exp, fsum, lgamma, log
 
+from evalkit.core.cases import cases_under
 from evalkit.core.history import Thresholds
 from evalkit.core.measurements import Measurements
 from evalkit.core.runs import Run
@@ -58,6 +60,7 @@ def coverage_of(run: Run, earlier: Sequence[Tally], critical: Collection[str] = 
     """
     now, skipped = run.full_tally, set(run.skipped)
     row_of = {case: row for row, case in enumerate(now.ids)}
+    skipped.update(cases_under(skipped, (case for tally in earlier for case in tally.ids)))
     named = row_of.keys() | skipped
     newest = next((tally for tally in reversed(earlier) if not named.isdisjoint(_answered(tally))), None)
     if newest is None:
@@ -124,25 +127,31 @@ def gathered_errors(now: Tally, earlier: Sequence[Tally]) -> tuple[str, ...]:
 
     `earlier` is in the rows of `now`. Errors that fall at random are as likely on one trial as on another,
     whatever their number. So the test asks how often this many errors, dealt at random, would fill so many
-    cases: first most of their trials, then all. With one trial a case, nothing can show.
+    cases: first most of their trials, then all. With one trial a case, only a kind can show it.
     """
     if not any(now.errors):
         return ()
     answered = now.answered_by_case
-    trials = {row: answered[row] + now.errors[row] for row in _used_to_answer(earlier)}
-    total, errors = sum(trials.values()), sum(now.errors[row] for row in trials)
+    drawn = {row: answered[row] + now.errors[row] for row in _used_to_answer(earlier)}
+    by_kind = max(drawn.values(), default=0) == 1
+    groups: defaultdict[str | int, list[int]] = defaultdict(list)
+    for row in drawn:
+        groups[(by_kind and now.kinds[row]) or row].append(row)
+    trials = {group: sum(drawn[row] for row in rows) for group, rows in groups.items()}
+    lost = {group: sum(now.errors[row] for row in rows) for group, rows in groups.items()}
+    total, errors = sum(trials.values()), sum(lost.values())
     for least in (
         {size: size // 2 + 1 for size in trials.values()},
         {size: size for size in trials.values()},
     ):
-        filled = [row for row, size in trials.items() if size and now.errors[row] >= least[size]]
+        filled = [group for group, size in trials.items() if size and lost[group] >= least[size]]
         if not filled:
             continue
         chance = {size: _hypergeometric_tail(least[size], size, errors, total) for size in least if size}
         mean_chance = fsum(chance[size] for size in trials.values() if size) / len(trials)
         # A union bound over the sets of that many cases, whose counts are negatively associated.
         if _log_choose(len(trials), len(filled)) + len(filled) * log(mean_chance) < log(GATHERING_P_VALUE):
-            return tuple(now.ids[row] for row in filled)
+            return tuple(now.ids[row] for group in filled for row in groups[group] if now.errors[row])
     return ()
 
 

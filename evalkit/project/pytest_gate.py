@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections import defaultdict
 from collections.abc import Generator, Iterator
 from contextlib import chdir, contextmanager
 from dataclasses import replace
@@ -15,12 +16,14 @@ from typing import Any
 import pytest
 from _pytest.runner import runtestprotocol
 
-from evalkit.core.cases import Case
+from evalkit.core.cases import WHOLE_GROUP, Case, cases_under
 from evalkit.core.config import DEFAULT_FILE
 from evalkit.core.errors import EvalkitError, ProviderError, SetupError
 from evalkit.core.faults import Misbehaved, reason_of, sort_exception
+from evalkit.core.measurements import mean_of
 from evalkit.core.plaintext import count, inert
 from evalkit.core.runs import Run
+from evalkit.core.scores import COSTS
 from evalkit.core.secrets import Scrubber
 from evalkit.core.trials import Reply, Trial
 from evalkit.gating.checking import next_round_for, planned_adaptively
@@ -38,6 +41,7 @@ from evalkit.runner.preparing import default_path, unique_name
 
 COULD_NOT = 3
 _DETAIL_LENGTH = 4000
+_SKIPPED = "skipped"
 
 
 class Gate:
@@ -49,6 +53,7 @@ class Gate:
         self._items: dict[str, pytest.Item] = {}
         self._trials: dict[str, list[Trial]] = {}
         self._deselected: list[str] = []
+        self._skipped_groups: list[str] = []
         self._errors_in_a_row = 0
         self._raised: list[tuple[str, BaseException]] | None = None
         """What the trial in hand has raised, and in which phase. None between trials."""
@@ -70,6 +75,10 @@ class Gate:
 
     def pytest_deselected(self, items: list[pytest.Item]) -> None:
         self._deselected += [item.nodeid for item in items if item.get_closest_marker("evalkit")]
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.skipped:
+            self._skipped_groups.append(report.nodeid + WHOLE_GROUP)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool | None:
@@ -140,6 +149,8 @@ class Gate:
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if self._verdict and not self._others_failed:
             session.exitstatus = self._verdict.exit_code
+        elif self._items and not session.exitstatus:  # a test ended the session, with a status of 0
+            session.exitstatus = COULD_NOT
 
     @contextmanager
     def _at_home(self) -> Iterator[None]:
@@ -153,6 +164,11 @@ class Gate:
         if not self._items:
             raise EvalkitError("no selected test is marked. Mark the evals with @pytest.mark.evalkit.")
         self._trials = {case: [] for case in self._items}
+        # A function whose list of parameters is empty comes as one test, which is skipped.
+        self._skipped_groups += [
+            case.removesuffix("[NOTSET]") + WHOLE_GROUP for case in self._items if case.endswith("[NOTSET]")
+        ]
+        usual = (case for night in self._history.nights[-self._config.window :] for case in night.cases.ids)
         now = datetime.now(UTC)
         run = Run(
             name=unique_name(now),
@@ -161,7 +177,9 @@ class Gate:
             suite_name=self._config.name,
             imported_from="pytest",
             cases=tuple(map(_case_of, self._items.values())),
+            filter=self._selection(),
             left_out=tuple(self._deselected),
+            skipped=tuple(dict.fromkeys(cases_under(self._skipped_groups, usual))),
             scores=self._config.scores,
             planned=dict.fromkeys(self._items, self._config.trials),
         )
@@ -172,14 +190,18 @@ class Gate:
             check_recordable(run, self._history)
         return planned_adaptively(run, self._history, self._config, self._judging)
 
+    def _selection(self) -> str | None:
+        given = self._pytest.option
+        words = " ".join(filter(None, (given.keyword, given.markexpr)))
+        return (words or "the selected tests") if self._deselected else None
+
     def _first_round(self, item: pytest.Item, planned: int, following: pytest.Item | None) -> None:
         """Draw a test's trials, and show them to pytest as one result, which never fails the session."""
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
         for _ in range(planned):
-            if not self._draw(item, follow_up=False):
-                break
+            self._draw(item, follow_up=False)
         shown = next((report for report in self._reports if report.skipped), self._reports[-2])
-        if trials := self._trials[item.nodeid]:
+        if trials := _unless_skipped(self._trials[item.nodeid]):
             good = sum(trial.outcome == "pass" for trial in trials)
             shown = _report(item, "passed" if good == len(trials) else "skipped")
             shown.duration = sum(trial.latency or 0 for trial in trials)
@@ -198,34 +220,33 @@ class Gate:
                     self._draw(item, follow_up=True)
                 if (teardown := _tear_down(item, following)).failed:
                     item.ihook.pytest_runtest_logreport(report=teardown)
-            if len(self._with_trials(run).trials) == len(so_far.trials):  # they skipped themselves
-                break
         return so_far
 
     def _with_trials(self, run: Run) -> Run:
+        drawn = {case: _unless_skipped(trials) for case, trials in self._trials.items()}
         return replace(
             run,
-            cases=tuple(case for case in run.cases if self._trials[case.id]),
-            skipped=tuple(case for case, trials in self._trials.items() if not trials),
-            trials=tuple(trial for trials in self._trials.values() for trial in trials),
-            planned={case: trials for case, trials in run.planned.items() if self._trials[case]},
+            cases=tuple(case for case in run.cases if drawn[case.id]),
+            skipped=(*run.skipped, *(case for case, trials in drawn.items() if not trials)),
+            trials=tuple(trial for trials in drawn.values() for trial in trials),
+            planned={case: trials for case, trials in run.planned.items() if drawn[case]},
             finished=True,
         )
 
-    def _draw(self, item: pytest.Item, *, follow_up: bool) -> bool:
-        """Add one trial, retrying an outage. False if the test skipped itself."""
+    def _draw(self, item: pytest.Item, *, follow_up: bool) -> None:
+        """Add one trial, retrying an outage."""
         drawn = self._trials[item.nodeid]
         for attempt in range(1, self._config.retries + 2):
-            phase, error = next(iter(self._execute(item)), ("", None))
-            fault = None if error is None else _fault_of(error)
+            faults = [(phase, _fault_of(error)) for phase, error in self._execute(item)]
+            # One subtest's outage does not excuse another's failure.
+            failures = [one for one in faults if one[0] == "call" and isinstance(one[1], Misbehaved)]
+            phase, fault = next(iter(failures or faults), ("", None))
             if isinstance(fault, SetupError):
                 raise fault
             given_up = attempt > self._config.retries or self._errors_in_a_row >= pacing.OUTAGE_AFTER
             if not isinstance(fault, ProviderError) or given_up:
                 break
             time.sleep(min(fault.retry_after or pacing.backoff(attempt), pacing.LONGEST_WAIT))
-        if fault is None and any(report.skipped for report in self._reports):
-            return False
         self._errors_in_a_row = self._errors_in_a_row + 1 if isinstance(fault, ProviderError) else 0
         trial = Trial(
             case=item.nodeid, index=len(drawn), outcome="pass", attempts=attempt, follow_up=follow_up
@@ -240,9 +261,10 @@ class Gate:
                 reason=reason_of(fault) if at_fault or isinstance(fault, ProviderError) else "fixture failed",
                 detail=Scrubber().text(said)[-_DETAIL_LENGTH:],
             )
+        elif any(report.skipped for report in self._reports):
+            trial = replace(trial, outcome="error", reason=_SKIPPED)
         seconds = sum(report.duration for report in self._reports if report.when == "call")
         drawn.append(trial if trial.outcome == "error" else _with_numbers(trial, item, seconds))
-        return True
 
     def _execute(self, item: pytest.Item) -> list[tuple[str, BaseException]]:
         """Run a test once, with fresh fixtures of function scope. Wider ones stay up."""
@@ -291,6 +313,11 @@ def _refusing() -> Iterator[None]:
         pytest.exit(inert(f"evalkit: {error}"), returncode=COULD_NOT)
 
 
+def _unless_skipped(trials: list[Trial]) -> list[Trial]:
+    """A test that skips every trial is skipped. One that skips some lacks that much evidence."""
+    return [] if all(trial.reason == _SKIPPED for trial in trials) else trials
+
+
 def _tear_down(item: pytest.Item, following: pytest.Item | None) -> pytest.TestReport:
     """End the wider fixtures that the next test does not share."""
     call = pytest.CallInfo.from_call(lambda: item.session._setupstate.teardown_exact(following), "teardown")
@@ -315,11 +342,12 @@ def _fault_of(error: BaseException) -> Misbehaved | ProviderError | SetupError:
 
 def _with_numbers(trial: Trial, item: pytest.Item, seconds: float) -> Trial:
     """Each number that the test gave to `record_property` is a score, or a cost if it has a cost's name."""
-    numbers: dict[str, Any] = {
-        str(name): float(value)
-        for name, value in item.user_properties
-        if isinstance(value, Real) and isfinite(value)
-    }
+    given = defaultdict(list)
+    for name, value in item.user_properties:
+        if isinstance(value, Real) and isfinite(value):
+            given[str(name)].append(float(value))
+    # A test may ask several questions. As over a conversation's turns, costs add up and scores are averaged.
+    numbers: dict[str, Any] = {name: (sum if name in COSTS else mean_of)(own) for name, own in given.items()}
     tokens = {name: round(numbers.pop(name)) for name in ("input_tokens", "output_tokens") if name in numbers}
     costs: dict[str, Any] = tokens | ({"cost": numbers.pop("cost")} if "cost" in numbers else {})
     latency = numbers.pop("latency", round(seconds, 4))

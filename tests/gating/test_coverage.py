@@ -1,6 +1,7 @@
 """What a verdict covers, and errors that gather."""
 
 import random
+from dataclasses import replace
 
 import pytest
 
@@ -232,3 +233,21 @@ def test_edits_that_change_the_ids_cannot_hide_a_broken_suite(kept, new, letters
     verdict = judge(run, HISTORY, thresholds())
     assert (verdict.reasons, len(verdict.acceptable)) == (reasons, 39 * len(reasons))
     assert f"{new} new cases" in put_in_words(verdict).headline
+
+
+@pytest.mark.parametrize(
+    ("lost", "verdict"),
+    [(["a-0", "a-1", "a-2", "a-3"], "inconclusive"), (["a-0", "a-1", "b-0", "c-0"], "pass")],
+)
+def test_at_one_trial_a_case_errors_that_fill_a_kind_are_named(lost, verdict):
+    usual = {f"{kind}-{row}": "P" for kind in "abcdefghij" for row in range(4)}
+    judged = judge(run_of(usual | dict.fromkeys(lost, "E"), day=5), steady(usual), thresholds())
+    assert (judged.verdict, judged.gathered_errors) == (verdict, tuple(lost) if verdict != "pass" else ())
+
+
+@pytest.mark.parametrize("size", [2, 3, 4, 8])
+def test_scattered_errors_seldom_fill_a_kind(size):
+    dice, clean, runs = random.Random(size), [tally((0,) * 40, 1)] * 3, 1000
+    kinds = tuple(f"kind {row // size}" for row in range(40))
+    draws = (tally(tuple(int(dice.random() < 0.05) for _ in kinds), 1) for _ in range(runs))
+    assert sum(bool(gathered_errors(replace(now, kinds=kinds), clean)) for now in draws) <= runs / 100

@@ -92,7 +92,8 @@ def test_an_unmarked_test_runs_once_and_fails_the_run(recorded, monkeypatch):
 
 
 def test_a_selection_is_judged_and_never_recorded(recorded):
-    assert recorded("--evalkit", "-k", "refund").code == 0
+    result = recorded("--evalkit", "-k", "refund")
+    assert (result.code, "within the filter 'refund'" in result.out) == (0, True)
     assert recorded("--evalkit-record", "-k", "refund").code == 3
     assert len(evalkit.load_history().nights) == 3
 
@@ -101,6 +102,41 @@ def test_tests_that_skip_themselves_are_missing_coverage(recorded):
     result = recorded("--evalkit", source=SUITE.replace('assert "BROKEN"', 'pytest.skip(); assert "BROKEN"'))
     assert result.code == 2
     assert "were skipped" in result.out
+
+
+@pytest.mark.parametrize("through_junit", [False, True])
+@pytest.mark.parametrize(
+    "source",
+    [SUITE + "pytest.importorskip('no_such_agent')", SUITE.replace("range(6)", "[]")],
+    ids=["the file is skipped", "no parameters are found"],
+)
+def test_tests_that_pytest_skips_without_listing_them_are_missing_coverage(play, cli, source, through_junit):
+    def judged(source, *record):
+        if not through_junit:
+            return play("--evalkit-record" if record else "--evalkit", source=source)
+        play("--junitxml", "out.xml", source=source)
+        return cli("gate", "out.xml", *record)
+
+    Path("test_other.py").write_text("import pytest\n@pytest.mark.evalkit\ndef test_other(): pass")
+    for _ in range(3):
+        judged(SUITE, "--record")
+    result = judged(source)
+    assert (result.code, "were skipped" in result.out) == (2, True)
+
+
+def test_a_file_that_is_always_skipped_takes_nothing_from_a_pass(recorded):
+    Path("test_gpu.py").write_text("import pytest\npytest.importorskip('no_such_driver')")
+    assert "Pass: no evidence of a regression.\n" in recorded("--evalkit").out
+
+
+def test_a_test_that_ends_the_session_cannot_make_it_pass(recorded):
+    stopping = SUITE.replace('assert "BROKEN"', 'pytest.exit("", returncode=0); assert "BROKEN"')
+    assert recorded("--evalkit", source=stopping).code == 3
+
+
+def test_broken_fixtures_are_not_called_an_outage(recorded):
+    result = recorded("--evalkit", source=SUITE.replace("test_refund(order)", "test_refund(order, absent)"))
+    assert (result.code, "'fixture failed', is no outage" in result.out) == (2, True)
 
 
 def test_with_no_history_it_is_inconclusive(play):
@@ -129,6 +165,11 @@ def test_each_sort_of_ending_is_sorted(play, monkeypatch):
     def test_expected(): assert False
     def test_subtests(subtests):
         with subtests.test(): assert False
+    def test_mixed_subtests(subtests):
+        with subtests.test(): raise ConnectionResetError
+        with subtests.test(): assert False
+    def test_skips_once(answers=[None]):
+        if answers: pytest.skip(str(answers.pop()))
     class TestOld(unittest.TestCase):
         def test_unittest(self): self.assertEqual(1, 2)
     """
@@ -141,6 +182,8 @@ def test_each_sort_of_ending_is_sorted(play, monkeypatch):
         "test_fixture": "EE",
         "test_expected": "FF",
         "test_subtests": "FF",
+        "test_mixed_subtests": "FF",
+        "test_skips_once": "EP",
         "test_unittest": "FF",
     }
     assert "long-and-secret" not in newest_run().path.read_text()
@@ -165,8 +208,9 @@ def test_fixtures_keep_their_scopes_and_numbers_are_scores(play):
             os.chdir(tmp_path)
             assert not narrow and not vars(self)
             narrow.append(1); self.used = True
-            for name, value in {"tone": n + 2, "cost": 0.01, "note": "text"}.items():
+            for name, value in {"tone": n + 1, "cost": 0.005, "note": "text"}.items():
                 record_property(name, value)
+                record_property(name, n + 3 if name == "tone" else value)
 
     def test_after(): assert log == ["up", "down"]
     """

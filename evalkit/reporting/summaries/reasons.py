@@ -17,6 +17,15 @@ from evalkit.reporting.summaries.layout import digits_to_tell_apart, name_of, po
 _BEYOND_LUCK = 10_000
 """A Bayes factor past which its size tells a reviewer nothing more."""
 _EXCLUSIONS_SUGGESTED = 3
+_NO_OUTAGES = (
+    "fixture failed",
+    "skipped",
+    "set-up fault",
+    "tests did not start",
+    "no score",
+    "check timed out",
+)
+"""Reasons for an error that a rerun would only meet again."""
 
 
 class Explanation(NamedTuple):
@@ -130,7 +139,9 @@ def _errors(verdict: Verdict) -> Explanation:
         )
     headline = "too many trials ended in errors" if too_many else "no trial was graded"
     cure = f"An outage says nothing about the agent: rerun, do not debug.{resume}"
-    if chronic := _always_erring(verdict):
+    if (commonest := next(iter(run.outages), "")) in _NO_OUTAGES:
+        cure = f"The commonest error, '{commonest}', is no outage. Mend its cause, and then run again."
+    elif chronic := _always_erring(verdict):
         causes.append(f"These cases erred on earlier nights too: {listing(chronic, most=5)}.")
         cure = (
             "Errors that keep to the same cases are no outage. Mend those cases, or raise `max_error_share`."

@@ -13,7 +13,7 @@ from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import iterparse
 
 from evalkit.core import limits
-from evalkit.core.cases import Case
+from evalkit.core.cases import WHOLE_GROUP, Case
 from evalkit.core.errors import FileError
 from evalkit.core.plaintext import one_line
 from evalkit.core.reading import open_bytes
@@ -52,6 +52,7 @@ _NO_TEST = re.compile(
     r'|^initializationError$|"before (all|each)" hook|^setUp(Class|Module)\b'
 )
 _NO_TEST_MESSAGES = ("collection failure", "internal error", "Test suite failed to run")
+_SKIPPED_GROUP = ("collection skipped", "got empty parameter set")
 # Runners give these words as a test's status, or as the name of an element inside it.
 _WORDS_OF_TAG = {
     "failure": "failure fail failed",
@@ -291,6 +292,8 @@ def _entries(element: Element, suite: str) -> list[Entry]:
         if _tag(child) == "property" and child.get("name") and number_of(child.get("value")) is not None
     )
     test = Entry(element.get("classname") or suite, element.get("name") or _UNNAMED)
+    if any(one.tag == "skipped" and one.message.startswith(_SKIPPED_GROUP) for one in problems):
+        test = Entry(element.get("classname", ""), test.name.partition("[")[0] + WHOLE_GROUP)
     others = [
         replace(test, problems=(_problem(_TAG_OF_RERUN[tag], child),))
         for tag, child in children
