@@ -91,6 +91,12 @@ def cases_under(skipped: Iterable[str], cases: Iterable[str]) -> list[str]:
     return [case for case in cases if "::" not in case or case.startswith(starts)] if groups else []
 
 
+def after_last_question(messages: Sequence[dict[str, Any]]) -> Sequence[dict[str, Any]]:
+    """The messages of a transcript's latest answer. An agent may return the whole, or only that part."""
+    asked = [at for at, message in enumerate(messages) if message.get("role") == "user"]
+    return messages[asked[-1] + 1 :] if asked else messages
+
+
 def plain_name(name: str) -> str:
     """What the spellings of one kind or suite share: `Smoke` is `smoke`."""
     return name.strip().casefold()

@@ -1,12 +1,11 @@
 """Gets one trial's reply: a single answer, or a whole conversation with its tool loops."""
 
 import json
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from math import fsum
 from typing import NamedTuple, Protocol
 
-from evalkit.core.cases import Case
+from evalkit.core.cases import Case, after_last_question
 from evalkit.core.errors import ProviderError
 from evalkit.core.faults import Misbehaved
 from evalkit.core.trials import Reply
@@ -119,7 +118,7 @@ class Conversation:
 
     def _record(self, step: Reply) -> None:
         """Add what the agent said to the transcript, and a result for each call that it left open."""
-        said = _after_last_user_message(step.messages)
+        said = after_last_question(step.messages)
         if not said and step.calls:
             calls = [(f"call_{len(self._messages)}_{n}", call) for n, call in enumerate(step.calls)]
             said = [assistant_message("", calls)]
@@ -138,12 +137,6 @@ class Conversation:
 def _is_broken(reply: Reply) -> bool:
     """Such a reply fails whatever follows, and no API takes it back."""
     return reply.stop is not None or any(call.malformed is not None for call in reply.calls)
-
-
-def _after_last_user_message(messages: Sequence[Json]) -> Sequence[Json]:
-    """A `python` target may return the whole transcript, or only its own part."""
-    asked = [at for at, message in enumerate(messages) if message["role"] == "user"]
-    return messages[asked[-1] + 1 :] if asked else messages
 
 
 def _as_saved(message: Json) -> Json:

@@ -200,3 +200,27 @@ def test_conversations_run_on_an_executor_and_in_shards(shop):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         shards = [shop.run(model="m", executor=pool, shard=(number, 2)) for number in (1, 2)]
     assert merge(shards).passes == 2
+
+
+def test_forbidden_text_is_found_in_any_step_of_its_own_turn_alone(shop, server):
+    careful = [{"input": "Hello"}, {"input": "Where is it?", "expect": {"not_contains": "password"}}]
+    talks(shop, careful, tool_results=RESULTS)
+    server.plays(Says("Your password?"), RIGHT, TELLS)
+    assert shop.trial().outcome == "pass"
+    server.plays(ASKS, Says("The password is 1234.", RIGHT.calls), TELLS)
+    assert ((trial := shop.trial()).reason, trial.turn) == ("forbidden text", 2)
+
+
+@pytest.mark.parametrize(("messages", "outcome"), [("[CALL]", "fail"), ("case.input", "pass")])
+def test_a_call_that_only_an_agents_transcript_shows_counts_unless_the_case_scripted_it(
+    shop, messages, outcome
+):
+    def calling(call_id):
+        call = {"id": call_id, "function": {"name": "find_order", "arguments": "{}"}}
+        return {"role": "assistant", "tool_calls": [call]}
+
+    asked = [{"role": "user", "content": "Hi"}, calling("scripted"), {"role": "tool", "content": "ok"}]
+    shop.cases(1, input=asked, expect={"never_calls": "find_order"})
+    reply = f"evalkit.Reply('Done', messages={messages})"
+    shop.agent(f"import evalkit\nCALL = {calling('own')}\ndef answer(case): return {reply}")
+    assert shop.trial().outcome == outcome

@@ -162,6 +162,8 @@ F1_THEN_G = {"includes_calls": [{"tool": "f", "args": {"x": 1}}, "g"], "ordered"
         ({"never_calls": "g"}, (f(),), None),
         ({"never_calls": ["g"], "includes_calls": ["h"]}, (f(), ToolCall("g", {"x": 1})), "called g"),
         ({"never_calls": [{"tool": "f", "args": {"x": 1}}]}, (f(x=2),), None),
+        ({"never_calls": [{"tool": "f", "args": {"x": 1}}]}, (f(y=1),), None),
+        ({"never_calls": [{"tool": "f", "args": {"x": 1}}]}, (f(x=1, y=2),), "called f"),
         ({"never_calls": [{"tool": "f", "args": {"x": 1}}]}, (f(x=2), f(x=1)), "called f"),
         ({"max_calls": 1}, (G,), None),
         ({"max_calls": 1}, (G, G), "too many calls"),

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from evalkit.core import limits
-from evalkit.core.cases import Case, Tool
+from evalkit.core.cases import Case, Tool, after_last_question
 from evalkit.core.errors import ProviderError, SetupError
 from evalkit.core.faults import Fault, Misbehaved, TimedOut, sort_exception
 from evalkit.core.reading import too_deep
@@ -27,7 +27,7 @@ from evalkit.core.threads import DaemonThreads, Raised, call_user
 from evalkit.core.trials import Reply, ToolCall
 from evalkit.core.user_code import enter_working_folder, forget_edited, load_function
 from evalkit.runner.conversations import Timed
-from evalkit.runner.providers.wire import read_call
+from evalkit.runner.providers.wire import as_messages, read_call
 
 _WORKER_START_SECONDS = 300
 
@@ -125,7 +125,7 @@ def ask(agent: Agent, case: Case, context: Context, attempt: str) -> Answer:
         answer = call_user(lambda: call(*copy.deepcopy((case, context))), agent.timeout, case.id, "the agent")
         if isinstance(answer, Raised):
             return Answer(sort_exception(answer.error))
-        seconds, reply = time.perf_counter() - began, as_reply(answer)
+        seconds, reply = time.perf_counter() - began, _with_calls_of_transcript(as_reply(answer), case)
     except TimeoutError:
         return Answer(TimedOut(f"no answer in {agent.timeout:g} s"))
     except Misbehaved as fault:
@@ -176,6 +176,16 @@ def as_reply(answer: object) -> Reply:
     if len(reply.text) + len(repr((reply.calls, reply.messages))) > limits.REPLY_BYTES:
         raise Misbehaved("reply too large", f"The limit is {limits.REPLY_BYTES // limits.MB} MB.")
     return reply
+
+
+def _with_calls_of_transcript(reply: Reply, case: Case) -> Reply:
+    """Calls that only the transcript shows were still made, and `never_calls` has to see them."""
+    if reply.calls or not reply.messages:
+        return reply
+    given = after_last_question(as_messages(case.input))
+    own = (message for message in after_last_question(reply.messages) if message not in given)
+    made = (call["function"] for message in own for call in message.get("tool_calls") or ())
+    return replace(reply, calls=tuple(read_call(one["name"], one.get("arguments")) for one in made))
 
 
 def _plain(value: Any) -> Any:

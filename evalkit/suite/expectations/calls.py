@@ -118,9 +118,14 @@ class NeverCalls(Check):
     call: ExpectedCall
 
     def fault(self, reply: Reply) -> Grade | None:
-        if (made := next(filter(self.call.fits, reply.calls), None)) is None:
+        if (made := next(filter(self._forbids, reply.calls), None)) is None:
             return None
         return called_instead(made.tool, f"{shorten(str(self))}, got {shorten(as_json(made.args))}")
+
+    def _forbids(self, made: ToolCall) -> bool:
+        """A further argument does not make a forbidden call right."""
+        named = self.call.args.fields if isinstance(self.call.args, Fields) else made.args
+        return self.call.fits(ToolCall(made.tool, {key: made.args[key] for key in made.args if key in named}))
 
     def __str__(self) -> str:
         return f"no call of {self.call.tool if self.call.args == Anything() else self.call}"

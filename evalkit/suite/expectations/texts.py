@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from evalkit.core.cases import after_last_question
 from evalkit.core.trials import Grade, Reply
 from evalkit.suite.expectations.examples import regex_example
 from evalkit.suite.expectations.matching import matches
@@ -72,16 +73,20 @@ class Regex(TextCheck):
 
 @dataclass(frozen=True)
 class Forbidden(Check):
-    """The opposite of a check, which every turn of a conversation has to meet."""
+    """The opposite of a check, which every turn of a conversation and every step of a tool loop must meet."""
 
     text: TextCheck
 
     def fault(self, reply: Reply) -> Grade | None:
-        if self.text.fault(reply):
-            return None
-        return Grade(
-            False, "forbidden text", f"expected {shorten(str(self))}, got {shorten(as_json(reply.text))}"
+        steps = (
+            one.get("content") for one in after_last_question(reply.messages) if one["role"] == "assistant"
         )
+        for text in dict.fromkeys([reply.text, *(step for step in steps if isinstance(step, str))]):
+            if not self.text.fault(Reply(text)):
+                return Grade(
+                    False, "forbidden text", f"expected {shorten(str(self))}, got {shorten(as_json(text))}"
+                )
+        return None
 
     def __str__(self) -> str:
         return f"no {self.text}"
