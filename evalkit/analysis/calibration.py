@@ -203,15 +203,24 @@ def _judged(
         raise FileError(
             path, "holds no grades, and the config has no judge. Add a [judge] table to the config."
         )
-    stated = [rubric or own.get("rubric") or config.expect.get("judge") for own in cells]
-    suite = {} if all(stated) else _suite_cases(config)
+    suite = _suite_cases(config)
+    by_id = {case.id: case for case in suite}
+    by_input = {case.input.strip(): case for case in suite if isinstance(case.input, str) and case.input}
     cases = []
-    for row, own, wanted in zip(rows, cells, stated, strict=True):
-        known = suite.get(row.case)
-        asked = _chosen(wanted or (known and known.expect and known.expect.get("judge")), score, path, row)
-        reference = own.get("reference") or (known.reference if known else None)
+    for row, own in zip(rows, cells, strict=True):
+        # The judge is shown what a run would show it, or its figures would be another judge's.
+        known = by_id.get(row.case) or by_input.get(row.input or "") or Case(id="")
+        stated = (
+            rubric or own.get("rubric") or config.expect.get("judge") or (known.expect or {}).get("judge")
+        )
         cases.append(
-            Case(id=f"line-{row.line}", input=row.input or "", expect={"judge": asked}, reference=reference)
+            Case(
+                id=f"line-{row.line}",
+                input=row.input or "",
+                expect={"judge": _chosen(stated, score, path, row)},
+                reference=own.get("reference") or known.reference,
+                metadata=known.metadata,
+            )
         )
     yes_or_no = {row.label for row in rows} <= {"0", "1"}
     return [
@@ -232,10 +241,10 @@ def _grade(rows: Sequence[Labelled], cases: Sequence[Case], config: Config) -> t
     return grade_replies(run, config, shown=True).trials
 
 
-def _suite_cases(config: Config) -> dict[str, Case]:
+def _suite_cases(config: Config) -> Sequence[Case]:
     from evalkit.suite.loading import load_suite
 
-    return {case.id: case for case in load_suite(config).cases} if config.cases.exists() else {}
+    return load_suite(config).cases if config.cases.exists() else ()
 
 
 def _chosen(rubrics: Any, score: str | None, path: Path, row: Labelled) -> Any:

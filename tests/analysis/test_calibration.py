@@ -121,3 +121,15 @@ def test_a_rating_meets_labels_of_its_own_scale_or_at_its_threshold(table, judge
 def test_a_last_row_of_totals_is_no_case(folder):
     (folder / "labels.csv").write_text("case,label,judge\na,1,1\nmean,2,2\nTotal,3,4\n")
     assert calibrate("labels.csv").compared == 2
+
+
+@pytest.mark.parametrize("case_id", ["c0", "known by its input"])
+def test_the_judge_sees_the_reference_and_metadata_that_a_run_would_show_it(
+    table, judged, server, folder, case_id
+):
+    case = {"id": case_id, "input": "Hi", "reference": "Good day", "metadata": {"context": "The shop's page"}}
+    (folder / "cases.jsonl").write_text(json.dumps(case))
+    config = judged(cases="cases.jsonl", expect={"judge": "Is it grounded?"})
+    calibrate(table("yes,Hi,Hello!", header="case,label,input,reply"), config=config)
+    (request,) = server.requests
+    assert ("Good day" in request.case, "The shop's page" in request.case) == (True, True)
