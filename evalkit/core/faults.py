@@ -71,7 +71,7 @@ _FILTERED = re.compile(
     "content[ _]?(filter|policy|management)|invalid_prompt|_policy|moderation|flagged|prohibited_content"
 )
 _CURES = {
-    401: "The key was refused. Check the variable that `api_key_env` names.",
+    401: "The key was refused. Check its variable, which `api_key_env` or `headers` may name.",
     403: "Access was refused. Check that the key may use this model.",
     404: "The model or the address is unknown. Check `model`, and `base_url` (which often ends in /v1).",
     405: "The address takes no such request. Check `base_url` and `provider`.",

@@ -14,8 +14,12 @@ from evalkit.core.trials import Reply, ToolCall
 
 HIDDEN = "[hidden]"
 
-_SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL)S?(_|\d|$)", re.IGNORECASE)
+_SECRET_NAME = re.compile(
+    r"(KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL)S?(_|\d|$)|_(AUTH|PAT|PASS|PASSWD|CONNECTION_STRING)$",
+    re.IGNORECASE,
+)
 _USER_INFO = re.compile(r"^(?:[\w+.-]+://)?([^/\s]+)@")
+_URL_WITH_PASSWORD = re.compile(r"[\w+.-]+://[^/\s:]*:[^/\s]+@")
 _QUERY = re.compile(r"[?&]([^=&]+)=([^&#]+)")
 _ORDINARY = re.compile(r"[A-Za-z_]{,19}|\d{,11}|.{,7}|[/~].*/.*\.\w+")
 """Words, numbers and paths: what SORT_KEY, MAX_TOKENS and KEY_FILE hold."""
@@ -129,8 +133,11 @@ def _secrets_among(variables: tuple[tuple[str, str], ...]) -> tuple[str, ...]:
     for name, value in variables:
         if name.lower().endswith(("_proxy", "_url")):
             found += _credentials(value)
-        elif _SECRET_NAME.search(name) and not _ORDINARY.fullmatch(value.strip()):
+            continue
+        if _SECRET_NAME.search(name) and not _ORDINARY.fullmatch(value.strip()):
             found.append(value.strip())
+        if _URL_WITH_PASSWORD.match(value):
+            found += _credentials(value)
     return tuple(found)
 
 

@@ -11,6 +11,9 @@ from evalkit.core.trials import Reply, ToolCall
         ("GH_TOKEN", "abcdefghijklmnopqrstuvwxyz", "abcdefghijklmnopqrstuvwxyz"),
         ("https_proxy", "me:hunter%242@127.0.0.1:3128", "hunter$2"),
         ("DATABASE_URL", "postgres://app:s3cr3t@127.0.0.1/app", "s3cr3t"),
+        ("ORDERS_DB", "mongodb+srv://app:s3cr3t@127.0.0.1/app", "s3cr3t"),
+        ("SHOP_AUTH", "0a1b2c3d4e5f", "0a1b2c3d4e5f"),
+        ("STORAGE_CONNECTION_STRING", "Name=a;Key=b1==", "Name=a;Key=b1=="),
         ("DB_PASSWORD", "p4ss/word+", "p4ss%2Fword%2B"),
     ],
 )
