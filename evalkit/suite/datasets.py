@@ -51,6 +51,7 @@ _USUAL_NAMES = {
         "prompt",
         "instruction",
         "messages",
+        "conversation",
         "problem",
         "q",
     ),
@@ -134,6 +135,8 @@ def _records(path: Path, inputs: Sequence[str], texts: Sequence[str] = ()) -> tu
         records = [record for key in keys for record in whole[key]]
     elif not named and inner and not any(_find(part, name) for part in parts for name in inputs):
         records = [record for part in inner for key in _lists_of_records(part) for record in part[key]]
+    elif _all(dict, parts) and "0" in parts[0] and all(part.keys() == parts[0].keys() for part in parts):
+        records = [{name: whole[name][row] for name in whole} for row in parts[0]]  # as pandas saves a frame
     elif _all(dict, parts) and not named:
         records = [{"id": key} | part for key, part in whole.items()]
     elif _all(list, parts) and len(set(map(len, parts))) == 1 and any(_all(str, part) for part in parts):
@@ -344,8 +347,11 @@ def columns_advice(config: Config) -> str | None:
 
 def _is_ours(record: dict[str, Any]) -> bool:
     """Whether it was written for evalkit, so that the cure is to correct it."""
-    keys = {key if key in KEYS else misspelt(key, record) for key in record}
-    return "id" in keys and ("turns" in keys or {"input", "expect"} <= keys)
+    ours = {key if key in KEYS else misspelt(key, record): value for key, value in record.items()}
+    # Many datasets have an `expected` of their own, which holds an answer and no check.
+    expect = ours.get("expect")
+    has_checks = isinstance(expect, dict) and ("expect" in record or not expect.keys().isdisjoint(KEYS))
+    return "id" in ours and ("turns" in ours or ("input" in ours and has_checks))
 
 
 def _guess(entries: list[Entry]) -> dict[str, str]:
@@ -359,8 +365,15 @@ def _guess(entries: list[Entry]) -> dict[str, str]:
         exact = [name for word in usual for name in free if _plain(name.rpartition(".")[2]) == word]
         if key == "input":  # Alpaca's `input` is often blank, and its `instruction` never
             exact.sort(key=lambda name: not all(_holds(entry, name, key) for entry in entries))
-        holding = (name for word in usual for name in free if len(word) > 4 and word in _plain(name))
+        holding = (
+            name
+            for word in usual
+            for name in free
+            if len(word) > 4 and word in _plain(name) and not name.endswith("_id")
+        )
         texts = [name for name in free if isinstance(leaves[name], str) and not name.endswith("id")]
+        if key == "input":  # a sheet's rows are often numbered
+            texts.sort(key=lambda name: leaves[name].isdigit())
         # Under names that say nothing, the question comes first, and an answer is the only other text.
         by_place = (
             texts if key == "input" or ("input" in guess and len(leaves) - ("id" in guess) == 2) else ()

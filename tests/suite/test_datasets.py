@@ -28,6 +28,7 @@ GOLDEN = {
     "wrapped.json": json.dumps({"version": 2, "about": {"rows": [1]}, "rows": ROWS, "by": "us"}, indent=1),
     "cases.json": json.dumps({"cases": ROWS, "version": 2}),
     "columns.json": json.dumps({key: [row[key] for row in ROWS] for key in ROWS[0]}),
+    "pandas.json": json.dumps({key: dict(enumerate(row[key] for row in ROWS)) for key in ROWS[0]}),
     "wrapped.yaml": yaml.safe_dump({"name": "ours", "questions": ROWS}).replace("'No'", "No"),
     "topics.json": json.dumps({"hours": ROWS[:1], "parking": ROWS[1:], "authors": [{"team": "support"}]}),
     "nested.json": json.dumps({"dataset": {"name": "ours", "items": ROWS}}),
@@ -68,6 +69,9 @@ def test_a_golden_file_loads_with_the_table_that_its_refusal_prints(folder, name
         ([{"prompt": "A", "expected": "x"}, {"prompt": "B", "criteria": "Kind"}], "AB", "judge"),
         ([{"question": "A", "answers": ["x"]}, {"question": "B", "answers": []}], "AB", "judge"),
         ([{"query": "A"}], "A", "judge"),
+        ([{"id": "a", "input": "A", "expected": "x"}], "A", "contains"),
+        ([{"id": "a", "input": "A", "expected": {"intent": "x"}}], "A", "contains"),
+        ([{"Nr.": "1", "Frage": "A", "Antwort": "x"}], "A", "judge"),
         ([{"query": "A", "answer": [{"text": "x"}]}], "A", "judge"),
         ([{"category": "chat", "turns": ["A", "B"]}], "B", "judge"),
         (
