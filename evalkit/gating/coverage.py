@@ -73,14 +73,21 @@ def coverage_of(run: Run, earlier: Sequence[Tally], critical: Collection[str] = 
         usual = list(dict.fromkeys([*usual, *known]))
     if (run.filter or run.shard) and not left_out:  # a run file of format 1 does not list them
         left_out = set(usual) - named
-    answered, same_case = now.answered_by_case, newest.aligned_to(now).answered_by_case
+    then = newest.aligned_to(now)
+    answered, same_case, graded = now.answered_by_case, then.answered_by_case, now.graded_by_case
+    has_rate = any(graded)
+
+    def fate_of(row: int) -> str:
+        # A case that now has only scores has dropped out of the rate that is judged.
+        lost_outcomes = has_rate and then.passes[row] and answered[row] and not graded[row]
+        return "edited" if lost_outcomes or not same_case[row] else "compared" if answered[row] else "errored"
 
     fates: dict[str, list[str]] = {
         fate: [] for fate in ("compared", "missing", "skipped", "errored", "edited")
     }
     for case in usual:
         if (row := row_of.get(case)) is not None:
-            fates["edited" if not same_case[row] else "compared" if answered[row] else "errored"].append(case)
+            fates[fate_of(row)].append(case)
         elif case not in left_out:
             fates["skipped" if case in skipped else "missing"].append(case)
     failing = [case for case in fates["edited"] if now.fails[row_of[case]] and not now.passes[row_of[case]]]

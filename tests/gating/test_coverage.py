@@ -251,3 +251,11 @@ def test_scattered_errors_seldom_fill_a_kind(size):
     kinds = tuple(f"kind {row // size}" for row in range(40))
     draws = (tally(tuple(int(dice.random() < 0.05) for _ in kinds), 1) for _ in range(runs))
     assert sum(bool(gathered_errors(replace(now, kinds=kinds), clean)) for now in draws) <= runs / 100
+
+
+def test_cases_whose_grader_now_gives_only_scores_are_not_counted_as_compared():
+    run = run_of(USUAL, day=5)
+    trials = (replace(t, outcome=None, scores={"tone": 5}) if t.case in IDS[:10] else t for t in run.trials)
+    verdict = judge(replace(run, trials=tuple(trials)), HISTORY, thresholds())
+    assert verdict.coverage.edited == tuple(IDS[:10])
+    assert "on 30 of 40 cases" in put_in_words(verdict).headline
