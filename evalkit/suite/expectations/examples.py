@@ -6,14 +6,8 @@ import string
 from typing import Any
 
 _ALPHABET = string.ascii_letters + string.digits + " " + string.punctuation + "\n"
-_CLASSES = {
-    "DIGIT": r"\d",
-    "SPACE": r"\s",
-    "WORD": r"\w",
-    "NOT_DIGIT": r"\D",
-    "NOT_SPACE": r"\S",
-    "NOT_WORD": r"\W",
-}
+_PARSER = vars(re)["_parser"]
+"""The only parser that reads Python's dialect exactly. It has no public name."""
 _LONGEST = 10_000
 
 _MOST_VALUES = 200
@@ -22,8 +16,7 @@ _MOST_VALUES = 200
 
 def regex_example(pattern: str) -> str:
     """A short match. One that hangs on look-arounds or conditions may be missed."""
-    # The parser of `re` is the only one that reads Python's dialect exactly, and has no public name.
-    return _spell(vars(re)["_parser"].parse(pattern), {})
+    return _spell(_PARSER.parse(pattern), {})
 
 
 def _spell(parts: Any, groups: dict[int, str]) -> str:
@@ -65,19 +58,8 @@ def _member(items: list[tuple[Any, Any]]) -> str:
     kind, value = items[0]
     if str(kind) in ("LITERAL", "RANGE"):
         return chr(value if str(kind) == "LITERAL" else value[0])
-    wanted = str(kind) != "NEGATE"
-    return next((char for char in _ALPHABET if any(_holds(*item, char) for item in items) == wanted), "")
-
-
-def _holds(kind: Any, value: Any, char: str) -> bool:
-    match str(kind):
-        case "LITERAL":
-            return char == chr(value)
-        case "RANGE":
-            return ord(char) in range(value[0], value[1] + 1)
-        case "CATEGORY":
-            return bool(re.match(_CLASSES[str(value).removeprefix("CATEGORY_")], char))
-    return False
+    alone = _PARSER.SubPattern(_PARSER.State(), [(_PARSER.IN, items)])
+    return next(iter(vars(re)["_compiler"].compile(alone).findall(_ALPHABET)), "")
 
 
 def schema_example(schema: dict[str, Any]) -> Any:
