@@ -97,6 +97,7 @@ class TestRun(_Part):
     )
     """The last is in what `evaluate` returns, which some save themselves."""
     conversational_test_cases: tuple[TestCase, ...] = ()
+    test_failed: Amount = None
     hyperparameters: dict[str, Any] = Field(default_factory=dict)
 
 
@@ -131,6 +132,7 @@ def read_json(path: Path, documents: Documents, options: ImportOptions) -> list[
         name=path.stem.lstrip("."),
         model=options.model or scrub.text(str(named.get("model") or UNKNOWN_MODEL)),
         time=time_of(f"{stamp[1]}T{stamp[2]}" if stamp else "", path, options),
+        finished=not saved.test_failed or not all(test.success for test in tests),
     )
     return [run]
 

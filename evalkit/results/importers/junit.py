@@ -34,7 +34,7 @@ from evalkit.results.importers.scrubbing import LogScrubber
 from evalkit.results.importers.times import TimeError, parse_time
 from evalkit.results.options import ImportOptions
 
-_EXCEPTION = re.compile(r'(?:[\w$]{1,80}\.){0,12}(\w{1,80})(?::|"?$)')
+_EXCEPTION = re.compile(r'(?:[\w$]{1,80}(?:\.|::|\\)){0,12}(\w{1,80})(?: ?:|"?$)')
 _IN_FIXTURE = re.compile(r'failed on \w+ with "')
 _IN_TEARDOWN = "failed on teardown"
 _ASSERTION = re.compile(r"Assert|Expectation|Comparison|MultipleFailures|^Failed$")
@@ -44,6 +44,7 @@ _OWN_TIME_LIMIT = re.compile(
     r"|\(\) timed out after"
 )
 _CAUSED_BY = re.compile(r"^Caused by: ([\w.$]{1,300}):?(.*)", re.MULTILINE)
+_PYTHONS_CAUSE = re.compile(r"^(?:E +| *\| )?([\w.]{1,300}(?:Error|Exception|Timeout)):(.*)", re.MULTILINE)
 _NODES_CAUSE = re.compile(r"^ {0,20}cause: (\w{1,80})(?: \[\w+])?: (.*)", re.MULTILINE)
 """Node's own test runner gives every failure one type, and the exception only here."""
 # What Go, Jest, Vitest, Playwright, Mocha, JUnit, unittest and pytest list in place of tests that never ran.
@@ -192,7 +193,7 @@ def _ending(problem: Problem) -> Ending:
     if problem.type == "testCodeFailure" and (cause := _NODES_CAUSE.search(detail)):
         problem, said = replace(problem, type=cause[1]), cause[2]
     # pytest opens the message with the exception's type; most other tools have an attribute for it.
-    named = _EXCEPTION.match(problem.type) or _EXCEPTION.match(said)
+    named = _EXCEPTION.match("" if problem.type in _TAG_OF_WORD else problem.type) or _EXCEPTION.match(said)
     exception = named[1] if named else ""
     if _OWN_TIME_LIMIT.search(said):
         return Ending("fail", "timed out", detail)
@@ -200,7 +201,7 @@ def _ending(problem: Problem) -> Ending:
         return Ending("fail", "failed assertion", detail)
     if in_fixture:
         return Ending("error", exception or "error", detail)
-    causes = [(exception, said), *_CAUSED_BY.findall(detail)[:8]]
+    causes = [(exception, said), *_causes(exception, detail)[:8]]
     for name, words in causes:
         if is_outside_fault(name, words):
             return ending_of_fault(name, words)._replace(detail=detail)
@@ -214,6 +215,13 @@ def _ending(problem: Problem) -> Ending:
         if problem.tag == "error"
         else Ending("fail", "failed assertion", detail)
     )
+
+
+def _causes(exception: str, trace: str) -> list[tuple[str, str]]:
+    """What Java lists below an exception, and Python above it or inside its group."""
+    above = trace if exception == "ExceptionGroup" else trace.rpartition("was the direct cause of")[0]
+    found = _CAUSED_BY.findall(trace) + _PYTHONS_CAUSE.findall(above)
+    return [] if any(_ASSERTION.search(name) for name, _ in found) else found
 
 
 def _parse(path: Path) -> Report:

@@ -117,6 +117,8 @@ def _was_cut_short(summary: Summary, rows: list[Row]) -> bool:
     repeats = Counter((row.test_case.description, digest(row.vars_of_test), row.prompt_idx) for row in rows)
     if any(row.was_aborted for row in rows) or min(repeats.values()) < (summary.repeat or 1):
         return True
+    if summary.failures and all(row.success for row in rows):
+        return True
     # A filter leaves tests out too, but such an eval has ended.
     listed = len(summary.tests) if isinstance(summary.tests, list) else 0
     return bool(summary.repeat) and summary.duration is None and len({key[:2] for key in repeats}) < listed

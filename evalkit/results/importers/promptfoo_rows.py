@@ -285,5 +285,6 @@ class Summary(_Part):
     )
     repeat: Amount = Field(default=None, validation_alias=AliasPath("runtimeOptions", "repeat"))
     tests: Any = Field(default=None, validation_alias=AliasPath("config", "tests"))
+    failures: Amount = Field(default=None, validation_alias=_in_results("stats", "failures"))
     duration: Amount = Field(default=None, validation_alias=_in_results("stats", "durationMs"))
     """Set when the eval ends, by the versions that also give `repeat`."""

@@ -1,5 +1,6 @@
 """Whose fault an error in another tool's file is, what shows that a run is not whole, and what graded it."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -44,6 +45,34 @@ def test_every_format_tells_a_pass_a_fail_an_outage_a_crash_and_a_skip_apart(too
             '<error type="RuntimeException">x\nCaused by: java.net.ConnectException</error>',
             "error",
             "ConnectException",
+        ),
+        ('<failure type="Net::ReadTimeout" message="no data"/>', "error", "ReadTimeout"),
+        ('<error type="Guzzle\\ConnectException">T::t</error>', "error", "ConnectException"),
+        (
+            '<failure type="failure" message="System.HttpRequestException : Connection refused"/>',
+            "error",
+            "HttpRequestException",
+        ),
+        (
+            '<failure message="NoAnswerError: x">E   openai.APITimeoutError: slow\n\n'
+            "The above exception was the direct cause of the following exception:</failure>",
+            "error",
+            "APITimeoutError",
+        ),
+        (
+            '<failure message="KeyError: 1">E   TimeoutError: slow\n\nDuring handling of the above</failure>',
+            "fail",
+            "crashed: KeyError",
+        ),
+        (
+            '<failure message="ExceptionGroup: x">\n  | httpx.ConnectError: no</failure>',
+            "error",
+            "ConnectError",
+        ),
+        (
+            '<failure message="ExceptionGroup: x">\n  | ReadError: no\n  | AssertionError: no</failure>',
+            "fail",
+            "failed assertion",
         ),
         ("<error>the worker went away</error>", "error", "error"),
         ('<error message="failed on setup with &quot;KeyError: 1&quot;"/>', "error", "KeyError"),
@@ -460,3 +489,16 @@ def test_a_run_file_takes_the_flags_of_its_import_again_though_they_changed_noth
     assert cli("import", "t.csv", "--out", "runs", *flags).code == 0
     assert cli("gate", "runs", "--floor", "0.5", *flags).code == 0
     assert cli("gate", "runs", "--floor", "0.5", "--model", "a third").code == 3
+
+
+@pytest.mark.parametrize("counted", [0, 2])
+@pytest.mark.parametrize("tool", ["promptfoo", "deepeval"])
+def test_a_log_that_counts_failures_and_lists_none_is_unfinished(tool, counted):
+    write, options = WRITERS[tool]
+    written = write({"a": "PP"})
+    log = json.loads(written) if isinstance(written, str) else written
+    if tool == "deepeval":
+        log["testFailed"] = counted
+    else:
+        log["results"]["stats"] = {"failures": counted}
+    assert read(json.dumps(log), **options).finished == (not counted)
