@@ -7,6 +7,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+WHOLE_GROUP = " (all its tests)"
+"""Ends the name of a skipped file or function."""
+
 
 def digest(value: object) -> str:
     """A short hash of a JSON value, the same in any key order. Histories hold these: never change it."""
@@ -76,6 +79,22 @@ class Case:
     def matches(self, name: str) -> bool:
         """Whether `--filter NAME` selects this case."""
         return plain_name(name) in map(plain_name, (self.kind, *self.suite))
+
+
+def cases_under(skipped: Iterable[str], cases: Iterable[str]) -> list[str]:
+    """The cases that were skipped with their whole file or function, which pytest does not list.
+
+    An id that names no file, as a JUnit test's parameters do, may belong to any.
+    """
+    groups = [name.removesuffix(WHOLE_GROUP) for name in skipped if name.endswith(WHOLE_GROUP)]
+    starts = tuple(group + mark for group in groups for mark in ":./[")
+    return [case for case in cases if "::" not in case or case.startswith(starts)] if groups else []
+
+
+def after_last_question(messages: Sequence[dict[str, Any]]) -> Sequence[dict[str, Any]]:
+    """The messages of a transcript's latest answer. An agent may return the whole, or only that part."""
+    asked = [at for at, message in enumerate(messages) if message.get("role") == "user"]
+    return messages[asked[-1] + 1 :] if asked else messages
 
 
 def plain_name(name: str) -> str:
