@@ -15,16 +15,12 @@ class Scales:
 
     def __init__(self, baseline: Baseline, run: Run, *, recording: bool) -> None:
         self._nights = baseline.nights
-        passes = np.array([tally.passes for tally in baseline.tallies])
-        graded = np.array([tally.graded_by_case for tally in baseline.tallies])
-        # A case's last result stands as the newest night's. Else any drop could be main's own, begun on
-        # the nights that lacked the case, and no run could tell enough against that.
-        self._last_seen = len(graded) - 1 - (graded[::-1] > 0).argmax(axis=0)
-        last = self._last_seen, np.arange(baseline.size)
-        for counts in (passes, graded):
-            counts[last], counts[-1] = counts[-1].copy(), counts[last]
-        kinds = [case.kind for case in run.cases]
-        self._reference = Reference(passes, graded, kinds, excuse_inherited=not recording)
+        self._reference = Reference(
+            np.array([tally.passes for tally in baseline.tallies]),
+            np.array([tally.graded_by_case for tally in baseline.tallies]),
+            [case.kind for case in run.cases],
+            excuse_inherited=not recording,
+        )
 
     def next_draws(self, run: Run, budget: int) -> dict[str, int]:
         """Further draws for the cases that tell most; none once the evidence decides."""
@@ -53,9 +49,7 @@ class Scales:
             inherited=None
             if inherited is None
             else InheritedDrop(
-                cases=picked(inherited.cases),
-                kind=inherited.kind,
-                since=self._nights[min(inherited.since, self._last_seen[list(inherited.cases)].max())],
+                cases=picked(inherited.cases), kind=inherited.kind, since=self._nights[inherited.since]
             ),
             unseen_drop=self._unseen_drop(run, max_trials) if passed else None,
             # `check` only stops short of the draws that the evidence asks for when its budget is spent.

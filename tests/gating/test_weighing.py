@@ -1,8 +1,12 @@
 """The evidence method on finished runs. Its error rates are tested with the estimates."""
 
+import random
+
 import pytest
 
+from evalkit.core.scores import Score
 from tests.builders import history_of, judge, run_of, steady, thresholds
+from tests.scored import ratings, scored_run
 
 KINDS = ("refund", "order", "address", "stock", "chat")
 USUAL = {f"{kind}-{row}": "PPPFF" if row == 0 else "PPPPP" for kind in KINDS for row in range(8)}
@@ -99,3 +103,12 @@ def test_a_night_that_did_not_see_a_case_does_not_excuse_its_drop(newest, broken
 def test_a_drop_that_main_had_when_it_last_ran_those_cases_is_still_mains():
     verdict = weighed(REFUNDS_HURT, nights(*[USUAL] * 8, REFUNDS_HURT, WITHOUT_REFUNDS))
     assert (verdict.verdict, verdict.evidence.inherited.since.run) == ("pass", "day-8")
+
+
+def test_a_night_that_did_not_see_a_kind_does_not_excuse_the_fall_of_its_score():
+    rng, scores = random.Random(1), {"tone": Score(range=(1, 5))}
+    past = [ratings(rng) for _ in range(9)]
+    past[-1] = {case: values for case, values in past[-1].items() if not case.startswith("refunds")}
+    history = history_of(*(scored_run(night, day=day) for day, night in enumerate(past)), scores=scores)
+    run = scored_run(ratings(rng, fallen=("refunds",), to=1), day=9, adaptive=True)
+    assert judge(run, history, thresholds(scores=scores), method="evidence").reasons == ("score",)

@@ -50,6 +50,12 @@ class Reference:
         self.cases = len(kinds)
         self._known = np.flatnonzero(trials.any(axis=0))
         self._history = passes[:, self._known], trials[:, self._known]
+        # A case's last result stands as the newest night's. Else any drop could be main's own, begun on
+        # the nights that lacked the case, and no run could tell enough against that.
+        self._last_seen = len(trials) - 1 - (self._history[1][::-1] > 0).argmax(axis=0)
+        last = self._last_seen, np.arange(self._known.size)
+        for counts in self._history:
+            counts[last], counts[-1] = counts[-1].copy(), counts[last]
         self._latest: tuple[bytes, BayesFactor] | None = None
         if self._known.size:
             self._drops = DropPrior([kinds[case] for case in self._known.tolist()])
@@ -197,7 +203,8 @@ class Reference:
         found = find_inherited(self._hypotheses, posterior.by_hypothesis, self._history, run)
         if found is None:
             return None
-        return Inherited(tuple(self._known[list(found.cases)].tolist()), found.kind, found.since)
+        since = min(found.since, int(self._last_seen[list(found.cases)].max()))
+        return Inherited(tuple(self._known[list(found.cases)].tolist()), found.kind, since)
 
 
 def play_sequential(
