@@ -112,3 +112,17 @@ def test_a_night_that_did_not_see_a_kind_does_not_excuse_the_fall_of_its_score()
     history = history_of(*(scored_run(night, day=day) for day, night in enumerate(past)), scores=scores)
     run = scored_run(ratings(rng, fallen=("refunds",), to=1), day=9, adaptive=True)
     assert judge(run, history, thresholds(scores=scores), method="evidence").reasons == ("score",)
+
+
+def test_a_change_that_undoes_a_recent_improvement_fails():
+    before = dict.fromkeys(USUAL, "PPPFF")
+    history = nights(*[before] * 7, *[USUAL] * 3)
+    assert [weighed(run, history).verdict for run in (USUAL, before)] == ["pass", "fail"]
+
+
+def test_one_mended_night_does_not_hide_a_later_fall_of_a_score():
+    rng, scores = random.Random(2), {"tone": Score(range=(1, 5))}
+    past = [ratings(rng, fallen=("",) if day == 7 else (), to=2) for day in range(10)]
+    history = history_of(*(scored_run(night, day=day) for day, night in enumerate(past)), scores=scores)
+    runs = [scored_run(ratings(rng, fallen=fallen, to=3), day=10) for fallen in ((), ("chat-0", "orders-0"))]
+    assert [judge(run, history, thresholds(scores=scores)).reasons for run in runs] == [(), ("score",)]

@@ -16,6 +16,7 @@ from evalkit.estimates.evidence.grid import (
     normalised,
     softmax,
 )
+from evalkit.estimates.spells import Spell, ended_spell
 
 CASE_KERNELS = np.array([normal_kernel(sd) for sd in c.CASE_SDS])
 SWITCHING_KERNEL = normal_kernel(c.SWITCHING_CASE_SD)
@@ -38,6 +39,8 @@ class NightEffects:
     weights: Floats
     sds: Floats
     """The next night's u is a mixture of normals, with these weights and SDs."""
+    spell: Spell | None
+    """Nights that are lower than any night effect explains, and that main has left behind."""
 
     @property
     def variance(self) -> float:
@@ -55,8 +58,12 @@ def fit_night_effects(passes: Ints, trials: Ints) -> NightEffects:
     posterior = softmax(np.log(c.NIGHT_SD_WEIGHTS) - deviance / 2)
     # The next night is held against an average of past ones, which has noise of its own.
     nights = max(1, int(trials.any(axis=1).sum()))
+    spell = ended_spell(estimates[:, None], weights[0][:, None])
     return NightEffects(
-        posterior @ (tau_squared * weights * residuals), posterior, c.NIGHT_SDS * np.sqrt(1 + 1 / nights)
+        posterior @ (tau_squared * weights * residuals),
+        posterior,
+        c.NIGHT_SDS * np.sqrt(1 + 1 / nights),
+        spell,
     )
 
 

@@ -60,6 +60,13 @@ class Reference:
         if self._known.size:
             self._drops = DropPrior([kinds[case] for case in self._known.tolist()])
             self._hypotheses, self._nights = fit_history(*self._history, self._drops, excuse=excuse_inherited)
+            if spell := self._nights.spell:
+                # The night effects have absorbed it, where a drop should have.
+                for counts in self._history:
+                    counts[spell.nights] = 0
+                self._hypotheses, self._nights = fit_history(
+                    *self._history, self._drops, excuse=excuse_inherited
+                )
             self._prior = RunPrior(self._hypotheses, self._nights, self._drops)
 
     @property
@@ -186,7 +193,9 @@ class Reference:
 
     def _discount(self, *, sequential: bool) -> float:
         trials = self._history[1]
-        by_nights = (len(trials) / c.AMPLE_NIGHTS) ** (c.SEQUENTIAL_DISCOUNT_POWER if sequential else 1)
+        by_nights = (trials.any(axis=1).sum() / c.AMPLE_NIGHTS) ** (
+            c.SEQUENTIAL_DISCOUNT_POWER if sequential else 1
+        )
         return float(min(1, by_nights, trials.sum(axis=0).mean() / c.AMPLE_TRIALS))
 
     def _likeliest_shape(self, factor: BayesFactor) -> tuple[Shape, str | None]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from evalkit.estimates.evidence import Evidence, Reference
 from evalkit.estimates.scores import constants as c
-from evalkit.estimates.scores.means import MeanEvidence, Residuals, weigh_means
+from evalkit.estimates.scores.means import MeanEvidence, Residuals, weigh_means, without_ended_spell
 from evalkit.estimates.scores.samples import (
     TINY,
     Fall,
@@ -39,6 +39,8 @@ def weigh_history(
 def _weigh(sample: Sample, kinds: Sequence[str], sequential: bool, excuse: bool) -> ScoreEvidence:
     known = (sample.counts[-1] > 0) & sample.counts[:-1].any(axis=0)
     sample, groups = sample.where(known), Groups(kinds, known)
+    if known.any():
+        sample = without_ended_spell(sample, groups)
     # Trials that repeat each other, as at temperature 0, count as fewer.
     independent = max(1, int(c.MOST_CORRELATED_TRIALS / max(sample.correlation, TINY)))
     useful = min(independent, c.MOST_TRIALS)

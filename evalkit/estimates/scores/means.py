@@ -6,6 +6,7 @@ import numpy as np
 
 from evalkit.estimates.scores import constants as c
 from evalkit.estimates.scores.samples import TINY, Floats, Groups, Mask, Sample
+from evalkit.estimates.spells import Spell, ended_spell
 
 
 class Residuals:
@@ -66,11 +67,24 @@ class NightMeans:
         top = logs.max(axis=(0, 1))
         return np.asarray(top + np.log(np.exp(logs - top).sum(axis=(0, 1))))
 
+    def ended_spell(self) -> Spell | None:
+        return ended_spell(self._mean[:-1], self._weights[0, :-1])
+
     def chance_calm(self) -> float:
         """The posterior probability that past nights differ little, as a whole and kind by kind."""
         _, by_group = _fit_level(self._mean[:-1], self._weights[:, :-1])
         logs = np.c_[by_group[:, 0], by_group[:, 1:].sum(axis=1)][:, : by_group.shape[1]]
         return float(np.exp(_log_posterior(logs))[c.NIGHT_SPREADS <= c.CALM_SPREAD].sum(axis=0).min())
+
+
+def without_ended_spell(sample: Sample, groups: Groups) -> Sample:
+    """Less the trials of a group's low nights, if main has left those behind. Each case keeps a night."""
+    spell = NightMeans(Residuals(sample, sample.correlation), groups).ended_spell()
+    if spell is None:
+        return sample
+    low = np.isin(np.arange(sample.shape[0]), spell.nights)
+    elsewhere = sample.counts[:-1][~low[:-1]].any(axis=0)
+    return sample.where(~np.outer(low, groups.members(spell.series) & elsewhere))
 
 
 def _fit_level(means: Floats, weights: Floats) -> tuple[Floats, Floats]:
