@@ -307,13 +307,15 @@ class _Drawn(_Comparison):
         pairs = [entry for entries in self.rounds for entry in entries if is_whole(entry)]
         wanted = bool(replay.next_round(2 * calls + 2, 2))
         # A side that passes nothing cannot be done worse than, and a short budget cannot reach the threshold.
+        # The first round's one pair a case shows only the widest of falls, so it is the later ones that count.
+        later = sum(is_whole(entry) for entries in self.rounds[1:] for entry in entries)
         has_passes = self.base.passes > 0 or (self.guide is not None and self.run.passes > 0)
         has_scores = any(ours and ours.scores.keys() & self._scores.keys() for ours, _ in pairs)
         finding = BaseFinding(
             ref=self._ref,
             run=self.base,
             same_minutes=True,
-            could_fail=(has_passes or has_scores) and not (wanted and len(pairs) < FEWEST_PAIRS),
+            could_fail=(has_passes or has_scores) and not (wanted and later < FEWEST_PAIRS),
             wealth=replay.test.wealth,
             pairs=len(pairs),
             nights=len(self.guide.nights) if self.guide else 0,
@@ -332,11 +334,14 @@ class _Drawn(_Comparison):
         history = [tally.passes for tally in past.tallies], [tally.graded_by_case for tally in past.tallies]
         reference = Reference(*history, counts.kinds, excuse_inherited=False)
         evidence = reference.weigh(counts.passes, counts.graded_by_case, sequential=False)
-        if not (evidence.regressed and evidence.carriers):
-            return None
         results = case_results(self.base, past, self._thresholds.pass_share)
-        cases = tuple(results[row] for row in evidence.carriers)
-        return BaseDrop(shape=evidence.shape, kind=evidence.kind, cases=cases)
+        # An accepted case has so short a history that the model expects more of it than it ever gave.
+        cases = tuple(
+            result
+            for result in (results[row] for row in evidence.carriers)
+            if result.passes * result.baseline_trials < result.baseline_passes * result.graded
+        )
+        return BaseDrop(shape=evidence.shape, kind=evidence.kind, cases=cases) if cases else None
 
     def _coverage(self) -> Coverage:
         """New and edited cases are compared like any other. Only a history knows which have gone missing."""

@@ -45,6 +45,9 @@ def base_checkout(ref: str, config: Config, *, commit: str | None = None) -> Ite
     repository = Repository.around(file.parent)
     folder = Path(ref).expanduser().resolve()
     if folder.is_dir() and (roots := _counterparts(folder, file, repository)):
+        if roots[0] == roots[1]:
+            cure = "Name a branch, or another checkout. For the last commit, use --base HEAD."
+            raise EvalkitError(f"--base '{one_line(ref, 80)}' is the working tree itself. {cure}")
         other = Repository.around(roots[0])
         own = other is not None and other != repository
         yield _checkout(*roots, file, config, ref, other.commit_of("HEAD") if other and own else None)
@@ -53,6 +56,7 @@ def base_checkout(ref: str, config: Config, *, commit: str | None = None) -> Ite
     if not repository or not found:
         raise _not_found(ref, file, repository)
     _warn_if_behind(repository, ref, found)
+    _warn_if_unchanged(repository, ref, found)
     with TemporaryDirectory(prefix="evalkit-base-", ignore_cleanup_errors=True) as scratch:
         root = Path(scratch).resolve() / repository.root.name
         try:
@@ -88,7 +92,30 @@ def _checkout(
         key: getattr(config, key) for key in _CONNECTION if getattr(config, key) != getattr(written, key)
     }
     base = base.with_settings(**given, model=base.model or config.model)
-    return Checkout(root, working_root, base, commit and commit[:12])
+    return Checkout(root, working_root, _with_its_own_files(base, root, working_root), commit and commit[:12])
+
+
+def _with_its_own_files(base: Config, root: Path, working_root: Path) -> Config:
+    """An absolute path or a link would hand the base the change's prompt, and so hide an edit to it."""
+
+    def is_ours(path: Path) -> bool:
+        # One tree may lie in the other, and the inner one sorts last.
+        inner = max((one for one in (root, working_root) if path.resolve().is_relative_to(one)), default=None)
+        return inner == working_root
+
+    for key in ("system", "template", "tools", "extends"):
+        if (path := getattr(base, key)) and is_ours(path):
+            name = path.resolve().relative_to(working_root)
+            if key == "extends" or is_ours(root / name):
+                log.warning(
+                    "both sides read the working tree's %s, so an edit to it goes unseen. "
+                    "Commit it, and give `%s` as a relative path.",
+                    name,
+                    key,
+                )
+            else:
+                base = base.with_settings(**{key: root / name})
+    return base
 
 
 @contextmanager
@@ -119,6 +146,17 @@ def _warn_if_behind(repository: Repository, ref: str, commit: str) -> None:
             "Merge or rebase first.",
             one_line(ref, 80),
             count(behind, "commit"),
+        )
+
+
+def _warn_if_unchanged(repository: Repository, ref: str, commit: str) -> None:
+    if repository.commit_of("HEAD") != commit:
+        return
+    if not repository.git("status", "--porcelain", "--untracked-files=no", GIT_OPTIONAL_LOCKS="0"):
+        log.warning(
+            "no tracked file differs from '%s', so the agent is compared with itself. "
+            "If the change is committed, name an earlier base, such as HEAD~1.",
+            one_line(ref, 80),
         )
 
 

@@ -1,14 +1,15 @@
 """Prepares the base's agent, and draws it beside the change into the change's run file."""
 
+import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from evalkit.core.config import Config
 from evalkit.core.errors import EvalkitError, FileError, SetupError
-from evalkit.core.plaintext import listing, one_line
+from evalkit.core.plaintext import count, listing, one_line
 from evalkit.core.runs import Base, Run
 from evalkit.core.secrets import Scrubber
 from evalkit.core.trials import Trial
@@ -21,7 +22,9 @@ from evalkit.runner.drawing import Side, draw_runs
 from evalkit.runner.ledger import Draw
 from evalkit.runner.options import RunOptions
 from evalkit.runner.preparing import agent_of, differences
-from evalkit.suite.loading import load_agent_files
+from evalkit.suite.loading import load_agent_files, load_suite
+
+log = logging.getLogger(__name__)
 
 CHANGE, BASE = 0, 1
 """The sides, as a `Draw` numbers them."""
@@ -111,9 +114,22 @@ def open_sides(
                     base_options.executor.submit(_load_agent, setup.target, theirs.folders).result()
                 except BrokenExecutor as error:
                     raise EvalkitError(f"While '{setup.target}' was being imported, {error}.") from None
+        _warn_of_removed_cases(run, theirs)
         if saved:
             _check_same_base(run, saved.ref, fresh)
         yield Sides(run if saved else replace(run, base=base), config, options, theirs, base_options)
+
+
+def _warn_of_removed_cases(run: Run, theirs: Config) -> None:
+    """Both sides get the working tree's cases, so a change could delete those that it breaks."""
+    ours = {case.id for case in run.cases}.union(run.left_out)
+    with suppress(EvalkitError):  # the change may be what mends the base's cases
+        if removed := [case.id for case in load_suite(theirs).cases if case.id not in ours]:
+            log.warning(
+                "the verdict says nothing of %s that only the base has: %s.",
+                count(len(removed), "case"),
+                listing(removed),
+            )
 
 
 def _load_agent(target: str, folders: Sequence[Path]) -> None:

@@ -225,6 +225,38 @@ def test_the_budget_counts_both_sides_and_one_too_small_to_fail_on_passes_nothin
     assert check(max_trials=4, floor=0, seed="b", case="refund-04").base.could_fail is False
 
 
+def test_a_budget_that_the_first_round_uses_up_does_not_pass_a_broken_kind(agent):
+    agent(wrong="case.id in ('c0', 'c3', 'c6', 'c9')")
+    assert (check(max_trials=4).verdict, check().verdict) == ("inconclusive", "fail")
+
+
+def test_a_merged_acceptance_is_no_drop_on_the_base(agent, folder):
+    evalkit.baseline(runs=4, progress=False)
+    commit(folder / "app", {})
+    agent(wrong="case.kind == 'refund'")
+    evalkit.accept(check().run, why="intended")
+    commit(folder / "app", {})
+    verdict = check()
+    assert (verdict.verdict, verdict.base.down) == ("pass", None)
+
+
+def test_cases_that_the_change_deletes_are_named_but_not_those_that_a_filter_leaves_out(agent, folder, cli):
+    write(folder / "app", {"cases.jsonl": cases(16)})
+    said = cli("check", "--base", "main", "--filter", "refund").err
+    assert "says nothing of 2 cases that only the base has: c16, c17." in said
+
+
+def test_a_fall_in_chosen_cases_is_not_laid_on_the_whole_suite(agent):
+    agent(wrong="case.kind == 'refund'")
+    words = put_in_words(check(filter="refund"))
+    assert words.headline == "Fail: this change made the cases that were run worse."
+
+
+def test_cases_that_fail_on_both_sides_are_something_to_do(agent, folder):
+    (folder / "world.txt").write_text("refund")
+    assert "fail on both sides" in put_in_words(check()).next_steps[0]
+
+
 @pytest.mark.parametrize("flags", [["--record"], ["--shard", "1/2"], ["--method", "band"]])
 def test_what_does_not_go_with_a_base_is_refused(stub, cli, flags):
     result = cli("check", "--base", "main", *flags)

@@ -176,3 +176,39 @@ def test_the_base_never_imports_the_working_trees_code_however_it_is_installed(f
     lines = ["missing" if line.startswith("No module") else line for line in said.stdout.splitlines()]
     assert lines == ["ours", "base", "base", "missing", "missing", "base", "base"], said.stderr
     assert not list(base.rglob("__pycache__"))
+
+
+@pytest.mark.parametrize("linked", [False, True])
+def test_an_absolute_path_or_link_leads_the_base_to_its_own_prompt(folder, linked):
+    (folder / "link.md").symlink_to(folder / "system.md")
+    name = "link.md" if linked else str(folder / "system.md")
+    commit(folder, {"evalkit.toml": CONFIG.replace("system.md", name), "system.md": "old"})
+    write(folder, {"system.md": "new"})
+    assert prompt_of("main") == "old"
+
+
+def test_a_prompt_that_git_ignores_is_said_to_be_shared(folder, caplog):
+    commit(folder, {"evalkit.toml": CONFIG, "system.md": "built", ".gitignore": "system.md"})
+    assert prompt_of("main") == "built"
+    assert "both sides read the working tree's system.md" in caplog.text
+
+
+def test_a_checkout_inside_the_working_tree_keeps_its_own_prompt(folder):
+    commit(folder, {"evalkit.toml": CONFIG, "system.md": "new"})
+    write(folder / "review/control", {"evalkit.toml": CONFIG, "system.md": "old"})
+    assert prompt_of("review/control") == "old"
+
+
+def test_a_base_that_is_the_change_itself_does_not_go_unnoticed(folder, caplog):
+    commit(folder, {"evalkit.toml": CONFIG, "system.md": "old"})
+    with pytest.raises(EvalkitError, match="is the working tree itself"):
+        prompt_of(".")
+    write(folder, {"system.md": "new"})
+    prompt_of("HEAD")
+    assert not caplog.text
+    commit(folder, {})
+    os.utime(folder / "system.md", (0, 0))  # a plain `git status` would now write the index
+    before = snapshot(folder)
+    prompt_of("HEAD")
+    assert "compared with itself" in caplog.text
+    assert snapshot(folder) == before

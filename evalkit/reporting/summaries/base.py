@@ -30,18 +30,19 @@ def explanation(reason: str, verdict: Verdict, base: BaseFinding) -> Said | None
 
 
 def worse(verdict: Verdict, base: BaseFinding) -> Said:
-    who = _who(base.shape, base.kind, base.cases)
+    is_subset = base.shape == "diffuse" and verdict.run.filter
+    who = "the cases that were run" if is_subset else _who(base.shape, base.kind, base.cases)
     given = "" if base.same_minutes else "if nothing else moved, "
     sure = f"Bad luck is a poor explanation: {given}an unchanged agent fails this test at most once in 50."
     if base.score:
-        return "the scores are worse than the base's", sure, ""
+        return "this run is worse than the base", sure, ""
     by_id = {result.case: result for result in verdict.cases}
     hurt = [
         r for r in verdict.cases if r.baseline_trials and (base.shape == "diffuse" or r.kind == base.kind)
     ]
     group = "" if base.shape == "cases" else f"Passes of {who}: {both_sides(*hurt)}. "
     clearest = f"The fall is clearest in {with_counts([by_id[case] for case in base.cases])}. "
-    headline = "made the suite as a whole worse" if base.shape == "diffuse" else f"broke {who}"
+    headline = f"made {who} worse" if base.shape == "diffuse" else f"broke {who}"
     headline = f"this change {headline}" if base.same_minutes else f"{who} did worse than on the base"
     return headline, f"{group}{clearest if base.cases else ''}{sure}", ""
 
@@ -91,7 +92,7 @@ def _why_blind(verdict: Verdict, base: BaseFinding) -> tuple[str, str]:
     if base.could_fail:
         return "The base lacks a declared score.", "Score both sides."
     cure = "Raise `max_trials`." if base.same_minutes else "Run more cases, or more trials of each."
-    return "With so few trials, even a change that failed them all could be bad luck.", cure
+    return "With so few trials, even a case that failed them all could have been unlucky.", cure
 
 
 def _errors_of_the_base(verdict: Verdict, base: BaseFinding) -> Said | None:
@@ -112,12 +113,11 @@ def _errors_of_the_base(verdict: Verdict, base: BaseFinding) -> Said | None:
 def why_it_passed(base: BaseFinding) -> str:
     if not base.could_fail:
         return "on the floor alone"
-    if base.down:
-        return f"{_down(base.down)}, so this change is not to blame"
-    if base.budget_spent:
-        return "the budget is spent, without enough evidence that this change is worse than the base"
     aside = f", {count(len(base.accepted), 'accepted case')} aside" if base.accepted else ""
-    return f"no evidence that this change is worse than the base{aside}"
+    if base.down:
+        return f"{_down(base.down)}, so this change is not to blame{aside}"
+    evidence = "the budget is spent, without enough evidence" if base.budget_spent else "no evidence"
+    return f"{evidence} that this change is worse than the base{aside}"
 
 
 def grounds_for_a_pass(verdict: Verdict, base: BaseFinding) -> Iterator[str]:
@@ -151,6 +151,8 @@ def next_steps(verdict: Verdict, base: BaseFinding) -> Iterator[str]:
         yield _why_blind(verdict, base)[1]
     elif verdict.verdict == "pass" and base.budget_spent:
         yield "To settle it, raise `max_trials`."
+    elif verdict.verdict == "pass" and dead_on_both_sides(verdict):
+        yield "Look at the cases that fail on both sides: they cannot show a regression."
 
 
 def warnings(base: BaseFinding) -> Iterator[str]:
