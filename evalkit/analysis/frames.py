@@ -75,9 +75,13 @@ def trials_frame(source: Runs | Verdict | Comparison | Shortlist) -> pd.DataFram
 
     Args:
         source: A run, several, a file or folder of them, or the verdict or comparison that holds them.
+            A comparison adds `side`, which tells two set-ups of one model apart.
     """
+    if isinstance(source, Comparison | Shortlist):
+        sides = [trials_frame(side.runs).assign(side=side.name) for side in models_of(source)]
+        return pd.concat(sides, ignore_index=True)
     rows = []
-    for run in _runs_of(source):
+    for run in [source.run] if isinstance(source, Verdict) else load_runs(source):
         about = {case.id: {"kind": case.kind} | _metadata(case) for case in run.cases}
         identity = {"run": run.name, "model": run.model, "time": run.time}
         rows += [identity | _trial_row(trial, run) | about[trial.case] for trial in run.trials]
@@ -169,12 +173,6 @@ def frame_of(rows: Iterable[Row], columns: Mapping[str, str]) -> pd.DataFrame:
 def attributes(records: Iterable[object], columns: Mapping[str, str]) -> pd.DataFrame:
     """A row for each record, from its attributes of the columns' names."""
     return frame_of(({name: getattr(record, name) for name in columns} for record in records), columns)
-
-
-def _runs_of(source: Runs | Verdict | Comparison | Shortlist) -> Sequence[Run]:
-    if isinstance(source, Comparison | Shortlist):
-        return [run for side in models_of(source) for run in side.runs]
-    return [source.run] if isinstance(source, Verdict) else load_runs(source)
 
 
 def _metadata(case: Case) -> dict[str, Any]:
@@ -278,7 +276,10 @@ def _moves(comparison: Comparison) -> pd.DataFrame:
     }
     scores = sorted(comparison.deciding_scores, key=lambda gap: (gap.verdict != "worse", gap.p_value))
     by_score = scores and (not moves or (scores[0].verdict == "worse" and comparison.verdict != "worse"))
-    order = [*(scores[0].case_means if by_score else ()), *_furthest_first(comparison)]
+    means = scores[0].case_means if by_score else {}
+    order = sorted(means, key=lambda case: -round(abs(means[case][1] - means[case][0]), 9))
+    order += _furthest_first(comparison)
+    gaps = {gap.name: gap for gap in scores} | comparison.scores  # the leading score's columns come first
     scored = (case for gap in comparison.scores.values() for case in gap.case_means)
     places = {case: place for place, case in enumerate(dict.fromkeys([*order, *scored]), 1)}
     rows = []
@@ -289,7 +290,7 @@ def _moves(comparison: Comparison) -> pd.DataFrame:
         }
         row |= {"case": name, "kind": case.kind, "critical": case.critical}
         change = move.difference if move else 0
-        for gap in (gap for gap in comparison.scores.values() if name in gap.case_means):
+        for gap in (gap for gap in gaps.values() if name in gap.case_means):
             row[f"scores_a.{gap.name}"], row[f"scores_b.{gap.name}"] = before, after = gap.case_means[name]
             change = after - before if by_score and gap is scores[0] else change
         status = "fell" if change < 0 else "rose" if change > 0 else "same"

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Literal
 
-from evalkit.core.history import History, Night
+from evalkit.core.history import MIN_BASELINE_RUNS, History, Night
 from evalkit.core.scores import CostName, Score
 from evalkit.results.measures import Change, Interval
 
@@ -159,6 +159,20 @@ class HistoryReview:
     @property
     def nights(self) -> tuple[Night, ...]:
         return self.history.nights
+
+    def verdict_on(self, night: Night) -> str:
+        """As it was recorded, but `not judged` for a pass that had no baseline to be held against."""
+        if night.verdict != "pass" or night.baseline:
+            return night.verdict
+        if night.rate is None:  # scores have no band to tell by
+            model = night.baseline_model or night.model
+            since = [
+                one.time for one in self.history.restarts if one.model == model and one.time <= night.time
+            ]
+            own = (one.time for one in self.nights if one.model == model and one.conclusive)
+            if sum(max(since, default=time) <= time < night.time for time in own) >= MIN_BASELINE_RUNS:
+                return night.verdict
+        return "not judged"
 
     @property
     def scripted(self) -> bool:

@@ -306,9 +306,9 @@ class _Drawn(_Comparison):
         calls = len(self.run.trials) + len(self.base.trials)
         pairs = [entry for entries in self.rounds for entry in entries if is_whole(entry)]
         wanted = bool(replay.next_round(2 * calls + 2, 2))
-        # A side that passes nothing cannot be done worse than, and a short budget cannot reach the threshold.
-        # The first round's one pair a case shows only the widest of falls, so it is the later ones that count.
+        # The first round's one pair a case shows only the widest of falls, so the later ones must be enough.
         later = sum(is_whole(entry) for entries in self.rounds[1:] for entry in entries)
+        # A side that passes nothing cannot be done worse than.
         has_passes = self.base.passes > 0 or (self.guide is not None and self.run.passes > 0)
         has_scores = any(ours and ours.scores.keys() & self._scores.keys() for ours, _ in pairs)
         finding = BaseFinding(

@@ -48,6 +48,7 @@ _TRIANGLE: dict[str, Any] = {"marker": "^", "color": AMBER, "markersize": 8, "ma
 _NIGHTS = {
     "pass": ("Passed night", _DOT),
     "tracked": ("Night", _DOT),
+    "not judged": ("Recorded, not judged", _HOLLOW),
     "other model": ("Other model, passed", _DOT | {"color": GREY}),
     "aside": ("Not in the baseline", _HOLLOW),
     "fail": ("Failed night", {"marker": "X", "color": VERMILION, "markersize": 9, "markeredgewidth": 0}),
@@ -234,8 +235,9 @@ def control_chart(verdict: Verdict, ax: Axes | None = None) -> Axes:
     ax = charts.prepared(ax, 3.3, f"Control chart over {count(len(nights), 'earlier night')}: {said}.")
     if rate is None and nights["rate"].isna().all():
         return ax
-    looks = nights["verdict"].mask((nights["verdict"] == "pass") & ~nights["in_baseline"], "aside")
-    _mark_nights(ax, nights["rate"], looks, nights["in_baseline"])
+    used = nights["in_baseline"] | bool(verdict.base)  # against a base, no night is in a baseline
+    looks = nights["verdict"].replace("pass", "tracked").mask((nights["verdict"] == "pass") & ~used, "aside")
+    _mark_nights(ax, nights["rate"], looks, used)
 
     colour = _NIGHTS[verdict.verdict][1]["color"]
     mark = partial(ax.plot, len(nights), marker="D", markersize=9, ls="", markeredgecolor=INK, zorder=4)
@@ -257,17 +259,17 @@ def control_chart(verdict: Verdict, ax: Axes | None = None) -> Axes:
 def history_chart(review: HistoryReview, ax: Axes | None = None) -> Axes:
     """Every night with its limits, and the events that bear on a baseline."""
     nights = nights_frame(review)
-    verdicts = nights["verdict"]
+    verdicts = pd.Series(map(review.verdict_on, review.nights), dtype=object)
     said = listing([f"{times:,} {verdict}" for verdict, times in verdicts.value_counts().items()])
     ax = charts.prepared(ax, 4, f"Control chart of the pass rate over {count(len(nights), 'night')}: {said}.")
     if nights["rate"].isna().all():
         return ax
     lost = {e.night.identity: e.what for e in review.events if e.night and e.what in _NIGHTS}
-    looks = pd.Series([lost.get(night.identity, night.verdict) for night in review.nights], dtype=object)
+    looks = pd.Series([lost.get(night.identity) for night in review.nights], dtype=object).fillna(verdicts)
     looks = looks.mask(verdicts == "fail", "fail")
     looks = looks.mask((verdicts == "pass") & (nights["model"] != review.model), "other model")
     looks = looks.mask(nights["excluded"], "excluded")
-    _mark_nights(ax, nights["rate"], looks, looks.isin(["pass", "fail"]))
+    _mark_nights(ax, nights["rate"], looks, looks.isin(["pass", "fail", "not judged"]))
     edges = (np.arange(len(nights))[:, None] + [-0.5, 0.5]).ravel()
     for name, colour, dashes in (("lower_limit", BLUE, "--"), ("floor", INK, ":")):
         if nights[name].notna().any():

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
 from math import floor, inf, log10
@@ -131,7 +132,11 @@ def _columns(
     fractions = {name: pair for name, pair in _FRACTIONS.items() if {name, pair[0]} <= counts}
     marks = [name for name in flat if name in _MARKS & once and flat[name].dtype == bool]
     used = {*marks, *(graded for graded, _ in fractions.values())}
-    for name, values in ((str(name), values) for name, values in flat.items()):
+    columns = [(str(name), values) for name, values in flat.items()]
+    alike: dict[str, list[pd.Series[Any]]] = defaultdict(list)
+    for name, values in columns:
+        alike[_family(name)] += [values] * (values.dtype.kind == "f")
+    for name, values in columns:
         if name in fractions and flat[graded := fractions[name][0]].any():
             yield Column(headings.get(name, fractions[name][1]), map(_fraction, values, flat[graded]), True)
         elif marks and name == marks[0] and flat[marks].any(axis=None):
@@ -140,20 +145,33 @@ def _columns(
             )
             yield Column("marks", (Markup("<td>%s") % part("tags", row) for row in named), filter=True)
         elif name not in used and name not in fractions and _has_values(name, values):
-            yield _column(name, values, headings.get(name), formats.get(name))
+            yield _column(name, values, headings.get(name), formats.get(name), alike[_family(name)])
+
+
+def _family(name: str) -> str:
+    """Columns that are read beside each other get the same decimals."""
+    return re.sub(r"^baseline_|_[ab]\b|(?<=^gap)_(low|high)$", "", name)
 
 
 def _has_values(name: str, values: "pd.Series[Any]") -> bool:
     return bool(values.notna().any()) and not (name in ("kind", "input", "reasons") and set(values) == {""})
 
 
-def _column(name: str, values: "pd.Series[Any]", heading: str | None, format: Format | None) -> Column:
+def _column(
+    name: str,
+    values: "pd.Series[Any]",
+    heading: str | None,
+    format: Format | None,
+    alike: "list[pd.Series[Any]]",
+) -> Column:
     numeric = pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values)
     falls = name == "drop" and _is_known(name, values)  # shown, and so sorted, as a change
     if _is_known(name, values):
         heading, format = heading or _KNOWN[name][0], format or _KNOWN[name][1]
     elif values.dtype.kind == "f":
-        format = format or _aligned(values)
+        format = format or _aligned(pd.concat(alike))
+    elif numeric and name.endswith(("trials", "_tokens")):
+        format = format or "{:,}".format
 
     def cell(value: Any, missing: bool) -> Markup:
         if missing:

@@ -148,6 +148,7 @@ def test_with_a_history_the_two_findings_are_told_apart(agent, folder, cli):
 
     agent(wrong="case.id == 'c1'")
     guilty = check()
+    assert f"<b>{guilty.base.calls} calls</b>" in evalkit.sections.run.summary(guilty).body
     assert (guilty.blamed, guilty.base.down.kind) == (("c1",), "refund")
 
 

@@ -41,7 +41,7 @@ def test_an_unchanged_score_passes_and_says_nothing():
 def test_a_kind_that_fell_is_named_in_the_scores_units():
     scores = check(rated(99, fallen="refunds"), sound()).scores()
     assert score_failed(scores)
-    assert words.score_causes(scores)[0].startswith("tone on refunds fell from 4.9 to 4.0.")
+    assert words.score_headline(scores) == "tone on refunds fell from 4.9 to 4.0"
     assert set(scores["tone"].fall.cases) == {f"refunds-{row}" for row in range(5)}
 
 
@@ -54,7 +54,7 @@ def test_where_lower_is_better_a_rise_fails_and_a_fall_passes():
     lower = {"tone": Score(range=(1, 5), better="lower", floor=4.5)}
     low, high = (scored_run({f"c{row}": [value] * 3 for row in range(10)}) for value in (2, 5))
     worse = check(high, [low] * 5, scores=lower).scores()
-    assert words.score_causes(worse)[0].startswith("tone rose from 2.0 to 5.0.")
+    assert words.score_headline(worse) == "tone rose from 2.0 to 5.0"
     assert words.score_causes(worse)[1] == "Also, tone is 5.0, over its floor of 4.5."
     assert check(low, [high] * 5, scores=lower).scores()["tone"].verdict == "pass"
 

@@ -228,3 +228,9 @@ def test_only_the_rows_that_a_search_found_are_printed(visit):
     page.evaluate("dispatchEvent(new Event('beforeprint'))")
     page.emulate_media(media="print")
     assert len(cases_shown(page)) == 32
+
+
+def test_long_ids_leave_room_for_the_figures_on_a_phone(visit):
+    page = visit("markup/run")
+    page.set_viewport_size({"width": 375, "height": 800})
+    assert page.locator(f"{ROWS} td:first-child").first.bounding_box()["width"] < 375 / 2

@@ -10,9 +10,9 @@ from evalkit.reporting.charts import chart
 from evalkit.reporting.markup import Section, part
 from evalkit.reporting.sections import shared
 from evalkit.reporting.summaries.comparison import adoption_commands, gap_range, how_to_adopt, put_in_words
-from evalkit.reporting.summaries.layout import signed_range
+from evalkit.reporting.summaries.layout import signed, signed_range
 from evalkit.reporting.summaries.scores import score_value
-from evalkit.reporting.tables import points, table
+from evalkit.reporting.tables import table
 
 
 def headings(comparison: Comparison) -> dict[str, str]:
@@ -34,7 +34,7 @@ def summary(comparison: Comparison, *, linked: bool = True, title: str = "") -> 
             interval = " to ".join(map(percent, side.stats.interval or ()))
             tiles.append((side.name, percent(side.stats.rate), f"95% interval {interval}"))
         noise = f"{signed_range(rerun)} on a rerun of these cases" if rerun else "rerun noise is not known"
-        tiles.append(("The gap, in points", points(comparison.difference), noise))
+        tiles.append(("The gap, in points", signed(comparison.difference), noise))
         tiles.append(("On other cases", signed_range(others) if others else "not known", "paired interval"))
     for gap in comparison.deciding_scores[:8]:
         means = " → ".join(score_value(mean, gap.score) for mean in (gap.mean_a, gap.mean_b))
@@ -64,7 +64,7 @@ def replies(comparison: Comparison) -> Section:
 
 def failure_reasons(comparison: Comparison) -> Section:
     """Why trials failed or ended in errors, on each side."""
-    return shared.failure_reasons(comparison, ["model"])
+    return shared.failure_reasons(comparison, ["side"])
 
 
 def repeats(comparison: Comparison) -> Section:

@@ -12,8 +12,8 @@ from evalkit.reporting.charts import chart
 from evalkit.reporting.markup import Section, moment, part
 from evalkit.reporting.sections import shared
 from evalkit.reporting.summaries.history import condition, put_in_words, track_value
-from evalkit.reporting.summaries.layout import signed_range
-from evalkit.reporting.tables import points, table
+from evalkit.reporting.summaries.layout import signed, signed_range
+from evalkit.reporting.tables import table
 
 _TONES = {"bad": "fail", "steady": "pass", "unknown": "undecided"}
 
@@ -22,7 +22,7 @@ def summary(review: HistoryReview) -> Section:
     """Whether the model drifts or has regressed, and what to do next."""
     about, tiles = ["History"], []
     if own := [night for night in review.nights if night.model == review.model]:
-        newest, trend, verdicts = own[-1], review.drift, Counter(night.verdict for night in own)
+        newest, trend, verdicts = own[-1], review.drift, Counter(map(review.verdict_on, own))
         model = shared.named(newest.model, scripted=newest.scripted)
         about = [
             f"History of {model}",
@@ -31,13 +31,13 @@ def summary(review: HistoryReview) -> Section:
         ]
         flaky, never = len(review.flaky), len(review.never_pass)
         tiles = [
-            ("Newest night", percent(newest.rate), newest.verdict),
+            ("Newest night", percent(newest.rate), review.verdict_on(newest)),
             (
                 "Nights",
                 f"{len(own):,}",
                 listing([f"{times:,} {verdict}" for verdict, times in verdicts.items()]),
             ),
-            ("Trend, in points", points(trend.change), signed_range(trend.interval))
+            ("Trend, in points", signed(trend.change), signed_range(trend.interval))
             if trend
             else ("Trend", "not known", "too few nights with a rate"),
             ("Weak cases", f"{flaky + never:,}", f"{flaky:,} flaky, {never:,} never passing"),

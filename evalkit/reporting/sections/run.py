@@ -49,9 +49,9 @@ def changes(verdict: Verdict) -> Section:
         control, known = f"the newest {which} night, {one_line(night.run, 80)}", bool(night.setup)
     note = f"Against {control}."
     note += f" To see the commits' edits: `git diff {' '.join(hashes)}`" if len(set(hashes)) == 2 else ""
-    same = (
-        f"The prompt, tools, settings, served model and commit are those of {control}, as far as is recorded."
-    )
+    same = f"The prompt, tools, settings, served model and commit are those of {control}."
+    if setup and setup.provider == "python":
+        same += " Uncommitted edits to the agent's code are not recorded: `git diff HEAD` shows them."
     shown = shared.changes(verdict, "What changed", note=note, empty=same if setup and known else "")
     if shown.body and setup and setup.system:
         shown += Section(part("folded_text", "This run's system prompt", setup.system))
@@ -135,9 +135,10 @@ def _tiles(verdict: Verdict) -> Iterator[shared.Tile]:
         yield _rate_tile("Pass rate" if verdict.conclusive else "Pass rate (not judged)", verdict.run)
         nights = count(len(verdict.baseline_nights), "usable night")
         if base := verdict.base:
-            drawn = count(len(base.run.tally.graded_rows), "case")
-            rate = "not needed" if base.rate is None and base.nights else percent(base.rate)
-            yield "The base", rate, f"{one_line(base.ref, 80)}; {drawn}"
+            figure, drawn = percent(base.rate), base.run.tally
+            if base.rate is None and base.nights:  # only suspect cases were put to it, so it has no rate
+                figure, drawn = count(base.calls, "call"), base.run.full_tally
+            yield "The base", figure, f"{one_line(base.ref, 80)}; {count(len(drawn.graded_rows), 'case')}"
         else:
             yield "Baseline", percent(band.mean) if band else "none", f"from {nights}"
         if finding and (finding.regressed or verdict.verdict != "fail"):

@@ -57,22 +57,28 @@ def _headline(comparison: Comparison) -> str:
         what = "in the rate" if worse else "overall"
         overall = f"{opening}: no clear gap {what} between {b} and {a} on {cases}"
     elif comparison.difference is None:
-        moved, worse = listing([gap.name for gap in scores if gap.verdict == verdict], 4), []
+        moved = listing([gap.name for gap in scores if gap.verdict == verdict], 4)
         overall = f"{verdict.capitalize()}: {b} is {verdict} than {a} in {moved}, on {cases}"
     else:
         opening = "Better rate, worse score" if worse and verdict == "better" else verdict.capitalize()
         overall = f"{opening}: {b} is {points(abs(comparison.difference))} {side} {a} on {cases}"
+    return f"{overall}.{alarms_of(comparison)}"
+
+
+def alarms_of(comparison: Comparison) -> str:
+    """The sentences that follow a headline's total, whatever that says."""
+    scores = comparison.deciding_scores
+    beside_a_rate = [] if comparison.difference is None else scores
     hurt_kinds = [gap.kind for gap in comparison.worse_kinds]
     hurt_kinds += [kind.kind or "" for gap in scores for kind in gap.worse_kinds]
     alarms = {
-        "worse by score": worse,
+        "worse by score": [gap.name for gap in beside_a_rate if gap.verdict == "worse"],
         "critical and newly failing": [move.case for move in comparison.newly_failing_critical],
         "worse by kind": [*dict.fromkeys(map(kind_name, hurt_kinds))],
         "from always passing to never": [move.case for move in comparison.always_to_never],
         "over budget": [COST_LABELS[name] for name, cost in comparison.costs.items() if cost.failed],
     }
-    named = "".join(f" {what.capitalize()}: {listing(names, 3)}." for what, names in alarms.items() if names)
-    return f"{overall}.{named}"
+    return "".join(f" {what.capitalize()}: {listing(names, 3)}." for what, names in alarms.items() if names)
 
 
 def _rates(comparison: Comparison) -> Iterator[str]:
@@ -92,8 +98,9 @@ def _rates(comparison: Comparison) -> Iterator[str]:
 def _what_is_ruled_out(gap: str, plausible: Interval, interval: Interval | None) -> str:
     low, high = plausible
     ruled_out = [
-        *([f"a loss of more than {points(-low)}"] if -1 < low < 0 else []),
-        *([f"a gain of more than {points(high)}"] if 0 < high < 1 else []),
+        f"a {move} of more than {points(max(size, 0.001))}"  # the least that does not read as 0.0
+        for move, size in (("loss", -low), ("gain", high))
+        if 0 < size < 1
     ]
     if not ruled_out:
         return f"{gap}, on too little data to rule out any gap."
@@ -111,8 +118,14 @@ def _whether_it_holds(gap: str, comparison: Comparison) -> str:
     if _excludes_zero(comparison.interval):
         return f"{gap}. It should hold {others}."
     needed = comparison.cases_to_settle
-    cure = f": showing that takes about {needed:,} cases" if needed else ""
+    cure = f": showing that takes about {_roughly(needed)} cases" if needed else ""
     return f"{gap}. It may not hold {others}{cure}."
+
+
+def _roughly(number: int) -> str:
+    """Rounded up to two digits."""
+    step = 10 ** max(len(str(number)) - 2, 0)
+    return f"{-(-number // step) * step:,}"
 
 
 def _excludes_zero(interval: Interval | None) -> bool:
@@ -265,7 +278,9 @@ def _what_would_settle(comparison: Comparison) -> str:
         return f"{opening}: four times the cases halve it."
     runs = max(runs, MIN_BASELINE_RUNS, min(len(comparison.a.runs), len(comparison.b.runs)) + 1)
     others = (
-        f", and about {cases:,} cases that it holds on others" if cases and cases > comparison.cases else ""
+        f", and about {_roughly(cases)} cases that it holds on others"
+        if cases and cases > comparison.cases
+        else ""
     )
     return f"If this gap is real, about {runs} runs a side would show it{others}."
 

@@ -257,7 +257,7 @@ def _title(review: HistoryReview) -> list[str]:
     if review.model is None:
         return [title]
     scripted = any(night.scripted for night in review.nights if night.model == review.model)
-    verdicts = Counter(night.verdict for night in review.nights)
+    verdicts = Counter(map(review.verdict_on, review.nights))
     tally = ", ".join(f"{times:,} {verdict}" for verdict, times in verdicts.most_common())
     return [
         wrapped(f"{title}: {count(len(review.nights), 'night')} ({tally})"),
@@ -287,7 +287,7 @@ def _nights(review: HistoryReview) -> list[str]:
             f"{night.time:%Y-%m-%d %H:%M}",
             night.run,
             *(cells[place] for _, cells in columns),
-            night.verdict
+            review.verdict_on(night)
             + (f" ({', '.join(night.reasons)})" if night.verdict != "pass" else "")
             + (", excluded" if night.identity in excluded else ""),
         )

@@ -24,14 +24,14 @@ COST_LABELS = {
 
 
 def score_causes(scores: Scores) -> list[str]:
-    """Why the reason `score` holds, strongest first."""
+    """What there is to add to `score_headline`."""
     failures = list(_failures(scores))
-    causes = [f"{failure}.{_carried(fall) if fall else ''}" for failure, fall in failures[:1]]
+    causes = [detail for _, detail in failures[:1]]
     return causes + [f"Also, {'; '.join(failure for failure, _ in failures[1:])}."] * (len(failures) > 1)
 
 
 def score_headline(scores: Scores) -> str:
-    """The first of those causes, as a clause."""
+    """The strongest ground for the reason `score`, as a clause."""
     return next((failure for failure, _ in _failures(scores)), "")
 
 
@@ -178,14 +178,16 @@ def cost_value(name: CostName, value: float | None) -> str:
     return f"{value:,.{int(value < 100)}f}"
 
 
-def _failures(scores: Scores) -> Iterator[tuple[str, ScoreFall | None]]:
+def _failures(scores: Scores) -> Iterator[tuple[str, str]]:
+    """A clause for each, and a sentence that follows it."""
     for result in sorted(scores.values(), key=lambda result: -(result.bayes_factor or 0)):
         if result.declared and result.fall:
-            yield _fell(result, result.fall), result.fall
+            yield _fell(result, result.fall), _extent(result, result.fall)
         if result.under_floor and result.mean is not None and result.score.floor is not None:
             mean, limit = apart(result.mean, result.score.floor, result.score)
             side = "under" if result.score.better == "higher" else "over"
-            yield f"{one_line(result.name, 60)} is {mean}, {side} its floor of {limit}", None
+            clause = f"{one_line(result.name, 60)} is {mean}, {side} its floor of {limit}"
+            yield clause, "A floor holds whatever earlier runs scored."
 
 
 def _drops(result: ScoreResult) -> str:
@@ -212,12 +214,11 @@ def _fell(result: ScoreResult, fall: ScoreFall) -> str:
     return f"{name}{where} {'fell' if fall.after < fall.before else 'rose'} from {before} to {after}"
 
 
-def _carried(fall: ScoreFall) -> str:
-    return (
-        f" It shows most in the cases {listing(fall.cases[:3])}."
-        if fall.cases and fall.shape != "cases"
-        else ""
-    )
+def _extent(result: ScoreResult, fall: ScoreFall) -> str:
+    if fall.cases and fall.shape != "cases":
+        return f"It shows most in the cases {listing(fall.cases[:3])}."
+    before, after = (score_value(mean, result.score) for mean in (result.baseline_mean, result.compared_mean))
+    return f"Over all the compared cases, it went from {before} to {after}."
 
 
 def _doubt(result: ScoreResult, scores: Scores) -> str:

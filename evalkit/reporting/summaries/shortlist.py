@@ -27,7 +27,12 @@ def put_in_words(shortlist: Shortlist, *, in_report: bool = False) -> Wording:
     steps = [step for pair in shortlist.comparisons if (step := how_to_adopt(pair))]
     return Wording(
         headline=f"{count(len(candidates), 'candidate')} against {side_name(a.side)}. {verdicts}",
-        causes=tuple(words.headline for words in pairs),
+        # A report has a table of the gaps next, so only a pair with more to say is given.
+        causes=tuple(
+            words.headline
+            for words, pair in zip(pairs, shortlist.comparisons, strict=True)
+            if not in_report or comparison.alarms_of(pair)
+        ),
         warnings=tuple(dict.fromkeys(warning for words in pairs for warning in words.warnings)),
         notes=tuple(notes),
         next_steps=tuple(steps or [f"Keep {side_name(a.side)}."]),

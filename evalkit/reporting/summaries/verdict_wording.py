@@ -240,8 +240,8 @@ def _where_to_look(verdict: Verdict, *, in_report: bool) -> str:
     look = "See the cases that fell"
     if verdict.reasons == ("budget",):
         look = "See the costs"
-    elif any(trial.reply for trial in verdict.run.trials):
-        look = "Read the failing replies"
+    elif any(one.reply and (one.reply.text or one.reply.calls) for one in verdict.run.trials):
+        look = "Read the replies" if "score" in verdict.reasons else "Read the failing replies"
     report = commands.report(verdict) or "add `--report report.html` to the command"
     return f"{look} below." if in_report else f"{look} in the report: {report}."
 
