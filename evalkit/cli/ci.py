@@ -22,8 +22,8 @@ def review(
 ) -> None:
     """Prepare a pull request's check, and say what it changes in its own gate.
 
-    Writes DIR/history.jsonl, the history to judge it against, and a checkout without the change: DIR/control
-    for `check --base`, or DIR/base where the model changes, to run the old one from.
+    Writes DIR/history.jsonl, the history to judge it against, and a checkout without the change: DIR/control,
+    whose commit is for `check --base`, or DIR/base where the model changes, to run the old one from.
     """
     from evalkit.core.plaintext import wrapped
     from evalkit.project.ci import review_change
@@ -33,7 +33,7 @@ def review(
     found = review_change(base, out, settle(config))
     for finding in found.findings or ["No change to the model, the thresholds, the cases or the history."]:
         say(wrapped(finding))
-    flags = ["--history", str(found.history), *(["--base", str(out / "control")] if found.control else [])]
+    flags = ["--history", str(found.history), *(["--base", found.fork[:12]] if found.control else [])]
     say(f"Next: judge it with `{shlex.join(flags)}`.")
     if found.findings:
         publish_text(

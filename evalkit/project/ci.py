@@ -3,7 +3,7 @@
 import logging
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -40,8 +40,10 @@ class Review:
     """The history to judge it against."""
     base_checkout: Path | None
     """Where the model changes: the repository without the pull request, to run the old model from."""
+    fork: str
+    """The commit without the pull request, for `check --base`."""
     control: Path | None
-    """The repository without the pull request, for `check --base`. None where the two cannot be paired."""
+    """That commit's files, to install its packages from. None where the two cannot be paired."""
     has_baseline: bool
 
 
@@ -67,6 +69,9 @@ def review_change(base: str, out: Path, config: Config) -> Review:
             if replies_folder(history).is_dir():
                 shutil.copytree(replies_folder(history), replies_folder(judged_by), dirs_exist_ok=True)
 
+    # `check --base` would take an acceptance that the fork lacks for this change's own, and spare its cases.
+    known = (*at_fork.acceptances, *proposed.acceptances)
+    at_tip = replace(at_tip, acceptances=tuple(line for line in at_tip.acceptances if line in known))
     trusted, own_lines = trusted_history(proposed, base=at_tip, fork=at_fork, now=datetime.now(UTC))
     history_file.append(judged_by, history_file.entries_of(trusted))
     new_model = before.model and config.model and before.model != config.model
@@ -76,6 +81,7 @@ def review_change(base: str, out: Path, config: Config) -> Review:
         findings=(*own_lines, *findings),
         history=judged_by,
         base_checkout=repository.check_out(fork, out / "base").root if new_model else None,
+        fork=fork,
         control=repository.check_out(fork, out / "control").root if paired else None,
         has_baseline=len(trusted.usable_nights(config.model or "")) >= MIN_BASELINE_RUNS,
     )

@@ -39,6 +39,18 @@ def test_pointing_the_config_at_another_history_does_not_escape_the_bases(hub, c
     assert len(read_history(Path("../review/history.jsonl")).nights) == 3
 
 
+def test_an_acceptance_that_main_gained_since_the_fork_spares_nothing_on_the_branch(hub, cli):
+    cli("init")
+    cli("baseline", "--runs", 3)
+    hub.push()
+    cli("run", "--out", "runs/intended.jsonl")
+    assert cli("accept", "runs/intended.jsonl", "--kind", "refund", "--why", "another change").code == 0
+    hub.push()
+    git(hub.clone, "checkout", "-b", "behind", "HEAD~1")
+    flags = cli(*REVIEW).out.split("`")[-2].split()
+    assert cli("check", *flags, "--json").json["base"]["accepted"] == []
+
+
 @pytest.mark.parametrize("broken", ["evalkit.toml", "suite/cases.jsonl"])
 def test_the_pull_request_that_repairs_the_base_can_be_reviewed(broken, hub, cli):
     cli("init")

@@ -134,6 +134,17 @@ def test_without_secrets_it_says_not_evaluated_and_one_line_makes_that_fail(agen
     assert agent.pull_request().code == 1
 
 
+def test_the_base_has_the_ignored_files_that_the_job_builds(agent):
+    edit("apps/help desk/evals.toml", "floor = 0.5", "")
+    edit("apps/help desk/bot.py", "return ANSWER", 'return open("index.db").read() + ANSWER')
+    Path(".gitignore").write_text("index.db\n")
+    edit(next(WORKFLOW.parent.iterdir()), r"^( +)evalkit ci review", r"\1touch index.db\n\g<0>")
+    agent.push()
+    edit("apps/help desk/bot.py", '"yes"', '"no"')
+    job = agent.pull_request()
+    assert (job.code, headings(job)) == (1, ["Fail"])
+
+
 def test_with_no_history_the_base_branch_judges(agent):
     edit("apps/help desk/evals.toml", "floor = 0.5", "")
     agent.push()
