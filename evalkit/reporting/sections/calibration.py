@@ -3,8 +3,8 @@
 from evalkit.analysis.calibration import Calibration
 from evalkit.core.plaintext import percent
 from evalkit.reporting.markup import Section, part
-from evalkit.reporting.sections import shared
 from evalkit.reporting.summaries.calibration import put_in_words
+from evalkit.reporting.summaries.layout import model_name
 
 
 def summary(calibration: Calibration) -> Section:
@@ -12,7 +12,7 @@ def summary(calibration: Calibration) -> Section:
     model, kappa, interval = calibration.judge_model, calibration.kappa, calibration.interval
     about = [
         calibration.path.name,
-        model and f"judged by {shared.named(model, scripted=calibration.scripted)}",
+        model and f"judged by {model_name(model, scripted=calibration.scripted)}",
     ]
     bounds = "95% interval {:.2f} to {:.2f}".format(*interval) if interval else ""
     tiles = [

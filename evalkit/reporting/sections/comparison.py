@@ -10,7 +10,7 @@ from evalkit.reporting.charts import chart
 from evalkit.reporting.markup import Section, part
 from evalkit.reporting.sections import shared
 from evalkit.reporting.summaries.comparison import adoption_commands, gap_range, how_to_adopt, put_in_words
-from evalkit.reporting.summaries.layout import signed, signed_range
+from evalkit.reporting.summaries.layout import model_name, signed, signed_range
 from evalkit.reporting.summaries.scores import score_value
 from evalkit.reporting.tables import table
 
@@ -27,7 +27,7 @@ def headings(comparison: Comparison) -> dict[str, str]:
 def summary(comparison: Comparison, *, linked: bool = True, title: str = "") -> Section:
     """The verdict, the gaps and what to do next. `linked` says that the cases follow."""
     sides, rerun, others = (comparison.a, comparison.b), comparison.rerun_interval, comparison.interval
-    about = [f"{shared.named(s.name, scripted=s.scripted)}, {count(len(s.runs), 'run')}" for s in sides]
+    about = [f"{model_name(s.name, scripted=s.scripted)}, {count(len(s.runs), 'run')}" for s in sides]
     tiles = []
     if comparison.difference is not None:
         for side in sides:

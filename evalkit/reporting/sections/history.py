@@ -10,9 +10,8 @@ from evalkit.core.plaintext import count, listing, percent
 from evalkit.reporting import plots
 from evalkit.reporting.charts import chart
 from evalkit.reporting.markup import Section, moment, part
-from evalkit.reporting.sections import shared
 from evalkit.reporting.summaries.history import condition, put_in_words, track_value
-from evalkit.reporting.summaries.layout import signed, signed_range
+from evalkit.reporting.summaries.layout import model_name, signed, signed_range
 from evalkit.reporting.tables import table
 
 _TONES = {"bad": "fail", "steady": "pass", "unknown": "undecided"}
@@ -23,7 +22,7 @@ def summary(review: HistoryReview) -> Section:
     about, tiles = ["History"], []
     if own := [night for night in review.nights if night.model == review.model]:
         newest, trend, verdicts = own[-1], review.drift, Counter(map(review.verdict_on, own))
-        model = shared.named(newest.model, scripted=newest.scripted)
+        model = model_name(newest.model, scripted=newest.scripted)
         about = [
             f"History of {model}",
             newest.suite_name or "",
@@ -77,7 +76,7 @@ def weak_cases(review: HistoryReview) -> Section:
 def overview(history: History) -> Section:
     """A history that has not been reviewed: its nights, the newest first."""
     nights = nights_frame(history)[["run", "model", "time", "rate", "lower_limit", "verdict", "excluded"]]
-    about = shared.named(
+    about = model_name(
         f"A history of {count(len(nights), 'night')}", scripted=any(n.scripted for n in history.nights)
     )
     return Section(part("aside", about)) + table(nights[::-1])

@@ -12,6 +12,7 @@ from evalkit.reporting.cases import show
 from evalkit.reporting.charts import chart
 from evalkit.reporting.markup import Section, moment, part
 from evalkit.reporting.sections import shared
+from evalkit.reporting.summaries.layout import model_name
 from evalkit.reporting.summaries.scores import cost_value, score_value
 from evalkit.reporting.summaries.verdict_wording import put_in_words
 from evalkit.reporting.tables import strength, table
@@ -49,7 +50,9 @@ def changes(verdict: Verdict) -> Section:
         control, known = f"the newest {which} night, {one_line(night.run, 80)}", bool(night.setup)
     note = f"Against {control}."
     note += f" To see the commits' edits: `git diff {' '.join(hashes)}`" if len(set(hashes)) == 2 else ""
-    same = f"The prompt, tools, settings, served model and commit are those of {control}."
+    same = (
+        f"The prompt, tools, settings, served model and commit are those of {control}, as far as is recorded."
+    )
     if setup and setup.provider == "python":
         same += " Uncommitted edits to the agent's code are not recorded: `git diff HEAD` shows them."
     shown = shared.changes(verdict, "What changed", note=note, empty=same if setup and known else "")
@@ -113,7 +116,7 @@ def overview(run: Run) -> Section:
 
 def _about(run: Run) -> list[str | None]:
     return [
-        f"Run {one_line(run.name, 160)} of {shared.named(run.model, scripted=run.scripted)}",
+        f"Run {one_line(run.name, 160)} of {model_name(run.model, scripted=run.scripted)}",
         run.suite_name and f"suite {one_line(run.suite_name, 160)}",
         run.filter and f"only “{one_line(run.filter, 160)}”",
         run.shard and f"shard {run.shard[0]} of {run.shard[1]}",

@@ -8,17 +8,12 @@ from evalkit.core.runs import Run
 from evalkit.gating.verdicts import Verdict
 from evalkit.reporting.cases import differences
 from evalkit.reporting.markup import Section, clip, part
-from evalkit.reporting.summaries.layout import SCRIPTED
 from evalkit.reporting.tables import table
 
 Tile = tuple[str, str, str]
 """A label, a figure and a remark."""
 
 _EDITS_SHOWN = 20
-
-
-def named(model: str, *, scripted: bool) -> str:
-    return clip(model, 160) + f" ({SCRIPTED})" * scripted
 
 
 def changes(source: Verdict | Comparison, title: str, *, empty: str, note: str = "") -> Section:
