@@ -12,6 +12,7 @@ from evalkit.reporting.cases import show
 from evalkit.reporting.charts import chart
 from evalkit.reporting.markup import Section, moment, part
 from evalkit.reporting.sections import shared
+from evalkit.reporting.summaries.layout import model_name
 from evalkit.reporting.summaries.scores import cost_value, score_value
 from evalkit.reporting.summaries.verdict_wording import put_in_words
 from evalkit.reporting.tables import strength, table
@@ -52,6 +53,8 @@ def changes(verdict: Verdict) -> Section:
     same = (
         f"The prompt, tools, settings, served model and commit are those of {control}, as far as is recorded."
     )
+    if setup and setup.provider == "python":
+        same += " Uncommitted edits to the agent's code are not recorded: `git diff HEAD` shows them."
     shown = shared.changes(verdict, "What changed", note=note, empty=same if setup and known else "")
     if shown.body and setup and setup.system:
         shown += Section(part("folded_text", "This run's system prompt", setup.system))
@@ -113,7 +116,7 @@ def overview(run: Run) -> Section:
 
 def _about(run: Run) -> list[str | None]:
     return [
-        f"Run {one_line(run.name, 160)} of {shared.named(run.model, scripted=run.scripted)}",
+        f"Run {one_line(run.name, 160)} of {model_name(run.model, scripted=run.scripted)}",
         run.suite_name and f"suite {one_line(run.suite_name, 160)}",
         run.filter and f"only “{one_line(run.filter, 160)}”",
         run.shard and f"shard {run.shard[0]} of {run.shard[1]}",
@@ -135,9 +138,10 @@ def _tiles(verdict: Verdict) -> Iterator[shared.Tile]:
         yield _rate_tile("Pass rate" if verdict.conclusive else "Pass rate (not judged)", verdict.run)
         nights = count(len(verdict.baseline_nights), "usable night")
         if base := verdict.base:
-            drawn = count(len(base.run.tally.graded_rows), "case")
-            rate = "not needed" if base.rate is None and base.nights else percent(base.rate)
-            yield "The base", rate, f"{one_line(base.ref, 80)}; {drawn}"
+            figure, drawn = percent(base.rate), base.run.tally
+            if base.rate is None and base.nights:  # only suspect cases were put to it, so it has no rate
+                figure, drawn = count(base.calls, "call"), base.run.full_tally
+            yield "The base", figure, f"{one_line(base.ref, 80)}; {count(len(drawn.graded_rows), 'case')}"
         else:
             yield "Baseline", percent(band.mean) if band else "none", f"from {nights}"
         if finding and (finding.regressed or verdict.verdict != "fail"):
