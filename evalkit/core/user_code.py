@@ -28,6 +28,8 @@ _homes: defaultdict[Path, set[Path]] = defaultdict(set)
 """Where each project's functions were found, which for an editable install may be outside its folder."""
 _moved_to: dict[str, Path | None] = {}
 """The working folder that a module changed to while it was imported."""
+_variables: dict[str, tuple[str | None, str | None]] = {}
+"""The environment variables that the user's modules set while they were imported, before and after."""
 
 
 def load_function(spec: str, folders: Path | Sequence[Path]) -> Callable[..., Any]:
@@ -86,6 +88,21 @@ def enter_working_folder(spec: str) -> None:
             os.chdir(folder)
 
 
+def environment_before_imports() -> dict[str, str]:
+    """Without what the user's modules set. `load_dotenv` in the base would keep the change's values."""
+    undone = {name: old for name, (old, new) in _variables.items() if os.environ.get(name) == new}
+    return {name: value for name, value in {**os.environ, **undone}.items() if value is not None}
+
+
+@contextmanager
+def _noting_variables() -> Iterator[None]:
+    before = dict(os.environ)
+    yield
+    for name, _ in before.items() ^ os.environ.items():
+        first = _variables[name][0] if name in _variables else before.get(name)
+        _variables[name] = first, os.environ.get(name)
+
+
 def split_spec(spec: str) -> tuple[str, list[str]]:
     """The module and the attributes within it. `src/agent.py:answer` is read as `src.agent:answer`."""
     path, _, function = (part.strip() for part in spec.partition(":"))
@@ -111,7 +128,7 @@ def _import(name: str, folders: list[Path], spec: str) -> ModuleType:
     importlib.invalidate_caches()
     _make_way(name.partition(".")[0], first, spec)
     try:
-        with keeping_working_folder():
+        with keeping_working_folder(), _noting_variables():
             start, is_new = Path.cwd(), name not in sys.modules
             module = importlib.import_module(name)
             if is_new:

@@ -22,6 +22,7 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from evalkit.core.errors import EvalkitError
+from evalkit.core.user_code import environment_before_imports
 from evalkit.core.watchdog import WATCHDOG
 
 T = TypeVar("T")
@@ -53,6 +54,7 @@ class BaseProcess(Executor):
             [sys.executable, "-B", "-P", "-c", _START, str(_EVALKIT.parent)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
+            env=environment_before_imports(),
             start_new_session=True,  # Ctrl-C is ours to handle
         )
         self._requests = cast(IO[bytes], self._process.stdin)

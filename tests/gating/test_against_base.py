@@ -231,6 +231,16 @@ def test_a_budget_that_the_first_round_uses_up_does_not_pass_a_broken_kind(agent
     assert (check(max_trials=4).verdict, check().verdict) == ("inconclusive", "fail")
 
 
+def test_the_base_does_not_inherit_the_variables_that_the_change_sets(agent, folder, monkeypatch):
+    monkeypatch.setenv("BROKEN_KIND", "")  # so that it is gone again after the test
+    monkeypatch.delenv("BROKEN_KIND")
+    setting = "import os; os.environ.setdefault('BROKEN_KIND', '{}')" + AGENT
+    agent(wrong="case.kind == __import__('os').environ['BROKEN_KIND']")
+    commit(folder / "app", {"agent.py": setting.format("none")})
+    write(folder / "app", {"agent.py": setting.format("refund")})
+    assert check().base.kind == "refund"
+
+
 def test_a_merged_acceptance_is_no_drop_on_the_base(agent, folder):
     evalkit.baseline(runs=4, progress=False)
     commit(folder / "app", {})
