@@ -126,3 +126,10 @@ def test_one_mended_night_does_not_hide_a_later_fall_of_a_score():
     history = history_of(*(scored_run(night, day=day) for day, night in enumerate(past)), scores=scores)
     runs = [scored_run(ratings(rng, fallen=fallen, to=3), day=10) for fallen in ((), ("chat-0", "orders-0"))]
     assert [judge(run, history, thresholds(scores=scores)).reasons for run in runs] == [(), ("score",)]
+
+
+@pytest.mark.parametrize("seen", [1, 2])
+def test_a_new_kind_of_hard_cases_does_not_fail_the_nights_that_follow(seen):
+    with_hard = USUAL | {f"puzzle-{row}": "FFFFP" for row in range(8)}
+    history = nights(*[USUAL] * (10 - seen), *[with_hard] * seen)
+    assert weighed(with_hard, history, recording=True).verdict == "pass"

@@ -74,7 +74,7 @@ class _ChangePoints:
 
     def __init__(self, history: Likelihood, rates: CaseRates, drops: DropPrior, excuse: bool) -> None:
         self.rates, self.drops, self.excuse = rates, drops, excuse
-        self.rows, self.nights = history.rows, len(history.rows)
+        self.rows, self.nights, self.seen = history.rows, len(history.rows), history.seen
         self.points = np.unique(np.maximum(self.nights - c.CHANGE_POINT_AGES, 0))
         no_drop = history.table(rates.case_kernel)
         self.night_ratios = np.stack([history.table(rates.case_kernel, r) / no_drop for r in c.RETENTIONS])
@@ -143,8 +143,11 @@ class _ChangePoints:
         in_group = np.minimum(self.drops.affected(np.eye(1, len(self.drops.shapes), group)[0], ratios), 1)
         span_ratio = self.night_ratios[size][self.rows[nights.start : nights.stop]].prod(axis=0)
         if_affected = normalised(rates.stationary * span_ratio + 1e-300) @ rates.case_kernel
-        if nights.stop == self.nights and (self.excuse or len(nights) > self.nights / 2):
-            if_affected = if_affected @ EXCUSED[size]
+        if nights.stop == self.nights:
+            # By each case's own nights: one that is new, or newly accepted, has had no better days.
+            fills_half = self.seen[nights.start :].sum(axis=0) > self.seen.sum(axis=0) / 2
+            excused = (fills_half | self.excuse)[:, None]
+            if_affected = np.where(excused, if_affected @ EXCUSED[size], if_affected)
         affected = in_group * np.maximum(1 - self.switching / ratios, 0)
         spared = (1 - in_group) * self.stationary
         switching = np.maximum(1 - affected - spared, 0)

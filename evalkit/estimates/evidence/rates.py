@@ -84,6 +84,7 @@ class Likelihood:
         distinct, rows = np.unique(keys, return_inverse=True)
         self.rows: Ints = rows.reshape(trials.shape)
         """Nights × cases: the row of `table` for each."""
+        self.seen = trials > 0
         self._passes, self._trials = distinct[:, None] % base, distinct[:, None] // base % base
         self._rates = expit(c.LOG_ODDS + night_effects.past[distinct // base**2, None])
 

@@ -454,7 +454,7 @@ def not_compared(coverage: Coverage) -> str:
     fates = {
         "missing from this run": coverage.missing,
         "skipped": coverage.skipped,
-        "lost to errors": coverage.errored,
+        "with no graded trial": coverage.errored,
         "edited": coverage.edited,
     }
     lost = (f"{len(cases):,} {fate} ({listing(cases, most=4)})" for fate, cases in fates.items() if cases)
