@@ -140,7 +140,8 @@ def is_conclusive(facts: Facts) -> bool:
 
 def is_comparable(facts: Facts) -> bool:
     """Whether the rules will ask how the run stands against its baseline, which takes time to work out."""
-    return not any(rule.code in _NO_CONTROL for rule in _holding(facts))
+    # The last rule shares the code `errors`, and leaves the other cases to be compared.
+    return not any(rule.code in _NO_CONTROL and rule is not RULES[-1] for rule in _holding(facts))
 
 
 def is_open(facts: Facts) -> bool:

@@ -167,3 +167,13 @@ def test_every_rule_has_its_wording_and_its_row_in_the_manual():
     manual = (Path(__file__).parents[2] / "docs" / "verdicts.md").read_text()
     assert {rule.code for rule in RULES} == set(_REASONS)
     assert all(f"| `{rule.code}` |" in manual for rule in RULES)
+
+
+@pytest.mark.parametrize("method", ["band", "evidence"])
+def test_errors_that_gather_on_one_case_do_not_hide_the_fall_of_others(method):
+    erring = {"case-39": "EEEEE"}
+    history = steady(USUAL)
+    assert judge(run_of(USUAL | erring, day=5), history, thresholds(), method=method).reasons == ("errors",)
+    assert judge(run_of(spread(90) | erring, day=5), history, thresholds(), method=method).reasons == (
+        method,
+    )
