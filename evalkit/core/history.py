@@ -202,7 +202,7 @@ class History:
         """The nights that may enter a baseline: conclusive, since the last restart, and not excluded.
 
         A night from before an acceptance loses its results in those cases. With `served_model`, nights
-        known to have been served by another model stay out.
+        that another model served stay out.
         """
 
         def applies(line: Restart | Acceptance) -> bool:
@@ -216,24 +216,37 @@ class History:
             for night in self.nights
             if night.model == model
             and night.conclusive
-            and (served_model is None or night.served_model in (None, served_model))
             and (before is None or night.time < before)
             and (not restarts or night.time >= restarts[-1])
             and night.identity not in excluded
         ]
+        usable = _served_by(served_model, usable) if served_model else usable
         return _after_accepting(usable, accepted) if accepted else usable
 
 
+def _served_by(model: str, nights: list[Night]) -> list[Night]:
+    """A night that does not say is taken to be like the next that does."""
+    kept, served = [], model
+    for night in reversed(nights):
+        served = night.served_model or served
+        if served == model:
+            kept.append(night)
+    return kept[::-1]
+
+
 def _after_accepting(nights: list[Night], lines: list[Acceptance]) -> list[Night]:
-    """An accepted run is no night, since it may be of a few cases. So the last night before it holds them."""
+    """An accepted run is no night, since it may be of a few cases. So each one's last night holds it."""
 
     def accepted_after(time: datetime) -> set[str]:
         return {case for line in lines if time < line.time for case in line.cases}
 
     kept = [night.without(accepted_after(night.time)) for night in nights]
     for line in lines:
-        earlier = sum(night.time < line.time for night in nights)
-        if earlier and all(night.time != line.time for night in nights):
-            cases = set(line.cases) - accepted_after(line.time)
-            kept[earlier - 1] = kept[earlier - 1].with_cases_of(line, cases)
+        if any(night.time == line.time for night in nights):
+            continue
+        cases = set(line.cases) - accepted_after(line.time)
+        for place in reversed(range(sum(night.time < line.time for night in nights))):
+            if cases and (held := cases.intersection(nights[place].cases.ids)):
+                kept[place] = kept[place].with_cases_of(line, held)
+                cases -= held
     return kept

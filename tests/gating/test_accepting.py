@@ -92,3 +92,10 @@ def test_the_command_says_what_it_accepted_and_what_the_verdict_becomes(history,
     )
     assert (result.code, len(result.json["cases"]), result.json["verdict"]) == (0, 11, "pass")
     assert "Accepted 10 cases" in cli("accept", "history/pr.jsonl", "--why", "policy").out
+
+
+def test_accepted_cases_start_from_the_run_though_the_last_night_lacked_them(history):
+    gate(run_of(ORDERS, day=5.5), record=True)
+    accept(run_of(CHANGED, day=6), why="stricter policy", kind="refund")
+    assert gate(run_of(CHANGED, day=7)).new_cases == []
+    assert gate(run_of(CHANGED | dict.fromkeys(REFUNDS, "FFFFF"), day=7)).verdict == "fail"

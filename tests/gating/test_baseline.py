@@ -79,3 +79,13 @@ def test_hard_cases_that_joined_last_night_do_not_make_unchanged_runs_fail():
             alarms["before"] += judge(run_of(now, day=10), before, thresholds()).exit_code
             alarms["after"] += judge(run_of(now | drawn(hard), day=10), after, thresholds()).exit_code
     assert alarms["after"] <= alarms["before"] + 3
+
+
+def test_nights_that_name_no_served_model_belong_to_the_next_that_does():
+    unnamed = [run_of(USUAL, day=day) for day in range(5)]
+    history = history_of(
+        *unnamed, run_of(USUAL, day=5, served="old"), run_of(spread(120), day=6, served="new")
+    )
+    assert history.nights[-1].verdict == "pass"
+    assert judge(run_of(spread(120), day=7, served="new"), history, thresholds()).reasons == ("no-baseline",)
+    assert len(judge(run_of(USUAL, day=7, served="old"), history, thresholds()).baseline_nights) == 6
