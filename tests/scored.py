@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from evalkit.core.trials import Reply, Trial
-from tests.builders import run_of
+from tests.builders import run_of, spread
 
 
 def scored_run(values, *, name="tone", outcome=None, costs=None, **fields):
@@ -33,3 +33,10 @@ def ratings(rng, *, trials=5, fallen=(), to=4):
         ]
         for case in ids
     }
+
+
+def priced(day, price, tokens=1000, **fields):
+    """A run that always passes, and whose cost comes from its tokens."""
+    run = run_of(spread(100, cases=20), day=day, price=price, **fields)
+    reply = Reply(input_tokens=tokens, output_tokens=tokens // 10)
+    return replace(run, trials=tuple(replace(trial, reply=reply) for trial in run.trials))

@@ -35,6 +35,7 @@ def tracks_of(
         else night.measurements_for(cases)
         for night in nights
     ]
+    measured = [one.priced_at(newest.price) for one in measured]
     series = len(newest.scores) + len(newest.costs)
     answered = [sum(night.cases.answered_by_case) for night in nights] if series else []
 
@@ -97,8 +98,8 @@ def _findings(
 
 
 def _case_means(measured: Measurements, name: str, score: Score, cases: int) -> Floats:
-    """NaN where a case has no value in range. A night that had another range has none at all."""
-    column = measured.scores.get(name, ()) if measured.declared.get(name, score).range == score.range else ()
+    """NaN where a case has no value in range. A night that had another scale has none at all."""
+    column = () if measured.other_scale(name, score) else measured.scores.get(name, ())
     rows = np.repeat(np.arange(len(column)), np.fromiter(map(len, column), dtype=int))
     values = np.fromiter(chain.from_iterable(column), dtype=float)
     kept = (score.range[0] <= values) & (values <= score.range[1])

@@ -120,7 +120,7 @@ class Night:
             name: joined(getattr(self.cases, name), getattr(line.counts, name), 0)
             for name in ("fingerprints", "passes", "fails", "errors", "scored")
         }
-        own, theirs = self.measurements, line.measurements
+        own, theirs = self.measurements, line.measurements.priced_at(self.measurements.price)
         scores, costs = tables(own.scores, theirs.scores, ()), tables(own.costs, theirs.costs, None)
         measurements = replace(own, scores=scores, costs=costs)
         return replace(self, cases=replace(self.cases, **columns), measurements=measurements)

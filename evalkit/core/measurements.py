@@ -27,7 +27,9 @@ class Measurements:
     costs: dict[CostName, CostColumn] = field(default_factory=dict, hash=False)
     """The mean for a trial; None where no trial measured it."""
     declared: dict[str, Score] = field(default_factory=dict, hash=False)
-    """The declarations in force, by which a changed range is told."""
+    """The declarations in force, by which a changed scale is told."""
+    price: Price | None = None
+    """That of the tokens, where `cost` comes from them alone."""
 
     def __post_init__(self) -> None:
         if len({len(column) for column in (*self.scores.values(), *self.costs.values())}) > 1:
@@ -48,10 +50,12 @@ class Measurements:
             for cost, value in costs_of(trial, run.price).items():
                 costs[cost][trial.case].append(value)
         ids = [case.id for case in run.cases]
+        stated = any(trial.reply and trial.reply.cost is not None for trial in run.trials)
         return cls(
             scores={name: tuple(tuple(own.get(case, ())) for case in ids) for name, own in scores.items()},
             costs={name: tuple(mean_of(own.get(case, ())) for case in ids) for name, own in costs.items()},
             declared=run.scores,
+            price=run.price if "cost" in costs and not stated else None,
         )
 
     @classmethod
@@ -68,7 +72,20 @@ class Measurements:
                 for name, column in exact.costs.items()
             },
             declared=declared_for(run, declared),
+            price=exact.price,
         )
+
+    def priced_at(self, price: Price | None) -> Self:
+        """With `cost` at this price, so that a new price is not taken for a change in the agent."""
+        if price is None or self.price in (None, price) or not (old := self.costs.get("cost")):
+            return self
+        costs = dict(self.costs)
+        del costs["cost"]
+        if price.cached_input in (None, price.input):  # a night does not say how many tokens were cached
+            blank = (None,) * len(old)
+            rows = zip(old, costs.get("input_tokens", blank), costs.get("output_tokens", blank), strict=True)
+            costs["cost"] = tuple(None if was is None else price_of(price, *tokens) for was, *tokens in rows)
+        return replace(self, costs=costs, price=price)
 
     def in_rows(self, rows: Sequence[int | None]) -> Self:
         """These rows in this order, with nothing measured where a row is None."""
@@ -88,6 +105,11 @@ class Measurements:
         """A score's values for each case, less those off its range. Empty where it was not measured."""
         column = self.scores.get(name, ())
         return tuple([tuple(filter(score.admits, values)) for values in column]) if score else column
+
+    def other_scale(self, name: str, score: Score) -> Score | None:
+        """Its own declaration of the score, if that has another range or the other end as its best."""
+        own = self.declared.get(name, score)
+        return None if (own.worst, own.best) == (score.worst, score.best) else own
 
     def case_means(self, name: str, score: Score | None = None) -> list[float | None]:
         return [mean_of(values) for values in self.values(name, score)]
@@ -122,7 +144,7 @@ def costs_of(trial: Trial, price: Price | None) -> dict[CostName, float]:
 
 
 def price_of(
-    price: Price, input_tokens: int | None, output_tokens: int | None, cached_tokens: int | None = None
+    price: Price, input_tokens: float | None, output_tokens: float | None, cached_tokens: float | None = None
 ) -> float:
     """Dollars. The input tokens include the cached ones."""
     cached = min(cached_tokens or 0, input_tokens or 0)

@@ -25,7 +25,7 @@ from evalkit.gating.judgement import Assessment, with_scores
 from evalkit.gating.options import GateOptions
 from evalkit.gating.pairing import Columns, Entry, Replay, is_whole, rounds_of, shuffle
 from evalkit.gating.rules import Facts
-from evalkit.gating.scores import ScoreCheck, ScoreResult
+from evalkit.gating.scores import ScoreCheck, ScoreResult, unsettled
 from evalkit.gating.verdicts import BaseDrop, BaseFinding, CaseResult, Verdict
 from evalkit.results.history_file import read_history
 from evalkit.results.ids import with_known_ids
@@ -154,6 +154,7 @@ class _Comparison(ABC):
             run, scores, [(self.base.tally, Measurements.of(self.base))] if scores else []
         )
         blind = not (finding.could_fail or finding.regressed)
+        in_doubt = scores if blind or not rules.is_comparable(facts) else blanks
         facts = replace(
             with_scores(replace(facts, lacks_baseline=blind), scores, costs),
             worse_than_base=finding.regressed,
@@ -184,7 +185,7 @@ class _Comparison(ABC):
             drops=largest_drops(tuple(r for r in results if r.baseline_trials >= min(r.graded, 2))),
             evidence=None,
             base=finding,
-            scores=scores,
+            scores=unsettled(scores, in_doubt),
             costs=costs,
             also_failing_on_main=self._shared_with_base(reasons),
             changes=self._changes(),

@@ -31,7 +31,7 @@ from evalkit.gating.baseline import (
 from evalkit.gating.coverage import coverage_of, gathered_blanks, gathered_errors
 from evalkit.gating.options import GateOptions
 from evalkit.gating.rules import Facts
-from evalkit.gating.scores import CostResult, ScoreCheck, ScoreResult, budget_failed, score_doubts
+from evalkit.gating.scores import CostResult, ScoreCheck, ScoreResult, budget_failed, score_doubts, unsettled
 from evalkit.gating.verdicts import CaseResult, Finding, Verdict, was_judged
 from evalkit.results.ids import with_known_ids
 from evalkit.results.measures import Change, changes_between
@@ -81,8 +81,9 @@ class Assessment:
         blanks = gathered_blanks(run, scores, zip(baseline.tallies, self._past, strict=True))
         recent = self._nights[-thresholds.window :]
         critical = set(recent[-1].critical if recent else ())
+        first = self.first_facts()
         facts = replace(
-            with_scores(self.first_facts(), scores, costs, recording=self._options.record),
+            with_scores(first, scores, costs, recording=self._options.record),
             band=band_of(rates, trials, thresholds.sigma),
             compared_rate=mean_rate(results[row].rate for row in compared),
             collapsed=any(result.collapsed for result in results),
@@ -98,6 +99,8 @@ class Assessment:
             blind = self._blind_to_the_rate(facts, finding, rates, trials) or self._blind_to_a_score(scores)
         facts = replace(facts, could_not_fail=blind is not None)
         status, reasons = rules.decide(facts)
+        all_in_doubt = not rules.is_comparable(first) or (blind == _Blindness() and run.rate is None)
+        scores = unsettled(scores, scores if all_in_doubt else {*blanks, blind.score if blind else None})
 
         since = self._last_night()
         return Verdict(

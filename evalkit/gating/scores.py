@@ -1,7 +1,7 @@
 """What a run's scores and costs show, against its baseline's nights or against a run of the base branch."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Literal
@@ -20,7 +20,7 @@ from evalkit.core.measurements import (
 from evalkit.core.plaintext import one_line
 from evalkit.core.runs import Run
 from evalkit.core.scores import COSTS, CostName, Score, likely_score
-from evalkit.core.tally import has_too_many_errors, is_under
+from evalkit.core.tally import Tally, has_too_many_errors, is_under
 from evalkit.estimates.costs import compare_costs
 from evalkit.gating.band import MIN_BASELINE_RUNS
 
@@ -67,10 +67,14 @@ class ScoreResult:
     """The planned trials that should have it."""
     missing: int = 0
     """Those of them in which it is blank or off its range."""
-    earlier_range: tuple[float, float] | None = None
-    """The baseline's range, where that is another."""
+    lost: int = 0
+    """The cases that used to have it, and now have a trial that should and none that does."""
+    earlier_scale: Score | None = None
+    """The baseline's declaration, where that has another range or direction."""
     doubt: Doubt | None = None
     """Why it could not be held against a baseline."""
+    unsettled: bool = False
+    """It was held against one, but the run gives no ground to pass it."""
     under_floor: bool = False
     bayes_factor: float | None = None
     fall: ScoreFall | None = None
@@ -92,7 +96,7 @@ class ScoreResult:
         if self.fall or self.under_floor:
             return "fail"
         floor_suffices = self.doubt == "no-baseline" and self.score.floor is not None
-        return "inconclusive" if self.doubt and not floor_suffices else "pass"
+        return "inconclusive" if self.unsettled or (self.doubt and not floor_suffices) else "pass"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -123,6 +127,11 @@ class CostResult:
         if self.budget is None or self.baseline_mean is None:
             return False
         return self.mean > 0 if self.change is None else is_under(self.budget, self.change)
+
+    @property
+    def is_held(self) -> bool:
+        """Whether a budget is applied to it."""
+        return self.judged and self.budget is not None
 
     @property
     def failed(self) -> bool:
@@ -209,12 +218,15 @@ class ScoreCheck:
         """Each cost that the run measured. A budget on any other is refused."""
         budgets, results = self._thresholds.budgets, {}
         cases, replied = self._run.cases, {trial.case for trial in answered(self._run)}
+        models = {self._base.model} if self._base else {night.model for night in self._nights}
+        price = self._planned.price if models == {self._run.model} else None
+        past = [one.priced_at(price) for one in self._past]
         for name in COSTS:
             column = self._planned.costs.get(name, ())
             result = cost_result(
                 name,
                 column,
-                self._past,
+                past,
                 budgets.get(name),
                 nights=() if self._recording else self._nights,
                 least_nights=self._least_nights,
@@ -252,16 +264,17 @@ class ScoreCheck:
         night_means = tuple(mean_of(night[row] for row in rows) for night in nightly)
         nights = sum(mean is not None for mean in night_means)
         expected, missing = self._count_missing(name, score)
-        earlier_range = next(filter(None, (self._other_range(one, name) for one in self._past[::-1])), None)
+        lost = sum(means[row] is None and usual[row] is not None for row in _scorable(self._run.tally))
+        earlier_scale = next(filter(None, (self._other_scale(one, name) for one in self._past[::-1])), None)
 
         mean = mean_of(means)
         doubt: Doubt | None = None
-        if mean is None and not expected and (self._run.left_out or self._run.filter):
+        if mean is None and not expected and self._may_belong_to_others(name):
             pass  # it belongs to cases that were left out
         elif mean is None or has_too_many_errors(missing, expected, self._thresholds.max_error_share):
             doubt = "errors"
         elif nights < self._least_nights:
-            doubt = "new-grader" if earlier_range else "no-baseline"
+            doubt = "new-grader" if earlier_scale else "no-baseline"
         return ScoreResult(
             name=name,
             score=score,
@@ -272,7 +285,8 @@ class ScoreCheck:
             nights=nights,
             expected=expected,
             missing=missing,
-            earlier_range=earlier_range,
+            lost=lost,
+            earlier_scale=earlier_scale,
             doubt=doubt,
             under_floor=mean is not None and doubt != "errors" and score.misses_floor(mean),
             drops=self._drops(score, usual, means),
@@ -291,34 +305,24 @@ class ScoreCheck:
         return tuple(sorted(drops, key=lambda drop: round((drop.after - drop.before) / span, 9)))
 
     def _columns(self, name: str, score: Score) -> list[ScoreColumn]:
-        """Each night's values. A night that was scored on another range has none."""
+        """Each night's values. A night that was scored on another scale has none."""
         blank = ((),) * len(self._run.cases)
         return [
-            blank if self._other_range(night, name) else night.values(name, score) or blank
+            blank if self._other_scale(night, name) else night.values(name, score) or blank
             for night in self._past
         ]
 
-    def _other_range(self, night: Measurements, name: str) -> tuple[float, float] | None:
-        """The night's range for a declared score, if it declared another or its values suggest one."""
+    def _other_scale(self, night: Measurements, name: str) -> Score | None:
+        """The night's scale for a declared score, if it declared another or its values suggest one."""
         if not (score := self._declared.get(name)):
             return None
         if name in night.declared:
-            return night.declared[name].range if night.declared[name].range != score.range else None
+            return night.other_scale(name, score)
         values = [value for own in night.values(name) for value in own]
-        return likely_score(values).range if 2 * sum(map(score.admits, values)) < len(values) else None
+        return likely_score(values) if 2 * sum(map(score.admits, values)) < len(values) else None
 
     def _count_missing(self, name: str, score: Score) -> tuple[int, int]:
-        """A score may belong to some cases only: those that have it in this run, or had it last time."""
-        last = next(
-            (night.scores[name] for night in reversed(self._past) if any(night.scores.get(name, ()))), ()
-        )
-        cases = self._run.cases
-        owners = {
-            cases[row].id
-            for column in (self._planned.scores.get(name, ()), last)
-            for row, values in enumerate(column)
-            if values
-        }
+        owners = {self._run.cases[row].id for row in self._owners(name)}
         # A trial that failed a cheap check is never put to the judge.
         values = [
             trial.scores.get(name)
@@ -326,6 +330,27 @@ class ScoreCheck:
             if trial.case in owners and (name in trial.scores or trial.outcome != "fail")
         ]
         return len(values), sum(value is None or not score.admits(value) for value in values)
+
+    def _owners(self, name: str) -> set[int]:
+        """A score may belong to some cases only: those that have it now, or had it when last they could."""
+        owners = _rows_with(self._planned.scores.get(name, ()))
+        unknown = set(range(len(self._run.cases))) - owners
+        for place in reversed(range(len(self._past))):
+            if unknown and (column := self._past[place].scores.get(name)):
+                owners |= unknown & _rows_with(column)
+                unknown -= owners
+                if unknown and self._nights:
+                    unknown -= _scorable(self._nights[place].cases.aligned_to(self._run.tally))
+        return owners
+
+    def _may_belong_to_others(self, name: str) -> bool:
+        """Whether the run left cases out, or is a plain subset with none of those that last had the score."""
+        if self._run.left_out or self._run.filter:
+            return True
+        for night in reversed(self._nights):
+            if rows := _rows_with(night.measurements.scores.get(name, ())):
+                return {night.cases.ids[row] for row in rows}.isdisjoint(self._run.tally.ids)
+        return False
 
     def _test(self, family: Sequence[ScoreResult], *, strict: bool) -> "ScoreTest":
         from evalkit.estimates.scores import Sample, weigh_history
@@ -404,6 +429,14 @@ def score_failed(scores: Mapping[str, ScoreResult]) -> bool:
     return any(result.verdict == "fail" for result in scores.values())
 
 
+def unsettled(scores: Mapping[str, ScoreResult], names: Collection[str | None]) -> dict[str, ScoreResult]:
+    """With no pass for the scores of these names."""
+    return {
+        name: replace(result, unsettled=True) if name in names and _fit(result) else result
+        for name, result in scores.items()
+    }
+
+
 def budget_failed(costs: Mapping[CostName, CostResult]) -> bool:
     return any(result.failed for result in costs.values())
 
@@ -422,6 +455,15 @@ def unmeasured_budget(name: CostName, model: str) -> EvalkitError:
     return EvalkitError(
         f"there is a budget on {name}, which this run did not measure. {cure}, or drop the budget."
     )
+
+
+def _rows_with(column: ScoreColumn) -> set[int]:
+    return {row for row, values in enumerate(column) if values}
+
+
+def _scorable(tally: Tally) -> set[int]:
+    """The rows with a trial that neither failed nor erred."""
+    return {row for row, answered in enumerate(tally.answered_by_case) if answered > tally.fails[row]}
 
 
 def _fit(result: ScoreResult) -> bool:

@@ -7,10 +7,11 @@ from evalkit.analysis import drift
 from evalkit.analysis.planning import make_plan
 from evalkit.core.config import Config
 from evalkit.core.errors import EvalkitError
+from evalkit.core.runs import Price
 from evalkit.core.scores import Score
 from evalkit.reporting.summaries.history import condition, history_json, history_text, put_in_words
 from tests.builders import history_of, run_of
-from tests.scored import ratings, scored_run
+from tests.scored import priced, ratings, scored_run
 
 TONE = {"tone": Score(range=(1, 5))}
 IDS = [f"case-{row}" for row in range(20)]
@@ -106,3 +107,8 @@ def test_a_plan_refuses_nights_of_scores_alone_for_that_reason_and_is_not_sugges
     with pytest.raises(EvalkitError, match="has scores alone"):
         make_plan(history_of(*runs), (), Config())
     assert put_in_words(review(runs)).next_steps == ("Nothing to do.",)
+
+
+def test_a_new_price_is_no_step_in_cost():
+    track = review([priced(day, Price(input=1 + (day > 7), output=0)) for day in range(12)]).costs["cost"]
+    assert (track.step, set(track.means)) == (None, {track.means[-1]})

@@ -10,14 +10,15 @@ import pytest
 
 from evalkit.core.errors import EvalkitError
 from evalkit.core.history import History
+from evalkit.core.runs import Price
 from evalkit.core.scores import Score
-from evalkit.gating.judging import gate
+from evalkit.gating.judging import gate, gate_all
 from evalkit.reporting.ci.cases import cases_csv
 from evalkit.reporting.ci.junit import junit_xml
 from evalkit.reporting.ci.markdown import verdicts_markdown
 from evalkit.reporting.summaries.verdict import verdict_json
 from tests.builders import history_of, judge, run_of, thresholds
-from tests.scored import ratings, scored_run
+from tests.scored import priced, ratings, scored_run
 
 TONE = {"scores": {"tone": Score(range=(1, 5))}}
 
@@ -159,3 +160,99 @@ def test_a_case_that_loses_its_score_is_seen_against_a_base_too():
     run = scored_run(usual | {"chat-1": [0] * 5}, day=1)
     verdict = judge(run, History(), thresholds(**TONE), base=scored_run(usual))
     assert (verdict.reasons, verdict.gathered_blanks) == (("errors",), {"tone": ("chat-1",)})
+
+
+def rated_on(kinds, day, *, run_of_kinds="", **fields):
+    """A run that always passes, in which only these kinds have a score and a cost."""
+    values = {
+        case: own if case.startswith(kinds) else [None] * len(own)
+        for case, own in ratings(random.Random(day)).items()
+        if case.startswith(run_of_kinds)
+    }
+    return scored_run(
+        values,
+        outcome="pass",
+        day=day,
+        costs=lambda c: (0.01 if c.startswith(kinds) else None, 1.0),
+        **fields,
+    )
+
+
+def test_a_night_of_a_few_cases_does_not_excuse_the_others_from_their_score():
+    history = history_of(
+        *(rated_on("", day) for day in range(3)), rated_on("", 3, run_of_kinds="chat"), **TONE
+    )
+    assert judge(rated_on("chat", 4), history, thresholds(**TONE)).reasons == ("errors",)
+
+
+@pytest.mark.parametrize(("name", "settings"), [("tone", TONE), ("cost", {"budgets": {"cost": 0.25}})])
+@pytest.mark.parametrize(
+    ("nightly", "now", "gap", "step"),
+    [
+        (["", "", "", "chat"], "chat", "no {} for 15 cases", "If those cases should have"),
+        (["chat"] * 4, "", "no baseline for {} on 15 cases", "Nothing to do"),
+    ],
+)
+def test_a_pass_names_the_cases_on_which_a_measure_was_not_compared(name, settings, nightly, now, gap, step):
+    history = history_of(*(rated_on(kinds, day) for day, kinds in enumerate(nightly)), **settings)
+    said = verdict_json(judge(rated_on(now, 4), history, thresholds(**settings)))
+    assert said["headline"] == f"Pass: the rate is within the band, with {gap.format(name)}."
+    assert said["next_steps"][0].startswith(step)
+
+
+def test_a_score_of_some_cases_is_not_asked_of_a_plain_subset_of_the_others():
+    history = history_of(*(rated_on("chat", day) for day in range(3)), **TONE)
+    whole = verdict_json(judge(rated_on("chat", 3), history, thresholds(**TONE)))
+    subset = verdict_json(judge(rated_on("chat", 3, run_of_kinds="orders"), history, thresholds(**TONE)))
+    assert whole["headline"] == "Pass: the rate is within the band."
+    assert subset["headline"] == "Pass: the rate is within the band, on 5 of 20 cases."
+    assert judge(rated_on((), 3), history, thresholds(**TONE)).reasons == ("errors",)
+
+
+def test_a_score_does_not_pass_in_a_run_that_could_not_judge_it():
+    def verdict_on_tone(run, history, **options):
+        verdict = judge(run, history, thresholds(**TONE), **options)
+        assert verdict.verdict == "inconclusive"
+        return verdict_json(verdict)["scores"]["tone"]["verdict"]
+
+    history = history_of(*(rated_on("", day) for day in range(3)), **TONE)
+    blank = rated_on(("refunds", "orders", "returns", "chat-0", "chat-1", "chat-2"), 3)
+    assert verdict_on_tone(blank, history) == "inconclusive"
+    assert verdict_on_tone(blank, History(), base=rated_on("", 0)) == "inconclusive"
+    assert verdict_on_tone(rated_on("", 90), history) == "inconclusive"
+    assert verdict_on_tone(rated(1, fallen=("",), model="m2"), History(), base=rated(0)) == "inconclusive"
+    dead = [scored_run({"a": [1] * 3, "b": [1] * 3}, day=day) for day in range(4)]
+    assert verdict_on_tone(dead[3], history_of(*dead[:3], **TONE)) == "inconclusive"
+
+
+def test_a_score_that_is_turned_round_is_a_changed_grader(nights):
+    turned = thresholds(scores={"tone": Score(range=(1, 5), better="lower")})
+    said = verdict_json(judge(rated(6), nights, turned))  # every 5 is now the worst rating
+    assert said["reasons"] == ["new-grader"]
+    assert said["causes"][0].startswith("For tone, lower is better, and in the baseline higher was.")
+
+
+@pytest.mark.parametrize("against", ["history", "base"])
+@pytest.mark.parametrize(("factor", "tokens", "reasons"), [(2, 1000, ()), (0.5, 2000, ("budget",))])
+def test_a_new_price_neither_breaks_a_budget_nor_hides_a_rise(tmp_path, against, factor, tokens, reasons):
+    old = [priced(day, Price(input=1, output=5)) for day in range(3)]
+    gate_all(old, history=tmp_path / "h.jsonl", record=True)
+    control = {"history": tmp_path / "h.jsonl"} if against == "history" else {"base": old[0]}
+    verdict = gate(
+        priced(3, Price(input=factor, output=5 * factor), tokens), budgets={"cost": 0.25}, **control
+    )
+    assert verdict.reasons == reasons
+    assert verdict.costs["cost"].change == pytest.approx(tokens / 1000 - 1)
+
+
+def test_nights_that_cannot_be_priced_anew_are_no_baseline_for_cost():
+    history = history_of(*(priced(day, Price(input=1, output=5)) for day in range(3)))
+    run = priced(3, Price(input=1, output=5, cached_input=0.1))
+    said = verdict_json(judge(run, history, thresholds(budgets={"cost": 0.25})))
+    assert said["headline"].endswith("with no baseline for cost.")
+
+
+def test_another_models_nights_keep_their_own_price():
+    history = history_of(*(priced(day, Price(input=1, output=5)) for day in range(3)))
+    run = priced(3, Price(input=2, output=10), model="m2")
+    assert judge(run, history, thresholds(budgets={"cost": 0.25}), baseline_model="m1").reasons == ("budget",)

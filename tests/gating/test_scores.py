@@ -19,8 +19,13 @@ TONE = {"tone": Score(range=(1, 5))}
 
 
 def check(run, past, *, recorded=TONE, recording=False, **settings):
-    nights = [SimpleNamespace(time=FIRST_NIGHT + timedelta(days=day)) for day in range(len(past))]
     kept = [Measurements.for_night(night, recorded) for night in past]
+    nights = [
+        SimpleNamespace(
+            time=FIRST_NIGHT + timedelta(days=day), model=one.model, cases=one.tally, measurements=own
+        )
+        for day, (one, own) in enumerate(zip(past, kept, strict=True))
+    ]
     limits = thresholds(**{"scores": TONE} | settings)
     return ScoreCheck.against_nights(run, limits, nights, kept, recording=recording)
 
@@ -54,10 +59,10 @@ def test_one_broken_case_is_named():
 def test_where_lower_is_better_a_rise_fails_and_a_fall_passes():
     lower = {"tone": Score(range=(1, 5), better="lower", floor=4.5)}
     low, high = (scored_run({f"c{row}": [value] * 3 for row in range(10)}) for value in (2, 5))
-    worse = check(high, [low] * 5, scores=lower).scores()
+    worse = check(high, [low] * 5, recorded=lower, scores=lower).scores()
     assert words.score_headline(worse) == "tone rose from 2.0 to 5.0"
     assert words.score_causes(worse)[1] == "Also, tone is 5.0, over its floor of 4.5."
-    assert check(low, [high] * 5, scores=lower).scores()["tone"].verdict == "pass"
+    assert check(low, [high] * 5, recorded=lower, scores=lower).scores()["tone"].verdict == "pass"
 
 
 def test_a_fall_that_main_shows_is_excused_unless_recorded_and_a_further_one_is_not():

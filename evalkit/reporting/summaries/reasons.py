@@ -295,7 +295,7 @@ def _new_grader(verdict: Verdict) -> Explanation | None:
         cure = (
             f"If the change is intended, record three or more runs of main with {commands.record(verdict)}."
         )
-        return Explanation("a score's range is not the baseline's", ranges, cure) if ranges else None
+        return Explanation("a score's scale is not the baseline's", ranges, cure) if ranges else None
     changed = (
         f"The {one_line(part, 60)} was {one_line(night.graded_by[part], 120)}, and is "
         f"{one_line(run.graded_by[part], 120)}."

@@ -60,7 +60,7 @@ def measure_warnings(scores: Scores, costs: Costs) -> list[str]:
             f"The budget on {listing(unjudged)} was not applied: too little of the baseline measured it."
         )
     for name, cost in costs.items():
-        if cost.budget is not None and cost.judged and cost.unmeasured:
+        if cost.is_held and cost.unmeasured:
             covered = f"The budget on {COST_LABELS[name]} was held on {count(cost.cases, 'case')} only"
             warnings.append(f"{covered}: this run did not measure it on {cost.unmeasured:,}.")
     return warnings
@@ -223,9 +223,12 @@ def _extent(result: ScoreResult, fall: ScoreFall) -> str:
 
 def _doubt(result: ScoreResult, scores: Scores) -> str:
     name = one_line(result.name, 60)
-    if result.doubt == "new-grader" and result.earlier_range:
-        ours, theirs = score_range(result.score), score_range(Score(range=result.earlier_range))
-        cure = f"Restore it, or record {MIN_BASELINE_RUNS} nights on this range."
+    if result.doubt == "new-grader" and (earlier := result.earlier_scale):
+        ours, theirs = score_range(result.score), score_range(earlier)
+        cure = f"Restore it, or record {MIN_BASELINE_RUNS} nights on this scale."
+        if ours == theirs:
+            now = f"For {name}, {result.score.better} is better"
+            return f"{now}, and in the baseline {earlier.better} was. {cure}"
         return f"The range of {name} is {ours}, and the baseline's is {theirs}. {cure}"
     if result.doubt == "no-baseline":
         judged = "was not judged" if result.score.floor is None else "was held to its floor alone"

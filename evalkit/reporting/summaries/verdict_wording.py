@@ -112,17 +112,42 @@ def _gaps(verdict: Verdict) -> Iterator[str]:
             yield f"though {dead:,} of {count(len(cases), 'case')} failed every trial on both sides"
         if run.path and run.path == verdict.base.run.path and not verdict.base.same_minutes:
             yield "though the base is this very file"
-    for name, score in verdict.scores.items():
-        if was_judged(score) and score.missing:
-            rows = zip(cases, score.case_means, score.case_baseline_means, strict=True)
-            if lost := sum(
-                r.answered > r.fails and now is None and then is not None for r, now, then in rows
-            ):
-                yield f"with no {one_line(name, 60)} for {count(lost, 'case')}"
+    for name, lost in _lost_measures(verdict).items():
+        yield f"with no {one_line(name, 60)} for {count(lost, 'case')}"
+    for name, gained in _gained_measures(verdict).items():
+        yield f"with no baseline for {one_line(name, 60)} on {count(gained, 'case')}"
     names = [name for name, result in verdict.scores.items() if result.declared and result.doubt]
     names += [name for name, cost in verdict.costs.items() if cost.budget is not None and not cost.judged]
     if names:
         yield f"with no baseline for {listing(names, most=3)}"
+
+
+def _lost_measures(verdict: Verdict) -> dict[str, int]:
+    """For each declared score and each budget, how many cases lack it in this run."""
+    lost = {name: score.lost for name, score in verdict.scores.items() if was_judged(score)}
+    lost |= {name: cost.unmeasured for name, cost in verdict.costs.items() if cost.is_held}
+    return {name: cases for name, cases in lost.items() if cases}
+
+
+def _gained_measures(verdict: Verdict) -> dict[str, int]:
+    """Likewise, how many have it and a history, but no history of it."""
+    if verdict.base and verdict.base.same_minutes:  # there, a lone error on the base would count
+        return {}
+    gained = {
+        name: sum(
+            # A case that only ever failed was never put to the judge.
+            now is not None
+            and then is None
+            and not r.new
+            and bool(r.baseline_passes or not r.baseline_trials)
+            for r, now, then in zip(verdict.cases, score.case_means, score.case_baseline_means, strict=True)
+        )
+        for name, score in verdict.scores.items()
+        if was_judged(score)
+    }
+    known = sum(bool(result.answered) and not result.new for result in verdict.cases)
+    gained |= {name: known - c.cases - c.unmeasured for name, c in verdict.costs.items() if c.is_held}
+    return {name: cases for name, cases in gained.items() if cases > 0}
 
 
 def _filter(verdict: Verdict) -> str:
@@ -232,6 +257,8 @@ def _next_steps(verdict: Verdict, explained: list[Explanation], *, in_report: bo
         yield f"This says nothing of the other cases. To check them all: {commands.check(verdict)}."
     elif _extent(verdict) and not verdict.run.shard:
         yield "This says nothing of the other cases. If they should have been graded, find out why not."
+    elif lost := list(_lost_measures(verdict)):
+        yield f"If those cases should have {listing(lost)}, find out why they do not."
     elif not of_the_base:
         yield NOTHING_TO_DO
 
