@@ -6,7 +6,15 @@ from typing import Literal
 
 import numpy as np
 
-from evalkit.analysis.reviews import CaseRecord, Drift, Event, HistoryReview, RedSpell, Regression
+from evalkit.analysis.reviews import (
+    CaseRecord,
+    Drift,
+    Event,
+    HistoryReview,
+    RedSpell,
+    Regression,
+    last_whole_night,
+)
 from evalkit.analysis.score_history import tracks_of
 from evalkit.core.errors import EvalkitError
 from evalkit.core.history import MIN_BASELINE_RUNS, Acceptance, History, Night, Restart
@@ -94,11 +102,14 @@ def nights_of(history: History, model: str | None) -> list[Night]:
 
 
 def tracked_nights(history: History, ours: Sequence[Night]) -> Baseline:
-    """All the nights that the model's next run could be read against, in the newest one's cases."""
+    """All the nights that the model's next run could be read against, in today's cases."""
     served = next((night.served_model for night in reversed(ours) if night.served_model), None)
     usable = history.usable_nights(ours[-1].model, served_model=served) if ours else []
     usable, _ = split_by_grader(usable, next((n.graded_by for n in reversed(usable) if n.graded_by), {}))
-    aligned = [(night, night.cases.aligned_to(usable[-1].cases)) for night in usable]
+    if not usable:
+        return Baseline(nights=(), tallies=(), size=0)
+    cases = last_whole_night(usable).cases
+    aligned = [(night, night.cases.aligned_to(cases)) for night in usable]
     sharing = [
         (night, tally)
         for night, tally in aligned
@@ -107,7 +118,7 @@ def tracked_nights(history: History, ours: Sequence[Night]) -> Baseline:
     return Baseline(
         nights=tuple(night for night, _ in sharing),
         tallies=tuple(tally for _, tally in sharing),
-        size=len(usable[-1].cases.ids) if usable else 0,
+        size=len(cases.ids),
     )
 
 

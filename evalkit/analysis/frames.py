@@ -12,7 +12,7 @@ import pandas as pd
 
 from evalkit.analysis.comparisons import Comparison, Shortlist
 from evalkit.analysis.replies import accepted_cases, models_of, sides_of
-from evalkit.analysis.reviews import HistoryReview
+from evalkit.analysis.reviews import HistoryReview, last_whole_night
 from evalkit.core.cases import Case
 from evalkit.core.history import History, Night
 from evalkit.core.measurements import Measurements, costs_of, mean_of
@@ -333,7 +333,8 @@ def _counts(runs: Sequence[tuple[tuple[Any, ...], Tally, Measurements]]) -> pd.D
 def _counts_by_night(review: HistoryReview) -> pd.DataFrame:
     """`current` marks the reviewed model's rows for the cases that it has today, as they are today."""
     own = review.tracked or [night for night in review.nights if night.model == review.model]
-    today = set(zip(own[-1].cases.ids, own[-1].cases.fingerprints, strict=True)) if own else set()
+    cases = last_whole_night(own).cases if own else None
+    today = set(zip(cases.ids, cases.fingerprints, strict=True)) if cases else set()
     current = (
         night.model == review.model and case in today
         for night in review.nights

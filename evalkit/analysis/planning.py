@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from evalkit.analysis.drift import nights_of, tracked_nights
 from evalkit.analysis.plans import Growth, Outlook, Plan, PlanMethod, SuitePlan
+from evalkit.analysis.reviews import last_whole_night
 from evalkit.analysis.simulation import Scope, simulate
 from evalkit.core.cases import Case
 from evalkit.core.config import Config
@@ -173,7 +174,7 @@ class Past:
 
 
 def past_of(history: History, suite: Sequence[Case], *, model: str | None, window: int) -> Past:
-    """The baseline in the suite's cases; where it has none of them, in those of its newest night."""
+    """The baseline in the suite's cases; where it has none of them, in those of its last whole night."""
     ours = nights_of(history, model)
     nights = tracked_nights(history, ours).nights[-window:]
     if nights and not any(night.cases.graded for night in nights):
@@ -184,7 +185,8 @@ def past_of(history: History, suite: Sequence[Case], *, model: str | None, windo
     if len(nights) >= MIN_BASELINE_RUNS:
         past = _in_cases(nights, suite, Tally.of(suite, (), imported=False), is_the_suites=True)
         if not past.cases:
-            past = _in_cases(nights, _cases_of(nights[-1]), nights[-1].cases, is_the_suites=False)
+            whole = last_whole_night(nights)
+            past = _in_cases(nights, _cases_of(whole), whole.cases, is_the_suites=False)
         if len(nights := past.nights) >= MIN_BASELINE_RUNS:
             return past
     whose = f" of {one_line(ours[-1].model, 80)}" if ours else ""

@@ -1,5 +1,6 @@
 """What a history shows when it is read as a whole."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Literal
@@ -133,7 +134,7 @@ class HistoryReview:
     tracked: tuple[Night, ...]
     """Its conclusive nights since the last restart or new grader, less the excluded ones."""
     rates: tuple[float, ...]
-    """Each tracked night's rate over the newest one's cases, so that a changed suite does not move it.
+    """Each tracked night's rate over today's cases, so that a changed suite does not move it.
 
     Empty where the nights have scores alone.
     """
@@ -150,7 +151,7 @@ class HistoryReview:
     always_err: tuple[str, ...] = ()
     """Cases that gave nothing but errors, on every recent night on which others answered."""
     scores: dict[str, Track] = field(default_factory=dict)
-    """Those of the newest tracked night, the declared ones first."""
+    """Those of the last whole night, the declared ones first."""
     costs: dict[CostName, Track] = field(default_factory=dict)
 
     def __repr__(self) -> str:
@@ -177,3 +178,15 @@ class HistoryReview:
     @property
     def scripted(self) -> bool:
         return any(night.scripted for night in self.nights)
+
+
+def last_whole_night(nights: Sequence[Night]) -> Night:
+    """The night that has today's cases: the newest, unless that is a smoke run of a recent one's."""
+    newest = nights[-1]
+    limits, own = newest.thresholds, set(newest.cases.ids)
+    for night in reversed(nights[-limits.window :]):
+        if 0 < limits.max_history_age_days < (newest.time - night.time) / timedelta(days=1):
+            break
+        if len(night.cases.ids) > 2 * len(own) and not own.isdisjoint(night.cases.ids):
+            return night
+    return newest

@@ -6,7 +6,7 @@ from itertools import chain
 import numpy as np
 from numpy.typing import ArrayLike
 
-from evalkit.analysis.reviews import Drift, Step, Track
+from evalkit.analysis.reviews import Drift, Step, Track, last_whole_night
 from evalkit.core.history import Night
 from evalkit.core.measurements import Measurements
 from evalkit.core.scores import COSTS, CostName, Score, likely_score
@@ -24,10 +24,11 @@ UNBOUNDED_TRIALS = 1e9
 def tracks_of(
     nights: Sequence[Night], settings: Mapping[str, Score]
 ) -> tuple[dict[str, Track], dict[CostName, Track]]:
-    """The scores and costs that the newest night has, over its cases. `settings` are the config's scores."""
+    """The scores and costs of the last whole night, over its cases. `settings` are the declared scores."""
     if not nights:
         return {}, {}
-    newest, cases = nights[-1].measurements, nights[-1].cases
+    whole = last_whole_night(nights)
+    newest, cases = whole.measurements, whole.cases
     declared = newest.declared | dict(settings)
     measured = [
         night.measurements

@@ -3,7 +3,7 @@ import pytest
 from evalkit.analysis.planning import past_of
 from evalkit.core.cases import Case
 from evalkit.core.errors import EvalkitError
-from tests.builders import run_of, steady
+from tests.builders import history_of, run_of, steady
 
 NIGHT = {"a-1": "PP", "a-2": "PF", "b-1": "FF"}
 
@@ -31,3 +31,8 @@ def test_only_the_newest_nights_of_the_window_are_read():
 def test_two_nights_are_too_few():
     with pytest.raises(EvalkitError, match=r"has 2 usable nights of m1.*evalkit baseline"):
         past(nights=2)
+
+
+def test_a_night_of_a_few_cases_does_not_shrink_the_plan():
+    history = history_of(run_of({"a-1": "PP"}, day=4), history=steady(NIGHT, 4))
+    assert [case.id for case in past_of(history, (), model=None, window=30).cases] == list(NIGHT)

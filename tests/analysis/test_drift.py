@@ -129,3 +129,11 @@ def test_a_stricter_threshold_is_an_event_and_no_regression():
     found = review(*runs)
     assert (found.regressions, len(found.tracked)) == ((), 4)
     assert [describe_event(event) for event in found.events] == ["New grader: threshold 0.5 to 0.8"]
+
+
+@pytest.mark.parametrize(("smoke_nights", "still_listed"), [(1, True), (7, True), (8, False)])
+def test_nights_of_a_few_cases_hide_no_regression_until_they_are_the_suite(smoke_nights, still_listed):
+    smoke = spread(25, cases=5, kind="other")
+    found = review(*[suite()] * 8, *[suite(5)] * 4, *[smoke] * smoke_nights)
+    assert ("refund" in [one.name for one in found.regressions]) == still_listed
+    assert ("refund" in " ".join(put_in_words(found).causes)) == still_listed

@@ -112,3 +112,10 @@ def test_a_plan_refuses_nights_of_scores_alone_for_that_reason_and_is_not_sugges
 def test_a_new_price_is_no_step_in_cost():
     track = review([priced(day, Price(input=1 + (day > 7), output=0)) for day in range(12)]).costs["cost"]
     assert (track.step, set(track.means)) == (None, {track.means[-1]})
+
+
+def test_a_night_of_a_few_cases_does_not_end_a_scores_step():
+    rng = Random(0)
+    runs = [scored_run(ratings(rng, fallen=("refunds",) * (day > 9), to=2), day=day) for day in range(14)]
+    smoke = scored_run({f"chat-{row}": [5] * 5 for row in range(5)}, day=14)
+    assert review([*runs, smoke]).scores["tone"].step.since.run == "day-10"

@@ -17,6 +17,7 @@ from evalkit.analysis.reviews import (
     Regression,
     Step,
     Track,
+    last_whole_night,
 )
 from evalkit.core.history import MIN_BASELINE_RUNS, Exclusion, Night
 from evalkit.core.plaintext import count, listing, one_line, percent, wrapped
@@ -177,10 +178,12 @@ def _most_telling(review: HistoryReview) -> list[Regression]:
     """The first few regressions, less the cases that fell with their whole kind."""
     if not review.regressions:
         return []
-    cases = review.tracked[-1].cases
+    cases = last_whole_night(review.tracked).cases
     kind_of = dict(zip(cases.ids, cases.kinds, strict=True))
     kinds = {(one.name, one.nights) for one in review.regressions if one.scope == "kind"}
-    apart = [r for r in review.regressions if r.scope != "case" or (kind_of[r.name], r.nights) not in kinds]
+    apart = [
+        r for r in review.regressions if r.scope != "case" or (kind_of.get(r.name), r.nights) not in kinds
+    ]
     return apart[:REGRESSIONS_NAMED]
 
 
