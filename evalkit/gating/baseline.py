@@ -106,7 +106,7 @@ def split_by_grader(nights: Sequence[Night], ours: Mapping[str, str]) -> tuple[l
     others: list[Night] = []
     graded_by: dict[str, str] = {}
     for night in reversed(nights):
-        graded_by = night.graded_by or graded_by  # a night that does not say is taken to be like the next
+        graded_by = graded_by | night.graded_by  # what a night does not say is taken to be like the next
         (others if new_grader_parts(graded_by, ours) else same).append(night)
     return same[::-1], others[::-1]
 

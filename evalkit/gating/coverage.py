@@ -76,6 +76,10 @@ def coverage_of(run: Run, earlier: Sequence[Tally], critical: Collection[str] = 
     then = newest.aligned_to(now)
     answered, same_case, graded = now.answered_by_case, then.answered_by_case, now.graded_by_case
     has_rate = any(graded)
+    if any(not same_case[row_of[case]] for case in usual if case in row_of):
+        # An edit that is taken back still has the nights before it.
+        nightly = (tally.aligned_to(now).answered_by_case for tally in earlier)
+        same_case = list(map(sum, zip(*nightly, strict=True)))
 
     def fate_of(row: int) -> str:
         # A case that now has only scores has dropped out of the rate that is judged.

@@ -326,7 +326,8 @@ def deciding(verdicts: Sequence[Verdict]) -> Verdict:
     """Of several in time order, the newest of the worst: a fail, a doubt, a partial pass, a whole one."""
 
     def severity(verdict: Verdict) -> tuple[int, bool]:
-        partial = verdict.verdict == "pass" and verdict.coverage is not None and verdict.coverage.is_partial
+        judged = verdict.verdict == "pass" and verdict.was_compared
+        partial = judged and verdict.coverage is not None and verdict.coverage.is_partial
         return ("pass", "inconclusive", "fail").index(verdict.verdict), partial
 
     return max(reversed(verdicts), key=severity)

@@ -157,10 +157,17 @@ def _insert(path: Path, places: dict[int, list[bytes]]) -> None:
         aside.unlink(missing_ok=True)
 
 
-def _fullness(night: Night) -> tuple[int, bool, int, str, tuple[str, ...]]:
-    # The verdict only breaks ties, so that the order of lines never matters.
+def _fullness(night: Night) -> tuple[Any, ...]:
     answered = night.cases.graded + sum(night.cases.scored)
-    return night.revision, night.conclusive, answered, night.verdict, night.reasons
+    # These only break ties, so that the order of lines never matters.
+    ties = (
+        night.verdict,
+        night.reasons,
+        sorted(night.graded_by.items()),
+        night.cases.fingerprints,
+        night.cases.passes,
+    )
+    return night.revision, night.conclusive, answered, ties
 
 
 def _entries(path: Path) -> Iterator[Entry]:

@@ -6,6 +6,7 @@ from datetime import timedelta
 import pytest
 
 from evalkit.core.history import Exclusion, Restart
+from evalkit.reporting.summaries.verdict_wording import put_in_words
 from evalkit.results.history_file import extended
 from tests.builders import FIRST_NIGHT, history_of, judge, run_of, spread, steady, thresholds
 
@@ -89,3 +90,20 @@ def test_nights_that_name_no_served_model_belong_to_the_next_that_does():
     assert history.nights[-1].verdict == "pass"
     assert judge(run_of(spread(120), day=7, served="new"), history, thresholds()).reasons == ("no-baseline",)
     assert len(judge(run_of(USUAL, day=7, served="old"), history, thresholds()).baseline_nights) == 6
+
+
+def test_nights_from_before_a_suite_had_a_judge_do_not_hide_that_the_judge_changed():
+    own, judged = {"grader checks:brief": "abc"}, USUAL | spread(50, cases=10, kind="judged")
+    early = [run_of(USUAL, day=day, graded_by=own) for day in range(3)]
+    history = history_of(
+        *early, *(run_of(judged, day=day, graded_by=own | {"judge": "a"}) for day in (3, 4, 5))
+    )
+    run = run_of(judged, day=6, graded_by=own | {"judge": "b"})
+    assert judge(run, history, thresholds()).reasons == ("new-grader",)
+
+
+def test_a_first_judge_is_told_how_to_keep_the_history():
+    run = run_of(USUAL, day=5, edited=USUAL, graded_by={"judge": "a", "rubric": "abc"})
+    verdict = judge(run, steady(USUAL), thresholds())
+    assert verdict.reasons == ("no-baseline",)
+    assert "evalkit regrade RUN" in put_in_words(verdict).next_steps[0]

@@ -259,3 +259,9 @@ def test_cases_whose_grader_now_gives_only_scores_are_not_counted_as_compared():
     verdict = judge(replace(run, trials=tuple(trials)), HISTORY, thresholds())
     assert verdict.coverage.edited == tuple(IDS[:10])
     assert "on 30 of 40 cases" in put_in_words(verdict).headline
+
+
+def test_an_edit_that_is_taken_back_is_compared_with_the_nights_before_it():
+    history = history_of(run_of(USUAL, day=5, edited=IDS[:8]), history=HISTORY)
+    coverage = judge(run_of(USUAL, day=6), history, thresholds()).coverage
+    assert (coverage.compared, coverage.edited) == (40, ())

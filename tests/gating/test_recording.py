@@ -8,6 +8,7 @@ from evalkit.core.errors import EvalkitError
 from evalkit.gating import recording
 from evalkit.gating.judging import explain, gate, gate_all
 from evalkit.gating.recording import stored_verdict
+from evalkit.reporting.summaries.verdict import verdicts_text
 from evalkit.results.history_file import read_history
 from tests.builders import run_of, spread, thresholds
 
@@ -116,3 +117,8 @@ def test_a_run_graded_another_way_takes_the_place_of_its_night(tmp_path):
 def test_a_keyword_that_has_no_effect_is_an_error(function, setting):
     with pytest.raises(EvalkitError, match=f"`{next(iter(setting))}` has no effect"):
         function(run_of(USUAL), **setting)
+
+
+def test_runs_that_begin_a_baseline_for_edited_cases_end_with_the_last_ones_advice(path):
+    verdicts = record(path, *(run_of(USUAL, day=day, edited=USUAL) for day in (3, 4, 5)))
+    assert verdicts_text(verdicts).endswith("Next: Commit the history: the next run has a baseline.")

@@ -191,3 +191,8 @@ def test_the_sample_of_format_2_opens_whole(tmp_path):
     assert history.acceptances[0].cases == ("cancel",)
     history_file.append(tmp_path / "again", history_file.entries_of(history))
     assert set((tmp_path / "again").read_bytes().splitlines()) == set(sample.read_bytes().splitlines()[1:])
+
+
+def test_a_night_that_two_branches_regraded_reads_the_same_in_either_order():
+    ours, theirs = (replace(NIGHTS[0], revision=1, graded_by={"judge": judge}) for judge in "ab")
+    assert history_file.assemble([ours, theirs]) == history_file.assemble([theirs, ours])

@@ -346,6 +346,9 @@ def _no_baseline(verdict: Verdict) -> Explanation:
         )
     if len(earlier) >= MIN_BASELINE_RUNS:
         cause = f"Its cases are new or edited, so the history does not know them. {cause}"
+        if run.graded_by.keys() - earlier[-1].graded_by.keys() and not run.imported_from:
+            keep = f"If only their grading is new, keep the history. {regrade_the_history(verdict)}"
+            return Explanation(headline, cause, f"{get_a_band(verdict)} {keep}")
     else:
         cause = f"Earlier nights are set aside by a restart, an exclusion or a change of model. {cause}"
     return Explanation(headline, cause, get_a_band(verdict))
