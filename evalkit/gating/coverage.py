@@ -1,6 +1,6 @@
 """What a run leaves unseen of the cases that its baseline usually grades."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import exp, fsum, lgamma, log
@@ -76,8 +76,8 @@ def coverage_of(run: Run, earlier: Sequence[Tally], critical: Collection[str] = 
     then = newest.aligned_to(now)
     answered, same_case, graded = now.answered_by_case, then.answered_by_case, now.graded_by_case
     has_rate = any(graded)
-    if any(not same_case[row_of[case]] for case in usual if case in row_of):
-        # An edit that is taken back still has the nights before it.
+    if not all(same_case):
+        # A case that the newest run lacked, or whose edit is taken back, still has the nights before it.
         nightly = (tally.aligned_to(now).answered_by_case for tally in earlier)
         same_case = list(map(sum, zip(*nightly, strict=True)))
 
@@ -94,7 +94,9 @@ def coverage_of(run: Run, earlier: Sequence[Tally], critical: Collection[str] = 
             fates[fate_of(row)].append(case)
         elif case not in left_out:
             fates["skipped" if case in skipped else "missing"].append(case)
-    failing = [case for case in fates["edited"] if now.fails[row_of[case]] and not now.passes[row_of[case]]]
+    failing = [
+        case for case, row in row_of.items() if now.fails[row] and not (now.passes[row] or same_case[row])
+    ]
     return Coverage(
         usual=sum(map(len, fates.values())),
         compared=len(fates["compared"]),
@@ -102,7 +104,7 @@ def coverage_of(run: Run, earlier: Sequence[Tally], critical: Collection[str] = 
         skipped=tuple(fates["skipped"]),
         errored=tuple(fates["errored"]),
         edited=tuple(fates["edited"]),
-        broken_by_edit=_used_to_pass(failing, newest, earlier),
+        broken_by_edit=_used_to_pass(failing, earlier),
         skipped_critical=tuple(case for case in fates["skipped"] if case in critical),
         failing_replacements=_failing_replacements(now, fates["missing"], len(fates["compared"]), earlier),
     )
@@ -124,13 +126,18 @@ def _answered(tally: Tally) -> list[str]:
     return [case for case, answered in zip(tally.ids, tally.answered_by_case, strict=True) if answered]
 
 
-def _used_to_pass(cases: list[str], newest: Tally, earlier: Sequence[Tally]) -> tuple[str, ...]:
-    """Those that passed at least half of their trials, as they stood in the newest run."""
-    if not cases:
-        return ()
-    nights, row_of = [tally.aligned_to(newest) for tally in earlier], {c: r for r, c in enumerate(newest.ids)}
-    passes = {case: sum(night.passes[row_of[case]] for night in nights) for case in cases}
-    return tuple(c for c in cases if passes[c] >= max(1, sum(night.fails[row_of[c]] for night in nights)))
+def _used_to_pass(cases: list[str], earlier: Sequence[Tally]) -> tuple[str, ...]:
+    """Those that passed at least half of their trials, as they last stood."""
+    wanted, passes, fails = set(cases), Counter[str](), Counter[str]()
+    last: dict[str, str] = {}
+    for tally in reversed(earlier if cases else ()):
+        for case, version, passed, failed in zip(
+            tally.ids, tally.fingerprints, tally.passes, tally.fails, strict=True
+        ):
+            if case in wanted and (passed or failed) and last.setdefault(case, version) == version:
+                passes[case] += passed
+                fails[case] += failed
+    return tuple(case for case in cases if passes[case] >= max(1, fails[case]))
 
 
 def gathered_errors(now: Tally, earlier: Sequence[Tally]) -> tuple[str, ...]:

@@ -257,17 +257,18 @@ def with_scores(
     *,
     recording: bool = False,
 ) -> Facts:
-    """A score that has no baseline yet holds up only a run that has no rate to be judged by."""
+    """A score that has no baseline yet holds up only a run that has no rate, and in which nothing fell."""
     declared, doubts = [result for result in scores.values() if result.verdict], score_doubts(scores)
     uncompared = facts.rate is None and (not declared or any(r.doubt == "no-baseline" for r in declared))
+    fell, over_budget = any(result.fall for result in declared), budget_failed(costs)
     return replace(
         facts,
         has_score_floor=bool(declared) and "no-baseline" not in doubts and uncompared,
         under_score_floor=any(result.under_floor for result in declared),
         new_grader=facts.new_grader or ("new-grader" in doubts and not recording),
-        lacks_baseline=facts.lacks_baseline or (uncompared and not recording),
-        score_fell=any(result.fall for result in declared),
-        over_budget=budget_failed(costs),
+        lacks_baseline=facts.lacks_baseline or (uncompared and not (recording or fell or over_budget)),
+        score_fell=fell,
+        over_budget=over_budget,
         scores_missing="errors" in doubts,
     )
 

@@ -265,3 +265,10 @@ def test_an_edit_that_is_taken_back_is_compared_with_the_nights_before_it():
     history = history_of(run_of(USUAL, day=5, edited=IDS[:8]), history=HISTORY)
     coverage = judge(run_of(USUAL, day=6), history, thresholds()).coverage
     assert (coverage.compared, coverage.edited) == (40, ())
+
+
+def test_an_edit_that_breaks_cases_is_seen_though_the_last_night_lacked_them():
+    history = history_of(run_of(only(IDS[:5]), day=5), history=HISTORY)
+    run = run_of(USUAL | dict.fromkeys([*IDS[-8:], "new-1"], "FFFFF"), day=6, edited=IDS[-8:])
+    verdict = judge(run, history, thresholds())
+    assert (verdict.reasons, verdict.coverage.broken_by_edit) == (("coverage",), tuple(IDS[-8:]))

@@ -256,3 +256,17 @@ def test_another_models_nights_keep_their_own_price():
     history = history_of(*(priced(day, Price(input=1, output=5)) for day in range(3)))
     run = priced(3, Price(input=2, output=10), model="m2")
     assert judge(run, history, thresholds(budgets={"cost": 0.25}), baseline_model="m1").reasons == ("budget",)
+
+
+def test_a_new_score_does_not_hide_the_fall_of_an_old_one(nights):
+    def reasons(run):
+        run = replace(run, trials=tuple(replace(t, scores=t.scores | {"brief": 1}) for t in run.trials))
+        return judge(run, nights, thresholds(scores=TONE["scores"] | {"brief": Score(range=(0, 1))})).reasons
+
+    assert (reasons(rated(6)), reasons(rated(6, fallen=("refunds",)))) == (("no-baseline",), ("score",))
+
+
+def test_a_run_that_has_lost_all_its_outcomes_says_so():
+    history = history_of(*(rated(day, outcome="pass") for day in range(3)), **TONE)
+    said = verdict_json(judge(rated(3), history, thresholds(**TONE)))
+    assert said["headline"] == "Pass: no declared score got worse, with no pass rate, which the baseline has."

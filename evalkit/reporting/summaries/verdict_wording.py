@@ -112,6 +112,10 @@ def _gaps(verdict: Verdict) -> Iterator[str]:
             yield f"though {dead:,} of {count(len(cases), 'case')} failed every trial on both sides"
         if run.path and run.path == verdict.base.run.path and not verdict.base.same_minutes:
             yield "though the base is this very file"
+    # One crash gives a rate to a night of scores alone, so the newest night does not suffice.
+    recent = [night.rate for night in verdict.baseline_nights[-MIN_BASELINE_RUNS:]]
+    if run.rate is None and recent and None not in recent:
+        yield "with no pass rate, which the baseline has"
     for name, lost in _lost_measures(verdict).items():
         yield f"with no {one_line(name, 60)} for {count(lost, 'case')}"
     for name, gained in _gained_measures(verdict).items():
