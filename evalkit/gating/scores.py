@@ -67,8 +67,10 @@ class ScoreResult:
     """The planned trials that should have it."""
     missing: int = 0
     """Those of them in which it is blank or off its range."""
-    lost: int = 0
+    unmeasured: int = 0
     """The cases that used to have it, and now have a trial that should and none that does."""
+    uncompared: int = 0
+    """Those that have it now, and lacked it so in the baseline."""
     earlier_scale: Score | None = None
     """The baseline's declaration, where that has another range or direction."""
     doubt: Doubt | None = None
@@ -111,6 +113,8 @@ class CostResult:
     """Those that the means are over."""
     unmeasured: int = 0
     """The cases that were answered, and in which this run did not measure it."""
+    uncompared: int = 0
+    """Those in which it did, and which the baseline answered and did not measure."""
     judged: bool = False
     """Whether there is enough of a baseline to hold it to a budget."""
     clear_rise: bool = False
@@ -238,9 +242,24 @@ class ScoreCheck:
                     mean is None and case.id in replied for case, mean in zip(cases, column, strict=True)
                 )
                 results[name] = replace(result, unmeasured=blank)
+                if result.is_held and result.cases + blank < len(replied):
+                    gained = _measured(column).difference(
+                        *(_measured(one.costs.get(name, ())) for one in past)
+                    )
+                    uncompared = self._known_to_the_control(gained, _answered)
+                    results[name] = replace(results[name], uncompared=uncompared)
             elif name in budgets and replied:
                 raise unmeasured_budget(name, self._run.model)
         return results
+
+    @cached_property
+    def _tallies(self) -> list[Tally]:
+        """The control's counts, in the rows of the run's cases."""
+        tallies = [self._base.tally] if self._base else [night.cases for night in self._nights]
+        return [tally.aligned_to(self._run.tally) for tally in tallies]
+
+    def _known_to_the_control(self, rows: set[int], rows_of: Callable[[Tally], set[int]]) -> int:
+        return len(rows & set().union(*map(rows_of, self._tallies))) if rows else 0
 
     def _costs_of_trials(self, name: CostName, row: int) -> list[float]:
         return [costs[name] for costs in self._costs_by_case[self._run.cases[row].id] if name in costs]
@@ -265,6 +284,7 @@ class ScoreCheck:
         nights = sum(mean is not None for mean in night_means)
         expected, missing = self._count_missing(name, score)
         lost = sum(means[row] is None and usual[row] is not None for row in _scorable(self._run.tally))
+        gained = {row for row in range(size) if means[row] is not None and usual[row] is None}
         earlier_scale = next(filter(None, (self._other_scale(one, name) for one in self._past[::-1])), None)
 
         mean = mean_of(means)
@@ -285,7 +305,8 @@ class ScoreCheck:
             nights=nights,
             expected=expected,
             missing=missing,
-            lost=lost,
+            unmeasured=lost,
+            uncompared=self._known_to_the_control(gained, _scorable),
             earlier_scale=earlier_scale,
             doubt=doubt,
             under_floor=mean is not None and doubt != "errors" and score.misses_floor(mean),
@@ -339,8 +360,8 @@ class ScoreCheck:
             if unknown and (column := self._past[place].scores.get(name)):
                 owners |= unknown & _rows_with(column)
                 unknown -= owners
-                if unknown and self._nights:
-                    unknown -= _scorable(self._nights[place].cases.aligned_to(self._run.tally))
+                if unknown and place:
+                    unknown -= _scorable(self._tallies[place])
         return owners
 
     def _may_belong_to_others(self, name: str) -> bool:
@@ -459,6 +480,14 @@ def unmeasured_budget(name: CostName, model: str) -> EvalkitError:
 
 def _rows_with(column: ScoreColumn) -> set[int]:
     return {row for row, values in enumerate(column) if values}
+
+
+def _measured(column: CostColumn) -> set[int]:
+    return {row for row, mean in enumerate(column) if mean is not None}
+
+
+def _answered(tally: Tally) -> set[int]:
+    return {row for row, answered in enumerate(tally.answered_by_case) if answered}
 
 
 def _scorable(tally: Tally) -> set[int]:

@@ -356,3 +356,11 @@ def test_a_compilers_broken_release_fails_against_the_one_before_and_its_mended_
     )
     assert (broken.code, broken.json["base"]["kind"], mended.code) == (1, "ailang", 0)
     assert "did not share their minutes" in broken.err
+
+
+def test_a_budget_that_the_base_measured_on_one_case_is_not_passed_as_whole(agent, folder):
+    write(folder / "app", {"agent.py": AGENT.replace("rules.TOKENS", "10 if case.id == 'c0' else None")})
+    commit(folder / "app", {})
+    write(folder / "app", {"agent.py": AGENT.replace("rules.TOKENS", "10 if case.id == 'c0' else 900")})
+    words = put_in_words(check(budgets={"output_tokens": 0.25}))
+    assert words.headline.endswith("with no baseline for output_tokens on 17 cases.")

@@ -7,6 +7,7 @@ from statistics import median_low
 from evalkit.core.plaintext import count, listing, one_line, percent
 from evalkit.core.tally import is_under, mean_rate
 from evalkit.gating.band import MIN_BASELINE_RUNS, MIN_TRIALS
+from evalkit.gating.scores import CostResult, ScoreResult
 from evalkit.gating.verdicts import Verdict, deciding, was_judged
 from evalkit.reporting.summaries import base, commands, reasons, scores
 from evalkit.reporting.summaries.layout import Wording, name_of, points
@@ -116,42 +117,22 @@ def _gaps(verdict: Verdict) -> Iterator[str]:
     recent = [night.rate for night in verdict.baseline_nights[-MIN_BASELINE_RUNS:]]
     if run.rate is None and recent and None not in recent:
         yield "with no pass rate, which the baseline has"
-    for name, lost in _lost_measures(verdict).items():
-        yield f"with no {one_line(name, 60)} for {count(lost, 'case')}"
-    for name, gained in _gained_measures(verdict).items():
-        yield f"with no baseline for {one_line(name, 60)} on {count(gained, 'case')}"
+    for measure in _gated_measures(verdict):
+        if measure.unmeasured:
+            yield f"with no {one_line(measure.name, 60)} for {count(measure.unmeasured, 'case')}"
+        if measure.uncompared:
+            yield f"with no baseline for {one_line(measure.name, 60)} on {count(measure.uncompared, 'case')}"
     names = [name for name, result in verdict.scores.items() if result.declared and result.doubt]
     names += [name for name, cost in verdict.costs.items() if cost.budget is not None and not cost.judged]
     if names:
         yield f"with no baseline for {listing(names, most=3)}"
 
 
-def _lost_measures(verdict: Verdict) -> dict[str, int]:
-    """For each declared score and each budget, how many cases lack it in this run."""
-    lost = {name: score.lost for name, score in verdict.scores.items() if was_judged(score)}
-    lost |= {name: cost.unmeasured for name, cost in verdict.costs.items() if cost.is_held}
-    return {name: cases for name, cases in lost.items() if cases}
-
-
-def _gained_measures(verdict: Verdict) -> dict[str, int]:
-    """Likewise, how many have it and a history, but no history of it."""
-    if verdict.base and verdict.base.same_minutes:  # there, a lone error on the base would count
-        return {}
-    gained = {
-        name: sum(
-            # A case that only ever failed was never put to the judge.
-            now is not None
-            and then is None
-            and not r.new
-            and bool(r.baseline_passes or not r.baseline_trials)
-            for r, now, then in zip(verdict.cases, score.case_means, score.case_baseline_means, strict=True)
-        )
-        for name, score in verdict.scores.items()
-        if was_judged(score)
-    }
-    known = sum(bool(result.answered) and not result.new for result in verdict.cases)
-    gained |= {name: known - c.cases - c.unmeasured for name, c in verdict.costs.items() if c.is_held}
-    return {name: cases for name, cases in gained.items() if cases > 0}
+def _gated_measures(verdict: Verdict) -> list[ScoreResult | CostResult]:
+    return [
+        *filter(was_judged, verdict.scores.values()),
+        *(cost for cost in verdict.costs.values() if cost.is_held),
+    ]
 
 
 def _filter(verdict: Verdict) -> str:
@@ -261,7 +242,7 @@ def _next_steps(verdict: Verdict, explained: list[Explanation], *, in_report: bo
         yield f"This says nothing of the other cases. To check them all: {commands.check(verdict)}."
     elif _extent(verdict) and not verdict.run.shard:
         yield "This says nothing of the other cases. If they should have been graded, find out why not."
-    elif lost := list(_lost_measures(verdict)):
+    elif lost := [measure.name for measure in _gated_measures(verdict) if measure.unmeasured]:
         yield f"If those cases should have {listing(lost)}, find out why they do not."
     elif not of_the_base:
         yield NOTHING_TO_DO
