@@ -142,6 +142,8 @@ class ScoreGap:
     p_value: float
     """Corrected for the number of scores or, for a kind, of kinds and scores."""
     verdict: Direction
+    one_sided: int = 0
+    """The shared cases that only one side scored. Zero for a kind."""
     kind: str | None = None
     kinds: tuple["ScoreGap", ...] = ()
     """The same for each kind, worst first; empty with fewer than two."""

@@ -32,7 +32,8 @@ def score_gaps(
         if len(ranges) > 1 or not (estimate := score_gap(a, b, candidates)):
             continue
         gap = ScoreGap(name=name, score=score, declared=declared, verdict="undecided", **asdict(estimate))
-        overall.append(replace(gap, case_means=_case_means(cases.ids, a, b, score)))
+        one_sided = int((np.isnan(a).all(axis=0) != np.isnan(b).all(axis=0)).sum())
+        overall.append(replace(gap, one_sided=one_sided, case_means=_case_means(cases.ids, a, b, score)))
         for kind, rows in kinds.items() if len(kinds) > 1 else ():
             if estimate := score_gap(a[:, rows], b[:, rows], candidates):
                 by_kind.append(replace(gap, kind=kind, **asdict(estimate)))
@@ -54,7 +55,9 @@ def cost_gaps(
         by_run = [one.costs[name] for one in b if name in one.costs]
         column: CostColumn = tuple(map(mean_of, zip(*by_run, strict=True)))
         if result := cost_result(name, column, a, budgets.get(name)):
-            results[name] = result
+            on_a = map(mean_of, zip(*(one.costs[name] for one in a if name in one.costs), strict=True))
+            in_a, in_b = (sum(mean is not None for mean in side) for side in (on_a, column))
+            results[name] = replace(result, unmeasured=in_a - result.cases, uncompared=in_b - result.cases)
     return results
 
 

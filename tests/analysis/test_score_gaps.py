@@ -108,3 +108,16 @@ def test_more_candidates_widen_each_interval_and_only_those_not_worse_are_offere
 def test_sides_of_one_model_are_told_apart():
     comparison = compare(run_of(spread(180), day=1), run_of(spread(180), day=2))
     assert (comparison.a.name, comparison.b.name) == ("m1 (day-1)", "m1 (day-2)")
+
+
+def test_a_score_or_a_budget_that_one_side_lacks_on_some_cases_is_warned_of():
+    values = ratings(Random(0))
+    blank = {case: [None] * 5 for case in values if case.startswith("chat")}
+    old = scored_run(values, outcome="pass", costs=lambda _: (0.01, 1))
+    new = scored_run(
+        values | blank, outcome="pass", day=1, costs=lambda c: (0.01 if c == "chat-0" else None, 1)
+    )
+    said = comparison_json(compare(old, new, scores=TONE, budgets={"cost": 0.25}))
+    assert said["warnings"] == (
+        "Measured on one side only, so not compared: tone on 5 cases, cost on 19 cases.",
+    )

@@ -203,6 +203,12 @@ def _warnings(comparison: Comparison) -> Iterator[str]:
     if comparison.unshared_scores:
         names = listing(comparison.unshared_scores)
         yield f"Scores that could not be compared, being on one side only or on two ranges: {names}."
+    lone = [(gap.name, gap.one_sided) for gap in comparison.scores.values() if gap.declared]
+    lone += [
+        (name, c.unmeasured + c.uncompared) for name, c in comparison.costs.items() if c.budget is not None
+    ]
+    if named := [f"{one_line(name, 60)} on {count(cases, 'case')}" for name, cases in lone if cases]:
+        yield f"Measured on one side only, so not compared: {listing(named)}."
     compared = {move.case for move in comparison.moves}.union(
         *(g.case_means for g in comparison.scores.values())
     )
