@@ -6,7 +6,7 @@ from itertools import chain
 import numpy as np
 from numpy.typing import ArrayLike
 
-from evalkit.analysis.reviews import Drift, Step, Track
+from evalkit.analysis.reviews import Drift, Step, Track, last_whole_night
 from evalkit.core.history import Night
 from evalkit.core.measurements import Measurements
 from evalkit.core.scores import COSTS, CostName, Score, likely_score
@@ -24,10 +24,11 @@ UNBOUNDED_TRIALS = 1e9
 def tracks_of(
     nights: Sequence[Night], settings: Mapping[str, Score]
 ) -> tuple[dict[str, Track], dict[CostName, Track]]:
-    """The scores and costs that the newest night has, over its cases. `settings` are the config's scores."""
+    """The scores and costs of the last whole night, over its cases. `settings` are the declared scores."""
     if not nights:
         return {}, {}
-    newest, cases = nights[-1].measurements, nights[-1].cases
+    whole = last_whole_night(nights)
+    newest, cases = whole.measurements, whole.cases
     declared = newest.declared | dict(settings)
     measured = [
         night.measurements
@@ -35,6 +36,7 @@ def tracks_of(
         else night.measurements_for(cases)
         for night in nights
     ]
+    measured = [one.priced_at(newest.price) for one in measured]
     series = len(newest.scores) + len(newest.costs)
     answered = [sum(night.cases.answered_by_case) for night in nights] if series else []
 
@@ -97,8 +99,8 @@ def _findings(
 
 
 def _case_means(measured: Measurements, name: str, score: Score, cases: int) -> Floats:
-    """NaN where a case has no value in range. A night that had another range has none at all."""
-    column = measured.scores.get(name, ()) if measured.declared.get(name, score).range == score.range else ()
+    """NaN where a case has no value in range. A night that had another scale has none at all."""
+    column = () if measured.other_scale(name, score) else measured.scores.get(name, ())
     rows = np.repeat(np.arange(len(column)), np.fromiter(map(len, column), dtype=int))
     values = np.fromiter(chain.from_iterable(column), dtype=float)
     kept = (score.range[0] <= values) & (values <= score.range[1])

@@ -31,7 +31,7 @@ from evalkit.gating.baseline import (
 from evalkit.gating.coverage import coverage_of, gathered_blanks, gathered_errors
 from evalkit.gating.options import GateOptions
 from evalkit.gating.rules import Facts
-from evalkit.gating.scores import CostResult, ScoreCheck, ScoreResult, budget_failed, score_doubts
+from evalkit.gating.scores import CostResult, ScoreCheck, ScoreResult, budget_failed, score_doubts, unsettled
 from evalkit.gating.verdicts import CaseResult, Finding, Verdict, was_judged
 from evalkit.results.ids import with_known_ids
 from evalkit.results.measures import Change, changes_between
@@ -81,8 +81,9 @@ class Assessment:
         blanks = gathered_blanks(run, scores, zip(baseline.tallies, self._past, strict=True))
         recent = self._nights[-thresholds.window :]
         critical = set(recent[-1].critical if recent else ())
+        first = self.first_facts()
         facts = replace(
-            with_scores(self.first_facts(), scores, costs, recording=self._options.record),
+            with_scores(first, scores, costs, recording=self._options.record),
             band=band_of(rates, trials, thresholds.sigma),
             compared_rate=mean_rate(results[row].rate for row in compared),
             collapsed=any(result.collapsed for result in results),
@@ -98,6 +99,8 @@ class Assessment:
             blind = self._blind_to_the_rate(facts, finding, rates, trials) or self._blind_to_a_score(scores)
         facts = replace(facts, could_not_fail=blind is not None)
         status, reasons = rules.decide(facts)
+        all_in_doubt = not rules.is_comparable(first) or (blind == _Blindness() and run.rate is None)
+        scores = unsettled(scores, scores if all_in_doubt else {*blanks, blind.score if blind else None})
 
         since = self._last_night()
         return Verdict(
@@ -254,17 +257,18 @@ def with_scores(
     *,
     recording: bool = False,
 ) -> Facts:
-    """A score that has no baseline yet holds up only a run that has no rate to be judged by."""
+    """A score that has no baseline yet holds up only a run that has no rate, and in which nothing fell."""
     declared, doubts = [result for result in scores.values() if result.verdict], score_doubts(scores)
     uncompared = facts.rate is None and (not declared or any(r.doubt == "no-baseline" for r in declared))
+    fell, over_budget = any(result.fall for result in declared), budget_failed(costs)
     return replace(
         facts,
         has_score_floor=bool(declared) and "no-baseline" not in doubts and uncompared,
         under_score_floor=any(result.under_floor for result in declared),
         new_grader=facts.new_grader or ("new-grader" in doubts and not recording),
-        lacks_baseline=facts.lacks_baseline or (uncompared and not recording),
-        score_fell=any(result.fall for result in declared),
-        over_budget=budget_failed(costs),
+        lacks_baseline=facts.lacks_baseline or (uncompared and not (recording or fell or over_budget)),
+        score_fell=fell,
+        over_budget=over_budget,
         scores_missing="errors" in doubts,
     )
 

@@ -7,6 +7,7 @@ from statistics import median_low
 from evalkit.core.plaintext import count, listing, one_line, percent
 from evalkit.core.tally import is_under, mean_rate
 from evalkit.gating.band import MIN_BASELINE_RUNS, MIN_TRIALS
+from evalkit.gating.scores import CostResult, ScoreResult
 from evalkit.gating.verdicts import Verdict, deciding, was_judged
 from evalkit.reporting.summaries import base, commands, reasons, scores
 from evalkit.reporting.summaries.layout import Wording, name_of, points
@@ -112,17 +113,26 @@ def _gaps(verdict: Verdict) -> Iterator[str]:
             yield f"though {dead:,} of {count(len(cases), 'case')} failed every trial on both sides"
         if run.path and run.path == verdict.base.run.path and not verdict.base.same_minutes:
             yield "though the base is this very file"
-    for name, score in verdict.scores.items():
-        if was_judged(score) and score.missing:
-            rows = zip(cases, score.case_means, score.case_baseline_means, strict=True)
-            if lost := sum(
-                r.answered > r.fails and now is None and then is not None for r, now, then in rows
-            ):
-                yield f"with no {one_line(name, 60)} for {count(lost, 'case')}"
+    # One crash gives a rate to a night of scores alone, so the newest night does not suffice.
+    recent = [night.rate for night in verdict.baseline_nights[-MIN_BASELINE_RUNS:]]
+    if run.rate is None and recent and None not in recent:
+        yield "with no pass rate, which the baseline has"
+    for measure in _gated_measures(verdict):
+        if measure.unmeasured:
+            yield f"with no {one_line(measure.name, 60)} for {count(measure.unmeasured, 'case')}"
+        if measure.uncompared:
+            yield f"with no baseline for {one_line(measure.name, 60)} on {count(measure.uncompared, 'case')}"
     names = [name for name, result in verdict.scores.items() if result.declared and result.doubt]
     names += [name for name, cost in verdict.costs.items() if cost.budget is not None and not cost.judged]
     if names:
         yield f"with no baseline for {listing(names, most=3)}"
+
+
+def _gated_measures(verdict: Verdict) -> list[ScoreResult | CostResult]:
+    return [
+        *filter(was_judged, verdict.scores.values()),
+        *(cost for cost in verdict.costs.values() if cost.is_held),
+    ]
 
 
 def _filter(verdict: Verdict) -> str:
@@ -232,6 +242,8 @@ def _next_steps(verdict: Verdict, explained: list[Explanation], *, in_report: bo
         yield f"This says nothing of the other cases. To check them all: {commands.check(verdict)}."
     elif _extent(verdict) and not verdict.run.shard:
         yield "This says nothing of the other cases. If they should have been graded, find out why not."
+    elif lost := [measure.name for measure in _gated_measures(verdict) if measure.unmeasured]:
+        yield f"If those cases should have {listing(lost)}, find out why they do not."
     elif not of_the_base:
         yield NOTHING_TO_DO
 
