@@ -25,6 +25,8 @@ TOKEN_OUTLIER = 2
 LATENCY_OUTLIER = 3
 # With this many trials, a case shows whether one of them ran away or all of them cost more.
 FEWEST_REPEATS = 3
+# After so many nights, a fall on main is the level that a run is held to.
+SETTLED_NIGHTS = 3
 
 Column = Sequence[float | None]
 """Each case's mean for a trial, or None where it was not measured."""
@@ -65,8 +67,11 @@ def compare_costs(
     if not usual:
         return None
     measured = sum(any(night[row] is not None for row in usual) for night in nights)
-    if outliers := _outliers(levels, LATENCY_OUTLIER if is_latency else TOKEN_OUTLIER):
-        kept = [[None] * len(run) if index in outliers else night for index, night in enumerate(nights)]
+    spreads = LATENCY_SPREADS if is_latency else TOKEN_SPREADS
+    settled = dict([*levels.items()][_Nights(spreads, 0).last_fall([*levels.values()]) :])
+    outliers = _outliers(settled, LATENCY_OUTLIER if is_latency else TOKEN_OUTLIER)
+    if left_out := outliers | (levels.keys() - settled.keys()):
+        kept = [[None] * len(run) if index in left_out else night for index, night in enumerate(nights)]
         usual, levels = _usual(kept, run)
     mean, baseline_mean = fmean(run[row] or 0 for row in usual), fmean(usual.values())
     clear, since = False, None
@@ -89,7 +94,6 @@ def compare_costs(
 
             clear = len(usual) > 1 and bool(stdtr(freedom, -log(rise) / sqrt(sampling + 1e-12)) < ALPHA)
         else:
-            spreads = LATENCY_SPREADS if is_latency else TOKEN_SPREADS
             clear, start = _Nights(spreads, sampling).judge([*levels.values()], log(rise))
             since = None if start is None else [*levels][start]
     return CostChange(mean, baseline_mean, len(usual), measured, clear, since)
@@ -158,6 +162,15 @@ class _Nights:
                     return True, None
                 return (True, start) if self._is_above(run, before) else (False, None)
         return self._is_above(run, levels), None
+
+    def last_fall(self, levels: list[float]) -> int:
+        """The first night since a lasting fall, or 0. Else a change could undo a saving, and pass."""
+        for start in range(len(levels) - SETTLED_NIGHTS, SETTLED_NIGHTS - 1, -1):
+            before, after = levels[:start], levels[start:]
+            lowest = min(before[-SETTLED_NIGHTS:])
+            if lowest > max(after) and self._is_above(lowest, after, before):
+                return start
+        return 0
 
     def _is_above(self, level: float, nights: list[float], others: Sequence[float] = ()) -> bool:
         """Whether the level is clearly above these nights. `others` show the spread, not the level."""

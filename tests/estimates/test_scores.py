@@ -86,3 +86,12 @@ def test_one_runaway_case_is_no_clear_rise():
 def test_costs_are_compared_on_the_same_cases():
     change = compare_costs([[1.0, 9.0, None], [None, 9.0, None]], [1.0, None, 50.0])
     assert (change.mean, change.baseline_mean, change.cases, change.nights) == (1, 1, 1, 1)
+
+
+@pytest.mark.parametrize("saving", [0.3, 0.55])
+def test_a_saving_that_main_has_kept_is_the_baseline(saving):
+    nights = [[1.0] * 20] * 10 + [[saving] * 20] * 3
+    undone = compare_costs(nights, [1.0] * 20)
+    assert (undone.clear_rise, undone.since, undone.baseline_mean) == (True, None, pytest.approx(saving))
+    assert not compare_costs(nights, [saving] * 20).clear_rise
+    assert not compare_costs(nights[:-1], [1.0] * 20).clear_rise
