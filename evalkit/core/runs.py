@@ -68,6 +68,8 @@ class Base:
     price: Price | None = None
     accepted: tuple[str, ...] = ()
     """Cases whose drop the change's history accepts, which are not compared."""
+    removed: tuple[str, ...] = ()
+    """Cases within the run's filter that only the base has, and whose loss is not accepted."""
     trials: tuple[Trial, ...] = field(default=(), repr=False)
 
 

@@ -93,6 +93,7 @@ def _named(run: Run, history: History, kinds: list[str], ids: list[str]) -> tupl
     """A case that has left the run may be named too, so that it is no longer expected."""
     tallies = [*(night.cases for night in history.nights if night.model == run.model), run.tally]
     kind_of = {case: kind for tally in tallies for case, kind in zip(tally.ids, tally.kinds, strict=True)}
+    kind_of = dict.fromkeys(run.base.removed if run.base else (), "") | kind_of
     labels = {plain_name(kind): kind for kind in kind_of.values() if kind}
     for name in kinds:
         if plain_name(name) not in labels:

@@ -53,11 +53,10 @@ def drawer_against_base(
         raise EvalkitError("--shard does not go with --base, since each round reads all cases. Drop one.")
     ref = run.base.ref if run.base and judging.base is None else str(judging.base)
 
-    def accepted(their_history: Path) -> tuple[str, ...]:
+    def accepted(their_history: Path) -> set[str]:
         known = read_history(their_history).acceptances
         lines = [line for line in history.acceptances if line.model == run.model and line not in known]
-        named = {case for line in lines for case in line.cases}
-        return tuple(case.id for case in run.cases if case.id in named)
+        return {case for line in lines for case in line.cases}
 
     with open_sides(run, ref, config, drawing, accepted) as sides:
         start = _Drawn(sides.run, history, config.thresholds, judging)
@@ -266,6 +265,7 @@ class _Drawn(_Comparison):
         assert base is not None
         super().__init__(run, base, history, thresholds, options)
         self._ref, self._accepted = run.base.ref, run.base.accepted
+        self._removed = run.base.removed
         self.rounds = rounds_of(run)
         # The first round alone picks the nights, so that every later round has the same ones.
         first = replace(run, trials=tuple(trial for trial in run.trials if not trial.follow_up))
@@ -345,7 +345,7 @@ class _Drawn(_Comparison):
         return BaseDrop(shape=evidence.shape, kind=evidence.kind, cases=cases) if cases else None
 
     def _coverage(self) -> Coverage:
-        """New and edited cases are compared like any other. Only a history knows which have gone missing."""
+        """New and edited cases are compared like any other. Missing ones are the history's or the base's."""
         run = self.run
         known = coverage_of(run, [night.cases for night in self._past.nights])
         pairs = [(ours, theirs) for entries in self.rounds for ours, theirs in entries if ours and theirs]
@@ -356,6 +356,7 @@ class _Drawn(_Comparison):
             if case.id not in self._accepted and (not answered or case.id in unpaired)
         )
         missing, broken = (known.missing, known.broken_by_edit) if known else ((), ())
+        missing = tuple(dict.fromkeys((*missing, *self._removed)))
         usual = len(run.cases) - len(self._accepted)
         return Coverage(
             usual=usual + len(missing),

@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from evalkit.core.cases import Case
 from evalkit.core.config import Config
 from evalkit.core.errors import EvalkitError, FileError, SetupError
 from evalkit.core.plaintext import count, listing, one_line
@@ -79,7 +80,7 @@ def _joined(runs: Sequence[Run]) -> Run:
 
 @contextmanager
 def open_sides(
-    run: Run, ref: str, config: Config, options: RunOptions, accepted: Callable[[Path], tuple[str, ...]]
+    run: Run, ref: str, config: Config, options: RunOptions, accepted: Callable[[Path], set[str]]
 ) -> Iterator[Sides]:
     """Have the base ready to answer. Whatever can be refused is refused before the first paid call.
 
@@ -99,7 +100,17 @@ def open_sides(
             setup = replace(setup, commit=checkout.commit)
             # Both sides are priced alike, or a corrected price would pass for a rise in cost.
             price = config.prices.get(model, price)
-            base = Base(ref=ref, model=model, setup=setup, price=price, accepted=accepted(theirs.history))
+            excused, removed = accepted(theirs.history), _removed_cases(run, theirs)
+            filters = run.filters or (run.filter,) * (not run.chosen)
+            asked = (case for case in removed if any(not name or case.matches(name) for name in filters))
+            base = Base(
+                ref=ref,
+                model=model,
+                setup=setup,
+                price=price,
+                accepted=tuple(case.id for case in run.cases if case.id in excused),
+                removed=tuple(case.id for case in asked if case.id not in excused),
+            )
             fresh = replace(run, base=base).base_run
             assert fresh
             outage = options.outage if fresh.scripted else None
@@ -114,22 +125,20 @@ def open_sides(
                     base_options.executor.submit(_load_agent, setup.target, theirs.folders).result()
                 except BrokenExecutor as error:
                     raise EvalkitError(f"While '{setup.target}' was being imported, {error}.") from None
-        _warn_of_removed_cases(run, theirs)
+        if removed:
+            said = count(len(removed), "case"), listing([case.id for case in removed])
+            log.warning("the verdict says nothing of %s that only the base has: %s.", *said)
         if saved:
             _check_same_base(run, saved.ref, fresh)
         yield Sides(run if saved else replace(run, base=base), config, options, theirs, base_options)
 
 
-def _warn_of_removed_cases(run: Run, theirs: Config) -> None:
+def _removed_cases(run: Run, theirs: Config) -> list[Case]:
     """Both sides get the working tree's cases, so a change could delete those that it breaks."""
     ours = {case.id for case in run.cases}.union(run.left_out)
     with suppress(EvalkitError):  # the change may be what mends the base's cases
-        if removed := [case.id for case in load_suite(theirs).cases if case.id not in ours]:
-            log.warning(
-                "the verdict says nothing of %s that only the base has: %s.",
-                count(len(removed), "case"),
-                listing(removed),
-            )
+        return [case for case in load_suite(theirs).cases if case.id not in ours]
+    return []
 
 
 def _load_agent(target: str, folders: Sequence[Path]) -> None:

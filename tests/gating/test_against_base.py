@@ -257,6 +257,18 @@ def test_cases_that_the_change_deletes_are_named_but_not_those_that_a_filter_lea
     assert "says nothing of 2 cases that only the base has: c16, c17." in said
 
 
+def test_cases_that_the_change_deletes_count_as_missing_with_no_history_until_accepted(agent, folder):
+    write(folder / "app", {"cases.jsonl": cases(12)})
+    assert put_in_words(check()).headline.endswith("on 12 of 18 cases.")
+    assert check(filter="refund").coverage.missing == ("c12", "c15")
+    verdict = check(min_coverage=0.9)
+    assert verdict.reasons == evalkit.gate(verdict.run.path, min_coverage=0.9).reasons == ("coverage",)
+    evalkit.accept(verdict.run.path, why="retired", case="c12")
+    assert "c12" not in check().coverage.missing
+    evalkit.accept(verdict.run.path, why="retired", min_coverage=0.9)
+    assert check(min_coverage=0.9).verdict == "pass"
+
+
 def test_a_fall_in_chosen_cases_is_not_laid_on_the_whole_suite(agent):
     agent(wrong="case.kind == 'refund'")
     words = put_in_words(check(filter="refund"))
