@@ -133,3 +133,8 @@ def test_a_new_kind_of_hard_cases_does_not_fail_the_nights_that_follow(seen):
     with_hard = USUAL | {f"puzzle-{row}": "FFFFP" for row in range(8)}
     history = nights(*[USUAL] * (10 - seen), *[with_hard] * seen)
     assert weighed(with_hard, history, recording=True).verdict == "pass"
+
+
+def test_a_new_kind_of_hard_cases_is_not_said_to_be_failing_on_main():
+    results = [USUAL | {f"puzzle-{row}": own for row in range(8)} for own in ("PPPFF", "PPFFF", "PPFFF")]
+    assert weighed(results[-1], nights(*[USUAL] * 8, *results[:2])).evidence.inherited is None

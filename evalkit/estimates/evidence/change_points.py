@@ -180,10 +180,12 @@ def find_inherited(
     """Name the drop, given each hypothesis's posterior after this run. Counts are (passes, trials)."""
     passes, trials = history
     ongoing = np.array([hypothesis.nights.stop == len(trials) for hypothesis in hypotheses])
-    likeliest = hypotheses[int((ongoing * posterior).argmax())]
-    members = (likeliest.affected > 0.5) & ongoing.any()
+    # A case that was never seen before the drop is hard, and has not fallen.
+    down = ongoing[:, None] * [h.affected * trials[: h.nights.start].any(axis=0) for h in hypotheses]
+    best = int((ongoing * posterior).argmax())
+    likeliest, members = hypotheses[best], down[best] > 0.5
     # A case's fall may be its own under one hypothesis and part of a group's under another.
-    fell = posterior @ [h.switching + h.affected * on for h, on in zip(hypotheses, ongoing, strict=True)]
+    fell = posterior @ (down + np.array([h.switching for h in hypotheses]))
     if not members.any() and fell.max() <= c.NAMING_POSTERIOR:
         return None
 
