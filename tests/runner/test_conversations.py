@@ -224,3 +224,12 @@ def test_a_call_that_only_an_agents_transcript_shows_counts_unless_the_case_scri
     reply = f"evalkit.Reply('Done', messages={messages})"
     shop.agent(f"import evalkit\nCALL = {calling('own')}\ndef answer(case): return {reply}")
     assert shop.trial().outcome == outcome
+
+
+def test_a_model_that_does_not_reason_can_hold_a_conversation(shop, server):
+    shop.set(provider="openai-responses")
+    talks(shop, tool_results=RESULTS)
+    answers = iter([ASKS, RIGHT, TELLS])
+    refusal = "This model has no encrypted content to include."
+    server.respond = lambda request: fault(400, refusal) if request.body.get("include") else next(answers)
+    assert shop.trial().outcome == "pass"

@@ -9,8 +9,6 @@ from evalkit.runner.providers.wire import NATIVE, Json, NoAnswer, Prompt, Stop, 
 
 def _write(prompt: Prompt) -> Json:
     body: Json = {"input": [item for message in prompt.messages for item in _items(message)], "store": False}
-    if prompt.goes_on:
-        body["include"] = ["reasoning.encrypted_content"]
     if prompt.system:
         body["instructions"] = prompt.system
     if prompt.tools:
@@ -76,7 +74,10 @@ def _stop(body: Json) -> Stop | None:
 
 
 def _echo(body: Json) -> tuple[list[str], list[Json]]:
-    """Nothing is stored on the server, so reasoning items travel back with their encrypted content."""
+    """Nothing is stored on the server, so reasoning items travel back with their encrypted content.
+
+    The API sends that unasked. Asking for it with `include` is a 400 from a model that does not reason.
+    """
     return [item["call_id"] for item in body["output"] if item["type"] == "function_call"], body["output"]
 
 
