@@ -80,11 +80,11 @@ _CURES = {
 }
 
 # Types go by name, so that no SDK need be imported, and a log's record of one reads the same. They are those
-# of Python's standard library, httpx, requests, aiohttp, botocore, Java, and the model vendors' SDKs.
+# of Python's standard library, httpx, requests, aiohttp, botocore, Java, Ruby and the vendors' SDKs.
 _STATUS_OF_TYPE = {
     429: re.compile("RateLimit|Throttling|TooManyRequests|ResourceExhausted"),
-    503: re.compile("Overloaded|ServiceUnavailable|ServerError$|BadGateway|DeadlineExceeded"),
-    401: re.compile("^(Authentication(Error|Exception)|Unauthenticated)$"),
+    503: re.compile("Overloaded|ServiceUnavailable|Server(Error|Exception)$|BadGateway|DeadlineExceeded"),
+    401: re.compile("^(Authentication(Error|Exception)|Unauthenticated|UnauthorizedException)$"),
     403: re.compile("^PermissionDenied(Error|Exception)?$"),
     402: re.compile("^BudgetExceededError$"),
     400: re.compile("^(BadRequest|ContextWindowExceeded|ContentPolicyViolation)(Error|Exception)$"),
@@ -93,10 +93,11 @@ _CONNECTION_TYPE = re.compile(
     r"Connect(ion|or)?(Refused|Reset|Aborted|Closed)?(Error|Exception)$|Disconnected|Timeout(Error|Exception)?$"
     r"|^(Provider|Network|Proxy|SSL|URL|(Remote)?Protocol|Read|Write|ChunkedEncoding|ClientPayload)Error$"
     r"|^(HTTPClient|MaxRetry|ServiceRequest|SSLCertVerification)Error$"
-    r"|^(IncompleteRead|gaierror|UnknownHostException|SocketException)$"
+    r"|^(IncompleteRead|gaierror|UnknownHostException|Socket(Error|Exception)|ConnectionFailed)$"
+    r"|^E(CONN(REFUSED|RESET|ABORTED)|TIMEDOUT|HOSTUNREACH|NETUNREACH)$"
 )
 _CARRIER_TYPE = re.compile(
-    r"(|Runtime|OS|IO|Fetch|Axios|Completion|Execution|\w*(HTTP|Http|API|Api|Client|Model|Status|Response"
+    r"(|Runtime|OS|IO|Fetch|Axios|Completion|Execution|TaskCanceled|\w*(HTTP|Http|API|Api|Client|Model|Status|Response"
     r"|Request|Retry|Agent|SDK|AI|Ai|Anthropic|Ollama|LLM)\w*)(Error|Exception)|"
 )
 """Types that say nothing themselves, so that their message is read. A `KeyError: 429` is no rate limit."""
@@ -108,7 +109,10 @@ _WRAPPED_TYPE = re.compile(r"(?:raised |[Cc]aused by:? |Last error: )" + _TYPE_N
 _QUOTED_SDK = re.compile(r"Error code: ([45]\d\d) - |An error occurred \((\w{1,80})\) when calling ")
 """The words of OpenAI's, Anthropic's and Amazon's SDKs, which mean the same under any type."""
 _STATUS_IN_WORDS = re.compile(
-    r"(?:^(?:\w*(?:Error|Exception)[:(] ?['\"]?)*(?=\d{3}(?: [A-Z{]| - | status|$))"
+    r"(?:^(?:\w*(?:Error|Exception)[:(] ?['\"]?)*(?=\d{3}(?: [A-Z{]| - | status|$)"
+    # JavaScript's SDKs put the server's words straight after it. A plural there makes it a count.
+    r"|(?:401|429|50[0234]|529) (?![a-z]+s\b)[a-z])"
+    r'|(?:POST|GET) "[^"]*": '  # Go's SDKs
     r"|(?i:(?:error code|status(?:[ _]?code)?|api error|http(?:/[\d.]+)?(?: error)?|(?:client|server) error)"
     r"['\"]?[:= (]{1,3}['\"]?))([45]\d\d)\b"
 )
@@ -120,7 +124,7 @@ _OUTAGE_WORDS = re.compile(
     r"|connection (error|refused|reset|timed out)|request timed out|dial tcp|i/o timeout|no such host"
     r"|overloaded|service unavailable|bad gateway|gateway time-?out|internal server error"
     r"|network is unreachable|fetch failed|context deadline exceeded|the server had an error"
-    r"|upstream connect error"
+    r"|upstream connect error|cannot connect to api|getaddrinfo|aborted due to timeout|client\.timeout"
 )
 
 
@@ -237,7 +241,7 @@ def _by_words(name: str, message: str) -> Fault | None:
         return sort_response(429, message)
     if _BAD_KEY.search(lower):
         return sort_response(401, message)
-    if name.startswith(("HTTP", "API", "Client", "Model")) and (
+    if name.startswith(("HTTP", "Http", "API", "Client", "Model")) and (
         bare := re.search(r"\b(40[138]|429|5\d\d)\b", headline[:120])
     ):
         return sort_response(int(bare[1]), message)
