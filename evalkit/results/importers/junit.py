@@ -47,10 +47,19 @@ _CAUSED_BY = re.compile(r"^Caused by: ([\w.$]{1,300}):?(.*)", re.MULTILINE)
 _PYTHONS_CAUSE = re.compile(r"^(?:E +| *\| )?([\w.]{1,300}(?:Error|Exception|Timeout)):(.*)", re.MULTILINE)
 _NODES_CAUSE = re.compile(r"^ {0,20}cause: (\w{1,80})(?: \[\w+])?: (.*)", re.MULTILINE)
 """Node's own test runner gives every failure one type, and the exception only here."""
+_STACK = re.compile(r"^[ \t]+at \S", re.MULTILINE)
+_HEAD_OF_STACK = re.compile(r"^ {0,20}([\w.]{0,300}(?:Error|Exception))(?: \[\w+])?: (.*)", re.MULTILINE)
+"""Mocha, Playwright and MSTest open with other words, and name the exception only here."""
+_GO_LOG = re.compile(r"^[ \t]+[\w.-]{1,200}\.go:\d+:(?: |$)", re.MULTILINE)
+_GO_PANIC = re.compile(r"^(?:panic|fatal error): (.*)(?:\n.*){1,50}?\ngoroutine \d+ ", re.MULTILINE)
+_GO_UNWANTED_ERROR = re.compile(
+    r"Received unexpected error:|(?i:(?:expected|want) (?:no|nil) err(?:or)?\W+(?:but )?got)"
+)
+_GO_COMPARISON = re.compile(r"Error Trace:|\bwant(ed)?\b(?!:? <?nil)")
 # What Go, Jest, Vitest, Playwright, Mocha, JUnit, unittest and pytest list in place of tests that never ran.
 _NO_TEST = re.compile(
     r"\[(build|setup) failed]|Test suite failed to run|^\S*\.(spec|test)\.[cm]?[jt]sx?$"
-    r'|^initializationError$|"before (all|each)" hook|^setUp(Class|Module)\b'
+    r'|^initializationError$|"before (all|each)" hook|^setUp(Class|Module)\b|^TestMain$'
 )
 _NO_TEST_MESSAGES = ("collection failure", "internal error", "Test suite failed to run")
 _SKIPPED_GROUP = ("collection skipped", "got empty parameter set")
@@ -81,6 +90,11 @@ class Problem:
     message: str = ""
     text: str = ""
 
+    @property
+    def is_gos(self) -> bool:
+        """Go's reporters give every failure this one message."""
+        return self.message == "Failed"
+
 
 @dataclass(frozen=True, slots=True)
 class Entry:
@@ -104,6 +118,11 @@ class Entry:
             or any(problem.message.lstrip("● ").startswith(_NO_TEST_MESSAGES) for problem in failed)
         )
 
+    @property
+    def ends_the_run(self) -> bool:
+        """After a panic, Go neither runs nor lists the package's other tests."""
+        return any(one.is_gos and _GO_PANIC.search(one.text) for one in self.problems)
+
 
 @dataclass
 class Report:
@@ -125,13 +144,12 @@ def read_report(path: Path, options: ImportOptions) -> list[Run]:
     scrub.learn(report.properties)
     tests, all_repeats_ran = _without_repeat_numbers([_test(entry) for entry in report.entries])
     cases = _cases(tests, scrub)
-    attempts = [
-        _attempt(entry, cases[test], scrub) for entry, test in zip(report.entries, tests, strict=True)
-    ]
+    entries = _with_gos_parents(report.entries)
+    attempts = [_attempt(entry, cases[test], scrub) for entry, test in zip(entries, tests, strict=True)]
     draft = Marking(attempts, options, path).draft(attempts)
     if not draft.trials:
         raise NoResultsError(path, "has no test that ran. Run the tests again, and see why none did.")
-    stopped = report.stopped or any(entry.stands_for_tests for entry in report.entries)
+    stopped = report.stopped or any(entry.stands_for_tests or entry.ends_the_run for entry in entries)
     run = draft.to_run(
         "junit",
         options,
@@ -185,19 +203,26 @@ def _ending(problem: Problem) -> Ending:
         )
     if problem.tag == "rerun":
         return Ending("fail", "failed, and was run again")
+    if problem.is_gos and (ending := _gos_ending(detail)):
+        return ending
+    if problem.type == "cancelledByParent":  # Node's word for a test whose hook or parent gave out
+        return Ending("error", "cancelled", detail)
     said = (problem.message or problem.text).strip().partition("\n")[0][:400]
     if said.startswith("Traceback (most recent call last)"):
         said = next((line for line in reversed(detail.splitlines()) if _EXCEPTION.match(line)), said)[:400]
     if in_fixture := _IN_FIXTURE.match(said):
         said = said[in_fixture.end() :]
-    if problem.type == "testCodeFailure" and (cause := _NODES_CAUSE.search(detail)):
-        problem, said = replace(problem, type=cause[1]), cause[2]
+    if problem.type == "testCodeFailure":
+        raised, said = next(iter(_NODES_CAUSE.findall(detail)), ("", said))
+        problem = replace(problem, type=raised)
     # pytest opens the message with the exception's type; most other tools have an attribute for it.
     named = _EXCEPTION.match("" if problem.type in _TAG_OF_WORD else problem.type) or _EXCEPTION.match(said)
     exception = named[1] if named else ""
     if _OWN_TIME_LIMIT.search(said):
         return Ending("fail", "timed out", detail)
-    if _ASSERTION.search(exception) or _ASSERTION_WORDS.match(said):
+    if not (exception.endswith(("Error", "Exception")) or _is_a_check(exception, said)):
+        exception, said = _head_of_stack(problem) or (exception, said)
+    if _is_a_check(exception, said):
         return Ending("fail", "failed assertion", detail)
     if in_fixture:
         return Ending("error", exception or "error", detail)
@@ -215,6 +240,58 @@ def _ending(problem: Problem) -> Ending:
         if problem.tag == "error"
         else Ending("fail", "failed assertion", detail)
     )
+
+
+def _is_a_check(exception: str, said: str) -> bool:
+    return bool(_ASSERTION.search(exception) or _ASSERTION_WORDS.match(said))
+
+
+def _head_of_stack(problem: Problem) -> tuple[str, str] | None:
+    """The exception and its words, where the runner's own words come first."""
+    whole = f"{problem.message}\n{problem.text}"
+    stack = _STACK.search(whole)
+    heads = _HEAD_OF_STACK.findall(whole, 0, stack.start()) if stack else []
+    # An assertion's message may quote a reply that looks like an exception.
+    checks = [head for head in heads if _is_a_check(*head)]
+    return next(((name.rpartition(".")[2], words[:400]) for name, words in checks + heads), None)
+
+
+def _gos_ending(log: str) -> Ending | None:
+    """Go has no exceptions. A test stops at the error that it cannot go on from, so that is logged last."""
+    if panic := _GO_PANIC.search(log):
+        said = panic[1]
+        own = Ending("fail", "timed out" if _OWN_TIME_LIMIT.search(said) else "crashed: panic", log)
+    elif logged := _GO_LOG.split(log)[1:]:
+        said, own = _GO_UNWANTED_ERROR.split(logged[-1])[-1], Ending("fail", "failed assertion", log)
+    else:
+        return None
+    # What is in quotes may be the agent's reply.
+    said = re.sub(r'"(?:[^"\\]|\\.)*"', '""', said.lstrip(": \t\n").partition("\n")[0][:2000])
+    if _GO_COMPARISON.search(said) or not is_outside_fault("", said):
+        return own
+    return ending_of_fault("", said)._replace(detail=log)
+
+
+def _with_gos_parents(entries: list[Entry]) -> list[Entry]:
+    """Go fails a test whenever a subtest fails. Where outages did that, it has erred as they have."""
+    failed = {at: one for at, one in enumerate(entries) if one.problems and one.problems[0].is_gos}
+    above = {
+        at: [(one.group, one.name[: slash.start()]) for slash in re.finditer("/", one.name[:1000])]
+        for at, one in failed.items()
+    }
+    parents = {test for tests in above.values() for test in tests}
+    mirrors = {
+        at: (one.group, one.name)
+        for at, one in failed.items()
+        if (one.group, one.name) in parents and not _gos_ending(one.problems[0].text)
+    }
+    wrong = (at for at in failed if at not in mirrors and _ending(failed[at].problems[0]).result == "fail")
+    fails, kept = Counter(test for at in wrong for test in above[at]), list(entries)
+    for at, test in mirrors.items():
+        fails[test] -= 1  # under `-count`, a subtest's fail accounts for one repeat
+        if fails[test] < 0:
+            kept[at] = replace(kept[at], problems=(Problem("error", text="A subtest met an outage."),))
+    return kept
 
 
 def _causes(exception: str, trace: str) -> list[tuple[str, str]]:

@@ -94,11 +94,78 @@ def test_every_format_tells_a_pass_a_fail_an_outage_a_crash_and_a_skip_apart(too
             "provider error",
         ),
         ('<skipped/><failure message="assert 0"/>', "fail", "failed assertion"),
+        ('<failure type="Errno::ECONNREFUSED" message="no"/>', "error", "ECONNREFUSED"),
+        ('<failure type="Faraday::ConnectionFailed" message="no"/>', "error", "ConnectionFailed"),
+        ('<failure type="testCodeFailure" message="aborted due to timeout"/>', "error", "provider error"),
+        ('<failure type="cancelledByParent" message="it was cancelled"/>', "error", "cancelled"),
+        (
+            "<failure>'Bad gateway' == 'Hi'\nAssertionError [ERR_ASSERTION]: no\n    at a.js:1</failure>",
+            "fail",
+            "failed assertion",
+        ),
+        (
+            '<failure message="a.spec.ts:3:1 greets">greets\n    Error: 429 Wait\n    at a.ts</failure>',
+            "error",
+            "rate limited",
+        ),
+        (
+            '<failure message="Test method T threw exception: &#10;System.Net.SocketException: no">'
+            "   at T()</failure>",
+            "error",
+            "SocketException",
+        ),
+        ('<failure message="no greeting">The reply:\nError: 429 Wait</failure>', "fail", "failed assertion"),
     ],
 )
 def test_junit_goes_by_what_was_raised_and_not_by_the_tag(element, outcome, reason):
     (trial,) = read(junit_log(("a", element))).trials
     assert (trial.outcome, trial.reason) == (outcome, reason)
+
+
+def go_failure(*logged, end=""):
+    lines = "".join(f"    shop_test.go:7: {line}\n" for line in logged)
+    return f'<failure message="Failed" type="">=== RUN   T\n{lines}--- FAIL: T (0.00s)\n{end}</failure>'
+
+
+TESTIFY = "\n\tError Trace:\tshop_test.go:7\n\tError:\t"
+GO_OUTAGE, GO_WRONG = go_failure("ask: dial tcp: i/o timeout"), go_failure("no refund")
+
+
+@pytest.mark.parametrize(
+    ("logged", "outcome"),
+    [
+        (["asking", 'ask: Post "http://shop": dial tcp: connection refused'], "error"),
+        (['POST "http://shop/v1": 401 Unauthorized {"error": "no"}'], "error"),
+        (["expected no error, got: context deadline exceeded"], "error"),
+        (["Ask() error = status code: 503, want nil"], "error"),
+        ([f"{TESTIFY}Received unexpected error:\n\t\t429 Too Many Requests"], "error"),
+        ([f"{TESTIFY}Not equal:\n\t\tactual: bad gateway"], "fail"),
+        (["retrying: connection refused", "no refund"], "fail"),
+        (["got service unavailable, want a refund"], "fail"),
+        (['no refund in "We are overloaded"'], "fail"),
+    ],
+)
+def test_a_go_test_goes_by_what_it_logged_last(logged, outcome):
+    (trial,) = read(junit_log(("TestAsk", go_failure(*logged)))).trials
+    assert trial.outcome == outcome
+
+
+@pytest.mark.parametrize(
+    ("subtests", "parents"), [([GO_OUTAGE, GO_OUTAGE], "ee"), ([GO_OUTAGE, GO_WRONG], "fe")]
+)
+def test_a_go_test_that_only_its_subtests_failed_ends_as_they_did(subtests, parents):
+    above = [(name, go_failure()) for name in ("TestAsk/shop", "TestAsk")]
+    run = read(junit_log(*(test for inner in subtests for test in (("TestAsk/shop/a", inner), *above))))
+    assert "".join(trial.outcome[0] for trial in run.trials if trial.case == "t::TestAsk") == parents
+
+
+@pytest.mark.parametrize(
+    ("panic", "reason"), [("index out of range", "crashed: panic"), ("test timed out after 9s", "timed out")]
+)
+def test_a_go_panic_fails_its_test_and_leaves_the_run_incomplete(panic, reason):
+    failure = go_failure(end=f"panic: {panic}\n\ngoroutine 7 [running]:")
+    run = read(junit_log(("TestA", ""), ("TestB", failure)))
+    assert (counts(run), run.trials[1].reason, run.finished) == ((1, 1, 0), reason, False)
 
 
 def test_junits_statuses_and_surefires_attempts():
@@ -134,6 +201,7 @@ def test_pytests_reruns_are_trials_and_its_subtests_and_teardowns_are_not():
         '<testsuite timestamp="1970-01-01"><testcase name="a.test.tsx"><failure/></testcase></testsuite>',
         '<testsuite><testcase name="initializationError"><error type="KeyError"/></testcase></testsuite>',
         '<testsuite><testcase name="mod"><error message="collection failure"/></testcase></testsuite>',
+        '<testsuite><testcase name="TestMain"><failure message="Failed"/></testcase></testsuite>',
         '<testsuite tests="0" errors="1" timestamp="0001-01-01T00:00:00"/>',
         '<testsuite><error message="out of memory"/></testsuite>',
         '<testsuite name="pytest"><testcase time="0"/></testsuite>',
