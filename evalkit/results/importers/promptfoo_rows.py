@@ -32,12 +32,18 @@ _ASKS_A_MODEL = re.compile(
 # promptfoo's own words for a judge that gave no grade. Only its later versions also set `graderError`.
 _NO_GRADE = re.compile(
     r"(\w+ )?API (call |response )?error|Could not (extract JSON|perform remote grading)"
-    r"|No (output|embedding)$|Error parsing (output|response)|[\w-]+ produced malformed response"
+    r"|No (output|embedding)$|Error parsing (output|response)"
+    r"|([\w-]+ ){1,3}produced (a )?malformed response(:|$| - )|Search rubric evaluation failed"
     r"|Invalid (select-best verdict|similarity score|value|category value)|Embedding not found"
     r"|Unknown error fetching|\w*Error: "
     r"|Request (failed after|timed out)|Rate limit(ed:| exceeded| reached)|Error calling \w+"
     r"|LLM-proposed evaluation"
 )
+_OWN_CHECK_RAISED = re.compile(
+    r"(?:Custom function threw error|(?:Python|Ruby) code execution failed|Webhook error): "
+    r"(?:Error running \w+ script: )?(.*)(?:\nStack Trace: (\w+): )?"
+)
+"""promptfoo logs an exception in the user's own assertion as a failed assertion."""
 _ABORTED = re.compile(
     r"Aborted: |(Error: )?(Operation cancelled|Evaluation exceeded max duration)|AbortError"
 )
@@ -114,6 +120,8 @@ class Check(_Part):
 
     @property
     def gave_no_grade(self) -> bool:
+        if _met_an_outage(self.reason):
+            return True
         # Older versions leave the assertion out of such a result, and name its type in the reason.
         kind = self.assertion.type or "".join(re.findall(r"\bllm-rubric\b", self.reason)[:1])
         if self.grader_error is True or not _ASKS_A_MODEL.match(kind):
@@ -241,6 +249,12 @@ class Row(_Part):
 
 def is_a_judges_fault(reason: str) -> bool:
     return _NO_GRADE.match(reason) is not None
+
+
+def _met_an_outage(reason: str) -> bool:
+    """Any other exception in the user's own assertion may come of a bad reply, and stays a fail."""
+    raised = _OWN_CHECK_RAISED.match(reason)
+    return raised is not None and is_outside_fault(raised[2] or "", raised[1])
 
 
 def _name_of(judge: object) -> str:

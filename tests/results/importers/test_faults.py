@@ -290,6 +290,7 @@ def graded(*checks, success=False, **more):
     return row("q", success, gradingResult={"pass": success, "componentResults": checks}, **more)
 
 
+THREW = "Custom function threw error: "
 LOST = check(False, "anything", metadata={"graderError": True}, metric="tone")
 
 
@@ -304,6 +305,12 @@ LOST = check(False, "anything", metadata={"graderError": True}, metric="tone")
             "fail",
         ),
         (graded(check(False, "API error: 503", kind="javascript")), "fail"),
+        (graded(check(False, "Model grader produced a malformed response:\nHm", "model-graded-")), "error"),
+        (graded(check(False, "The agent produced a malformed response to it")), "fail"),
+        (graded(check(False, "Python code execution failed: openai.APITimeoutError: x", "python")), "error"),
+        (graded(check(False, "Python code execution failed: KeyError: 429", "python")), "fail"),
+        (graded(check(False, f"{THREW}fetch failed\nStack Trace: TypeError: fetch failed", "")), "error"),
+        (graded(check(False, f"{THREW}'Bad gateway' is no JSON\nStack Trace: SyntaxError: x", "")), "fail"),
         (graded({"pass": False, "componentResults": [LOST, check(True)]}, LOST), "error"),
         (graded(LOST, check(False, kind="contains")), "fail"),
         (graded(check(True, "API error: 503", kind="not-llm-rubric"), success=True), "error"),
