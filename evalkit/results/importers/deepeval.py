@@ -16,6 +16,7 @@ from evalkit.core.trials import Reply, ToolCall
 from evalkit.results.importers.attempts import GRADER_ERROR, Attempt, Ending, Mark, Marking
 from evalkit.results.importers.documents import Amount, Documents, Part, Text, checked, whole
 from evalkit.results.importers.drafts import UNKNOWN_MODEL, NoResultsError, id_from_content, kind_in, time_of
+from evalkit.results.importers.repeats import name_of, without_repeat_numbers
 from evalkit.results.importers.scores import spelt_as
 from evalkit.results.importers.scrubbing import LogScrubber
 from evalkit.results.options import ImportOptions
@@ -39,6 +40,11 @@ class Metric(_Part):
     error: str = ""
     flaky: bool = False
     evaluation_model: str = ""
+
+    @property
+    def gave_no_grade(self) -> bool:
+        """Without `--ignore-errors`, a metric that raised is saved as failed, with not even its error."""
+        return bool(self.error) or (self.success is False and self.score is None and not self.reason)
 
     @property
     def passes_when_low(self) -> bool:
@@ -109,6 +115,9 @@ def read_json(path: Path, documents: Documents, options: ImportOptions) -> list[
     scrub = LogScrubber(path)
     scrub.learn(saved.hyperparameters)
     tests = sorted((*saved.test_cases, *saved.conversational_test_cases), key=lambda test: test.order)
+    names, all_repeats_ran = without_repeat_numbers([name_of(test.name) for test in tests])
+    for test, (_, function, parameters) in zip(tests, names, strict=True):
+        test.name = f"{function}[{parameters}]" if parameters else function
     attempts = [_attempt(test, case, scrub) for test, case in zip(tests, _cases(tests, scrub), strict=True)]
     marking = Marking(attempts, options, path)
     draft = marking.draft(attempts)
@@ -132,7 +141,7 @@ def read_json(path: Path, documents: Documents, options: ImportOptions) -> list[
         name=path.stem.lstrip("."),
         model=options.model or scrub.text(str(named.get("model") or UNKNOWN_MODEL)),
         time=time_of(f"{stamp[1]}T{stamp[2]}" if stamp else "", path, options),
-        finished=not saved.test_failed or not all(test.success for test in tests),
+        finished=all_repeats_ran and not (saved.test_failed and all(test.success for test in tests)),
     )
     return [run]
 
@@ -172,8 +181,8 @@ def _cases(tests: list[TestCase], scrub: LogScrubber) -> list[Case]:
 def _attempt(test: TestCase, case: Case, scrub: LogScrubber) -> Attempt:
     metrics = test.metrics or ()
     failed = [metric for metric in metrics if metric.success is False and not metric.flaky]
-    blamed = next((metric for metric in failed if not metric.error), None)
-    erred = next((metric for metric in metrics if metric.error and not metric.flaky), None)
+    blamed = next((metric for metric in failed if not metric.gave_no_grade), None)
+    erred = next((metric for metric in metrics if metric.gave_no_grade and not metric.flaky), None)
     if blamed:
         verdict = Ending("fail", scrub.line(f"failed {blamed.name}"), scrub.text(blamed.reason))
     elif erred:
@@ -189,7 +198,7 @@ def _attempt(test: TestCase, case: Case, scrub: LogScrubber) -> Attempt:
         verdict=verdict,
         marks={
             scrub.line(metric.name): Mark(None, GRADER_ERROR, scrub.text(metric.error))
-            if metric.error
+            if metric.gave_no_grade
             else Mark(metric.score, explanation=scrub.text(metric.reason))
             for metric in metrics
         },

@@ -1,12 +1,11 @@
 """JUnit XML, as pytest and most other test runners write it. The file is streamed, with no entities."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
 from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml import DefusedXmlException
@@ -29,6 +28,7 @@ from evalkit.results.importers.attempts import (
 )
 from evalkit.results.importers.columns import may_be_a_score, reply_in
 from evalkit.results.importers.drafts import UNKNOWN_MODEL, NoResultsError, time_of
+from evalkit.results.importers.repeats import TestName, name_of, without_repeat_numbers
 from evalkit.results.importers.scores import number_of
 from evalkit.results.importers.scrubbing import LogScrubber
 from evalkit.results.importers.times import TimeError, parse_time
@@ -76,9 +76,6 @@ _TAG_OF_RERUN = {
 }
 _PLACEHOLDER_TIME = re.compile(r"(1970-01-01|1969-12-31|0001-01-01)")
 _UNNAMED = "(unnamed)"
-
-_PARAMETRISED = re.compile(r"(\w+)\[(.*)](?:@[\w.-]+)?", re.DOTALL)  # pytest-xdist adds `@group`
-_REPEAT = re.compile(r"(?:(.*)-)?([1-9]\d{0,4})-([1-9]\d{0,4})", re.DOTALL)
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,17 +129,13 @@ class Report:
     stopped: bool = False
 
 
-class _Test(NamedTuple):
-    group: str
-    function: str
-    parameters: str
-
-
 def read_report(path: Path, options: ImportOptions) -> list[Run]:
     report = _parse(path)
     scrub = LogScrubber(path)
     scrub.learn(report.properties)
-    tests, all_repeats_ran = _without_repeat_numbers([_test(entry) for entry in report.entries])
+    tests, all_repeats_ran = without_repeat_numbers(
+        [name_of(entry.name, entry.group) for entry in report.entries]
+    )
     cases = _cases(tests, scrub)
     entries = _with_gos_parents(report.entries)
     attempts = [_attempt(entry, cases[test], scrub) for entry, test in zip(entries, tests, strict=True)]
@@ -423,37 +416,7 @@ def _with_pytests_reruns(entries: list[Entry], suite: Element) -> list[Entry]:
     return kept
 
 
-def _test(entry: Entry) -> _Test:
-    match = _PARAMETRISED.fullmatch(entry.name)
-    return _Test(entry.group, match[1], match[2]) if match else _Test(entry.group, entry.name, "")
-
-
-def _without_repeat_numbers(tests: list[_Test]) -> tuple[list[_Test], bool]:
-    """Take pytest-repeat's `-<n>-<of>` off each name, and say whether every test has all of its repeats.
-
-    A case's own id may end in two numbers as well. They are a repeat only where all of a function's names
-    end in the same total, and some test has every number up to it.
-    """
-    repeats: dict[_Test, tuple[_Test, int]] = {}
-    numbers: defaultdict[tuple[_Test, int], set[int]] = defaultdict(set)
-    totals: defaultdict[tuple[str, str], set[int | None]] = defaultdict(set)
-    for test in tests:
-        match = _REPEAT.fullmatch(test.parameters)
-        if match and int(match[2]) <= int(match[3]) > 1:
-            repeats[test] = (test._replace(parameters=match[1] or ""), int(match[3]))
-            numbers[repeats[test]].add(int(match[2]))
-        totals[test[:2]].add(repeats[test][1] if test in repeats else None)
-    proven = {total for (_, total), seen in numbers.items() if len(seen) == total}
-    repeats = {
-        test: (base, total)
-        for test, (base, total) in repeats.items()
-        if total in proven and totals[test[:2]] == {total}
-    }
-    complete = all(len(numbers[base, total]) == total for base, total in repeats.values())
-    return [repeats[test][0] if test in repeats else test for test in tests], complete
-
-
-def _cases(tests: list[_Test], scrub: LogScrubber) -> dict[_Test, Case]:
+def _cases(tests: list[TestName], scrub: LogScrubber) -> dict[TestName, Case]:
     """A parametrised test goes by its parameters' id, unless another function has the same one."""
     distinct = dict.fromkeys(tests)
     uses = Counter(test.parameters for test in distinct)

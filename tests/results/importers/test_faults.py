@@ -533,6 +533,19 @@ def test_a_teams_own_json_is_a_table_whatever_it_is_wrapped_in(document):
     assert (run.tally.ids, counts(run)) == (("a", "b"), (1, 1, 0))
 
 
+def test_a_deepeval_metric_that_raised_and_left_no_word_is_an_error():
+    test = {"name": "a", "success": False, "metricsData": [{"name": "Tone", "success": False}]}
+    assert counts(read({"testCases": [test]})) == (0, 0, 1)
+
+
+@pytest.mark.parametrize("lost", [0, 1])
+def test_deepevals_repeats_are_trials_and_one_that_crashed_leaves_the_run_incomplete(lost):
+    names = ["test_a[x-1-2]", "test_a[x-2-2]", "test_b[1-2]", "test_b[2-2]"][lost:]
+    metrics = [{"name": "Tone", "success": True, "score": 1}]
+    run = read({"testCases": [{"name": name, "success": True, "metricsData": metrics} for name in names]})
+    assert (run.tally.ids, run.passes, run.finished) == (("test_a[x]", "test_b"), 4 - lost, not lost)
+
+
 def test_deepevals_failure_with_no_metric_is_no_skip():
     assert counts(read({"testCases": [{"name": "a", "success": False, "metricsData": []}]})) == (0, 1, 0)
 
