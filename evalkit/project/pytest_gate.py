@@ -21,7 +21,7 @@ from evalkit.core.config import DEFAULT_FILE
 from evalkit.core.errors import EvalkitError, ProviderError, SetupError
 from evalkit.core.faults import Misbehaved, reason_of, sort_exception
 from evalkit.core.measurements import mean_of
-from evalkit.core.plaintext import count, inert
+from evalkit.core.plaintext import count, inert, listing
 from evalkit.core.runs import Run
 from evalkit.core.scores import COSTS
 from evalkit.core.secrets import Scrubber
@@ -54,6 +54,7 @@ class Gate:
         self._trials: dict[str, list[Trial]] = {}
         self._deselected: list[str] = []
         self._skipped_groups: list[str] = []
+        self._collected: set[str] = set()
         self._errors_in_a_row = 0
         self._raised: list[tuple[str, BaseException]] | None = None
         """What the trial in hand has raised, and in which phase. None between trials."""
@@ -77,6 +78,7 @@ class Gate:
         self._deselected += [item.nodeid for item in items if item.get_closest_marker("evalkit")]
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        self._collected.add(report.nodeid)
         if report.skipped:
             self._skipped_groups.append(report.nodeid + WHOLE_GROUP)
 
@@ -184,11 +186,32 @@ class Gate:
             planned=dict.fromkeys(self._items, self._config.trials),
         )
         if self._judging.record:
-            if self._deselected:
-                left_out = count(len(self._deselected), "marked test")
-                raise EvalkitError(f"a history holds whole runs, and this leaves out {left_out}. Select all.")
+            if left_out := list(dict.fromkeys([*self._deselected, *self._passed_over(run.model)])):
+                raise EvalkitError(
+                    f"a history holds whole runs, and this leaves out {count(len(left_out), 'marked test')} "
+                    f"({listing(left_out, most=2)}). Select all, or use --evalkit, which records nothing."
+                )
             check_recordable(run, self._history)
         return planned_adaptively(run, self._history, self._config, self._judging)
+
+    def _passed_over(self, model: str) -> list[str]:
+        """The last night's tests in files that the command line kept pytest from reading whole.
+
+        pytest does not call those deselected. A test that was deleted or unmarked is not among them.
+        """
+        given, nights = self._pytest.option, self._history.usable_nights(model)
+        only_failed = getattr(given, "lf", False)
+        narrowed = self._pytest.args_source == pytest.Config.ArgsSource.ARGS or any(
+            str(word).startswith("--ignore") for word in self._pytest.invocation_params.args
+        )
+        if not (nights and (narrowed or only_failed)):
+            return []
+        files = {case: case.partition("::")[0] for case in nights[-1].cases.ids if case not in self._items}
+        return [
+            case
+            for case, file in files.items()
+            if (only_failed or file not in self._collected) and (self._pytest.rootpath / file).is_file()
+        ]
 
     def _selection(self) -> str | None:
         given = self._pytest.option

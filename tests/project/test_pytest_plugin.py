@@ -98,6 +98,24 @@ def test_a_selection_is_judged_and_never_recorded(recorded):
     assert len(evalkit.load_history().nights) == 3
 
 
+@pytest.mark.parametrize(
+    "part", [["test_other.py"], ["test_agent.py::test_flaky", "test_other.py"], ["--ignore", "test_other.py"]]
+)
+def test_a_part_that_is_chosen_by_its_path_is_never_recorded(play, part):
+    Path("test_other.py").write_text("import pytest\n@pytest.mark.evalkit\ndef test_other(): pass")
+    assert play("--evalkit-record", source=SUITE).code == 0
+    result = play("--evalkit-record", *part)
+    assert (result.code, "leaves out" in result.out, len(evalkit.load_history().nights)) == (3, True, 1)
+
+
+def test_a_path_that_holds_every_test_still_there_is_recorded(play):
+    Path("test_other.py").write_text("import pytest\n@pytest.mark.evalkit\ndef test_other(): pass")
+    play("--evalkit-record", source=SUITE)
+    Path("test_other.py").unlink()
+    assert play("--evalkit-record", "test_agent.py", source=SUITE.replace("range(6)", "range(5)")).code == 0
+    assert len(evalkit.load_history().nights) == 2
+
+
 def test_tests_that_skip_themselves_are_missing_coverage(recorded):
     result = recorded("--evalkit", source=SUITE.replace('assert "BROKEN"', 'pytest.skip(); assert "BROKEN"'))
     assert result.code == 2
