@@ -117,7 +117,7 @@ _STATUS_IN_WORDS = re.compile(
     r"['\"]?[:= (]{1,3}['\"]?))([45]\d\d)\b"
 )
 _RATE_LIMIT_WORDS = re.compile(
-    r"rate[ _-]?limit(ed|[ _](reached|exceeded|error)|\W*$)|too many requests|resource_exhausted"
+    r"rate[ _-]?limit(ed|[ _]?(reached|exceeded|error)|\W*$)|too many requests|resource_exhausted"
 )
 _OUTAGE_WORDS = re.compile(
     r"\be(conn(refused|reset|aborted)|timedout|notfound|ai_again|hostunreach|netunreach)\b|socket hang up"
@@ -125,6 +125,8 @@ _OUTAGE_WORDS = re.compile(
     r"|overloaded|service unavailable|bad gateway|gateway time-?out|internal server error"
     r"|network is unreachable|fetch failed|context deadline exceeded|the server had an error"
     r"|upstream connect error|cannot connect to api|getaddrinfo|aborted due to timeout|client\.timeout"
+    r"|read (operation )?timed out|name resolution|name or service not known|server disconnected"
+    r"|connection attempts failed|remote end closed connection|max retries exceeded with url"
 )
 
 

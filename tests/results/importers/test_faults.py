@@ -427,6 +427,11 @@ def test_another_threshold_or_scorer_is_another_yardstick(changed):
         ("0,error,KeyError: 'order'", "fail"),
         ("0,validation_error,", "fail"),
         ("0,exception,RateLimitError: slow down", "error"),
+        ("0,,HTTPSConnectionPool(host='shop'): Read timed out.", "error"),
+        ("0,,[Errno -3] Temporary failure in name resolution", "error"),
+        ("0,,Server disconnected without sending a response.", "error"),
+        ("0,,All connection attempts failed", "error"),
+        ("0,,{'type': 'RateLimitError'}", "error"),
         ("0,,Expected 200 but got status 503", "fail"),
     ],
 )
