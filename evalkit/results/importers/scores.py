@@ -85,7 +85,7 @@ def spelt_as(name: str, declared: Iterable[str]) -> str:
 
 def cure_for_graded(name: str, numbers: Collection[float]) -> str:
     """What to do about scores that are more than 0 and 1, with figures that fit their scale."""
-    least, most = min(numbers), max(numbers)
+    least, most = (round(end(numbers), 6) for end in (min, max))  # a cosine may be a hair over 1
     top = next((top for top in _SCALES if most <= top), math.ceil(most))
     bottom = 1 if top in (5, 10) and least >= 1 else min(0, math.floor(least))
     declaration = f"{one_line(column_name(name), 60)}={bottom}..{top}"

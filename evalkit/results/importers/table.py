@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 
 _LEAST_SHARE_OF_NUMBERS = 0.5
 """A column with fewer numbers among its filled cells holds text. In the others, a word is a missing score."""
+_VERDICTS = ("passed", "pass", "success", "correct", "status")
 _TOOLS = "promptfoo, Inspect, DeepEval or lm-eval"
 _WANTED = "Give it a header row with the columns case, outcome."
 
@@ -176,10 +177,27 @@ def _read(source: Source, options: ImportOptions) -> list[Run]:
         if options.threshold is not None:
             scorer = scores.choose_scorer(layout.scores, None, source.path)
             return _read(source, replace(options, scorer=scorer))
+    elif not (options.scorer or options.columns) and options.threshold is None:
+        _warn_of_rival_outcomes(source, layout.parts["outcome"])
     table = Table(source, layout, options)
     for line, cells in source.rows():
         table.add(line, cells)
     return table.runs()
+
+
+def _warn_of_rival_outcomes(source: Source, outcome: int) -> None:
+    """`result` may hold the agent's own yes or no, beside the column that says whether that was right."""
+    names = list(map(column_name, source.header))
+    rivals = [at for at, name in enumerate(names) if name in _VERDICTS and at != outcome]
+    for line, cells in source.rows() if rivals and names[outcome] != "outcome" else ():
+        failed = [names[at] for at in rivals if scores.word_of(cells[at]) == "fail"]
+        if failed and scores.result_of(cells[outcome], None) == "pass":
+            log.warning(
+                "%s, line %d: '%s' is read as a pass, and '%s' says fail. "
+                "If that is the outcome, pass --column outcome=%s.",
+                *(source.path, line, one_line(names[outcome], 60), failed[0], failed[0]),
+            )
+            return
 
 
 def _lacking(source: Source, column: str, cure: str) -> NoResultsError:

@@ -439,6 +439,20 @@ def test_a_tables_status_and_error_columns_outrank_its_score(cells, outcome):
     assert read(f"case,score,status,error\na,{cells}\nb,1,,\n").trials[0].outcome == outcome
 
 
+@pytest.mark.parametrize(
+    ("header", "cells", "warned"),
+    [("result,passed", "yes,False", True), ("score,status", "1,FAIL", True), ("score,pass", "0,no", False)],
+)
+def test_a_pass_that_another_column_fails_is_pointed_out(caplog, header, cells, warned):
+    read(f"case,{header}\na,{cells}\n")
+    assert (f"--column outcome={header.partition(',')[2]}" in caplog.text) == warned
+
+
+def test_a_score_that_is_a_rounding_over_one_gets_a_hint_for_zero_to_one():
+    with pytest.raises(FileError, match=r"--threshold 0\.5.*score=0\.\.1\."):
+        read("case,score\na,1.0000000000000002\nb,0.9\n")
+
+
 @pytest.mark.parametrize("above", ["", "Results of the night\n\n", "Results,,\n"])
 def test_a_table_with_no_known_column_is_blamed_on_its_header(above):
     line = above.count("\n") + 1
