@@ -67,10 +67,12 @@ def prepare_run(config: Config, options: RunOptions, *, dry: bool = False) -> Ru
             options = replace(options, filter=filters, case=saved.chosen)
         if saved.filter or saved.shard:
             run = _plan(config, replace(options, shard=options.shard or saved.shard))
-        mended = with_mended_graders(saved, run)
+        whole = _with_missing_shards(saved, run)
+        mended = with_mended_graders(whole, run)
         check_resumable(mended, run)
-        if mended is not saved and saved.path and not dry:
+        if mended is not whole and not dry:
             log.info("A grader has been edited since %s began, so its replies are graded again.", saved.path)
+        if mended is not saved and saved.path and not dry:
             rewrite(mended)
         run = mended
     elif run.path and run.path.exists():
@@ -84,6 +86,18 @@ def prepare_run(config: Config, options: RunOptions, *, dry: bool = False) -> Ru
             one_line(run.model, 80),
         )
     return run
+
+
+def _with_missing_shards(saved: Run, fresh: Run) -> Run:
+    """A merge that lacked a shard has left out its cases, and a resume draws them."""
+    left_out = set(saved.left_out)
+    missing = tuple(case for case in fresh.cases if case.id in left_out)
+    if saved.finished or saved.shard or saved.adaptive or not missing:
+        return saved
+    trials = dict.fromkeys((case.id for case in missing), max(saved.planned.values(), default=1))
+    return replace(
+        saved, cases=saved.cases + missing, planned=saved.planned | trials, left_out=fresh.left_out
+    )
 
 
 def prepare_runs(configs: Sequence[Config], options: RunOptions, *, dry: bool = False) -> list[Run]:

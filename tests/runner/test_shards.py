@@ -40,6 +40,15 @@ def test_a_missing_or_unfinished_shard_leaves_the_run_incomplete(shop, cli):
     assert not merge([one, replace(two, finished=False), three]).finished
 
 
+def test_a_resume_draws_the_shard_that_a_merge_lacked(shop, cli):
+    whole = shop.run(seed="night")
+    merge([shop.run(seed="night", shard="1/2")], "merged.jsonl")
+    assert cli("run", "--resume", "--out", "merged.jsonl").code == 0
+    merged = read_run(Path("merged.jsonl"))
+    assert (merged.finished, merged.left_out) == (True, ())
+    assert sorted(merged.trials, key=lambda trial: trial.case) == list(whole.trials)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
