@@ -60,6 +60,9 @@ class HttpProvider:
             if body.get("error"):
                 return None
             reply = self._endpoint.wire.read(body)
+            silent = not (reply.text or reply.calls or reply.stop)
+            if silent and reply.input_tokens == reply.output_tokens == 0:  # a gateway reached no model
+                return None
             answer = _without_reasoning(reply.text, request.prompt)
             calls = tuple(ToolCall(request.names.own(c.tool), c.args, c.malformed) for c in reply.calls)
             if (answer, calls) != (reply.text, reply.calls):

@@ -110,3 +110,13 @@ def test_replies_that_a_gateway_marks_as_cached_count_once_whatever_their_ids(sh
     server.respond = respond
     run = shop.run(trials=5)
     assert (run.fails, run.copies, run.failures) == (1, 4, {"no tool call": 1})
+
+
+@pytest.mark.parametrize(("read", "outcome"), [(0, "error"), (9, "pass")])
+def test_an_empty_answer_to_a_prompt_that_no_model_read_is_an_outage(shop, server, provider, read, outcome):
+    shop.cases(1, expect={"never_calls": ["find_order"]})
+    usage = {"prompt_tokens": read, "input_tokens": read, "completion_tokens": 0, "output_tokens": 0}
+    server.respond = lambda request: web.json_response(
+        json.loads(RENDERERS[request.raw.path](Says())) | {"usage": usage}
+    )
+    assert shop.trial().outcome == outcome
