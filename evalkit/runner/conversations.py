@@ -81,7 +81,7 @@ class Conversation:
             input_tokens=_total([step.input_tokens for step in steps]),
             output_tokens=_total([step.output_tokens for step in steps]),
             cached_tokens=_total([step.cached_tokens for step in steps]),
-            cost=None if None in (costs := [step.cost for step in steps]) else fsum(filter(None, costs)),
+            cost=_stated_cost(steps),
             messages=tuple(map(_as_saved, self._messages)),
             id=steps[-1].id,
             replayed=all(step.replayed for step in steps),
@@ -146,3 +146,9 @@ def _as_saved(message: Json) -> Json:
 def _total(counts: list[int | None]) -> int | None:
     known = [count for count in counts if count is not None]
     return sum(known) if known else None
+
+
+def _stated_cost(steps: list[Reply]) -> float | None:
+    """A turn with neither a cost nor tokens, such as a canned greeting, does not void the others' costs."""
+    paid = [step.cost for step in steps if step.cost is not None or step.input_tokens or step.output_tokens]
+    return fsum(filter(None, paid)) if paid and None not in paid else None

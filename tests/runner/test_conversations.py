@@ -233,3 +233,11 @@ def test_a_model_that_does_not_reason_can_hold_a_conversation(shop, server):
     refusal = "This model has no encrypted content to include."
     server.respond = lambda request: fault(400, refusal) if request.body.get("include") else next(answers)
     assert shop.trial().outcome == "pass"
+
+
+@pytest.mark.parametrize(("first", "cost"), [("'Hello'", 0.25), ("Reply('Hello', input_tokens=9)", None)])
+def test_a_canned_turn_does_not_void_the_cost_that_an_agent_states(shop, first, cost):
+    talks(shop)
+    answer = f"{first} if len(case.input) == 1 else Reply('Shipped', cost=0.25)"
+    shop.agent(f"from evalkit import Reply\ndef answer(case): return {answer}")
+    assert shop.trial().reply.cost == cost
