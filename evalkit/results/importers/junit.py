@@ -112,6 +112,8 @@ class Entry:
         return bool(failed) and (
             _NO_TEST.search(self.name) is not None
             or "_FailedTest" in self.group
+            # Surefire lists a class whose @BeforeAll raised under no name, or under its own.
+            or (self.name in (_UNNAMED, self.group) and failed[0].tag == "error" and "." in failed[0].type)
             or any(problem.message.lstrip("● ").startswith(_NO_TEST_MESSAGES) for problem in failed)
         )
 

@@ -202,6 +202,7 @@ def test_pytests_reruns_are_trials_and_its_subtests_and_teardowns_are_not():
         '<testsuite><testcase name="initializationError"><error type="KeyError"/></testcase></testsuite>',
         '<testsuite><testcase name="mod"><error message="collection failure"/></testcase></testsuite>',
         '<testsuite><testcase name="TestMain"><failure message="Failed"/></testcase></testsuite>',
+        '<testsuite><testcase name="" classname="T"><error type="java.lang.Error"/></testcase></testsuite>',
         '<testsuite tests="0" errors="1" timestamp="0001-01-01T00:00:00"/>',
         '<testsuite><error message="out of memory"/></testsuite>',
         '<testsuite name="pytest"><testcase time="0"/></testsuite>',
