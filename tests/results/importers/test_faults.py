@@ -94,11 +94,78 @@ def test_every_format_tells_a_pass_a_fail_an_outage_a_crash_and_a_skip_apart(too
             "provider error",
         ),
         ('<skipped/><failure message="assert 0"/>', "fail", "failed assertion"),
+        ('<failure type="Errno::ECONNREFUSED" message="no"/>', "error", "ECONNREFUSED"),
+        ('<failure type="Faraday::ConnectionFailed" message="no"/>', "error", "ConnectionFailed"),
+        ('<failure type="testCodeFailure" message="aborted due to timeout"/>', "error", "provider error"),
+        ('<failure type="cancelledByParent" message="it was cancelled"/>', "error", "cancelled"),
+        (
+            "<failure>'Bad gateway' == 'Hi'\nAssertionError [ERR_ASSERTION]: no\n    at a.js:1</failure>",
+            "fail",
+            "failed assertion",
+        ),
+        (
+            '<failure message="a.spec.ts:3:1 greets">greets\n    Error: 429 Wait\n    at a.ts</failure>',
+            "error",
+            "rate limited",
+        ),
+        (
+            '<failure message="Test method T threw exception: &#10;System.Net.SocketException: no">'
+            "   at T()</failure>",
+            "error",
+            "SocketException",
+        ),
+        ('<failure message="no greeting">The reply:\nError: 429 Wait</failure>', "fail", "failed assertion"),
     ],
 )
 def test_junit_goes_by_what_was_raised_and_not_by_the_tag(element, outcome, reason):
     (trial,) = read(junit_log(("a", element))).trials
     assert (trial.outcome, trial.reason) == (outcome, reason)
+
+
+def go_failure(*logged, end=""):
+    lines = "".join(f"    shop_test.go:7: {line}\n" for line in logged)
+    return f'<failure message="Failed" type="">=== RUN   T\n{lines}--- FAIL: T (0.00s)\n{end}</failure>'
+
+
+TESTIFY = "\n\tError Trace:\tshop_test.go:7\n\tError:\t"
+GO_OUTAGE, GO_WRONG = go_failure("ask: dial tcp: i/o timeout"), go_failure("no refund")
+
+
+@pytest.mark.parametrize(
+    ("logged", "outcome"),
+    [
+        (["asking", 'ask: Post "http://shop": dial tcp: connection refused'], "error"),
+        (['POST "http://shop/v1": 401 Unauthorized {"error": "no"}'], "error"),
+        (["expected no error, got: context deadline exceeded"], "error"),
+        (["Ask() error = status code: 503, want nil"], "error"),
+        ([f"{TESTIFY}Received unexpected error:\n\t\t429 Too Many Requests"], "error"),
+        ([f"{TESTIFY}Not equal:\n\t\tactual: bad gateway"], "fail"),
+        (["retrying: connection refused", "no refund"], "fail"),
+        (["got service unavailable, want a refund"], "fail"),
+        (['no refund in "We are overloaded"'], "fail"),
+    ],
+)
+def test_a_go_test_goes_by_what_it_logged_last(logged, outcome):
+    (trial,) = read(junit_log(("TestAsk", go_failure(*logged)))).trials
+    assert trial.outcome == outcome
+
+
+@pytest.mark.parametrize(
+    ("subtests", "parents"), [([GO_OUTAGE, GO_OUTAGE], "ee"), ([GO_OUTAGE, GO_WRONG], "fe")]
+)
+def test_a_go_test_that_only_its_subtests_failed_ends_as_they_did(subtests, parents):
+    above = [(name, go_failure()) for name in ("TestAsk/shop", "TestAsk")]
+    run = read(junit_log(*(test for inner in subtests for test in (("TestAsk/shop/a", inner), *above))))
+    assert "".join(trial.outcome[0] for trial in run.trials if trial.case == "t::TestAsk") == parents
+
+
+@pytest.mark.parametrize(
+    ("panic", "reason"), [("index out of range", "crashed: panic"), ("test timed out after 9s", "timed out")]
+)
+def test_a_go_panic_fails_its_test_and_leaves_the_run_incomplete(panic, reason):
+    failure = go_failure(end=f"panic: {panic}\n\ngoroutine 7 [running]:")
+    run = read(junit_log(("TestA", ""), ("TestB", failure)))
+    assert (counts(run), run.trials[1].reason, run.finished) == ((1, 1, 0), reason, False)
 
 
 def test_junits_statuses_and_surefires_attempts():
@@ -134,6 +201,8 @@ def test_pytests_reruns_are_trials_and_its_subtests_and_teardowns_are_not():
         '<testsuite timestamp="1970-01-01"><testcase name="a.test.tsx"><failure/></testcase></testsuite>',
         '<testsuite><testcase name="initializationError"><error type="KeyError"/></testcase></testsuite>',
         '<testsuite><testcase name="mod"><error message="collection failure"/></testcase></testsuite>',
+        '<testsuite><testcase name="TestMain"><failure message="Failed"/></testcase></testsuite>',
+        '<testsuite><testcase name="" classname="T"><error type="java.lang.Error"/></testcase></testsuite>',
         '<testsuite tests="0" errors="1" timestamp="0001-01-01T00:00:00"/>',
         '<testsuite><error message="out of memory"/></testsuite>',
         '<testsuite name="pytest"><testcase time="0"/></testsuite>',
@@ -222,6 +291,7 @@ def graded(*checks, success=False, **more):
     return row("q", success, gradingResult={"pass": success, "componentResults": checks}, **more)
 
 
+THREW = "Custom function threw error: "
 LOST = check(False, "anything", metadata={"graderError": True}, metric="tone")
 
 
@@ -236,6 +306,12 @@ LOST = check(False, "anything", metadata={"graderError": True}, metric="tone")
             "fail",
         ),
         (graded(check(False, "API error: 503", kind="javascript")), "fail"),
+        (graded(check(False, "Model grader produced a malformed response:\nHm", "model-graded-")), "error"),
+        (graded(check(False, "The agent produced a malformed response to it")), "fail"),
+        (graded(check(False, "Python code execution failed: openai.APITimeoutError: x", "python")), "error"),
+        (graded(check(False, "Python code execution failed: KeyError: 429", "python")), "fail"),
+        (graded(check(False, f"{THREW}fetch failed\nStack Trace: TypeError: fetch failed", "")), "error"),
+        (graded(check(False, f"{THREW}'Bad gateway' is no JSON\nStack Trace: SyntaxError: x", "")), "fail"),
         (graded({"pass": False, "componentResults": [LOST, check(True)]}, LOST), "error"),
         (graded(LOST, check(False, kind="contains")), "fail"),
         (graded(check(True, "API error: 503", kind="not-llm-rubric"), success=True), "error"),
@@ -352,11 +428,30 @@ def test_another_threshold_or_scorer_is_another_yardstick(changed):
         ("0,error,KeyError: 'order'", "fail"),
         ("0,validation_error,", "fail"),
         ("0,exception,RateLimitError: slow down", "error"),
+        ("0,,HTTPSConnectionPool(host='shop'): Read timed out.", "error"),
+        ("0,,[Errno -3] Temporary failure in name resolution", "error"),
+        ("0,,Server disconnected without sending a response.", "error"),
+        ("0,,All connection attempts failed", "error"),
+        ("0,,{'type': 'RateLimitError'}", "error"),
         ("0,,Expected 200 but got status 503", "fail"),
     ],
 )
 def test_a_tables_status_and_error_columns_outrank_its_score(cells, outcome):
     assert read(f"case,score,status,error\na,{cells}\nb,1,,\n").trials[0].outcome == outcome
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "warned"),
+    [("result,passed", "yes,False", True), ("score,status", "1,FAIL", True), ("score,pass", "0,no", False)],
+)
+def test_a_pass_that_another_column_fails_is_pointed_out(caplog, header, cells, warned):
+    read(f"case,{header}\na,{cells}\n")
+    assert (f"--column outcome={header.partition(',')[2]}" in caplog.text) == warned
+
+
+def test_a_score_that_is_a_rounding_over_one_gets_a_hint_for_zero_to_one():
+    with pytest.raises(FileError, match=r"--threshold 0\.5.*score=0\.\.1\."):
+        read("case,score\na,1.0000000000000002\nb,0.9\n")
 
 
 @pytest.mark.parametrize("above", ["", "Results of the night\n\n", "Results,,\n"])
@@ -456,6 +551,19 @@ def test_a_judges_fault_is_known_where_promptfoo_leaves_out_its_assertion():
 def test_a_teams_own_json_is_a_table_whatever_it_is_wrapped_in(document):
     run = read(document, columns={"outcome": "success"})
     assert (run.tally.ids, counts(run)) == (("a", "b"), (1, 1, 0))
+
+
+def test_a_deepeval_metric_that_raised_and_left_no_word_is_an_error():
+    test = {"name": "a", "success": False, "metricsData": [{"name": "Tone", "success": False}]}
+    assert counts(read({"testCases": [test]})) == (0, 0, 1)
+
+
+@pytest.mark.parametrize("lost", [0, 1])
+def test_deepevals_repeats_are_trials_and_one_that_crashed_leaves_the_run_incomplete(lost):
+    names = ["test_a[x-1-2]", "test_a[x-2-2]", "test_b[1-2]", "test_b[2-2]"][lost:]
+    metrics = [{"name": "Tone", "success": True, "score": 1}]
+    run = read({"testCases": [{"name": name, "success": True, "metricsData": metrics} for name in names]})
+    assert (run.tally.ids, run.passes, run.finished) == (("test_a[x]", "test_b"), 4 - lost, not lost)
 
 
 def test_deepevals_failure_with_no_metric_is_no_skip():
