@@ -391,8 +391,9 @@ class ScoreCheck:
         cases, name, score = self._run.cases, result.name, result.score
         before: Means = result.case_baseline_means
         after: Means = result.case_means
-        if fall.since is not None:
-            earlier = zip(*self._columns(name, score)[: fall.since], strict=True)
+        if fall.since is not None or fall.aside:
+            columns = enumerate(self._columns(name, score)[: fall.since])
+            earlier = zip(*(column for night, column in columns if night not in fall.aside), strict=True)
             before = [mean_of(map(mean_of, nights)) for nights in earlier]
         rows: Sequence[int] = [row for row, case in enumerate(cases) if fall.kind in (None, case.kind)]
         if fall.shape == "cases" and fall.cases:

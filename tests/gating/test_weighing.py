@@ -138,3 +138,12 @@ def test_a_new_kind_of_hard_cases_does_not_fail_the_nights_that_follow(seen):
 def test_a_new_kind_of_hard_cases_is_not_said_to_be_failing_on_main():
     results = [USUAL | {f"puzzle-{row}": own for row in range(8)} for own in ("PPPFF", "PPFFF", "PPFFF")]
     assert weighed(results[-1], nights(*[USUAL] * 8, *results[:2])).evidence.inherited is None
+
+
+def test_a_score_that_undoes_an_improvement_fell_from_the_improved_level():
+    rng, scores = random.Random(3), {"tone": Score(range=(1, 5))}
+    past = [ratings(rng, fallen=("",) * (day < 6), to=2) for day in range(10)]
+    history = history_of(*(scored_run(night, day=day) for day, night in enumerate(past)), scores=scores)
+    run = scored_run(ratings(rng, fallen=("",), to=4), day=10)
+    fall = judge(run, history, thresholds(scores=scores)).scores["tone"].fall
+    assert (fall.before, fall.after) == (pytest.approx(4.9, abs=0.1), 4)

@@ -39,8 +39,7 @@ def weigh_history(
 def _weigh(sample: Sample, kinds: Sequence[str], sequential: bool, excuse: bool) -> ScoreEvidence:
     known = (sample.counts[-1] > 0) & sample.counts[:-1].any(axis=0)
     sample, groups = sample.where(known), Groups(kinds, known)
-    if known.any():
-        sample = without_ended_spell(sample, groups)
+    sample, aside = without_ended_spell(sample, groups) if known.any() else (sample, range(0))
     # Trials that repeat each other, as at temperature 0, count as fewer.
     independent = max(1, int(c.MOST_CORRELATED_TRIALS / max(sample.correlation, TINY)))
     useful = min(independent, c.MOST_TRIALS)
@@ -74,6 +73,7 @@ def _weigh(sample: Sample, kinds: Sequence[str], sequential: bool, excuse: bool)
         members = known & (np.array(kinds) == strongest.kind) if strongest.shape == "kind" else known
         fall = locate(strongest.shape, strongest.kind, members, shortfall)
     inherited = _inherited(sample, groups, means, lows)
+    fall = replace(fall, aside=aside)
     return ScoreEvidence(float(few.sum() + in_many), fall, sample.counts[-1], useful, inherited)
 
 

@@ -77,14 +77,14 @@ class NightMeans:
         return float(np.exp(_log_posterior(logs))[c.NIGHT_SPREADS <= c.CALM_SPREAD].sum(axis=0).min())
 
 
-def without_ended_spell(sample: Sample, groups: Groups) -> Sample:
-    """Less the trials of a group's low nights, if main has left those behind. Each case keeps a night."""
+def without_ended_spell(sample: Sample, groups: Groups) -> tuple[Sample, range]:
+    """Less a group's low nights that main has left behind, and which those are. Each case keeps a night."""
     spell = NightMeans(Residuals(sample, sample.correlation), groups).ended_spell()
     if spell is None:
-        return sample
+        return sample, range(0)
     low = np.isin(np.arange(sample.shape[0]), spell.nights)
     elsewhere = sample.counts[:-1][~low[:-1]].any(axis=0)
-    return sample.where(~np.outer(low, groups.members(spell.series) & elsewhere))
+    return sample.where(~np.outer(low, groups.members(spell.series) & elsewhere)), spell.nights
 
 
 def _fit_level(means: Floats, weights: Floats) -> tuple[Floats, Floats]:

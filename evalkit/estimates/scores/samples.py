@@ -126,6 +126,8 @@ class Fall:
     """Every case that it would touch, most suspect first."""
     since: int | None = None
     """For a fall that main already shows, the index of the night on which it began."""
+    aside: range = range(0)
+    """Low nights that main has left behind, from which the fall is not measured."""
 
 
 def locate(shape: Shape, kind: str | None, members: Mask, shortfall: Floats) -> Fall:
