@@ -5,6 +5,7 @@ import random
 import pytest
 
 from evalkit.core.scores import Score
+from evalkit.reporting.summaries.verdict_wording import put_in_words
 from tests.builders import history_of, judge, run_of, steady, thresholds
 from tests.scored import ratings, scored_run
 
@@ -118,6 +119,7 @@ def test_a_change_that_undoes_a_recent_improvement_fails():
     before = dict.fromkeys(USUAL, "PPPFF")
     history = nights(*[before] * 7, *[USUAL] * 3)
     assert [weighed(run, history).verdict for run in (USUAL, before)] == ["pass", "fail"]
+    assert "main's last passed 190/200" in put_in_words(weighed(before, history)).causes[0]
 
 
 def test_one_mended_night_does_not_hide_a_later_fall_of_a_score():

@@ -14,6 +14,7 @@ from evalkit.gating.verdicts import CaseResult, Finding, Verdict
 from evalkit.reporting.summaries import base, commands, scores
 from evalkit.reporting.summaries.layout import digits_to_tell_apart, name_of, points, rate_of
 
+_FAR_BETTER = 0.15
 _BEYOND_LUCK = 10_000
 """A Bayes factor past which its size tells a reviewer nothing more."""
 _EXCLUSIONS_SUGGESTED = 3
@@ -78,7 +79,19 @@ def _evidence(verdict: Verdict) -> Explanation | None:
     hurt = [r for r in verdict.cases if not r.new and (finding.shape == "diffuse" or r.kind == finding.kind)]
     group = "" if finding.shape == "cases" else f"Passes of {who}: {now_and_before(*hurt)}. "
     carriers = f"The fall is clearest in {with_counts(finding.cases)}. " if finding.cases else ""
-    return Explanation(f"{who} got worse", f"{group}{carriers}{strength(finding.ratio)}")
+    lately = _improved_since(verdict, finding.cases if finding.shape == "cases" else hurt)
+    return Explanation(f"{who} got worse", f"{group}{carriers}{lately}{strength(finding.ratio)}")
+
+
+def _improved_since(verdict: Verdict, hurt: Sequence[CaseResult]) -> str:
+    """Where main has lately done far better than on all its nights, their sum hides the fall."""
+    last, ids = verdict.baseline_nights[-1].cases, {result.case for result in hurt}
+    rows = [row for row, case in enumerate(last.ids) if case in ids]
+    passes, fails = (sum(column[row] for row in rows) for column in (last.passes, last.fails))
+    before = sum(r.baseline_passes for r in hurt) / max(sum(r.baseline_trials for r in hurt), 1)
+    if passes <= (before + _FAR_BETTER) * (passes + fails):
+        return ""
+    return f"Those earlier counts include worse nights: main's last passed {passes:,}/{passes + fails:,}. "
 
 
 def _base(verdict: Verdict) -> Explanation | None:
