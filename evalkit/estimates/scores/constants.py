@@ -4,7 +4,7 @@ import numpy as np
 
 # The mean Bayes factor over the declared scores at which a run fails (sim). Looking after every round
 # gives chance more tries, so it needs the higher bar.
-FIXED_THRESHOLD = 6.0
+FIXED_THRESHOLD = 7.0
 SEQUENTIAL_THRESHOLD = 40.0
 # Past a trillion to one, more digits tell a reader nothing.
 LARGEST_BAYES_FACTOR = 1e12

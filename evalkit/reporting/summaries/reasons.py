@@ -15,6 +15,7 @@ from evalkit.reporting.summaries import base, commands, scores
 from evalkit.reporting.summaries.layout import digits_to_tell_apart, name_of, points, rate_of
 
 _FAR_BETTER = 0.15
+"""A lead in the rate, of the last night over all nights, that a reader should be told of."""
 _BEYOND_LUCK = 10_000
 """A Bayes factor past which its size tells a reviewer nothing more."""
 _EXCLUSIONS_SUGGESTED = 3
