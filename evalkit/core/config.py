@@ -43,7 +43,10 @@ Api = Literal["openai-chat", "openai-responses", "anthropic"]
 Fraction = Annotated[float, Field(strict=True), AfterValidator(_fraction)]
 Number = Annotated[float, Field(strict=True, ge=0)]
 Count = Annotated[int, Field(strict=True, ge=1, le=limits.TRIALS_PER_CASE)]
-_STRICT = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True)
+# Deferred, since a report's kernel imports these and validates neither.
+_STRICT = ConfigDict(
+    frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True, defer_build=True
+)
 
 
 class Judge(BaseModel):
