@@ -50,12 +50,14 @@ class Measurements:
             for cost, value in costs_of(trial, run.price).items():
                 costs[cost][trial.case].append(value)
         ids = [case.id for case in run.cases]
-        stated = any(trial.reply and trial.reply.cost is not None for trial in run.trials)
+        priced = (
+            run.price and "cost" in costs and all(not t.reply or t.reply.cost is None for t in run.trials)
+        )
         return cls(
             scores={name: tuple(tuple(own.get(case, ())) for case in ids) for name, own in scores.items()},
             costs={name: tuple(mean_of(own.get(case, ())) for case in ids) for name, own in costs.items()},
             declared=run.scores,
-            price=run.price if "cost" in costs and not stated else None,
+            price=run.price if priced else None,
         )
 
     @classmethod

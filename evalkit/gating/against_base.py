@@ -336,7 +336,7 @@ class _Drawn(_Comparison):
         reference = Reference(*history, counts.kinds, excuse_inherited=False)
         evidence = reference.weigh(counts.passes, counts.graded_by_case, sequential=False)
         results = case_results(self.base, past, self._thresholds.pass_share)
-        # An accepted case has so short a history that the model expects more of it than it ever gave.
+        # The verdict quotes these counts, so it names only the cases whose own counts are down.
         cases = tuple(
             result
             for result in (results[row] for row in evidence.carriers)

@@ -92,6 +92,10 @@ def _covers_too_little(facts: Facts) -> bool:
 _UNSOUND = ("errors", "incomplete")
 _ANOTHER_BASELINE = (*_UNSOUND, "new-snapshot", "new-grader")
 _NO_CONTROL = (*_ANOTHER_BASELINE, "stale", "no-baseline")
+_LOCAL_ERRORS = Rule(
+    "errors", "inconclusive", lambda f: f.errors_gather or f.scores_missing, _ANOTHER_BASELINE
+)
+"""It shares its code with an outage, but leaves the other cases and scores to be compared."""
 
 RULES = (
     # Is enough of the run there?
@@ -121,7 +125,7 @@ RULES = (
     # Would a pass claim more than was seen?
     Rule("coverage", "inconclusive", _covers_too_little, _ANOTHER_BASELINE),
     Rule("wide-band", "inconclusive", lambda f: f.could_not_fail, _NO_CONTROL),
-    Rule("errors", "inconclusive", lambda f: f.errors_gather or f.scores_missing, _ANOTHER_BASELINE),
+    _LOCAL_ERRORS,
 )
 
 
@@ -140,8 +144,7 @@ def is_conclusive(facts: Facts) -> bool:
 
 def is_comparable(facts: Facts) -> bool:
     """Whether the rules will ask how the run stands against its baseline, which takes time to work out."""
-    # The last rule shares the code `errors`, and leaves the other cases to be compared.
-    return not any(rule.code in _NO_CONTROL and rule is not RULES[-1] for rule in _holding(facts))
+    return not any(rule.code in _NO_CONTROL and rule is not _LOCAL_ERRORS for rule in _holding(facts))
 
 
 def is_open(facts: Facts) -> bool:

@@ -225,8 +225,7 @@ class _Falls:
         self.before: Floats = before[best]
         self.after: Floats = np.where(is_fall, after, before)[best]
         self._jeffreys = [(hits[best] + 0.5) / (total[best] + 1) for hits, total in (early, late)]
-        newest = len(trials) - 1 - np.argmax(trials[::-1] > 0, axis=0), columns
-        self._newest = passes[newest], trials[newest]
+        self._newest = passes[-1], trials[-1]  # `Reference` has put each case's last result there
 
     def still_down(self, run_passes: Ints, run_trials: Ints) -> Mask:
         """Whether the newest night and the run both show the fall."""
