@@ -23,6 +23,8 @@ class Price:
     output: NonNegativeFloat
     cached_input: NonNegativeFloat | None = None
     """Defaults to the price of input."""
+    cache_write: NonNegativeFloat | None = None
+    """For tokens written to a cache, which cost more than other input."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
