@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     JsonValue,
@@ -38,10 +39,27 @@ def _fraction(value: float) -> float:
     return value
 
 
+def _wordings(value: object) -> object:
+    if isinstance(value, bool):
+        return value
+    if not (isinstance(value, list | tuple) and value and all(isinstance(one, str) for one in value)):
+        raise ValueError('it should be true, false or a list of templates, such as ["Hello. {{ input }}"]')
+    if not all(re.search(r"\{\{[^}]*\binput\b", template) for template in value):
+        raise ValueError("each template should hold {{ input }}, where the case's own words go")
+    return value
+
+
+def _command(value: object) -> object:
+    if isinstance(value, str) or value == []:
+        raise ValueError('it is run with no shell, so it should be a list, such as ["node", "agent.js"]')
+    return value
+
+
 Api = Literal["openai-chat", "openai-responses", "anthropic"]
 """Each has a file of its name in `runner/providers/`."""
 Fraction = Annotated[float, Field(strict=True), AfterValidator(_fraction)]
 Number = Annotated[float, Field(strict=True, ge=0)]
+Switch = Annotated[bool, Field(strict=True)]
 Count = Annotated[int, Field(strict=True, ge=1, le=limits.TRIALS_PER_CASE)]
 # Deferred, since a report's kernel imports these and validates neither.
 _STRICT = ConfigDict(
@@ -69,12 +87,22 @@ class Config(BaseModel):
     model_config = _STRICT
 
     name: str | None = None
-    provider: Literal["stub", Api, "python"] | None = None
+    provider: Literal["stub", Api, "python", "command", "http"] | None = None
     model: str | None = None
     base_url: str | None = Field(default=None, repr=False)
     api_key_env: str | None = None
     headers: dict[str, str] = Field(default={}, repr=False)
     target: str | None = None
+    command: Annotated[tuple[str, ...] | None, BeforeValidator(_command)] = None
+    url: str | None = Field(default=None, repr=False)
+    url_on_base: str | None = Field(default=None, repr=False)
+    body: dict[str, JsonValue] | None = None
+    reply: dict[str, str] = {}
+    start: str | None = None
+    setup: str | None = None
+    share: tuple[str, ...] | None = None
+    """Unset says nothing about the git-ignored files. Empty says that the base needs none of them."""
+    watch: tuple[str, ...] | None = None
     system: Path | None = None
     template: Path | None = None
     tools: Path | None = None
@@ -87,6 +115,7 @@ class Config(BaseModel):
     expect: dict[str, JsonValue] = {}
     judge: Judge | None = None
     history: Path = Path("history/main.jsonl")
+    commit_replies: Switch = False
     trials: Count = 5
     concurrency: Count = 16
     retries: Annotated[int, Field(strict=True, ge=0, le=100)] = 3
@@ -100,6 +129,8 @@ class Config(BaseModel):
     min_trials: Count = 3
     max_trials: Count = 30
     min_coverage: Fraction | None = None
+    wordings: Annotated[bool | tuple[str, ...], BeforeValidator(_wordings)] = True
+    strict: Switch = False
     scores: dict[str, Score] = {}
     budgets: dict[CostName, Number] = {}
     extends: Path | None = None

@@ -27,8 +27,9 @@ class Reply:
     model: str | None = None
     """The model that the server says it used."""
     input_tokens: int | None = None
-    """Cached ones included."""
+    """Those read from a cache, or written to one, included."""
     output_tokens: int | None = None
+    """Reasoning included."""
     cached_tokens: int | None = None
     cost: float | None = None
     """Dollars, where the agent states its own. It stands in for the price of the tokens."""
@@ -40,6 +41,7 @@ class Reply:
     """The server, or another tool's log, says that it came from a cache."""
     turns: tuple["Reply", ...] = ()
     """In a conversation, the answer to each turn. `text` is then the last one's, and `calls` are all."""
+    cache_write_tokens: int | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -92,6 +94,8 @@ class Trial:
     """The round of `check --base` that drew it."""
     on_base: bool = False
     """Drawn from the base. The change's trial of the same case and index is its pair."""
+    wording: str | None = None
+    """The template that reworded the input. None for the case as written."""
 
     @property
     def gradable(self) -> bool:
