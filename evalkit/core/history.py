@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeVar
 from pydantic import AwareDatetime
 
 from evalkit.core.measurements import Measurements
+from evalkit.core.plaintext import clip
 from evalkit.core.runs import Run
 from evalkit.core.scores import CostName, Score
 from evalkit.core.tally import Tally
@@ -89,6 +90,10 @@ class Night:
     @property
     def identity(self) -> RunIdentity:
         return self.time, self.model, self.run
+
+    @property
+    def label(self) -> str:
+        return f"{clip(self.run, 60)} ({self.time:%Y-%m-%d})"
 
     @property
     def scripted(self) -> bool:

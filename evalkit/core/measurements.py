@@ -1,13 +1,14 @@
 """Each case's scores and mean costs: what a night keeps of them, and what every comparison reads."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from math import fsum
 from typing import Self
 
 from evalkit.core.runs import Price, Run
-from evalkit.core.scores import CostName, Score, is_measurement
+from evalkit.core.scores import CostName, Score, is_measurement, likely_score
 from evalkit.core.trials import Trial
 
 # Significant digits that a history keeps.
@@ -83,7 +84,7 @@ class Measurements:
             return self
         costs = dict(self.costs)
         del costs["cost"]
-        if price.cached_input in (None, price.input):  # a night does not say how many tokens were cached
+        if {price.cached_input, price.cache_write} <= {None, price.input}:  # a night keeps no cache counts
             blank = (None,) * len(old)
             rows = zip(old, costs.get("input_tokens", blank), costs.get("output_tokens", blank), strict=True)
             costs["cost"] = tuple(None if was is None else price_of(price, *tokens) for was, *tokens in rows)
@@ -109,9 +110,12 @@ class Measurements:
         return tuple([tuple(filter(score.admits, values)) for values in column]) if score else column
 
     def other_scale(self, name: str, score: Score) -> Score | None:
-        """Its own declaration of the score, if that has another range or the other end as its best."""
-        own = self.declared.get(name, score)
-        return None if (own.worst, own.best) == (score.worst, score.best) else own
+        """Its own scale for the score, if it declared another one or its values are mostly off this one."""
+        if own := self.declared.get(name):
+            return None if (own.worst, own.best) == (score.worst, score.best) else own
+        values = Counter(chain.from_iterable(self.scores.get(name, ())))
+        admitted = sum(times for value, times in values.items() if score.admits(value))
+        return likely_score(values) if 2 * admitted < values.total() else None
 
     def case_means(self, name: str, score: Score | None = None) -> list[float | None]:
         return [mean_of(values) for values in self.values(name, score)]
@@ -141,18 +145,24 @@ def costs_of(trial: Trial, price: Price | None) -> dict[CostName, float]:
             "output_tokens": reply.output_tokens,
         }
         if reply.cost is None and price and (reply.input_tokens, reply.output_tokens) != (None, None):
-            costs["cost"] = price_of(price, reply.input_tokens, reply.output_tokens, reply.cached_tokens)
+            cache = reply.cached_tokens, reply.cache_write_tokens
+            costs["cost"] = price_of(price, reply.input_tokens, reply.output_tokens, *cache)
     return {name: round(v, 15) for name, v in costs.items() if v is not None and v >= 0 and is_measurement(v)}
 
 
 def price_of(
-    price: Price, input_tokens: float | None, output_tokens: float | None, cached_tokens: float | None = None
+    price: Price,
+    input_tokens: float | None,
+    output_tokens: float | None,
+    cached_tokens: float | None = None,
+    cache_write_tokens: float | None = None,
 ) -> float:
-    """Dollars. The input tokens include the cached ones."""
-    cached = min(cached_tokens or 0, input_tokens or 0)
-    fresh = (input_tokens or 0) - cached
-    cached_price = price.input if price.cached_input is None else price.cached_input
-    return (fresh * price.input + cached * cached_price + (output_tokens or 0) * price.output) / 1e6
+    """Dollars. The input tokens include those that were read from a cache, and those written to one."""
+    fresh, dollars = input_tokens or 0, (output_tokens or 0) * price.output
+    for tokens, own in ((cached_tokens, price.cached_input), (cache_write_tokens, price.cache_write)):
+        tokens = min(tokens or 0, fresh)
+        fresh, dollars = fresh - tokens, dollars + tokens * (price.input if own is None else own)
+    return (dollars + fresh * price.input) / 1e6
 
 
 def mean_of(values: Iterable[float | None]) -> float | None:

@@ -9,8 +9,17 @@ _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u206
 
 def one_line(text: str, width: int | None = None) -> str:
     """Spell out control characters, line breaks included, and cut the text to `width` characters."""
-    shown = _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
-    return shown if width is None or len(shown) <= width else shown[: width - 1] + "…"
+    return clip(_CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text), width)
+
+
+def clip(text: str, width: int | None = 80) -> str:
+    """Cut a name that goes into a sentence. Escaping it is left to the output."""
+    return text if width is None or len(text) <= width else text[: width - 1] + "…"
+
+
+def sentence(clause: str) -> str:
+    """For a clause that opens with a word of ours, not with a user's name."""
+    return f"{clause[:1].upper()}{clause[1:]}."
 
 
 def inert(text: str) -> str:
@@ -38,9 +47,30 @@ def listing(names: Sequence[str], most: int = 8) -> str:
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 
 
+def points(share: float) -> str:
+    return f"{share * 100:.1f} points"
+
+
+def signed(difference: float) -> str:
+    """A difference between rates, in points: `+1.5`."""
+    return f"{difference * 100:+z.1f}"
+
+
+def rate_of(rate: float | None, passes: int, graded: int, digits: int = 1) -> str:
+    """`81.0% (162/200)`. Each case weighs the same in a rate, so with unequal trials it is no fraction."""
+    if is_the_fraction(rate, passes, graded, digits):
+        return f"{percent(rate, digits)} ({passes:,}/{graded:,})"
+    return f"{percent(rate, digits)} (mean of the cases, over {count(graded, 'trial')})"
+
+
+def is_the_fraction(rate: float | None, passes: int, graded: int, digits: int = 1) -> bool:
+    return rate is None or not graded or percent(rate, digits) == percent(passes / graded, digits)
+
+
 def wrapped(sentences: str, *, first: str = "") -> str:
     """Break sentences at 100 columns, opening with `first`. A `command` stays whole, so it can be copied."""
-    whole = re.sub("`[^`]*`", lambda command: command[0].replace(" ", "\0"), sentences)
+    whole = re.sub("`[^`]*`", lambda command: command[0].replace(" ", "\0"), one_line(sentences))
+    first = one_line(first)
     lines = textwrap.wrap(
         whole,
         100,

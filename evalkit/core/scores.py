@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from math import ceil, floor
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from pydantic import ConfigDict, with_config
 
@@ -34,11 +34,16 @@ class Score:
         if self.floor is not None and not self.admits(self.floor):
             raise ValueError("its floor should lie in its range")
 
-    def admits(self, value: float) -> bool:
-        """A value off the range is missing evidence. A cosine of 1.0000001 is a rounding, and is on it."""
+    def admits(self, value: Any) -> Any:
+        """Whether a number, or each in an array, is on the range. A cosine of 1.0000001 is: it is rounded."""
         low, high = self.range
         slack = 1e-6 * (high - low)
-        return low - slack <= value <= high + slack
+        return (low - slack <= value) & (value <= high + slack)
+
+    @property
+    def range_text(self) -> str:
+        """As `--score` takes it."""
+        return "{:.12g}..{:.12g}".format(*self.range)
 
     @property
     def best(self) -> float:

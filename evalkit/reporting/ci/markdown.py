@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from evalkit.core.plaintext import count, one_line
 from evalkit.gating.verdicts import CaseResult, Verdict, are_of_several_suites, deciding
 from evalkit.reporting.ci.cases import as_many_as_fit, fallen_scores, marks
+from evalkit.reporting.summaries.layout import Summary, Table
 from evalkit.reporting.summaries.run import rate_with_counts, run_facts, run_title
 from evalkit.reporting.summaries.scores import SCORES_SHOWN, measure_rows
 from evalkit.reporting.summaries.verdict_wording import caveat, put_in_words, suites_headline
@@ -47,6 +48,26 @@ def verdicts_markdown(verdicts: Sequence[Verdict]) -> str:
     ]
     parts = [list_markdown(title, sentences), _measures(verdict), _cases(verdict), _runs(verdicts)]
     return "\n".join(part for part in parts if part)
+
+
+def summary_markdown(summary: Summary) -> str:
+    facts = " ".join(f"{label}: {text}." for label, text in summary.facts.items() if text)
+    sentences = [
+        *summary.causes,
+        *(f"Next: {step}" for step in summary.next_steps),
+        *(f"Warning: {warning}" for warning in summary.warnings),
+        *[f"{summary.title}. {facts}".lstrip(". ")] * bool(summary.title or facts),
+        *summary.notes,
+    ]
+    tables = [one for one in summary.tables if one.rows]
+    parts = (_table(one, 2 * PART_BYTES // len(tables)) for one in tables)
+    return "\n".join([list_markdown(summary.headline, sentences), *parts])
+
+
+def _table(table: Table, room: int) -> str:
+    rows = (row([prose(one_line(cell, 200)) for cell in cells]) for cells in table.rows[: table.most])
+    lines = _fitted(header(*map(prose, table.header)), rows, len(table.rows), "more row", room=room)
+    return f"{prose(table.title)}:\n\n{lines}" if table.title else lines
 
 
 def list_markdown(title: str, sentences: Sequence[str]) -> str:
@@ -116,9 +137,11 @@ def _runs(verdicts: Sequence[Verdict]) -> str:
     return _fitted(head, rows, len(verdicts), "older run")
 
 
-def _fitted(head: list[str], lines: Iterable[str], total: int, noun: str, cure: str = "") -> str:
+def _fitted(
+    head: list[str], lines: Iterable[str], total: int, noun: str, cure: str = "", room: int = PART_BYTES
+) -> str:
     """As many of the lines as one part holds, and a word on the rest."""
-    shown = list(as_many_as_fit(lines, PART_BYTES))
+    shown = list(as_many_as_fit(lines, room))
     rest = ["", f"Left out: {count(total - len(shown), noun)}.{cure}"] if len(shown) < total else []
     return "".join(f"{line}\n" for line in [*head, *shown, *rest])
 

@@ -10,6 +10,8 @@ from typing import Literal
 from evalkit.core.errors import FileError
 from evalkit.core.plaintext import count, inert, one_line
 from evalkit.gating.verdicts import Verdict, are_of_several_suites, deciding
+from evalkit.reporting.ci.markdown import summary_markdown
+from evalkit.reporting.summaries.layout import Summary
 from evalkit.reporting.summaries.run import run_title
 from evalkit.reporting.summaries.verdict_wording import put_in_words, suites_headline
 from evalkit.results.run_file import is_run_file
@@ -50,6 +52,17 @@ def publish(
         from evalkit.reporting.ci.cases import cases_csv
 
         _write(csv, cases_csv(verdicts), inputs)
+
+
+def publish_summary(
+    summary: Summary, *, markdown: Path | None = None, level: Level = "notice", inputs: Sequence[Path] = ()
+) -> None:
+    """Publish what is no verdict, such as a comparison."""
+    page = summary_markdown(summary)
+    add_to_summary(page)
+    annotate(level, summary.headline, [*summary.next_steps, *summary.causes, *summary.warnings])
+    if markdown:
+        _write(markdown, page, inputs)
 
 
 def publish_text(

@@ -1,10 +1,18 @@
-"""What the texts of a verdict, `stats`, `compare`, `history` and `plan` share."""
+"""`Summary`, which every result is worded as, and its rendering for a terminal."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from evalkit.core.history import Night
-from evalkit.core.plaintext import count, one_line, percent, wrapped
+from evalkit.core.plaintext import (
+    is_the_fraction as is_the_fraction,
+    one_line,
+    percent,
+    points as points,
+    rate_of as rate_of,
+    signed as signed,
+    wrapped,
+)
 from evalkit.results.measures import Interval
 
 SCRIPTED = "scripted stub, not a real model"
@@ -12,17 +20,64 @@ SCRIPTED = "scripted stub, not a real model"
 WIDTH = 100
 
 
+@dataclass(frozen=True, slots=True)
+class Table:
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    title: str = ""
+    right: Sequence[int] = ()
+    """The columns that hold figures."""
+    elastic: int = 0
+    """The column that a terminal cuts to fit."""
+    most: int | None = None
+    """The rows that a terminal or a comment shows. A page shows all."""
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Wording:
+class Summary:
+    """A result in raw text, users' words included. Each output renders it, and escapes it once."""
+
+    title: str = ""
+    """What was looked at."""
+    facts: Mapping[str, str] = field(default_factory=dict)
+    """Figures under their labels."""
+    tables: tuple[Table, ...] = ()
     headline: str
-    """A verdict's opens with `Pass`, `Fail`, `Inconclusive` or `Recorded`."""
-    causes: tuple[str, ...]
+    """The answer. A verdict's opens with `Pass`, `Fail`, `Inconclusive` or `Recorded`."""
+    causes: tuple[str, ...] = ()
     """Why, with the counts."""
-    warnings: tuple[str, ...]
-    """What makes this verdict less sure than it looks."""
-    notes: tuple[str, ...]
+    warnings: tuple[str, ...] = ()
+    """What makes the answer less sure than it looks."""
+    notes: tuple[str, ...] = ()
     """What else a reviewer should know. None of it gates."""
-    next_steps: tuple[str, ...]
+    next_steps: tuple[str, ...] = ()
+
+    @property
+    def words(self) -> dict[str, object]:
+        """The sentences, for `--json`."""
+        return {key: getattr(self, key) for key in ("headline", "causes", "warnings", "notes", "next_steps")}
+
+
+Wording = Summary
+
+
+def terminal(summary: Summary) -> str:
+    """It ends with the answer and what to do. Warnings are left out, since they go to standard error."""
+    facts = {label: text for label, text in summary.facts.items() if text}
+    width = max(map(len, facts), default=0) + 4
+    return paragraphs(
+        [one_line(summary.title)] * bool(summary.title)
+        + [wrapped(text, first=f"  {label}".ljust(width)) for label, text in facts.items()],
+        *(_table_lines(one) for one in summary.tables if one.rows),
+        [wrapped(note) for note in summary.notes],
+        ending(summary),
+    )
+
+
+def _table_lines(one: Table) -> list[str]:
+    shown = one.rows[: one.most]
+    lines = table([one.header, *shown] if any(one.header) else shown, right=one.right, elastic=one.elastic)
+    return [wrapped(f"{one.title}:")] * bool(one.title) + lines + left_out(len(one.rows), len(shown))
 
 
 def table(rows: Sequence[Sequence[str]], *, right: Iterable[int] = (), elastic: int = 0) -> list[str]:
@@ -43,7 +98,7 @@ def table(rows: Sequence[Sequence[str]], *, right: Iterable[int] = (), elastic: 
     ]
 
 
-def ending(words: Wording) -> list[str]:
+def ending(words: Summary) -> list[str]:
     """The verdict, why, and what to do next."""
     return [
         wrapped(words.headline),
@@ -72,29 +127,9 @@ def name_of(night: Night) -> str:
     return f"{one_line(night.run, 60)} ({night.time:%Y-%m-%d})"
 
 
-def rate_of(rate: float | None, passes: int, graded: int, digits: int = 1) -> str:
-    """`81.0% (162/200)`. Each case weighs the same in a rate, so with unequal trials it is no fraction."""
-    if is_the_fraction(rate, passes, graded, digits):
-        return f"{percent(rate, digits)} ({passes:,}/{graded:,})"
-    return f"{percent(rate, digits)} (mean of the cases, over {count(graded, 'trial')})"
-
-
-def is_the_fraction(rate: float | None, passes: int, graded: int, digits: int = 1) -> bool:
-    return rate is None or not graded or percent(rate, digits) == percent(passes / graded, digits)
-
-
 def digits_to_tell_apart(rate: float | None, limit: float | None) -> int:
     """So that a rate is never said to be under a limit that reads the same."""
     return next((digits for digits in range(1, 6) if percent(rate, digits) != percent(limit, digits)), 1)
-
-
-def points(share: float) -> str:
-    return f"{share * 100:.1f} points"
-
-
-def signed(difference: float) -> str:
-    """A difference between rates, in points: `+1.5`."""
-    return f"{difference * 100:+z.1f}"
 
 
 def signed_range(interval: Interval) -> str:

@@ -189,7 +189,7 @@ def verdict_json(verdict: Verdict) -> dict[str, Any]:
         "new_cases": verdict.new_cases,
         "ungraded": verdict.ungraded,
         "changes": [asdict(change) for change in verdict.changes],
-        **asdict(put_in_words(verdict)),
+        **put_in_words(verdict).words,
     }
 
 
