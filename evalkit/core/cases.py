@@ -57,6 +57,8 @@ class Case:
     """Scripted results by tool name, with which an HTTP provider runs the tool loop."""
     max_steps: int | None = None
     """Replaces the config's limit on that loop."""
+    content_hash: str = ""
+    """The fingerprint of another tool's case whose id may be only its position. Others match by id alone."""
 
     @property
     def fingerprint(self) -> str:
