@@ -36,6 +36,7 @@ class Thresholds:
     pass_share: float
     min_coverage: float | None = None
     max_trials: int = 30
+    strict: bool = False
     scores: dict[str, Score] = field(default_factory=dict, hash=False)
     budgets: dict[CostName, float] = field(default_factory=dict, hash=False)
 
@@ -49,6 +50,11 @@ class Band:
     sd: float
     noise: float
     lower_limit: float
+
+    def __post_init__(self) -> None:
+        object.__setattr__(
+            self, "lower_limit", max(self.lower_limit, 0.0)
+        )  # old histories hold negative ones
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -227,6 +233,30 @@ class History:
         ]
         usable = _served_by(served_model, usable) if served_model else usable
         return _after_accepting(usable, accepted) if accepted else usable
+
+
+def split_by_grader(nights: Sequence[Night], ours: Mapping[str, str]) -> tuple[list[Night], list[Night]]:
+    """The nights that were graded in this way, and the others."""
+    same: list[Night] = []
+    others: list[Night] = []
+    graded_by: dict[str, str] = {}
+    for night in reversed(nights):
+        graded_by = graded_by | night.graded_by  # what a night does not say is taken to be like the next
+        (others if new_grader_parts(graded_by, ours) else same).append(night)
+    return same[::-1], others[::-1]
+
+
+def new_grader_parts(before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
+    """The changes of yardstick that start a baseline afresh.
+
+    The source of the user's own grader is not among them, since most edits to its file change no grade.
+    """
+    return [part for part in changed_parts(before, after) if not part.startswith("grader ")]
+
+
+def changed_parts(before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
+    """A part that one side lacks is not known to differ: a subset may have no judged case."""
+    return [part for part in after if before.get(part, after[part]) != after[part]]
 
 
 def _served_by(model: str, nights: list[Night]) -> list[Night]:

@@ -1,5 +1,6 @@
 """A move: some measure, on some cases, went from one level to another. It is the only kind of finding."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from math import floor, log10
 from typing import Literal, Self
@@ -10,10 +11,28 @@ from evalkit.core.plaintext import clip, listing, percent
 from evalkit.core.scores import Score
 
 Shape = Literal["cases", "kind", "diffuse"]
+Interval = tuple[float, float]
 Direction = Literal["better", "same", "worse", "mixed"]
 
 _BEYOND_LUCK = 10_000
 """Odds past which their size tells a reviewer nothing more."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Change:
+    """A part of the set-up that differs from an earlier night's or run's."""
+
+    what: str
+    """`prompt`, `tools` (both as hashes), `temperature`, `params`, `served model`, `commit` and so on."""
+    before: str | None
+    after: str | None
+
+
+def changes_between(before: Mapping[str, str], after: Mapping[str, str]) -> tuple[Change, ...]:
+    """Of two set-ups. One that is empty is not known, so nothing is said to differ from it."""
+    parts = dict.fromkeys([*before, *after] if before and after else ())
+    changed = (part for part in parts if before.get(part) != after.get(part))
+    return tuple(Change(what=part, before=before.get(part), after=after.get(part)) for part in changed)
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,6 +121,10 @@ class Move:
     """`control` where main or the base branch shows it already."""
     since: Night | None = field(default=None, repr=False)
     """The night on which it began."""
+    until: Night | None = field(default=None, repr=False)
+    """The night that undid it."""
+    changes: tuple[Change, ...] = ()
+    """What differed in the set-up when it began."""
     odds: float | None = None
     """How many times better a real move explains the results than none does."""
     false_alarms: float | None = None

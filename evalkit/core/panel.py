@@ -128,8 +128,8 @@ class Panel:
     def passes(self) -> Counts:
         """A trial with scores alone counts as a pass where the case can now fail. See `Tally.of`."""
         passes = self._counts("passes")
-        if any(self.cases.fingerprints) and any(tally.scored for tally, _ in self.lines):
-            drawn = np.array([any(tally.fingerprints) for tally, _ in self.lines])
+        if self.cases.is_drawn and any(tally.scored for tally, _ in self.lines):
+            drawn = np.array([tally.is_drawn for tally, _ in self.lines])
             graded = np.add(self.cases.passes, self.cases.fails) > 0
             passes += self._counts("scored") * np.outer(drawn, graded)
         return passes
@@ -146,6 +146,18 @@ class Panel:
     def answered(self) -> Counts:
         """Trials that gave an outcome or a score."""
         return self._counts("passes") + self.fails + self._counts("scored")
+
+    def pooled(self) -> Tally:
+        """The counts of all the runs, summed for each case."""
+        scored = (self.answered - self.passes - self.fails).sum(0)
+        passes, fails, errors = (tuple(one.sum(0).tolist()) for one in (self.passes, self.fails, self.errors))
+        return replace(
+            self.cases,
+            passes=passes,
+            fails=fails,
+            errors=errors,
+            scored=tuple(scored.tolist()) * scored.any().item(),
+        )
 
     @cached_property
     def outcome(self) -> Series:
@@ -191,7 +203,7 @@ class Panel:
 
 
 def _rows_in(tally: Tally, cases: Tally) -> list[int]:
-    """An imported case has no fingerprint, and matches by its id alone."""
+    """A case with no fingerprint matches by its id alone."""
     row_of = {case: row for row, case in enumerate(tally.ids)}
     return [
         row if row is not None and (not wanted or tally.fingerprints[row] in ("", wanted)) else -1

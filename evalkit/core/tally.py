@@ -12,6 +12,7 @@ from evalkit.core.cases import Case
 from evalkit.core.trials import Trial
 
 _ROUNDING = 1e-9
+_IMPORTED = "#"
 
 
 def case_rate(passes: int, fails: int) -> float | None:
@@ -40,7 +41,7 @@ class Tally:
 
     ids: tuple[str, ...]
     fingerprints: tuple[str, ...]
-    """Empty for an imported case, which matches by id alone."""
+    """An imported case has a hash of its content after a `#`, or nothing, and then matches by id alone."""
     kinds: tuple[str, ...]
     passes: tuple[int, ...]
     fails: tuple[int, ...]
@@ -71,7 +72,10 @@ class Tally:
         )
         tally = cls(
             ids=ids,
-            fingerprints=tuple("" if imported else case.fingerprint for case in cases),
+            fingerprints=tuple(
+                case.content_hash and _IMPORTED + case.content_hash if imported else case.fingerprint
+                for case in cases
+            ),
             kinds=tuple(case.kind for case in cases),
             passes=passes,
             fails=fails,
@@ -83,6 +87,11 @@ class Tally:
         # A case that is only scored still fails when the agent crashes. Its other trials then count as
         # passes, or one crash would read as a rate of 0%. In a suite of such cases alone, all of theirs do.
         return tally._passing_when_scored(tally.fails if any(tally.passes) else tally.scored)
+
+    @property
+    def is_drawn(self) -> bool:
+        """Whether evalkit drew these trials itself."""
+        return any(mark and not mark.startswith(_IMPORTED) for mark in self.fingerprints)
 
     @property
     def graded(self) -> int:
@@ -119,7 +128,7 @@ class Tally:
         """These counts in `other`'s rows: zeros for a case that is absent here, or was edited since."""
         same = self.ids == other.ids and self.fingerprints == other.fingerprints
         aligned = self if same else self.in_rows(self.rows_of(other), other)
-        if self.scored and any(self.fingerprints) and any(other.fingerprints):
+        if self.scored and self.is_drawn and other.is_drawn:
             return aligned._passing_when_scored(other.graded_by_case)
         return aligned
 

@@ -1,13 +1,19 @@
 """The nights that a run is read against, and each of its cases beside its own history."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from math import fsum
 from typing import TypeVar
 
-from evalkit.core.history import History, Night
+from evalkit.core.history import (
+    History,
+    Night,
+    changed_parts as changed_parts,
+    new_grader_parts as new_grader_parts,
+    split_by_grader as split_by_grader,
+)
 from evalkit.core.runs import Run
 from evalkit.core.tally import Tally, is_under, mean_rate
 from evalkit.estimates.flakiness import is_flaky
@@ -98,30 +104,6 @@ def comparable_nights(
         before=run.time,
     )
     return split_by_grader(usable, run.graded_by)
-
-
-def split_by_grader(nights: Sequence[Night], ours: Mapping[str, str]) -> tuple[list[Night], list[Night]]:
-    """The nights that were graded in this way, and the others."""
-    same: list[Night] = []
-    others: list[Night] = []
-    graded_by: dict[str, str] = {}
-    for night in reversed(nights):
-        graded_by = graded_by | night.graded_by  # what a night does not say is taken to be like the next
-        (others if new_grader_parts(graded_by, ours) else same).append(night)
-    return same[::-1], others[::-1]
-
-
-def new_grader_parts(before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
-    """The changes of yardstick that start a baseline afresh.
-
-    The source of the user's own grader is not among them, since most edits to its file change no grade.
-    """
-    return [part for part in changed_parts(before, after) if not part.startswith("grader ")]
-
-
-def changed_parts(before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
-    """A part that one side lacks is not known to differ: a subset may have no judged case."""
-    return [part for part in after if before.get(part, after[part]) != after[part]]
 
 
 def _sharing_a_case(nights: Sequence[Night], ours: Tally) -> Iterator[tuple[Night, Tally]]:

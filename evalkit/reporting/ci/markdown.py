@@ -61,7 +61,16 @@ def summary_markdown(summary: Summary) -> str:
     ]
     tables = [one for one in summary.tables if one.rows]
     parts = (_table(one, 2 * PART_BYTES // len(tables)) for one in tables)
-    return "\n".join([list_markdown(summary.headline, sentences), *parts])
+    verbatim = [_fenced(summary.verbatim)] * bool(summary.verbatim)
+    return "\n".join([list_markdown(summary.headline, sentences), *verbatim, *parts])
+
+
+def _fenced(text: str) -> str:
+    lines = [one_line(line, 400) for line in text.expandtabs(4).splitlines()]
+    shown = "\n".join(as_many_as_fit(lines, PART_BYTES // 3))
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", shown)), default=0))
+    cut = "\n…" * (shown.count("\n") + 1 < len(lines))
+    return f"{fence}diff\n{shown}{cut}\n{fence}\n"
 
 
 def _table(table: Table, room: int) -> str:

@@ -31,6 +31,8 @@ class Table:
     """The column that a terminal cuts to fit."""
     most: int | None = None
     """The rows that a terminal or a comment shows. A page shows all."""
+    cases: int | None = None
+    """The column that holds the ids of cases, which a page links."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -42,6 +44,10 @@ class Summary:
     facts: Mapping[str, str] = field(default_factory=dict)
     """Figures under their labels."""
     tables: tuple[Table, ...] = ()
+    verbatim: str = ""
+    """Lines that keep their form, such as a diff."""
+    tone: str = ""
+    """The answer in a word, by which a page colours it: `pass`, `worse`, `undecided` and so on."""
     headline: str
     """The answer. A verdict's opens with `Pass`, `Fail`, `Inconclusive` or `Recorded`."""
     causes: tuple[str, ...] = ()
@@ -69,6 +75,7 @@ def terminal(summary: Summary) -> str:
         [one_line(summary.title)] * bool(summary.title)
         + [wrapped(text, first=f"  {label}".ljust(width)) for label, text in facts.items()],
         *(_table_lines(one) for one in summary.tables if one.rows),
+        [f"  {one_line(line)}" for line in summary.verbatim.expandtabs(4).splitlines()],
         [wrapped(note) for note in summary.notes],
         ending(summary),
     )
