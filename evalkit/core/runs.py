@@ -43,6 +43,13 @@ class Setup:
     params: dict[str, Any] = field(default_factory=dict)
     """With any key among them hidden."""
     commit: str | None = None
+    edits: dict[str, str] | None = field(default=None, repr=False)
+    """A hash of each file that differed from the commit, by its path. None where that is not known."""
+
+    @property
+    def clean(self) -> bool:
+        """Whether the agent is known to have been just what its commit holds."""
+        return self.commit is not None and self.edits == {}
 
     def summary(self) -> dict[str, str]:
         """A short text for each part that is set: what a history keeps to tell what changed."""
@@ -72,6 +79,22 @@ class Base:
     """Cases whose drop the change's history accepts, which are not compared."""
     removed: tuple[str, ...] = ()
     """Cases within the run's filter that only the base has, and whose loss is not accepted."""
+    skipped: bool = False
+    """Nothing under `watch` had changed, so neither side was drawn."""
+    failure: str | None = None
+    """Why the base could not be built or started, with its output. Neither side was drawn."""
+    lacks: tuple[str, ...] = ()
+    """The git-ignored paths that it did not get, while `share` is unset."""
+    uninstalled: tuple[str, ...] = ()
+    """The lock and requirements files that the change touches, while nothing installs the base's packages."""
+    same_code: tuple[str, ...] = ()
+    """Where both sides ran the working tree's code."""
+    identical: bool = False
+    """No file of the working tree differs from the base's."""
+    warnings: tuple[str, ...] = ()
+    """What else a reader of the verdict should know about this base, in whole sentences."""
+    diff: str = field(default="", repr=False)
+    """From the base to the working tree, as git writes it. Keys are hidden, and a long one is cut."""
     trials: tuple[Trial, ...] = field(default=(), repr=False)
 
 
@@ -108,6 +131,8 @@ class Run:
     """Cases that another tool's file names, and did not run."""
     scores: dict[str, Score] = field(default_factory=dict, repr=False)
     """The scores that were declared when it was drawn or imported."""
+    better: dict[str, str] = field(default_factory=dict, repr=False)
+    """Which way each score is good, `higher` or `lower`, where another tool's own passes show it."""
     graded_by: dict[str, str] = field(default_factory=dict, repr=False)
     """The yardstick, a short text for each part: `threshold`, `scorer`, `judge`, `grader SPEC`."""
     base: Base | None = field(default=None, repr=False)

@@ -5,6 +5,7 @@ import gc
 import json
 import logging
 import os
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -24,6 +25,7 @@ log = logging.getLogger(__name__)
 _CONFLICT_MARKERS = (b"<<<<<<<", b"=======", b">>>>>>>", b"|||||||")
 _RESTORE = "Restore the file from git, or delete that line."
 _BLOCK = 1 << 16
+_FAR = 1 << 40
 
 _adapter: Callable[..., TypeAdapter[Any]] = cache(TypeAdapter)
 
@@ -92,10 +94,32 @@ def collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def open_to_append(path: Path) -> BinaryIO:
+def claim(file: BinaryIO) -> None:
+    """Be a file's only writer until it is closed. The system lets go even if this process is killed."""
+    try:
+        if sys.platform == "win32":
+            import msvcrt
+
+            file.seek(_FAR)  # a lock there keeps out readers too, so it lies beyond what they read
+            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+            file.seek(0)
+        else:
+            import fcntl
+
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except (BlockingIOError, PermissionError):
+        file.close()
+        raise FileError(file.name, "is being drawn by another command. Let that end, or stop it.") from None
+    except OSError:  # some network file systems have no locks
+        file.seek(0)
+
+
+def open_to_append(path: Path, *, alone: bool = False) -> BinaryIO:
     """Open at the start of a fresh line, dropping the remains of a write that was cut short."""
     path.parent.mkdir(parents=True, exist_ok=True)
     file = path.open("a+b")
+    if alone:
+        claim(file)
     end = file.seek(0, os.SEEK_END)
     tail = b""
     while len(tail) < end and b"\n" not in tail:

@@ -5,7 +5,6 @@ A later line for the same case and index replaces the earlier one, so resuming o
 
 import codecs
 import re
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -24,9 +23,8 @@ from evalkit.core.runs import Run
 from evalkit.core.trials import Trial
 from evalkit.results import lines
 
-FORMAT = 2
-"""The newest. A file is written in the oldest format that holds its meaning."""
-_FORMAT_1 = re.compile(rb'.*?"format"\s*:\s*1\b')
+FORMAT = 3
+"""Version 2 added scores, conversations and the base. Version 3 added wordings and what the base lacked."""
 _END = b'{"evalkit":"end"}\n'
 
 
@@ -95,10 +93,18 @@ def write_run(run: Run, path: Path) -> Run:
     if path.exists() and is_run_file(path) and (_same_bytes(path, run) or _same_content(read_run(path), run)):
         return replace(run, path=path)
     with RunWriter.create(run, path) as writer:
-        writer._write(map(lines.encode, _both_sides(run)))  # its header already has the format for them
+        writer._write(map(lines.encode, _both_sides(run)))
         if run.finished:
             writer.finish()
     return replace(run, path=path)
+
+
+def rewrite(run: Run, path: Path) -> None:
+    """Replace a run's file at one stroke, in the newest format and with one line for each trial."""
+    path = path.resolve()
+    with TemporaryDirectory(dir=path.parent, prefix=".") as scratch:
+        write_run(run, whole := Path(scratch, path.name))
+        whole.replace(path)
 
 
 def _both_sides(run: Run) -> Iterable[Trial]:
@@ -106,28 +112,11 @@ def _both_sides(run: Run) -> Iterable[Trial]:
 
 
 def _header(run: Run) -> bytes:
-    tag: dict[str, object] = {"evalkit": "run", "format": 2 if _needs_format_2(run) else 1}
+    tag: dict[str, object] = {"evalkit": "run", "format": FORMAT}
     if run.read_with:
         tag["imported_with"] = run.read_with
     base = run.base and replace(run.base, trials=())
     return lines.encode(replace(run, base=base), tag=tag, omit={"trials", "finished", "path", "read_with"})
-
-
-def _needs_format_2(run: Run) -> bool:
-    """Whether a reader of format 1, which passes over keys that it lacks, would get this run wrong."""
-    return (
-        bool(run.base or run.scores)
-        or (
-            not run.imported_from
-            and any(case.fingerprint != digest([case.input, case.expect]) for case in run.cases)
-        )
-        or any(map(_is_beyond_format_1, run.trials))
-    )
-
-
-def _is_beyond_format_1(trial: Trial) -> bool:
-    stop = trial.reply and trial.reply.stop
-    return trial.outcome is None or stop not in (None, "truncated", "refused")
 
 
 def _same_bytes(path: Path, run: Run) -> bool:
@@ -146,12 +135,15 @@ def _same_content(saved: Run, run: Run) -> bool:
 
 
 class RunWriter:
-    """Appends trials as they finish. Until `finish`, the file opens as an incomplete run."""
+    """Appends trials as they finish. Until `finish`, the file opens as an incomplete run.
+
+    It holds the file against other writers, or two commands that resume one run would each buy every trial.
+    """
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
-        self._path = Path(file.name).absolute()
-        self._raised = False
+        self.has_drafts = False
+        """Whether it holds lines that later ones were meant to replace."""
 
     @classmethod
     def create(cls, run: Run, path: Path) -> Self:
@@ -164,28 +156,31 @@ class RunWriter:
             if path.is_file():
                 raise FileError(path, "already exists. Choose another name, or delete it first.") from None
             raise FileError(path, f"cannot be written ({error.strerror}). Choose another path.") from None
+        lines.claim(writer._file)
         writer._write([header])
         return writer
 
     @classmethod
     def reopen(cls, path: Path) -> Self:
-        return cls(lines.open_to_append(path))
+        return cls(lines.open_to_append(path, alone=True))
+
+    @classmethod
+    def resume(cls, run: Run, path: Path) -> Self:
+        """Go on with a saved run, which may have lost stale grades or gained cases since it was read."""
+        with cls.reopen(path), path.open("rb") as file:
+            header, saved = file.readline(), read_run(path)
+        if [trial.reply for trial in _both_sides(saved)] != [trial.reply for trial in _both_sides(run)]:
+            raise FileError(path, "was added to by another command meanwhile. Repeat this one.")
+        if header != _header(run):
+            rewrite(run, path)
+        return cls.reopen(path)
 
     def add(self, trial: Trial) -> None:
-        self._write([self._encode(trial)])
+        self._write([lines.encode(trial)])
 
     def finish(self) -> None:
-        self._write([_END])
-
-    def _encode(self, trial: Trial) -> bytes:
-        if not self._raised and _is_beyond_format_1(trial):
-            # The header was written before any grade was known. Its version is one byte, changed in place.
-            with self._path.open("r+b") as file:
-                if version := _FORMAT_1.match(file.readline()):
-                    file.seek(version.end() - 1)
-                    file.write(b"2")
-            self._raised = True
-        return lines.encode(trial)
+        if not self._file.closed:
+            self._write([_END])
 
     def _write(self, encoded: Iterable[bytes]) -> None:
         self._file.writelines(encoded)
@@ -238,18 +233,10 @@ def _holds(path: Path, run: Run) -> bool:
     try:
         write_run(run, path)
     except FileError:
-        if _was_imported_by_an_older_release(read_run(path), run):
-            return True
         problem = "holds a run of the same model, name and time, but with other results."
         cure = "Delete it to import that run anew, or give this one its own --time or --out."
         raise FileError(path, f"{problem} {cure}") from None
     return True
-
-
-def _was_imported_by_an_older_release(saved: Run, run: Run) -> bool:
-    """The same outcomes, without the scores and the yardstick that an import has kept since."""
-    outcomes = [Counter((trial.case, trial.outcome) for trial in one.trials) for one in (saved, run)]
-    return not (saved.graded_by or saved.scores or run.scores) and outcomes[0] == outcomes[1]
 
 
 def _write_together(placed: list[tuple[Run, Path]], folder: Path) -> None:

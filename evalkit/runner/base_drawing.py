@@ -13,13 +13,11 @@ from evalkit.core.errors import EvalkitError, FileError, SetupError
 from evalkit.core.plaintext import count, listing, one_line
 from evalkit.core.runs import Base, Run
 from evalkit.core.secrets import Scrubber
-from evalkit.core.trials import Trial
 from evalkit.core.user_code import load_function
-from evalkit.results.run_file import RunWriter
 from evalkit.runner.base_checkout import base_checkout, blaming_the_base
 from evalkit.runner.base_process import BaseProcess
 from evalkit.runner.connecting import check_provider, setup_of
-from evalkit.runner.drawing import Side, draw_runs
+from evalkit.runner.drawing import Drawing, Side
 from evalkit.runner.ledger import Draw
 from evalkit.runner.options import RunOptions
 from evalkit.runner.preparing import agent_of, differences
@@ -45,32 +43,12 @@ class Sides:
         """Draw the run's planned trials, with the base beside the first few of each case, and then rounds."""
         run, base = self.run, self.run.base_run
         assert base
-        assert run.path
-        with RunWriter.reopen(run.path) if self.options.resume else RunWriter.create(run, run.path) as file:
-            sides = (
-                Side(run, self.config, self.options, file),
-                Side(
-                    replace(base, planned=dict(first_pairs)),
-                    self.base_config,
-                    self.base_options,
-                    _Guest(file),
-                    on_base=True,
-                ),
-            )
-            return _joined(draw_runs(sides, lambda runs: next_draws(_joined(runs))))
-
-
-@dataclass(frozen=True, slots=True)
-class _Guest:
-    """Adds the base's trials to a file that the change's side ends."""
-
-    file: RunWriter
-
-    def add(self, trial: Trial) -> None:
-        self.file.add(trial)
-
-    def finish(self) -> None:
-        pass
+        sides = (
+            Side(run, self.config, self.options),
+            Side(replace(base, planned=dict(first_pairs)), self.base_config, self.base_options, on_base=True),
+        )
+        with Drawing(run, self.config, self.options) as drawing:
+            return _joined(drawing.complete(sides, lambda runs: next_draws(_joined(runs))))
 
 
 def _joined(runs: Sequence[Run]) -> Run:

@@ -1,14 +1,15 @@
-"""The loop that draws trials, round after round, for one run or for several that share their minutes."""
+"""The one loop that draws trials, round after round, on any number of sides that share their minutes."""
 
 import asyncio
 import logging
 import random
 import shlex
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AsyncExitStack, ExitStack, suppress
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Self
 
 from evalkit.core.config import Config
 from evalkit.core.errors import FileError, SetupError
@@ -16,32 +17,29 @@ from evalkit.core.faults import Misbehaved, Rejected, reason_of
 from evalkit.core.plaintext import count, one_line
 from evalkit.core.runs import Run
 from evalkit.core.secrets import Scrubber
-from evalkit.core.threads import run_to_end
 from evalkit.core.trials import Trial
 from evalkit.core.watchdog import WATCHDOG
-from evalkit.results.run_file import RunWriter
+from evalkit.results.run_file import RunWriter, read_run, rewrite
 from evalkit.runner.connecting import loop_limit, open_provider, running_user_code, scrubber_for, setup_of
 from evalkit.runner.conversations import Conversation, Provider
+from evalkit.runner.event_loop import EventLoop, work_through
 from evalkit.runner.grading import Grading, open_grading
-from evalkit.runner.ledger import Draw, Ledger, Writer, follow_ups, outstanding
+from evalkit.runner.ledger import NEXT, Draw, Ledger, outstanding
 from evalkit.runner.options import RunOptions
 from evalkit.runner.pacing import OUTAGE_AFTER, Caller
-from evalkit.runner.preparing import default_path, rewrite
+from evalkit.runner.preparing import default_path
 from evalkit.runner.progress import Progress
-from evalkit.suite.template import prompted
+from evalkit.runner.wordings import as_written, next_wording, wordings_for
+from evalkit.suite.template import prompted, reworded
 
 log = logging.getLogger(__name__)
 
-NextRound = Callable[[Run], Mapping[str, int]]
-"""Given the run so far, how many more trials to draw of which cases. Nothing ends the run."""
-NextDraws = Callable[[Sequence[Run]], Sequence[Draw]]
+NextDraws = Callable[[list[Run]], Sequence[Draw]]
 """Given each side's run so far, the next draws in order. Nothing ends the runs."""
 
 RESUME = "To draw the rest, repeat the command with --resume"
 
 _DETAIL_LENGTH = 8000
-_GRACE_SECONDS = 30
-"""How long a run that has to stop waits for the replies in flight, which are paid for."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,62 +49,187 @@ class Side:
     run: Run
     config: Config
     options: RunOptions
-    writer: Writer | None = None
-    """By default, the run's own file."""
-    provider: Provider | None = None
-    """By default, the one that the run names."""
     on_base: bool = False
+    """Its trials go in the first side's file."""
+    provider: Provider | None = None
+    """Its agent, once that has been started."""
+    held: ExitStack = field(default_factory=ExitStack)
+    """What lasts as long as the side does: its folder, its agent and its file."""
 
 
-def draw_run(run: Run, config: Config, options: RunOptions, next_round: NextRound | None = None) -> Run:
-    """Draw a prepared run's outstanding trials, and then each round that `next_round` asks for."""
-    next_draws: NextDraws | None = next_round and (lambda runs: follow_ups(runs[0], next_round(runs[0])))
-    return draw_runs([Side(run, config, options)], next_draws)[0]
+def draw_run(
+    run: Run,
+    config: Config,
+    options: RunOptions,
+    next_draws: Callable[[Run], Sequence[Draw] | Mapping[str, int]] | None = None,
+) -> Run:
+    """Draw a prepared run's outstanding trials, and then each round that `next_draws` asks for."""
+
+    def of_the_run(runs: list[Run]) -> Sequence[Draw]:
+        wanted = next_draws(runs[0]) if next_draws else []
+        if not isinstance(wanted, Mapping):
+            return wanted
+        turns = range(max(wanted.values(), default=0))
+        return [Draw(case) for turn in turns for case in run.cases if turn < wanted.get(case.id, 0)]
+
+    with Drawing(run, config, options) as drawing:
+        return drawing.complete([Side(run, config, options)], of_the_run if next_draws else None)[0]
 
 
-def draw_runs(sides: Sequence[Side], next_draws: NextDraws | None = None) -> list[Run]:
-    """Draw from one queue, which the first side's graders, concurrency and options govern.
+class Drawing(ExitStack):
+    """Draws from one queue. The run that it is given has the cases, graders and seed of every side."""
 
-    After a total outage a run comes back unfinished, with its untried trials as errors.
+    def __init__(self, run: Run, config: Config, options: RunOptions) -> None:
+        super().__init__()
+        self.run, self.config, self.options = run, config, options
+        self.scrubber = scrubber_for((run, config))
+        self._drawers: list[_Drawer] = []
+        self._callers: dict[object, Caller] = {}
+        self._outstanding: list[Draw] = []
+        self._rounds = 0
 
-    Raises:
-        SetupError: A fault that no retry cures. Finished trials are saved.
-        KeyboardInterrupt: On Ctrl-C or SIGTERM. Finished trials are saved.
-    """
-    sides = [replace(s, run=replace(s.run, path=s.run.path or default_path(s.run, s.config))) for s in sides]
-    options, runs = sides[0].options, [side.run for side in sides]
-    if all(run.finished and not run.errors for run in runs):
-        log.info("%s is complete, so there is nothing to draw.", runs[0].path)
+    def __enter__(self) -> Self:
+        self._loop = self.enter_context(EventLoop())
+        with ExitStack() as undo, running_user_code(self.scrubber):
+            undo.push(self)
+            grading = open_grading(self.run, self.config, self.scrubber)
+            self._grading = self.enter_context(self._loop.holding(grading))
+            undo.pop_all()
+        return self
+
+    @property
+    def runs(self) -> list[Run]:
+        """Each side's run so far."""
+        return [drawer.ledger.run() for drawer in self._drawers]
+
+    def start(self, side: Side) -> Side:
+        """The side with its agent ready to answer.
+
+        Raises:
+            SetupError: It does not start.
+        """
+        self.push(side.held)
+        self.scrubber.add(scrubber_for((side.run, side.config))._secrets)
+        with running_user_code(self.scrubber):
+            agent = open_provider(side.run, side.config, side.options, self.scrubber)
+            return replace(side, provider=side.held.enter_context(self._loop.holding(agent)))
+
+    def add(self, side: Side) -> int:
+        """Take on a side, at any time, and give its number. Its outstanding trials join the next round."""
+        side = side if side.provider else self.start(side)
+        run, config, number = side.run, side.config, len(self._drawers)
+        assert side.provider
+        run = replace(run, path=run.path or default_path(run, config))
+        file = self._drawers[0].ledger.file if side.on_base else side.held.enter_context(_file_of(run, side))
+        caller = self._callers.setdefault(
+            (setup_of(run).provider, config.base_url, run.model),  # limits are the model's
+            Caller(
+                concurrency=self.config.concurrency,
+                retries=config.retries,
+                scrubber=self.scrubber,
+                scripted=run.scripted,
+            ),
+        )
+        ledger = Ledger(run, file)
+        self._drawers.append(_Drawer(side, ledger, side.provider, caller, self._grading, self.scrubber))
+        self._outstanding += [draw._replace(side=number) for draw in outstanding(run)]
+        self._rounds = max(self._rounds, max((trial.round for trial in run.trials), default=0))
+        return number
+
+    def close_side(self, number: int) -> None:
+        """Stop a side's agent and remove its folder. Its trials stay."""
+        self._drawers[number].side.held.close()
+
+    def complete(self, sides: Sequence[Side], next_draws: NextDraws | None = None) -> list[Run]:
+        """Draw these runs to their end, unless they have reached it."""
+        first = sides[0].run
+        if all(side.run.finished and not side.run.errors for side in sides):
+            log.info("%s is complete, so there is nothing to draw.", first.path)
+            return [side.run for side in sides]
+        if self.options.resume:
+            _check_same_command(sides, adaptive=next_draws is not None)
+        for side in [side if side.provider else self.start(side) for side in sides]:
+            self.add(side)
+        Progress(shown=self.options.progress).say(_opening(sides, len(self._outstanding)))
+        return self.draw(next_draws)
+
+    def draw(self, next_draws: NextDraws | None = None) -> list[Run]:
+        """Draw the outstanding trials, and then each round that `next_draws` asks for.
+
+        After a total outage a run comes back unfinished, with its untried trials as errors.
+
+        Raises:
+            SetupError: A fault that no retry cures. Finished trials are saved.
+            KeyboardInterrupt: On Ctrl-C or SIGTERM. Finished trials are saved.
+        """
+        with self._saving(), Progress(shown=self.options.progress) as progress:
+            untried = self._play([], progress)
+            while not untried and next_draws and (draws := next_draws(self.runs)):
+                untried = self._play(self._numbered(draws), progress)
+        cut_short = {draw.side for draw in untried}
+        for number, drawer in enumerate(self._drawers):
+            if not (cut_short and next_draws) and number not in cut_short:
+                drawer.ledger.finish(ends_file=not drawer.side.on_base)
+        runs = self.runs
+        errors = (t.detail for side in cut_short for t in runs[side].trials if t.outcome == "error")
+        if cause := next(filter(None, errors), None):
+            log.warning("Gave up, as nothing answers (%s). %s", one_line(cause, 200), self._how_to_resume())
         return runs
-    if options.resume:
-        _check_same_command(sides, adaptive=next_draws is not None)
-    advice = options.advice or f"{RESUME} --out {shlex.quote(str(runs[0].path))}"
-    scrubber = scrubber_for(*((side.run, side.config) for side in sides))
-    with ExitStack() as stack:
-        ledgers = [Ledger(side.run, side.writer or stack.enter_context(_own_file(side))) for side in sides]
+
+    def _numbered(self, draws: Sequence[Draw]) -> list[Draw]:
+        """Each with its round, its index and its wording."""
+        self._rounds += 1
+        taken: dict[tuple[int, str], dict[int, str | None]] = {}
+        wordings: dict[str, list[str]] = {}
+        numbered = []
+        for draw in draws:
+            case, key = draw.case, (draw.side, draw.case.id)
+            if key not in taken:
+                taken[key] = self._drawers[draw.side].ledger.wordings_of(case.id)
+            if draw.reworded and case.id not in wordings:
+                wordings[case.id] = wordings_for(case, self.config, self.run.name)
+            number = max(taken[key], default=-1) + 1 if draw.number == NEXT else draw.number
+            wording = next_wording(wordings[case.id], taken[key].values()) if draw.reworded else None
+            taken[key][number] = wording
+            in_round = self._rounds if draw.round == NEXT else draw.round
+            numbered.append(draw._replace(number=number, round=in_round, wording=wording))
+        return numbered
+
+    def _play(self, draws: list[Draw], progress: Progress) -> deque[Draw]:
+        """Draw one round, and return the trials that a total outage left untried."""
+        waiting = deque(_interleaved(self._outstanding, self.run) + draws)
+        self._outstanding = []
+        progress.expect(len(waiting))
+        untried = self._loop.run(_Round(waiting, self._drawers, progress).play(self.config.concurrency))
+        for draw in untried:
+            self._drawers[draw.side].give_up(draw)
+        for drawer in self._drawers:
+            drawer.ledger.close_round(self.config.max_error_share)
+        return untried
+
+    @contextmanager
+    def _saving(self) -> Iterator[None]:
+        saved = f"All replies but those in flight are saved. {self._advice}"
         try:
-            with (
-                Progress(shown=options.progress) as progress,
-                running_user_code(scrubber),
-                WATCHDOG.guarding(f"All replies but those in flight are saved. {advice}"),
-            ):
-                run_to_end(lambda: _draw_rounds(sides, ledgers, scrubber, progress, next_draws))
+            with running_user_code(self.scrubber), WATCHDOG.guarding(saved):
+                yield
         except KeyboardInterrupt:
-            log.warning("Interrupted. %s", _how_to_resume(ledgers, advice))
+            log.warning("Interrupted. %s", self._how_to_resume())
             raise
         except SetupError as error:
-            raise SetupError(f"{error}\n{_how_to_resume(ledgers, advice)}") from None
-    runs = [ledger.run() for ledger in ledgers]
-    for side, ledger, run in zip(sides, ledgers, runs, strict=True):
-        if ledger.has_drafts and not side.writer:
-            with suppress(OSError):  # the file reads the same with them
-                rewrite(run)
-        if not run.finished and (
-            errors := [t.detail for t in run.trials if t.outcome == "error" and t.detail]
-        ):
-            cause = one_line(errors[0], 200)
-            log.warning("Gave up, as nothing answers (%s). %s", cause, _how_to_resume(ledgers, advice))
-    return runs
+            raise SetupError(f"{error}\n{self._how_to_resume()}") from None
+
+    @property
+    def _advice(self) -> str:
+        path = self.run.path or default_path(self.run, self.config)
+        return self.options.advice or f"{RESUME} --out {shlex.quote(str(path))}"
+
+    def _how_to_resume(self) -> str:
+        trials = [trial for run in self.runs for trial in run.trials]
+        kept = count(sum(trial.outcome != "error" for trial in trials), "graded trial")
+        ungraded = sum(trial.outcome == "error" and trial.gradable for trial in trials)
+        others = f", and {count(ungraded, 'ungraded reply', 'ungraded replies')}" if ungraded else ""
+        return f"{kept} saved{others}. {self._advice}"
 
 
 def _check_same_command(sides: Sequence[Side], *, adaptive: bool) -> None:
@@ -117,69 +240,21 @@ def _check_same_command(sides: Sequence[Side], *, adaptive: bool) -> None:
         raise FileError(run.path or "", "was begun by `check`. Resume it with `evalkit check --resume`.")
 
 
-def _own_file(side: Side) -> RunWriter:
-    assert side.run.path is not None
-    return (
-        RunWriter.reopen(side.run.path) if side.options.resume else RunWriter.create(side.run, side.run.path)
-    )
+@contextmanager
+def _file_of(run: Run, side: Side) -> Iterator[RunWriter]:
+    assert run.path
+    path = run.path.absolute()
+    with RunWriter.resume(run, run.path) if side.options.resume else RunWriter.create(run, run.path) as file:
+        yield file
+    if file.has_drafts:
+        with suppress(OSError):  # the file reads the same with them
+            rewrite(read_run(path), path)
 
 
-async def _draw_rounds(
-    sides: Sequence[Side],
-    ledgers: Sequence[Ledger],
-    scrubber: Scrubber,
-    progress: Progress,
-    next_draws: NextDraws | None,
-) -> None:
-    first = sides[0]
-    draws: Sequence[Draw] = _interleaved(sides)
-    progress.say(_opening(sides, len(draws)))
-    async with AsyncExitStack() as stack:
-        grading = await stack.enter_async_context(open_grading(first.run, first.config, scrubber))
-        callers: dict[object, Caller] = {}
-        drawers = []
-        for side, ledger in zip(sides, ledgers, strict=True):
-            run, config, kind = side.run, side.config, setup_of(side.run).provider
-            caller = Caller(
-                concurrency=first.config.concurrency,
-                retries=config.retries,
-                scrubber=scrubber,
-                scripted=run.scripted,
-            )
-            provider = side.provider or await stack.enter_async_context(
-                open_provider(run, config, side.options, scrubber)
-            )
-            caller = callers.setdefault((kind, config.base_url, run.model), caller)  # limits are the model's
-            drawers.append(_Drawer(side, ledger, provider, caller, grading, scrubber))
-        while True:
-            progress.expect(len(draws))
-            untried = await _Round(deque(draws), drawers, progress).play(first.config.concurrency)
-            for draw in untried:
-                drawers[draw.side].give_up(draw)
-            for ledger in ledgers:
-                ledger.close_round(first.config.max_error_share)
-            if untried or next_draws is None:
-                break
-            if not (draws := next_draws([ledger.run() for ledger in ledgers])):
-                break
-    cut_short = {draw.side for draw in untried}
-    for number, ledger in enumerate(ledgers):
-        if not (cut_short and next_draws) and number not in cut_short:
-            ledger.finish()
-
-
-def _interleaved(sides: Sequence[Side]) -> list[Draw]:
+def _interleaved(draws: list[Draw], run: Run) -> list[Draw]:
     """Each case goes to every side before the next does, in an order that favours none."""
-    row = {case.id: row for row, case in enumerate(sides[0].run.cases)}
-    coin = random.Random(sides[0].run.name)
-
-    def place(draw: Draw) -> tuple[int, int, float]:
-        return draw.number, row.get(draw.case.id, 0), coin.random()
-
-    draws = (
-        draw._replace(side=number) for number, side in enumerate(sides) for draw in outstanding(side.run)
-    )
-    return sorted(draws, key=place)
+    row, coin = {case.id: row for row, case in enumerate(run.cases)}, random.Random(run.name)
+    return sorted(draws, key=lambda draw: (draw.number, row.get(draw.case.id, 0), coin.random()))
 
 
 @dataclass(slots=True)
@@ -214,11 +289,14 @@ class _Drawer:
 
     async def _ask(self, draw: Draw) -> tuple[Trial, bool]:
         run, setup = self.side.run, setup_of(self.side.run)
-        case = draw.case if run.scripted else prompted(draw.case, setup.template)
+        template = None if run.scripted else setup.template
+        case = prompted(reworded(draw.case, draw.wording), template)
         talk = Conversation(provider=self.provider, caller=self.caller, case=case, index=draw.number)
         max_steps = loop_limit(case, setup, self.side.config)
         in_steps = (max_steps or case.turns) and not run.scripted  # the stub plays a whole case
         reply = await (talk.hold(max_steps) if in_steps else talk.ask())
+        if draw.wording and reply:
+            reply = as_written(reply, case, prompted(draw.case, template))
         trial = self._trial(draw, reply=reply, latency=talk.latency, attempts=talk.attempts)
         if (fault := talk.fault) is None:
             return trial, False
@@ -237,6 +315,7 @@ class _Drawer:
             follow_up=draw.follow_up,
             round=draw.round,
             on_base=self.side.on_base,
+            wording=draw.wording,
             **known,
         )
 
@@ -252,31 +331,19 @@ class _Round:
         # A late answer shows that it was no outage.
         while not all(self.drawers[draw.side].caller.down for draw in self.waiting):
             untried: deque[Draw] = deque()
-            width = min(concurrency, len(self.waiting))
-            workers = [asyncio.create_task(self._work(untried)) for _ in range(width)]
-            try:
-                await asyncio.gather(*workers)
-            except SetupError:
-                self.waiting.clear()
-                await asyncio.wait(workers, timeout=_GRACE_SECONDS)
-                raise
-            finally:
-                for worker in workers:
-                    worker.cancel()
-                await asyncio.gather(*workers, return_exceptions=True)
+            await work_through(self.waiting, partial(self._take_one, untried), concurrency)
             self.waiting = untried
         return self.waiting
 
-    async def _work(self, untried: deque[Draw]) -> None:
-        while self.waiting:
-            draw = self._next()
-            drawer = self.drawers[draw.side]
-            if drawer.caller.down:
-                untried.append(draw)
-                continue
-            self.progress.advance((await drawer.draw(draw)).outcome)
-            if drawer.side.run.scripted:
-                await asyncio.sleep(0)  # the stub never waits, and Ctrl-C needs a turn of the loop
+    async def _take_one(self, untried: deque[Draw]) -> None:
+        draw = self._next()
+        drawer = self.drawers[draw.side]
+        if drawer.caller.down:
+            untried.append(draw)
+            return
+        self.progress.advance((await drawer.draw(draw)).outcome)
+        if drawer.side.run.scripted:
+            await asyncio.sleep(0)  # the stub never waits, and Ctrl-C needs a turn of the loop
 
     def _next(self) -> Draw:
         caller = self.drawers[self.waiting[0].side].caller
@@ -296,11 +363,3 @@ def _opening(sides: Sequence[Side], trials: int) -> str:
     if sides[0].options.resume:
         return f"Resuming {run.path}: {count(trials, 'trial')} left to draw from {models}."
     return f"Drawing {count(trials, 'trial')} of {count(len(run.cases), 'case')} from {models}."
-
-
-def _how_to_resume(ledgers: Sequence[Ledger], advice: str) -> str:
-    trials = [trial for ledger in ledgers for trial in ledger.run().trials]
-    kept = count(sum(trial.outcome != "error" for trial in trials), "graded trial")
-    ungraded = sum(trial.outcome == "error" and trial.gradable for trial in trials)
-    others = f", and {count(ungraded, 'ungraded reply', 'ungraded replies')}" if ungraded else ""
-    return f"{kept} saved{others}. {advice}"

@@ -1,9 +1,8 @@
 """Which trials are still to be drawn, and the record of those that have been, in the file and in memory."""
 
 from collections import defaultdict
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from evalkit.core.cases import Case
 from evalkit.core.errors import SetupError
@@ -12,6 +11,10 @@ from evalkit.core.plaintext import one_line
 from evalkit.core.runs import Run
 from evalkit.core.tally import has_too_many_errors
 from evalkit.core.trials import Trial
+from evalkit.results.run_file import RunWriter
+
+NEXT = -1
+"""Stands for the first number that is free."""
 
 _HUNG_AFTER = 3
 """Trials, all timed out, that show a case to hang."""
@@ -19,18 +22,17 @@ _REJECTED_IN_A_ROW = 10
 
 
 class Draw(NamedTuple):
+    """A trial that is wanted. A caller names the case and the side, and the loop fills in the rest."""
+
     case: Case
-    number: int
-    """The trial's index within its case."""
-    follow_up: bool = False
+    number: int = NEXT
+    """The trial's index within its case and side."""
+    follow_up: bool = True
     side: int = 0
     """Which of the runs that are drawn together it is for."""
-    round: int = 0
-
-
-class Writer(Protocol):
-    def add(self, trial: Trial) -> None: ...
-    def finish(self) -> None: ...
+    round: int = NEXT
+    reworded: bool = False
+    wording: str | None = None
 
 
 def outstanding(run: Run) -> list[Draw]:
@@ -38,43 +40,27 @@ def outstanding(run: Run) -> list[Draw]:
     graded = {(trial.case, trial.index) for trial in run.trials if trial.outcome != "error"}
     cases = {case.id: case for case in run.cases}
     planned = [
-        Draw(case, index)
+        Draw(case, index, follow_up=False, round=0)
         for case in run.cases
         for index in range(run.planned.get(case.id, 0))
         if (case.id, index) not in graded
     ]
     errored = [
-        Draw(cases[trial.case], trial.index, follow_up=True, round=trial.round)
+        Draw(cases[trial.case], trial.index, round=trial.round, wording=trial.wording)
         for trial in run.trials
         if trial.follow_up and trial.outcome == "error"
     ]
     return sorted(planned + errored, key=lambda draw: draw.number)
 
 
-def follow_ups(run: Run, counts: Mapping[str, int]) -> list[Draw]:
-    """Further trials of these cases, numbered after those that the run has, and round the cases in turn."""
-    first = dict.fromkeys(counts, 0)
-    for trial in run.trials:
-        if trial.case in first:
-            first[trial.case] = max(first[trial.case], trial.index + 1)
-    cases = [case for case in run.cases if case.id in counts]
-    return [
-        Draw(case, first[case.id] + turn, follow_up=True)
-        for turn in range(max(counts.values(), default=0))
-        for case in cases
-        if turn < counts[case.id]
-    ]
-
-
 class Ledger:
-    def __init__(self, run: Run, writer: Writer) -> None:
-        self._run, self._writer = run, writer
+    def __init__(self, run: Run, file: RunWriter) -> None:
+        self._run, self.file = run, file
         self._trials: dict[str, dict[int, Trial]] = {case.id: {} for case in run.cases}
         for trial in run.trials:
             self._trials[trial.case][trial.index] = trial
         self._answered = any(trial.outcome != "error" for trial in run.trials)
         self._finished = self._setup_at_fault = False
-        self.has_drafts = False
         self._held: list[Trial] = []
         self._held_cases: set[str] = set()
 
@@ -82,9 +68,14 @@ class Ledger:
         trials = tuple(drawn[index] for drawn in self._trials.values() for index in sorted(drawn))
         return replace(self._run, trials=trials, finished=self._finished)
 
-    def finish(self) -> None:
-        self._writer.finish()
+    def finish(self, *, ends_file: bool) -> None:
+        if ends_file:
+            self.file.finish()
         self._finished = True
+
+    def wordings_of(self, case: str) -> dict[int, str | None]:
+        """The wording of each of a case's trials, by its index."""
+        return {index: trial.wording for index, trial in self._trials[case].items()}
 
     def ungraded(self, draw: Draw) -> Trial | None:
         """The saved trial, if it has its reply and lacks only a grade."""
@@ -110,12 +101,13 @@ class Ledger:
         self.save(trial)
 
     def save(self, trial: Trial) -> None:
-        self._writer.add(trial)
+        self.file.add(trial)
         self._trials[trial.case][trial.index] = trial
+        self._finished = False
 
     def save_draft(self, trial: Trial) -> None:
         """A trial whose grade is on its way. The later line replaces this one."""
-        self.has_drafts = True
+        self.file.has_drafts = True
         self.save(trial)
 
     def close_round(self, max_error_share: float) -> None:

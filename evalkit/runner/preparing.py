@@ -9,7 +9,6 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from evalkit.core.cases import Case, digest
@@ -21,11 +20,12 @@ from evalkit.core.runs import Price, Run, Setup
 from evalkit.core.secrets import Scrubber, without_keys
 from evalkit.core.user_code import forget_edited
 from evalkit.results.loading import load_run
-from evalkit.results.run_file import read_run, run_path, safe_name, write_run
+from evalkit.results.run_file import read_run, run_path, safe_name
 from evalkit.runner.connecting import check_provider, running_user_code, warn_if_model_is_a_label
 from evalkit.runner.grading import with_mended_graders
 from evalkit.runner.options import RunOptions
 from evalkit.runner.providers.endpoint import WIRES
+from evalkit.runner.wordings import check_wordings
 from evalkit.suite.loading import Suite, load_suite
 from evalkit.suite.yardstick import declared_scores, graded_by
 
@@ -72,8 +72,6 @@ def prepare_run(config: Config, options: RunOptions, *, dry: bool = False) -> Ru
         check_resumable(mended, run)
         if mended is not whole and not dry:
             log.info("A grader has been edited since %s began, so its replies are graded again.", saved.path)
-        if mended is not saved and saved.path and not dry:
-            rewrite(mended)
         run = mended
     elif run.path and run.path.exists():
         cure = "Name a file." if run.path.is_dir() else "Add --resume to finish it, or choose another name."
@@ -148,6 +146,7 @@ def agent_of(config: Config, suite: Suite) -> tuple[str, Setup, Price | None]:
 def _plan(config: Config, options: RunOptions) -> Run:
     _model_and_provider(config)  # with no config at all, this is the message that helps
     suite = load_suite(config)
+    check_wordings(config, suite.cases)
     model, setup, price = agent_of(config, suite)
     filters, chosen = _filters(suite.cases, options), _chosen(suite.cases, options)
     wanted = set(chosen)
@@ -268,15 +267,6 @@ def unique_name(time: datetime) -> str:
 def was_chosen(name: str) -> bool:
     """Whether `--seed` gave this name."""
     return not re.fullmatch(r"\d{8}-\d{6}-[0-9a-f]{6}", name)
-
-
-def rewrite(run: Run) -> None:
-    """Replace a run's file at one stroke, with one line for each trial."""
-    assert run.path is not None
-    path = run.path.resolve()
-    with TemporaryDirectory(dir=path.parent, prefix=".") as scratch:
-        write_run(run, whole := Path(scratch, path.name))
-        whole.replace(path)
 
 
 def default_path(run: Run, config: Config) -> Path:

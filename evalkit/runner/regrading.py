@@ -14,13 +14,13 @@ from evalkit.core.errors import FileError, SetupError
 from evalkit.core.plaintext import count, listing
 from evalkit.core.runs import Run
 from evalkit.core.secrets import HIDDEN
-from evalkit.core.threads import run_to_end
 from evalkit.core.trials import Trial
 from evalkit.core.user_code import forget_edited
 from evalkit.core.watchdog import WATCHDOG
 from evalkit.results.loading import ConfigSource, RunSource, StrPath, load_run, settle
 from evalkit.results.run_file import write_run
 from evalkit.runner.connecting import running_user_code, scrubber_for
+from evalkit.runner.event_loop import EventLoop, work_through
 from evalkit.runner.grading import (
     Grading,
     all_trials,
@@ -173,28 +173,15 @@ def grade_replies(run: Run, config: Config, path: Path | None = None, *, shown: 
     waiting = deque(at for at, trial in enumerate(trials) if trial.gradable)
     scrubber = scrubber_for((run, config))
 
-    async def work(grading: Grading, progress: Progress) -> None:
-        while waiting:
-            at = waiting.popleft()
-            trials[at] = await grading.graded(cases[trials[at].case], trials[at])
-            progress.advance(trials[at].outcome)
-            await asyncio.sleep(0)  # checks never wait, and Ctrl-C needs a turn of the loop
-
-    async def grade_all(progress: Progress) -> None:
-        async with open_grading(run, config, scrubber) as grading:
-            workers = [
-                asyncio.create_task(work(grading, progress))
-                for _ in range(min(config.concurrency, len(waiting)))
-            ]
-            try:
-                await asyncio.gather(*workers)
-            finally:
-                for worker in workers:
-                    worker.cancel()
-                await asyncio.wait(workers)
+    async def grade_one(grading: Grading, progress: Progress) -> None:
+        at = waiting.popleft()
+        trials[at] = await grading.graded(cases[trials[at].case], trials[at])
+        progress.advance(trials[at].outcome)
+        await asyncio.sleep(0)  # checks never wait, and Ctrl-C needs a turn of the loop
 
     try:
         with (
+            EventLoop() as loop,
             Progress(shown=shown) as progress,
             running_user_code(scrubber),
             WATCHDOG.guarding("Then repeat the command."),
@@ -202,7 +189,8 @@ def grade_replies(run: Run, config: Config, path: Path | None = None, *, shown: 
             check_grading(run, config)
             progress.say(f"Grading {count(len(waiting), 'saved reply', 'saved replies')} again.")
             progress.expect(len(waiting))
-            run_to_end(lambda: grade_all(progress))
+            grading = loop.enter_context(loop.holding(open_grading(run, config, scrubber)))
+            loop.run(work_through(waiting, lambda: grade_one(grading, progress), config.concurrency))
     except (KeyboardInterrupt, SetupError):
         if path and any(trial.judgements for trial in trials):  # those are paid for
             write_run(with_trials(run, trials), path)

@@ -15,7 +15,7 @@ from evalkit.core.runs import Run
 from evalkit.core.secrets import Scrubber
 from evalkit.results.loading import ConfigSource, RunSource, StrPath, settle
 from evalkit.runner.connecting import Preview, preview
-from evalkit.runner.drawing import RESUME, Side, draw_runs
+from evalkit.runner.drawing import RESUME, Drawing, Side
 from evalkit.runner.options import RunOptions
 from evalkit.runner.preparing import listed, prepare_run, prepare_runs
 
@@ -68,7 +68,8 @@ def run(
         EvalkitError: The run could not start, or met a fault that no retry cures.
     """
     sides = _prepared(config, picked(RunOptions, locals()), settings)
-    runs = draw_runs(sides)
+    with Drawing(sides[0].run, sides[0].config, sides[0].options) as drawing:
+        runs = drawing.complete(sides)
     if copies := sum(drawn.copies for drawn in runs):
         log.warning(
             "%s replayed another's reply from a cache, and copies count once. "

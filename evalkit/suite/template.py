@@ -35,6 +35,21 @@ def prompted(case: Case, template: str | None) -> Case:
     return replace(case, turns=tuple(turns))
 
 
+def reworded(case: Case, wording: str | None) -> Case:
+    """The case with its user's first words put another way. Later turns stay as they are."""
+    if wording is None or not case.turns:
+        return prompted(case, wording)
+    first = prompted(replace(case, turns=case.turns[:1]), wording).turns
+    return replace(case, turns=(*first, *case.turns[1:]))
+
+
+def opening_words(case: Case) -> str | None:
+    """The text that a template or a wording gets as `input`, at the first turn. None if it is not text."""
+    sent = case.turns[0].input if case.turns else case.input
+    asked = [sent] if isinstance(sent, str) else [one.get("content") for one in sent if one["role"] == "user"]
+    return asked[-1] if asked and isinstance(asked[-1], str) else None
+
+
 def read_template(path: Path, cases: Iterable[Case]) -> str:
     """A template's text, once it is known to serve every case."""
     from jinja2 import TemplateSyntaxError, meta
@@ -78,7 +93,7 @@ def _unfit(case: Case, problem: str, cure: str) -> EvalkitError:
     return EvalkitError(f"cannot be filled in for case '{one_line(case.id, 80)}': {problem}. {cure}")
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=64)
 def _compiled(text: str) -> "Template":
     from jinja2 import StrictUndefined
     from jinja2.sandbox import ImmutableSandboxedEnvironment

@@ -1,4 +1,5 @@
 import json
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -6,7 +7,6 @@ import pytest
 from hypothesis import given, strategies as st
 
 from evalkit.core.errors import FileError
-from evalkit.core.scores import Score
 from evalkit.core.trials import Reply, ToolCall, Trial
 from evalkit.results.history_file import read_history
 from evalkit.results.lines import read_objects
@@ -67,7 +67,7 @@ def test_saving_again_changes_nothing_and_another_run_never_overwrites(tmp_path)
 @pytest.mark.parametrize(
     ("edit", "said"),
     [
-        (lambda text: text.replace('"format":1', '"format":3'), "line 1: is in format 3.*Upgrade"),
+        (lambda text: text.replace('"format":3', '"format":4'), "line 1: is in format 4.*Upgrade"),
         (lambda text: text.replace('"outcome":"fail"', '"outcome":"meh"'), "line 3: is damaged"),
         (lambda text: text.replace('"case":"b"', '"case":"c"'), "line 5: has a trial of a case"),
         (lambda text: text + text, "line 8: starts a second run"),
@@ -91,7 +91,8 @@ def test_the_sample_of_format_1_opens_whole(tmp_path):
     run = read_run(SAMPLES / "run-format-1.jsonl")
     assert (run.finished, run.passes, run.fails, run.errors) == (True, 2, 2, 1)
     again = write_run(run, tmp_path / "again.jsonl").path
-    assert again.read_bytes() == (SAMPLES / "run-format-1.jsonl").read_bytes()
+    assert list(read_objects(again))[1:] == list(read_objects(SAMPLES / "run-format-1.jsonl"))[1:]
+    assert read_run(again) == run
 
 
 def test_cases_keep_the_fingerprints_that_released_histories_hold():
@@ -113,36 +114,18 @@ def test_the_sample_of_format_2_opens_whole(tmp_path):
     assert [trial.outcome or trial.scores["tone"] for trial in run.trials] == ["fail", "pass", 4, 4.5]
     assert [trial.scores for trial in run.base.trials] == [{"tone": 5}]
     again = write_run(run, tmp_path / "again.jsonl").path
-    assert list(read_objects(again)) == list(read_objects(SAMPLES / "run-format-2.jsonl"))
+    assert list(read_objects(again))[1:] == list(read_objects(SAMPLES / "run-format-2.jsonl"))[1:]
+    assert read_run(again) == run
     night = read_history(SAMPLES / "history-format-2.jsonl").nights[0]
     assert run.tally.fingerprints == night.cases.fingerprints
 
 
-def format_of(path):
-    return json.loads(path.read_bytes().splitlines()[0])["format"]
-
-
-@pytest.mark.parametrize(
-    ("change", "version"),
-    [
-        ({"graded_by": {"judge": "j"}, "skipped": ("c",)}, 1),
-        ({"trials": (Trial(case="b", index=0, outcome="pass", scores={"tone": 4}),)}, 1),
-        ({"trials": (Trial(case="b", index=0, scores={"tone": 4}),)}, 2),
-        ({"trials": answering(Reply(stop="too many steps")).trials}, 2),
-        ({"scores": {"tone": Score(range=(1, 5))}}, 2),
-        ({"cases": tuple(replace(case, metadata={"plan": "pro"}) for case in RUN.cases)}, 2),
-    ],
-)
-def test_only_a_run_that_a_reader_of_format_1_would_get_wrong_is_in_format_2(tmp_path, change, version):
-    assert format_of(write_run(replace(RUN, **change), tmp_path / "run.jsonl").path) == version
-
-
-def test_a_trial_with_scores_alone_raises_the_format_of_a_file_that_is_being_written(tmp_path):
-    path, rated = tmp_path / "run.jsonl", Trial(case="b", index=2, scores={"tone": 4})
-    with RunWriter.create(replace(RUN, trials=()), path) as writer:
-        for trial in RUN.trials:
-            writer.add(trial)
-    assert format_of(path) == 1
-    with RunWriter.reopen(path) as writer:
-        writer.add(rated)
-    assert (format_of(path), read_run(path).trials) == (2, (*RUN.trials, rated))
+def test_an_old_file_is_brought_to_the_newest_format_before_it_is_added_to(tmp_path):
+    path = Path(shutil.copy(SAMPLES / "run-format-1.jsonl", tmp_path))
+    run = read_run(path)
+    reworded = Trial(
+        case=run.cases[-1].id, index=9, outcome="pass", follow_up=True, wording="Hi. {{ input }}"
+    )
+    with RunWriter.resume(run, path) as writer:
+        writer.add(reworded)
+    assert (next(read_objects(path))[1]["format"], read_run(path).trials) == (3, (*run.trials, reworded))

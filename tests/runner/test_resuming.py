@@ -84,6 +84,22 @@ def test_a_finished_run_has_its_errors_drawn_again(shop, server):
     assert (read_run(shop.run(resume=True).path).passes, len(server.requests)) == (3, 4)
 
 
+def test_a_run_that_is_being_drawn_is_not_resumed_by_a_second_command(shop, server):
+    stop_early(shop, server, out="run.jsonl", trials=3)
+    config, again = load_config(), RunOptions(resume=True, out="run.jsonl")
+    read_early = prepare_run(config, again)
+
+    def resume_meanwhile(run):
+        with pytest.raises(EvalkitError, match="is being drawn by another command"):
+            shop.run(resume=True, out="run.jsonl")
+        return []
+
+    draw_run(prepare_run(config, again), config, again, resume_meanwhile)
+    with pytest.raises(EvalkitError, match="added to by another command"):
+        draw_run(read_early, config, again)
+    assert len(server.requests) == 2
+
+
 def test_a_line_cut_short_by_a_crash_is_drawn_again(shop):
     path = shop.run(trials=3).path
     path.write_bytes(path.read_bytes()[:-40])
