@@ -5,7 +5,7 @@ import re
 import tomllib
 from dataclasses import asdict, fields
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
     AfterValidator,
@@ -136,6 +136,7 @@ class Config(BaseModel):
     extends: Path | None = None
 
     _files: tuple[Path, ...] = PrivateAttr(default=())
+    _given: dict[str, object] = PrivateAttr(default={})
 
     @field_validator(*_PATHS, mode="before")
     @classmethod
@@ -149,6 +150,16 @@ class Config(BaseModel):
         return self._files[0] if self._files else None
 
     @property
+    def inputs(self) -> tuple[Path, ...]:
+        """The config's own files, and each file that it names."""
+        return (*self._files, *filter(None, (getattr(self, key) for key in _PATHS)))
+
+    @property
+    def given(self) -> dict[str, object]:
+        """The keys that flags or keywords replaced, with their values as they were given."""
+        return self._given
+
+    @property
     def folder(self) -> Path:
         """The project's folder, where runs are saved."""
         return self.folders[0]
@@ -157,6 +168,16 @@ class Config(BaseModel):
     def folders(self) -> tuple[Path, ...]:
         """Where a target or a grader is imported from: beside this file, then those that it extends."""
         return tuple(dict.fromkeys(file.parent for file in self._files)) or (Path(),)
+
+    @property
+    def behind_api(self) -> bool:
+        """Whether a model is called directly, so that it has no tools but those that it is sent."""
+        return self.provider in get_args(Api)
+
+    @property
+    def has_own_agent(self) -> bool:
+        """Whether the user's own program answers. It may have tools, and may state its own cost."""
+        return self.provider in ("python", "command", "http")
 
     @property
     def thresholds(self) -> Thresholds:
@@ -168,6 +189,7 @@ class Config(BaseModel):
         `scores`, `budgets` and `columns` may be lists of their flags' values, which add to those tables.
         """
         given = {key: value for key, value in settings.items() if value is not None}
+        as_given = self._given | given
         for key, parse in _REPEATED_FLAGS.items():
             if isinstance(flags := given.get(key), list):
                 given[key] = _with_flags(getattr(self, key), dict(map(parse, flags)))
@@ -176,7 +198,7 @@ class Config(BaseModel):
         except ValidationError as error:
             raise EvalkitError(describe_invalid(error, Config.model_fields)) from None
         changed = self.model_construct(self.model_fields_set | given.keys(), **dict(changed))
-        changed._files = self._files
+        changed._files, changed._given = self._files, as_given
         return changed
 
 

@@ -3,35 +3,30 @@
 import json
 from dataclasses import dataclass, field, replace
 from math import fsum
-from typing import NamedTuple, Protocol
 
 from evalkit.core.cases import Case, after_last_question
 from evalkit.core.errors import ProviderError
 from evalkit.core.faults import Misbehaved
 from evalkit.core.trials import Reply
 from evalkit.runner.pacing import Called, Caller
+from evalkit.runner.providers.agent import Agent, Provider as Provider, Timed
 from evalkit.runner.providers.wire import NATIVE, Json, as_messages, assistant_message
+from evalkit.suite.template import prompted
 
 UNSCRIPTED = '{"error": "This tool is not available."}'
 """The result of a call that `tool_results` has none for. The APIs refuse a call that is left unanswered."""
 
 
-class Timed(NamedTuple):
-    """A reply that was timed where it was made, since waiting for a worker is no part of its latency."""
-
-    reply: Reply
-    seconds: float
-
-
-class Provider(Protocol):
-    async def answer(self, case: Case, index: int) -> Reply | Timed:
-        """Make one attempt at draw number `index` of a case.
-
-        Raises:
-            Misbehaved: The agent is at fault.
-            ProviderError: An outage.
-            SetupError: A fault that no retry cures.
-        """
+async def converse(
+    agent: Agent, provider: Provider, caller: Caller, case: Case, index: int
+) -> "Conversation":
+    """Play draw number `index` of a case, which is already in the wording that is to be sent."""
+    scripted = agent.run.scripted  # the stub plays a whole case at once, and reads no template
+    sent = case if scripted else prompted(case, agent.setup.template)
+    talk = Conversation(provider=provider, caller=caller, case=sent, index=index)
+    max_steps = agent.loop_limit(case)
+    talk.reply = await (talk.hold(max_steps) if (max_steps or case.turns) and not scripted else talk.ask())
+    return talk
 
 
 @dataclass(slots=True, kw_only=True)
@@ -42,6 +37,7 @@ class Conversation:
     caller: Caller
     case: Case
     index: int
+    reply: Reply | None = None
     fault: Misbehaved | ProviderError | None = None
     """What ended it early."""
     turn: int | None = None
@@ -81,6 +77,7 @@ class Conversation:
             input_tokens=_total([step.input_tokens for step in steps]),
             output_tokens=_total([step.output_tokens for step in steps]),
             cached_tokens=_total([step.cached_tokens for step in steps]),
+            cache_write_tokens=_total([step.cache_write_tokens for step in steps]),
             cost=_stated_cost(steps),
             messages=tuple(map(_as_saved, self._messages)),
             id=steps[-1].id,

@@ -2,11 +2,14 @@
 
 import base64
 import json
+import logging
 import os
 import re
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from importlib import import_module
+from pathlib import Path
 from typing import get_args
 from urllib.parse import SplitResult, unquote, urlsplit
 
@@ -16,13 +19,26 @@ from evalkit.core.errors import EvalkitError, SetupError
 from evalkit.core.plaintext import one_line
 from evalkit.core.runs import Setup
 from evalkit.core.secrets import Scrubber, is_variable_name, keys_among, without_scheme
-from evalkit.runner.providers.wire import NATIVE, Json, Prompt, ToolNames, Unsendable, Wire, as_messages
+from evalkit.runner.providers.agent import Agent, Provider
+from evalkit.runner.providers.wire import (
+    NATIVE,
+    Json,
+    Prompt,
+    ToolNames,
+    Unsendable,
+    Wire,
+    as_messages,
+    assistant_message,
+)
+
+log = logging.getLogger(__name__)
 
 WIRES: dict[str, Wire] = {
     api: import_module(f"{__package__}.{api.replace('-', '_')}").WIRE for api in get_args(Api)
 }
 """Each API has a module of its name, beside this one."""
 
+_SAMPLING = ("temperature", "top_p", "top_k")
 _RESERVED_PARAMS = ("model", "messages", "input", "stream")
 _KEY_HEADERS = {"authorization", "api-key", "x-api-key"}
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
@@ -117,6 +133,43 @@ class Endpoint:
             forced=self._forced,
         )
         return prompt, names
+
+
+class ApiAgent(Agent):
+    """A prompt and tools, sent to a model behind one of the APIs."""
+
+    @cached_property
+    def _endpoint(self) -> Endpoint:
+        return Endpoint(self.run.model, self.setup, self.config)
+
+    @property
+    def destination(self) -> str:
+        return self._endpoint.address
+
+    def check(self, *, dry: bool) -> None:
+        bodies = (self.request(_in_outline(case)) for case in self.run.cases)
+        sampling = {name for body in bodies for name in _SAMPLING if name in body}
+        if not dry:
+            self._endpoint.headers()
+        if self._endpoint.is_vendors and sampling and self.setup.provider == "anthropic":
+            log.warning("Anthropic's API has dropped `%s`, and may refuse these requests.", min(sampling))
+
+    def open(self, root: Path) -> AbstractAsyncContextManager[Provider]:
+        from evalkit.runner.providers.transport import connect
+
+        return connect(self._endpoint, self.config.timeout)
+
+    def request(self, case: Case) -> Json:
+        return self._endpoint.request(case).body
+
+    def loop_limit(self, case: Case) -> int | None:
+        return None if case.tool_results is None else case.max_steps or self.config.max_steps
+
+
+def _in_outline(case: Case) -> Case:
+    """A conversation as its last request would have it, with a stand-in for each of the agent's answers."""
+    said = [message for turn in case.turns for message in (*as_messages(turn.input), assistant_message("…"))]
+    return replace(case, input=said[:-1]) if said else case
 
 
 def key_variable(provider: str, access: Config | Judge) -> str:

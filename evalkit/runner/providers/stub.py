@@ -3,9 +3,10 @@
 import hashlib
 import json
 import re
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
 from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any
 
 from evalkit.core.cases import Case, Tool
@@ -13,6 +14,7 @@ from evalkit.core.errors import ProviderError, SetupError
 from evalkit.core.plaintext import count, one_line
 from evalkit.core.runs import Run
 from evalkit.core.trials import Reply, ToolCall
+from evalkit.runner.providers.agent import Agent, Provider
 from evalkit.suite.expectations.calls import ExpectedCall, NeverCalls
 from evalkit.suite.expectations.forms import Expectation, expectations_of
 from evalkit.suite.expectations.patterns import accepts
@@ -41,6 +43,19 @@ _THINKING = {"none": 0, "minimal": 10, "low": 40, "medium": 160, "high": 640}
 _CHARACTERS_PER_TOKEN = 4
 _HARSH = 0.1
 """The chance that the scripted judge takes a further quarter off a score."""
+
+
+class StubAgent(Agent):
+    @property
+    def destination(self) -> str:
+        return "the scripted stub"
+
+    def check(self, *, dry: bool) -> None:
+        stub_for(self.run)
+
+    @asynccontextmanager
+    async def open(self, root: Path) -> AsyncIterator[Provider]:
+        yield stub_for(self.run, self.options.outage)
 
 
 def stub_for(run: Run, outage: float | None = None) -> "StubProvider":
