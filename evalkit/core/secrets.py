@@ -1,15 +1,19 @@
 """Keeps keys out of every message and file, wherever a server or an agent echoes them."""
 
 import base64
+import copy
 import json
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
+from evalkit.core.cases import Case
 from evalkit.core.trials import Reply, ToolCall
 
 HIDDEN = "[hidden]"
@@ -30,13 +34,34 @@ _KEY_PARAM = re.compile(
     r"|auth(orization)?|credentials?|cookie|^key|^token|(api|bearer|session|hf)[-_]token)$",
     re.IGNORECASE,
 )
-_VENDORS_PREFIXES = ("sk-", "gsk_", "xai-", "hf_", "pplx-", "tvly-", "ghp_", "ghs_", "github_pat_", "AIza")
-_VENDORS_KEY = re.compile(
-    rf"(?:(?<![A-Za-z0-9])|(?<=\\[nt]))(?:{'|'.join(_VENDORS_PREFIXES)})"
-    r"(?=[\w-]{,80}\d)(?=[\w-]{,80}[A-Za-z0-9]{12})[\w-]{16,}",
+_DOTENV_LINE = re.compile(r"""^\s*(?:export +)?(\w+) *= *["']?([^\s"']+)""", re.MULTILINE)
+
+# A key that an agent reads from a vault, or that another tool's log holds, is in no variable. It is known
+# only by its shape, or by the name that it goes under.
+_PREFIXES = (
+    "sk-|[sr]k_live_|gsk_|xai-|hf_|pplx-|tvly-|gh[pousr]_|github_pat_|glpat-|xox[abp]-|AIza|A[KS]IA|eyJ"
+)
+_NAMES = (
+    r"api[-_ ]?key|(?:access|secret|private|subscription)[-_]?key|secret|password|authorization|cookie|token"
+)
+_SHAPED = re.compile(
+    rf"(?:(?<![A-Za-z0-9])|(?<=\\[nt]))(?:{_PREFIXES})"
+    r"(?=[\w*.-]{,80}[\dA-Z*])(?=[\w*.-]{,80}[A-Za-z0-9*]{10})[\w*.-]{15,}[\w*]"
+    r"|(?<=://)[^\s/:@]{1,100}:[^\s/@]{1,200}(?=@)"
+    r"|(?<=PRIVATE KEY-----)[A-Za-z0-9+/=\s\\]{40,}",
     re.ASCII,
 )
-"""For a key that an agent reads from a file or a vault, and so is in no variable."""
+_LABELLED = re.compile(
+    rf"""(?:(?:{_NAMES}|\bkey|\bsig)(?: provided)?[\\"' ]{{,3}}[:=][\\"' ]{{,3}}(?:bearer |basic )?"""
+    r"|bearer |api key )((?=[\w+/.~*-]{,80}\d)[\w+/.~*-]{11,}[\w*]=*)",
+    re.IGNORECASE,
+)
+_MAY_HOLD_KEY = re.compile(r"[\w+/.~*-]{12}|://")
+"""Several times quicker than the two above, and most prose does not match it."""
+_KEY_FIELD = re.compile(rf"(?:{_NAMES})$", re.IGNORECASE)
+_WORD = re.compile(r"[a-z_ -]{,15}|[A-Z_]+|[\[<].*[]>]|.{,7}")
+"""A placeholder such as `not-needed`, or the name of a variable. Hiding one would hide ordinary text."""
+_MOST_LEARNT = 200
 
 
 def is_variable_name(text: str) -> bool:
@@ -44,17 +69,38 @@ def is_variable_name(text: str) -> bool:
     return re.fullmatch(r"[A-Z_][A-Z0-9_]*|[A-Za-z_]+", text) is not None
 
 
+def looks_like_key(text: str) -> bool:
+    """Whether any part of it would be hidden, so that no id or name may be made from it."""
+    return Scrubber().text(text) != text
+
+
 class Scrubber:
-    """Hides the API key, credentials in URLs, variables that are named as secrets, and vendors' keys."""
+    """Hides the keys that it is told of, variables that are named as secrets, and whatever looks like one."""
 
     def __init__(self, key_variable: str | None = None, base_url: str | None = None) -> None:
         self._secrets: list[str] = []
+        self._learnt: set[str] = set()
+        self._spared = ""
         self.add([os.environ.get(key_variable or "", "").strip(), *_credentials(base_url or "")])
         self.read_environment()
 
     def read_environment(self) -> None:
         """Worth repeating once the user's code has run, since it may have loaded keys of its own."""
         self.add(_secrets_among(tuple(os.environ.items())))
+
+    def read_dotenv(self, folder: Path) -> None:
+        """A command or a service loads these files itself, so their keys never reach our environment."""
+        for file in folder.glob(".env*"):
+            if file.is_file() and file.suffix not in (".example", ".sample", ".template"):
+                with suppress(OSError):
+                    self.add(_secrets_among(tuple(_DOTENV_LINE.findall(file.read_text(errors="replace")))))
+
+    def learn(self, settings: object) -> None:
+        """Note the keys in another tool's config, so as to know them where an error message echoes one."""
+        for name, text in _texts(settings):
+            if _is_key(name, text) and text not in self._learnt and len(self._learnt) < _MOST_LEARNT:
+                self._learnt.add(text)
+                self.add([without_scheme(text)])
 
     def add(self, secrets: Iterable[str]) -> None:
         spellings = {
@@ -65,10 +111,18 @@ class Scrubber:
         }
         self._secrets = sorted(spellings.union(self._secrets), key=len, reverse=True)
 
+    def update(self, other: "Scrubber") -> None:
+        self._secrets = sorted({*self._secrets, *other._secrets}, key=len, reverse=True)
+
     def text(self, text: str) -> str:
         for secret in self._secrets:
             text = text.replace(secret, HIDDEN)
-        return _VENDORS_KEY.sub(HIDDEN, text) if _has_prefix(text) else text
+        if _MAY_HOLD_KEY.search(text):
+            return _LABELLED.sub(self._hide_labelled, _SHAPED.sub(HIDDEN, text))
+        return text
+
+    def _hide_labelled(self, said: re.Match[str]) -> str:
+        return said[0] if said[1] in self._spared else said[0].removesuffix(said[1]) + HIDDEN
 
     def message(self, text: str, length: int = 600) -> str:
         """Scrubbed before it is cut, or half a key would stay. A traceback's last lines matter most."""
@@ -76,44 +130,52 @@ class Scrubber:
         return text if len(text) <= length else f"{text[: length // 2]} … {text[-length // 2 :]}"
 
     def found_in(self, reply: Reply) -> list[str]:
+        """The known keys that it echoes. As JSON spells one, so does `repr`, and `add` has noted that."""
         whole = repr(reply)
-        # As JSON spells a secret, so does `repr`, and `add` has noted that spelling.
-        known = [secret for secret in self._secrets if secret in whole]
-        return known + _VENDORS_KEY.findall(whole) if _has_prefix(whole) else known
+        return [secret for secret in self._secrets if secret in whole]
 
-    def reply(self, reply: Reply) -> Reply:
-        """The very same object if it holds no secret."""
-        if not self.found_in(reply):
+    def reply(self, reply: Reply, case: Case | None = None) -> Reply:
+        """The very same object if it holds no secret.
+
+        Args:
+            case: It is saved as it was typed, so a made-up token of its own stays, and can be graded again.
+        """
+        calls = [[call.tool, call.args, call.malformed] for call in reply.calls]
+        parts = [reply.text, reply.model, reply.id, calls, list(reply.messages)]
+        turns = tuple(self.reply(turn, case) for turn in reply.turns)
+        if (hidden := self.value(parts)) != parts and case:
+            sparing = copy.copy(self)
+            sparing._spared = repr(case)
+            hidden = sparing.value(parts)
+        if hidden == parts and turns == reply.turns:
             return reply
-        calls = (ToolCall(*self.value([call.tool, call.args, call.malformed])) for call in reply.calls)
+        text, model, name, calls, messages = hidden
+        made = tuple(ToolCall(*call) for call in calls)
         return replace(
-            reply,
-            text=self.text(reply.text),
-            calls=tuple(calls),
-            model=self.value(reply.model),
-            id=self.value(reply.id),
-            messages=tuple(map(self.value, reply.messages)),
-            turns=tuple(map(self.reply, reply.turns)),
+            reply, text=text, model=model, id=name, calls=made, messages=tuple(messages), turns=turns
         )
 
     def value(self, value: Any) -> Any:
         """A JSON value, scrubbed at every depth."""
-        if isinstance(value, dict):
-            return {self.text(key): self.value(item) for key, item in value.items()}
+        if isinstance(value, str):
+            return self.text(value)
         if isinstance(value, list):
             return [self.value(item) for item in value]
-        return self.text(value) if isinstance(value, str) else value
+        if not isinstance(value, dict):
+            return value
+        return {
+            self.text(name): HIDDEN if _is_key(name, item) and item not in self._spared else self.value(item)
+            for name, item in value.items()
+        }
 
 
-def keys_among(params: Any, name: str = "") -> list[str]:
+def keys_among(params: object) -> list[str]:
     """The values, at any depth of a request's parameters, whose names say that they are keys."""
-    if isinstance(params, dict):
-        return [key for name, item in params.items() for key in keys_among(item, name)]
-    if isinstance(params, list):
-        return [key for item in params for key in keys_among(item, name)]
-    if not isinstance(params, str):
-        return []
-    return [params, without_scheme(params)] if _KEY_PARAM.search(name) else _credentials(params)
+    return [
+        key
+        for name, text in _texts(params)
+        for key in ([text, without_scheme(text)] if _KEY_PARAM.search(name) else _credentials(text))
+    ]
 
 
 def without_keys(params: dict[str, Any]) -> dict[str, Any]:
@@ -141,9 +203,21 @@ def _secrets_among(variables: tuple[tuple[str, str], ...]) -> tuple[str, ...]:
     return tuple(found)
 
 
-def _has_prefix(text: str) -> bool:
-    """Many times quicker than the search that it spares."""
-    return any(prefix in text for prefix in _VENDORS_PREFIXES)
+def _is_key(name: str, value: object) -> bool:
+    return isinstance(value, str) and _KEY_FIELD.search(name) is not None and not _WORD.fullmatch(value)
+
+
+def _texts(value: object) -> Iterator[tuple[str, str]]:
+    """Each text in a JSON value of any depth, with the name that it goes under."""
+    pending = [("", value)]
+    while pending:
+        name, value = pending.pop()
+        if isinstance(value, dict):
+            pending += value.items()
+        elif isinstance(value, list):
+            pending += ((name, item) for item in value)
+        elif isinstance(value, str):
+            yield name, value
 
 
 def _credentials(url: str) -> list[str]:

@@ -57,7 +57,7 @@ def check_grading(run: Run, config: Config, *, dry: bool = False) -> None:
 async def open_grading(run: Run, config: Config, scrubber: Scrubber) -> AsyncIterator["Grading"]:
     expectations = _expectations(run)
     async with open_judge(run, config, scrubber, needed=bool(_first_judged(expectations))) as judge:
-        yield Grading(expectations, config, scrubber, judge)
+        yield Grading(run, expectations, config, scrubber, judge)
 
 
 def without_grade(trial: Trial) -> Trial:
@@ -155,9 +155,15 @@ class _Marks:
 
 class Grading:
     def __init__(
-        self, expectations: dict[str, Expectations], config: Config, scrubber: Scrubber, judge: Judge | None
+        self,
+        run: Run,
+        expectations: dict[str, Expectations],
+        config: Config,
+        scrubber: Scrubber,
+        judge: Judge | None,
     ) -> None:
         self._expectations, self._config, self._scrubber, self._judge = expectations, config, scrubber, judge
+        self._cases = {case.id: case for case in run.cases}
         self._graders = load_graders(expectations, config)
         self._callers = {
             spec: Caller(concurrency=config.concurrency, retries=config.retries, scrubber=scrubber)
@@ -178,7 +184,7 @@ class Grading:
         if trial.judgements:  # of an earlier try, which ended in an error
             trial = without_grade(trial)
         assert trial.reply is not None
-        saved = self._scrubber.reply(trial.reply)
+        saved = self._scrubber.reply(trial.reply, case)
         parts = parts_of(case, trial.reply, self._expectations[case.id])
         shown = parts if saved is trial.reply else parts_of(case, saved, self._expectations[case.id])
         marks = _Marks(decided=any(part.expectation.checks for part in parts))
@@ -209,7 +215,7 @@ class Grading:
 
     def ungraded(self, trial: Trial) -> Trial:
         """The trial as an error that keeps its reply."""
-        reply = trial.reply and self._scrubber.reply(trial.reply)
+        reply = trial.reply and self._scrubber.reply(trial.reply, self._cases[trial.case])
         return without_grade(replace(trial, reply=reply))
 
     async def _check(self, case: Case, parts: list[Part], shown: list[Part], marks: _Marks) -> None:

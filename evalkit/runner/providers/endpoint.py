@@ -196,6 +196,9 @@ def scrubber_of(*models: tuple[str, Config | Judge]) -> Scrubber:
         scrubber.add(os.environ.get(name, "").strip() for name in variables)
         scrubber.add(map(without_scheme, access.headers.values()))
         scrubber.add(keys_among([access.base_url, access.params]))
+        if isinstance(access, Config):
+            scrubber.add(keys_among([access.url, access.url_on_base, access.body]))
+            scrubber.read_dotenv(access.folder)
     return scrubber
 
 

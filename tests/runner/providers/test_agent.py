@@ -272,3 +272,11 @@ def test_an_edit_is_seen_in_a_package_that_lies_outside_the_project(shop, monkey
     for word in ("one", "two"):
         (package / "__init__.py").write_text(f"def answer(case): return {word!r}")
         assert shop.trial(provider="python", target="helpdesk:answer").reply.text == word
+
+
+def test_a_key_that_an_agent_echoes_is_not_saved(shop):
+    key = "AKIA" + "Q3EGRT5Y7UW2ZP4M"
+    shop.agent(f"def answer(case): return [{key!r}, {{'tool': 'f', 'args': {{'password': 'Tr0ub4dor'}}}}]")
+    saved = shop.run().path.read_text()
+    assert key not in saved
+    assert "Tr0ub4dor" not in saved
