@@ -47,7 +47,7 @@ def gate(
 ) -> None:
     """Judge runs against the history, in time order, or against the base's run.
 
-    The default method is the band. Exits 0 for a pass, 1 for a fail and 2 when inconclusive.
+    Exits 0 for a pass, 1 for a fail and 2 when inconclusive.
     """
     from evalkit.gating.judging import judge_runs
     from evalkit.results.loading import load_runs, settle
@@ -158,7 +158,6 @@ def accept(
     settled = settle(config, **keywords(limits))
     loaded = load_run(run, config=settled, **keywords(reading))
     line = accepting.accept(loaded, why=why, kind=kind, case=case, config=settled, history=judging.history)
-    judging = replace(judging, method="evidence" if loaded.adaptive else "band")
     (after,) = judge_runs([loaded], settled, judging)
     if json:
         emit(acceptance_json(line, after))

@@ -21,7 +21,11 @@ class GateOptions:
     )
     record: bool = switch("Append the run and its verdict to the history.")
     baseline_model: str | None = option("ID", "Read this model's nights, for a renamed snapshot.")
-    method: "Method | None" = option("band|evidence", "How the history is read.", Literal["band", "evidence"])
+    method: "Method | None" = option(
+        "band|evidence",
+        "How the history is read. Default: by the evidence of each case. The band is a plain control limit.",
+        Literal["band", "evidence"],
+    )
     base: "Run | str | PathLike[str] | None" = option(
         "BASE", "Judge against the base: a git ref or a checkout for `check`, a finished run for `gate`."
     )
@@ -35,9 +39,8 @@ class GateOptions:
             check_method(self.method)
 
     def check_one_method(self) -> None:
-        """For a command, whose `method` is None unless it was typed."""
-        if self.method is not None and self.base is not None:
-            raise EvalkitError("--method does not go with --base, which has a test of its own. Drop one.")
+        if self.method == "band" and self.base is not None:
+            raise EvalkitError("--method band reads the history, and --base the base branch. Drop one.")
 
 
 def check_method(method: str) -> None:
@@ -62,3 +65,4 @@ class LimitOptions:
     budgets: list[str] | None = option(
         "COST=SHARE", "Fail on a larger rise, as in cost=0.25. Repeatable.", list[str], flag="--budget"
     )
+    strict: bool = switch("Fail on any case that clearly fell, even a borderline one.")

@@ -1,26 +1,25 @@
 """How a verdict was asked for, so that a suggested command can ask the same way."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
-from evalkit.core.config import DEFAULT_FILE, Config, load_config
-from evalkit.core.errors import EvalkitError
+from evalkit.core.config import DEFAULT_FILE, Config
 from evalkit.core.history import History
-from evalkit.core.options import as_arguments
+from evalkit.core.options import as_arguments, picked
 from evalkit.gating.options import GateOptions, LimitOptions
 from evalkit.runner.options import AgentOptions
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Request:
-    """What differs from a bare command in the working folder."""
+    """The flags or keywords that were given. It holds no other setting, since one may be a key."""
 
     config: Path | None = None
     model: str | None = None
-    """The one that the config's file names."""
+    """The one that the settings name."""
     judging: GateOptions = field(default_factory=GateOptions)
     limits: LimitOptions = field(default_factory=LimitOptions)
     agent: AgentOptions = field(default_factory=AgentOptions)
@@ -28,29 +27,25 @@ class Request:
     """Whether `check` drew the run."""
 
     @classmethod
-    def of(cls, config: Config, history: History, judging: GateOptions, *, drawn: bool = False) -> Self:
-        """The flags are told from how the settings differ from their file, so Python callers get them too."""
-        try:
-            stated = load_config(config.file) if config.file else Config()
-        except EvalkitError:  # the file has gone since it was read, which must not cost a verdict
-            stated = config
-        changed = {key: value for key, value in config if value != getattr(stated, key)}
-        scores = [(name, s) for name, s in config.scores.items() if s != stated.scores.get(name)]
-        budgets = [(name, s) for name, s in config.budgets.items() if s != stated.budgets.get(name)]
-        changed["scores"] = [f"{name}={score.range[0]:.12g}..{score.range[1]:.12g}" for name, score in scores]
-        changed["budgets"] = [f"{name}={share:.12g}" for name, share in budgets]
-        columns = [f"{ours}={own}" for ours, own in config.columns.items() if own != stated.columns.get(ours)]
-        path = None if history.path == stated.history or _is_the_jobs_own(history.path) else history.path
+    def as_given(cls, config: Config, judging: GateOptions, *, drawn: bool = False) -> Self:
+        history = judging.history or config.given.get("history")
+        path: Any = history.path if isinstance(history, History) else history
         if _is_the_jobs_own(judging.base):
             judging = replace(judging, base=f"origin/{os.environ.get('GITHUB_BASE_REF') or 'HEAD'}")
+        given = config.given | _tables_as_flags(config)
         return cls(
             config=None if config.file == DEFAULT_FILE else config.file,
-            model=stated.model,
-            judging=replace(judging, history=path),
-            limits=LimitOptions(**{part.name: changed.get(part.name) for part in fields(LimitOptions)}),
-            agent=AgentOptions(model=changed.get("model"), trials=changed.get("trials"), columns=columns),
+            model=config.model,
+            judging=replace(judging, history=None if _is_the_jobs_own(path) else path),
+            limits=picked(LimitOptions, given),
+            agent=picked(AgentOptions, given),
             drawn=drawn,
         )
+
+    @classmethod
+    def of(cls, config: Config, history: History, judging: GateOptions, *, drawn: bool = False) -> Self:
+        path = None if history.path == config.history else history.path
+        return cls.as_given(config, replace(judging, history=path), drawn=drawn)
 
     def arguments(self, *groups: str, without: Collection[str] = ()) -> list[str]:
         """The flags of `--config` and of these groups of options, less the fields named in `without`."""
@@ -59,6 +54,16 @@ class Request:
             unset = {part.name: part.default for part in fields(options) if part.name in without}
             arguments += as_arguments(replace(options, **unset))
         return arguments
+
+
+def _tables_as_flags(config: Config) -> dict[str, list[str]]:
+    """Python gives these as tables, and the command as repeated flags."""
+    spelt = {
+        "scores": [f"{name}={one.range[0]:.12g}..{one.range[1]:.12g}" for name, one in config.scores.items()],
+        "budgets": [f"{name}={share:.12g}" for name, share in config.budgets.items()],
+        "columns": [f"{ours}={own}" for ours, own in config.columns.items()],
+    }
+    return {key: flags for key, flags in spelt.items() if isinstance(config.given.get(key), Mapping)}
 
 
 def _is_the_jobs_own(path: object) -> bool:

@@ -69,9 +69,8 @@ class Gate:
                 raise EvalkitError("--evalkit judges the trials of one process. Add `-n 0`.")
             found = (DEFAULT_FILE, Path(os.path.relpath(self._pytest.rootpath / DEFAULT_FILE)))
             file = given.evalkit_config or next(filter(Path.exists, found), None)
-            self._config = settle(
-                file, model=given.evalkit_model, trials=given.evalkit_trials, history=given.evalkit_history
-            )
+            keys = ("model", "trials", "history", "strict")
+            self._config = settle(file, **{key: getattr(given, f"evalkit_{key}") for key in keys})
             self._history = load_history(config=self._config)
 
     def pytest_deselected(self, items: list[pytest.Item]) -> None:

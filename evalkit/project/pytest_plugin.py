@@ -15,6 +15,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("evalkit")
     group.addoption("--evalkit", action="store_true", help="Repeat the marked tests, and judge them.")
     group.addoption("--evalkit-record", action="store_true", help="Do so, and record the run as a night.")
+    group.addoption("--evalkit-strict", action="store_const", const=True, help="Fail on any test that fell.")
     for name, (metavar, text) in _VALUES.items():
         group.addoption(f"--evalkit-{name}", metavar=metavar, type=int if metavar == "N" else str, help=text)
 

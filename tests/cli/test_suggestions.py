@@ -73,5 +73,18 @@ def test_a_github_jobs_own_copies_are_not_suggested_to_its_reader(folder, monkey
     for name, value in {"GITHUB_ACTIONS": "true", "RUNNER_TEMP": "/job", "GITHUB_BASE_REF": "main"}.items():
         monkeypatch.setenv(name, value)
     history = evalkit.History(path=Path("/job/review/history.jsonl"))
-    request = Request.of(evalkit.Config(), history, GateOptions(base="/job/review/control"), drawn=True)
+    request = Request.as_given(evalkit.Config(), GateOptions(history=history, base="/job/review/control"))
     assert request.arguments("judging") == ["--base", "origin/main"]
+
+
+def test_a_flag_is_kept_even_where_it_repeats_the_config(folder, cli):
+    Path("evalkit.toml").write_text("floor = 0.9\nsigma = 3\n")
+    write_run(run_of(spread(100)), Path("pr.jsonl"))
+    (command,) = suggested(cli("gate", "pr.jsonl", "--floor", "0.9", "--strict", "--json"), "report")
+    assert command == ["report", "pr.jsonl", "--floor", "0.9", "--strict"]
+
+
+def test_tables_given_from_python_are_suggested_as_flags():
+    config = evalkit.Config().with_settings(scores={"tone": {"range": [1, 5]}}, budgets={"cost": 0.25})
+    flags = Request.as_given(config, GateOptions()).arguments("limits")
+    assert flags == ["--score", "tone=1..5", "--budget", "cost=0.25"]

@@ -19,10 +19,8 @@ def report(verdict: Verdict) -> str | None:
     run, request = verdict.run, verdict.request
     if run.path is None:
         return None
-    without = ["record", "method", *["base"] * request.drawn]  # a run that `check` drew holds its base
+    without = ["record", *["base"] * request.drawn]  # a run that `check` drew holds its base
     flags = [*request.arguments("judging", "limits", without=without), *run.read_with]
-    if verdict.method == "evidence" or (run.adaptive and verdict.method == "band"):
-        flags += ["--method", verdict.method]
     if verdict.history.night_of(run) and not verdict.recorded:  # `report` would show the stored verdict
         return _command("gate", _file(run.path), *flags, "--report", "report.html")
     return _command("report", _file(run.path), *flags)
@@ -79,7 +77,7 @@ def regrade(verdict: Verdict) -> tuple[str, str]:
 
 
 def check(verdict: Verdict) -> str:
-    flags = verdict.request.arguments("judging", "limits", "agent", without=("record", "method"))
+    flags = verdict.request.arguments("judging", "limits", "agent", without=["record"])
     return _command("check", *flags)
 
 
@@ -109,7 +107,8 @@ def _history_flags(verdict: Verdict) -> list[str]:
 
 
 def _model(verdict: Verdict) -> list[str]:
-    return [] if verdict.run.model == verdict.request.model else ["--model", verdict.run.model]
+    model, request = verdict.run.model, verdict.request
+    return ["--model", model] if request.agent.model or model != request.model else []
 
 
 def _file(path: Path) -> str:
