@@ -8,6 +8,8 @@ import typer
 
 from evalkit.cli.options import ConfigFile, Outputs, with_options
 from evalkit.cli.output import say
+from evalkit.core.options import keywords
+from evalkit.gating.options import LimitOptions
 
 ci = typer.Typer(help="The two steps of a CI job that need git.")
 
@@ -30,7 +32,9 @@ def review(
     from evalkit.reporting.ci.publishing import publish_text, set_output
     from evalkit.results.loading import settle
 
-    found = review_change(base, out, settle(config))
+    settled = settle(config)
+    outputs.check([settled])
+    found = review_change(base, out, settled)
     for finding in found.findings or ["No change to the model, the thresholds, the cases or the history."]:
         say(wrapped(finding))
     flags = ["--history", str(found.history), *(["--base", found.fork[:12]] if found.control else [])]
@@ -47,9 +51,11 @@ def review(
 
 
 @ci.command()
+@with_options
 def record(
     runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Run files, or folders of them.")],
     branch: Annotated[str, typer.Option("--branch", metavar="NAME", help="The branch of origin to push to.")],
+    limits: Annotated[LimitOptions, "strict"],
     config: ConfigFile = None,
 ) -> None:
     """Record runs in a remote branch's history, and push it.
@@ -63,7 +69,7 @@ def record(
     from evalkit.results.loading import settle
 
     try:
-        verdicts = record_and_push(runs, branch, settle(config))
+        verdicts = record_and_push(runs, branch, settle(config, **keywords(limits)))
     except EvalkitError as error:
         publish_text("Not recorded", [str(error)], level="error")
         raise

@@ -6,9 +6,7 @@ from typing import Annotated
 
 import typer
 
-from evalkit.cli.options import ConfigFile, Json, Outputs, with_options
-from evalkit.cli.output import emit, say
-from evalkit.cli.reports import write_report
+from evalkit.cli.options import ConfigFile, Outputs, Printing, Reporting, with_options
 from evalkit.core.options import keywords
 from evalkit.gating.options import LimitOptions
 from evalkit.results.options import ImportOptions
@@ -21,18 +19,15 @@ def stats(
     run: Annotated[Path, typer.Argument(metavar="RUN", help="A run file, or another tool's log of one run.")],
     reading: Annotated[ImportOptions, "scorer", "threshold", "columns"],
     limits: Annotated[LimitOptions, "scores"],
+    outputs: Printing,
     config: ConfigFile = None,
-    json: Json = False,
 ) -> None:
     """Show a run's rate, pass^k, pass@k, scores, cost and latency."""
     from evalkit.reporting.summaries.run import stats_json, stats_text
     from evalkit.results.measures import stats
 
     measured = stats(run, config=config, **keywords(reading), **keywords(limits))
-    if json:
-        emit(stats_json(measured))
-    else:
-        say(stats_text(measured))
+    outputs.show(measured, stats_text, stats_json)
 
 
 @with_options
@@ -53,22 +48,20 @@ def compare(
     from evalkit.analysis.comparing import shortlist_of
     from evalkit.reporting.ci.publishing import publish_text
     from evalkit.reporting.summaries import comparison, shortlist
+    from evalkit.results.loading import settle
 
-    outputs.check_notebook()
+    outputs.check([settle(config)], a, *candidates)
     review = shortlist_of([a, *candidates], config, reading, limits)
     pairs = review.comparisons
     words = shortlist.put_in_words(review) if len(pairs) > 1 else comparison.put_in_words(pairs[0])
     if outputs.json:
         for warning in words.warnings:
             log.warning(warning)
-        for pair in pairs:
-            emit(comparison.comparison_json(pair))
-    else:
-        say(shortlist.shortlist_text(review) if len(pairs) > 1 else comparison.comparison_text(pairs[0]))
+    text = shortlist.shortlist_text(review) if len(pairs) > 1 else comparison.comparison_text(pairs[0])
+    outputs.show(pairs, lambda _: text, lambda _: map(comparison.comparison_json, pairs))
     sentences = [*words.warnings, *words.causes, *words.notes, *words.next_steps]
-    inputs = [run.path for pair in pairs for run in (*pair.a.runs, *pair.b.runs) if run.path]
-    publish_text(words.headline, sentences, markdown=outputs.markdown, inputs=inputs)
-    write_report(review if len(pairs) > 1 else pairs[0], outputs, config)
+    publish_text(words.headline, sentences, markdown=outputs.markdown)
+    outputs.write_report(review if len(pairs) > 1 else pairs[0], config)
 
 
 @with_options
@@ -76,7 +69,7 @@ def calibrate(
     table: Annotated[
         Path, typer.Argument(metavar="TABLE", help="CSV: case, label, and either judge or input and reply.")
     ],
-    outputs: Annotated[Outputs, "report", "notebook", "json"],
+    outputs: Reporting,
     rubric: Annotated[
         str | None, typer.Option(metavar="TEXT", help="A yes-or-no question, in place of the suite's rubric.")
     ] = None,
@@ -88,11 +81,9 @@ def calibrate(
     """Measure how far a judge agrees with people's labels."""
     from evalkit.analysis.calibration import calibrate
     from evalkit.reporting.summaries.calibration import calibration_json, calibration_text
+    from evalkit.results.loading import settle
 
-    outputs.check_notebook()
+    outputs.check([settle(config)], table)
     calibration = calibrate(table, config=config, rubric=rubric, score=score)
-    if outputs.json:
-        emit(calibration_json(calibration))
-    else:
-        say(calibration_text(calibration))
-    write_report(calibration, outputs, config)
+    outputs.show(calibration, calibration_text, calibration_json)
+    outputs.write_report(calibration, config)

@@ -3,14 +3,14 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
-from evalkit.cli.options import ConfigFile, Json, Outputs, Scheduler, with_options
-from evalkit.cli.output import emit, say
-from evalkit.cli.reports import write_report
+from evalkit.cli.options import ConfigFile, Outputs, Printing, Scheduler, with_options
+from evalkit.cli.output import say
 from evalkit.core.errors import EvalkitError
 from evalkit.core.options import keywords
 from evalkit.gating.options import GateOptions, LimitOptions
@@ -52,9 +52,9 @@ def gate(
     from evalkit.gating.judging import judge_runs
     from evalkit.results.loading import load_runs, settle
 
-    outputs.check_notebook()
     judging.check_one_method()
     settled = settle(config, **keywords(limits))
+    outputs.check([settled], *runs, judging.history, judging.base)
     verdicts = judge_runs(load_runs(runs, config=settled, **keywords(reading)), settled, judging, reading)
     _conclude(verdicts, outputs)
 
@@ -76,9 +76,9 @@ def check(
     from evalkit.gating.checking import check_suites
     from evalkit.runner.running import scheduler_executor
 
-    outputs.check_notebook()
     judging.check_one_method()
     suites = _suites(config, agent, limits)
+    outputs.check(suites, judging.history, drawing.out)
     verdicts: list[Verdict] = []
     try:
         with scheduler_executor(scheduler) as executor:
@@ -98,6 +98,7 @@ def baseline(
     agent: AgentOptions,
     judging: Annotated[GateOptions, "history"],
     limits: LimitOptions,
+    outputs: Printing,
     runs: Annotated[int, typer.Option("--runs", metavar="N", help="How many. A band needs three.")] = 5,
     restart: Annotated[
         str | None,
@@ -107,7 +108,6 @@ def baseline(
     ] = None,
     scheduler: Scheduler = None,
     config: ConfigFiles = None,
-    json: Json = False,
 ) -> None:
     """Run and record the suite several times, to get a band."""
     from evalkit.gating.checking import baseline_suites
@@ -115,17 +115,13 @@ def baseline(
     from evalkit.runner.running import scheduler_executor
 
     suites = _suites(config, agent, limits)
-
-    def show(verdict: "Verdict") -> None:
-        if json:
-            emit(verdict_json(verdict))
-        else:
-            say(verdict_line(verdict, with_suite=len(suites) > 1))
-
+    show = partial(
+        outputs.show, as_text=partial(verdict_line, with_suite=len(suites) > 1), as_json=verdict_json
+    )
     with scheduler_executor(scheduler) as executor:
         drawing = replace(drawing, executor=executor)
         verdicts = baseline_suites(suites, drawing, judging, runs=runs, restart=restart, on_verdict=show)
-    if not json:
+    if not outputs.json:
         say(f"\n{baseline_text(verdicts)}")
 
 
@@ -136,6 +132,7 @@ def accept(
     judging: Annotated[GateOptions, "history"],
     limits: LimitOptions,
     reading: ImportOptions,
+    outputs: Printing,
     kind: Annotated[
         list[str] | None, typer.Option("--kind", metavar="NAME", help="Accept this kind's cases. Repeatable.")
     ] = None,
@@ -143,7 +140,6 @@ def accept(
         list[str] | None, typer.Option("--case", metavar="ID", help="Accept this case. Repeatable.")
     ] = None,
     config: ConfigFile = None,
-    json: Json = False,
 ) -> None:
     """Accept an intended change in some cases.
 
@@ -159,10 +155,7 @@ def accept(
     loaded = load_run(run, config=settled, **keywords(reading))
     line = accepting.accept(loaded, why=why, kind=kind, case=case, config=settled, history=judging.history)
     (after,) = judge_runs([loaded], settled, judging)
-    if json:
-        emit(acceptance_json(line, after))
-    else:
-        say(acceptance_text(line, after))
+    outputs.show(after, partial(acceptance_text, line), partial(acceptance_json, line))
 
 
 def _suites(files: list[Path] | None, agent: AgentOptions, limits: LimitOptions) -> list["Config"]:
@@ -177,7 +170,7 @@ def _conclude(verdicts: Sequence["Verdict"], outputs: Outputs) -> NoReturn:
     from evalkit.reporting.ci.publishing import publish
 
     try:
-        write_report(deciding(verdicts), outputs, deciding(verdicts).request.config)
+        outputs.write_report(deciding(verdicts), deciding(verdicts).request.config)
     except Exception as error:  # a report only explains the verdict, so it may not change the exit code
         log.warning("the report was not written, and the verdict stands: %s", error)
     _print(verdicts, outputs)
@@ -191,8 +184,4 @@ def _print(verdicts: Sequence["Verdict"], outputs: Outputs, unjudged: Sequence[s
 
     for warning in dict.fromkeys(w for verdict in verdicts for w in put_in_words(verdict).warnings):
         log.warning(warning)
-    if outputs.json:
-        for verdict in verdicts:
-            emit(verdict_json(verdict))
-    else:
-        say(verdicts_text(verdicts, unjudged))
+    outputs.show(verdicts, partial(verdicts_text, unjudged=unjudged), partial(map, verdict_json))

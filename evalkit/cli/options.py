@@ -1,16 +1,29 @@
 """Gives a command the flags of the option objects that it takes, and holds those that only commands have."""
 
 import inspect
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, is_dataclass
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any, get_args, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar, get_args, get_origin
 
 import typer
 
+from evalkit.cli.output import emit, say
 from evalkit.core.errors import EvalkitError
 from evalkit.core.options import flags_of, option, switch
+from evalkit.core.plaintext import one_line
+
+if TYPE_CHECKING:
+    from evalkit.core.config import Config
+    from evalkit.reporting.reports import Subject
+    from evalkit.results.loading import ConfigSource
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+JsonLines = dict[str, Any] | Iterable[dict[str, Any]]
 
 ConfigFile = Annotated[
     Path | None,
@@ -19,23 +32,63 @@ ConfigFile = Annotated[
 Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Run a python agent's trials on this Dask scheduler.")
 ]
-_JSON_HELP = "Print one JSON object a line, and nothing else."
-Json = Annotated[bool, typer.Option("--json", help=_JSON_HELP)]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object a line, and nothing else.")]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Outputs:
-    report: Path | None = option("FILE", "Also write the HTML report here.", Path)
+class NotebookOptions:
     notebook: Path | None = option("FILE", "Render your own copy of the notebook.", Path)
-    param: list[str] | None = option("NAME=VALUE", "Set a parameter of that notebook, as text.", list[str])
+    param: list[str] | None = option("NAME=VALUE", "Set a parameter of the notebook, as text.", list[str])
+
+    def __post_init__(self) -> None:
+        for text in self.param or ():
+            if "=" not in text:
+                cure = "Write NAME=VALUE, as in group=metadata.plan."
+                raise EvalkitError(f"--param is '{one_line(text, 60)}'. {cure}")
+
+    @property
+    def parameters(self) -> dict[str, str]:
+        return {name: value for name, _, value in (text.partition("=") for text in self.param or ())}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Outputs(NotebookOptions):
+    report: Path | None = option("FILE", "Also write the HTML report here.", Path)
     markdown: Path | None = option("FILE", "Write a summary for a pull request comment.", Path)
     junit: Path | None = option("FILE", "Write JUnit XML for a test dashboard.", Path)
     csv: Path | None = option("FILE", "Write each case's result as CSV.", Path)
-    json: bool = switch(_JSON_HELP)
+    json: bool = switch("Print one JSON object a line, and nothing else.")
 
-    def check_notebook(self) -> None:
+    def check(self, configs: Iterable["Config"], *inputs: object) -> None:
+        """Refuse, before any work, what could not be written after it."""
+        from evalkit.results.outputs import check_outputs
+
         if (self.notebook or self.param) and not self.report:
             raise EvalkitError("--notebook and --param shape a report. Add --report FILE.")
+        files = (self.report, self.markdown, self.junit, self.csv)
+        check_outputs(files, configs=configs, inputs=(*inputs, self.notebook))
+
+    def show(self, result: T, as_text: Callable[[T], str], as_json: Callable[[T], JsonLines]) -> None:
+        """Print any result: as text, or as one JSON object a line."""
+        if not self.json:
+            say(as_text(result))
+            return
+        objects = as_json(result)
+        for one in [objects] if isinstance(objects, dict) else objects:
+            emit(one)
+
+    def write_report(self, subject: "Subject", config: "ConfigSource") -> None:
+        if self.report:
+            from evalkit.reporting.reports import report
+
+            page = report(
+                subject, self.report, notebook=self.notebook, parameters=self.parameters, config=config
+            )
+            log.info("Report: %s", page)
+
+
+Printing = Annotated[Outputs, "json"]
+Reporting = Annotated[Outputs, "report", "notebook", "json"]
 
 
 def with_options(command: Callable[..., None]) -> Callable[..., None]:

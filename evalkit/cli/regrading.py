@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from evalkit.cli.options import ConfigFile, Json, with_options
-from evalkit.cli.output import emit, say
+from evalkit.cli.options import ConfigFile, Printing, with_options
 from evalkit.core.options import keywords
 from evalkit.runner.options import AgentOptions
 
@@ -19,8 +18,8 @@ def regrade(
     run: Annotated[Path, typer.Argument(metavar="RUN", help="A run file, or a log that holds replies.")],
     out: Annotated[Path, typer.Option("--out", metavar="FILE", help="Where to save the regraded run.")],
     agent: Annotated[AgentOptions, "columns"],
+    outputs: Printing,
     config: ConfigFile = None,
-    json: Json = False,
 ) -> None:
     """Grade saved replies again, with no call to the agent."""
     import shlex
@@ -34,13 +33,10 @@ def regrade(
     before = load_run(run, config=settled)
     after = regrading.regrade(before, settled, out=out)
     changes = regrading.Changes.between(before, after)
-    if json:
-        emit(run_json(after) | {"regrade": asdict(changes)})
-        return
-    say(run_text(after))
-    say(_in_words(changes))
     command = shlex.join(["evalkit", "gate", str(out), *(["--config", str(config)] if config else [])])
-    say(f"Saved {shlex.quote(str(out))}. To judge it, and with --record to replace its night: {command}")
+    saved = f"Saved {shlex.quote(str(out))}. To judge it, and with --record to replace its night: {command}"
+    text = f"{run_text(after)}\n{_in_words(changes)}\n{saved}"
+    outputs.show(after, lambda _: text, lambda _: run_json(after) | {"regrade": asdict(changes)})
 
 
 def _in_words(changes: "Changes") -> str:

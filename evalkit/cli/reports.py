@@ -1,24 +1,15 @@
 """The commands `report`, `show` and `render`."""
 
-import logging
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from evalkit.cli.options import ConfigFile, Json, Outputs, with_options
-from evalkit.cli.output import emit, say
-from evalkit.core.errors import EvalkitError
+from evalkit.cli.options import ConfigFile, NotebookOptions, Printing, with_options
 from evalkit.core.options import keywords
-from evalkit.core.plaintext import one_line
 from evalkit.gating.options import GateOptions, LimitOptions
 from evalkit.results.options import ImportOptions
-
-if TYPE_CHECKING:
-    from evalkit.reporting.reports import Subject
-
-log = logging.getLogger(__name__)
 
 
 @with_options
@@ -27,7 +18,8 @@ def report(
     judging: Annotated[GateOptions, "history", "baseline_model", "method", "base"],
     limits: LimitOptions,
     reading: ImportOptions,
-    outputs: Annotated[Outputs, "notebook", "json"],
+    own: NotebookOptions,
+    outputs: Printing,
     out: Annotated[
         Path | None,
         typer.Option(
@@ -48,13 +40,10 @@ def report(
 
     judging.check_one_method()
     settled = settle(config, **keywords(limits))
-    parameters = _parameters(outputs.param)
     verdict = explain(load_run(run, config=settled, **keywords(reading)), config=settled, **keywords(judging))
-    page = reports.report(verdict, out, notebook=outputs.notebook, parameters=parameters, config=settled)
-    if outputs.json:
-        emit(verdict_json(verdict) | {"report": str(page)})
-    else:
-        say(f"{put_in_words(verdict).headline}\nReport: {page}")
+    page = reports.report(verdict, out, notebook=own.notebook, parameters=own.parameters, config=settled)
+    text = f"{put_in_words(verdict).headline}\nReport: {page}"
+    outputs.show(verdict, lambda _: text, lambda _: verdict_json(verdict) | {"report": str(page)})
 
 
 @with_options
@@ -62,6 +51,7 @@ def show(
     case: Annotated[str, typer.Argument(metavar="CASE", help="The case's id.")],
     judging: Annotated[GateOptions, "history", "baseline_model", "base"],
     reading: ImportOptions,
+    outputs: Printing,
     run: Annotated[
         Path | None,
         typer.Argument(
@@ -69,7 +59,6 @@ def show(
         ),
     ] = None,
     config: ConfigFile = None,
-    json: Json = False,
 ) -> None:
     """Show one case: its nights, its expected answer, and its replies then and now."""
     from evalkit.reporting.cases import card_json, card_text, cards_of, verdict_for
@@ -79,22 +68,18 @@ def show(
     settled = settle(config)
     verdict = verdict_for(case, run and load_run(run, config=settled, **keywords(reading)), settled, judging)
     (card,) = cards_of([case], verdict, longest=sys.maxsize)
-    if json:
-        emit(card_json(card) | {"path": verdict.run.path and str(verdict.run.path)})
-    else:
-        title = run_title(verdict.run) if verdict.run.trials else "No saved run has this case."
-        say(f"{title}\n\n{card_text(card)}")
+    title = run_title(verdict.run) if verdict.run.trials else "No saved run has this case."
+    path = {"path": verdict.run.path and str(verdict.run.path)}
+    outputs.show(card, lambda _: f"{title}\n\n{card_text(card)}", lambda _: card_json(card) | path)
 
 
+@with_options
 def render(
     notebook: Annotated[Path, typer.Argument(metavar="NOTEBOOK", help="An .ipynb file, executed or not.")],
     out: Annotated[Path, typer.Option("--out", metavar="FILE", help="The page.")],
-    param: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME=VALUE", help="Set a parameter, as text. Repeat for more."),
-    ] = None,
+    own: Annotated[NotebookOptions, "param"],
+    outputs: Printing,
     execute: Annotated[bool, typer.Option("--execute", help="Execute it even if it has run.")] = False,
-    json: Json = False,
 ) -> None:
     """Turn any notebook into one HTML file that looks like a report.
 
@@ -102,29 +87,5 @@ def render(
     """
     from evalkit.reporting import reports
 
-    page = reports.render(notebook, out, parameters=_parameters(param), execute=execute)
-    if json:
-        emit({"report": str(page)})
-    else:
-        say(f"Report: {page}")
-
-
-def write_report(subject: "Subject", outputs: Outputs, config: Path | None) -> None:
-    """What `--report` asks for, on any command."""
-    if outputs.report:
-        from evalkit.reporting.reports import report
-
-        parameters = _parameters(outputs.param)
-        page = report(
-            subject, outputs.report, notebook=outputs.notebook, parameters=parameters, config=config
-        )
-        log.info("Report: %s", page)
-
-
-def _parameters(given: list[str] | None) -> dict[str, str]:
-    for text in given or ():
-        if "=" not in text:
-            raise EvalkitError(
-                f"--param is '{one_line(text, 60)}'. Write NAME=VALUE, as in group=metadata.plan."
-            )
-    return {name: value for name, _, value in (text.partition("=") for text in given or ())}
+    page = reports.render(notebook, out, parameters=own.parameters, execute=execute)
+    outputs.show(page, lambda _: f"Report: {page}", lambda _: {"report": str(page)})

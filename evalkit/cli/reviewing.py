@@ -5,10 +5,9 @@ from typing import Annotated
 
 import typer
 
-from evalkit.cli.options import ConfigFile, Json, Outputs, with_options
-from evalkit.cli.output import emit, say
-from evalkit.cli.reports import write_report
+from evalkit.cli.options import ConfigFile, Printing, Reporting, with_options
 from evalkit.core.errors import EvalkitError, FileError
+from evalkit.core.options import keywords
 from evalkit.gating.options import GateOptions, LimitOptions
 from evalkit.runner.options import AgentOptions
 
@@ -16,13 +15,13 @@ from evalkit.runner.options import AgentOptions
 @with_options
 def history(
     judging: Annotated[GateOptions, "history"],
-    outputs: Annotated[Outputs, "report", "notebook", "json"],
+    outputs: Reporting,
     config: ConfigFile = None,
     model: Annotated[
         str | None, typer.Option(metavar="ID", help="Read this model's nights. Default: the newest night's.")
     ] = None,
     exclude: Annotated[
-        str | None, typer.Option(metavar="RUN", help="Set this night aside from every later baseline.")
+        str | None, typer.Option(metavar="RUN", help="Set this night aside from every later verdict.")
     ] = None,
     why: Annotated[str | None, typer.Option(metavar="TEXT", help="The reason for --exclude.")] = None,
 ) -> None:
@@ -35,32 +34,28 @@ def history(
     from evalkit.reporting.summaries.history import exclusion_json, exclusion_text, history_json, history_text
     from evalkit.results.loading import settle
 
-    outputs.check_notebook()
-    history = _existing(judging.history)
-    if exclude is None and why is not None:
-        raise EvalkitError("--why is the reason for an exclusion. Add --exclude RUN, or leave it out.")
+    history, settled = _existing(judging.history), settle(config)
+    outputs.check([settled], history)
     if exclude is not None:
-        path = history or settle(config).history
+        path = history or settled.history
         exclusion = recording.exclude(exclude, why=why or "", history=path)
-        if outputs.json:
-            emit(exclusion_json(exclusion))
-        else:
-            say(exclusion_text(exclusion, path))
-        if outputs.report is None:
-            return
-    review = review_history(history, config=config, model=model)
-    if exclude is None and outputs.json:
-        emit(history_json(review))
-    elif exclude is None:
-        say(history_text(review))
-    write_report(review, outputs, config)
+        outputs.show(exclusion, lambda line: exclusion_text(line, path), exclusion_json)
+        if outputs.report:
+            outputs.write_report(review_history(history, config=settled, model=model), config)
+        return
+    if why is not None:
+        raise EvalkitError("--why is the reason for an exclusion. Add --exclude RUN, or leave it out.")
+    review = review_history(history, config=settled, model=model)
+    outputs.show(review, history_text, history_json)
+    outputs.write_report(review, config)
 
 
 @with_options
 def plan(
     judging: Annotated[GateOptions, "history"],
     agent: Annotated[AgentOptions, "trials"],
-    limits: Annotated[LimitOptions, "floor"],
+    limits: Annotated[LimitOptions, "floor", "strict"],
+    outputs: Printing,
     config: ConfigFile = None,
     model: Annotated[
         str | None, typer.Option(metavar="ID", help="Read this model's nights, in place of the config's.")
@@ -73,7 +68,6 @@ def plan(
         int | None, typer.Option(metavar="N", help="Unchanged runs behind each row. Default: up to 600.")
     ] = None,
     seed: Annotated[int, typer.Option(metavar="N", help="Seed the simulation.")] = 0,
-    json: Json = False,
 ) -> None:
     """Tell what this suite can detect, and at what cost.
 
@@ -91,12 +85,9 @@ def plan(
         trials=agent.trials,
         simulations=simulations,
         seed=seed,
-        floor=limits.floor,
+        **keywords(limits),
     )
-    if json:
-        emit(plan_json(planned))
-    else:
-        say(plan_text(planned))
+    outputs.show(planned, plan_text, plan_json)
 
 
 def _existing(history: object) -> Path | None:

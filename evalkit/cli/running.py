@@ -1,13 +1,17 @@
 """The commands `run` and `merge`."""
 
+import json
+import shlex
+from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from evalkit.cli.options import ConfigFile, Json, Scheduler, with_options
-from evalkit.cli.output import emit, say
+from evalkit.cli.options import ConfigFile, Outputs, Printing, Scheduler, with_options
 from evalkit.core.options import keywords
+from evalkit.core.plaintext import count
 from evalkit.runner.options import AgentOptions, RunOptions
 
 if TYPE_CHECKING:
@@ -19,6 +23,7 @@ if TYPE_CHECKING:
 def run(
     options: RunOptions,
     agent: Annotated[AgentOptions, "trials", "columns"],
+    outputs: Printing,
     models: Annotated[
         list[str] | None,
         typer.Option(
@@ -33,7 +38,6 @@ def run(
         bool, typer.Option("--dry-run", help="Show the calls and the first request, and send nothing.")
     ] = False,
     config: ConfigFile = None,
-    json: Json = False,
 ) -> None:
     """Draw several trials of each case, and save them as a run."""
     from evalkit.runner import running
@@ -41,40 +45,33 @@ def run(
     models, settings = models or [], keywords(agent)
     if dry_run:
         for preview in running.dry_run(config, options, model=models, **settings):
-            if len(models) > 1 and not json:
-                say(f"\n{preview.model}")
-            _show_preview(preview, json)
+            outputs.show(preview, partial(_preview_text, with_model=len(models) > 1), asdict)
         return
     with running.scheduler_executor(scheduler) as executor:
         runs = running.run(config, model=models, executor=executor, **keywords(options), **settings)
-    _show(runs, json, config)
+    _show(runs, outputs, config)
 
 
+@with_options
 def merge(
     runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="The shards' run files.")],
     out: Annotated[Path, typer.Option("--out", metavar="FILE", help="Where to save the whole run.")],
-    json: Json = False,
+    outputs: Printing,
 ) -> None:
     """Join the shards of one run."""
     from evalkit.runner.shards import merge
 
-    _show([merge(runs, out)], json)
+    _show([merge(runs, out)], outputs)
 
 
-def _show(runs: list["Run"], as_json: bool, config: Path | None = None) -> None:
+def _show(runs: list["Run"], outputs: Outputs, config: Path | None = None) -> None:
     from evalkit.reporting.summaries.run import run_json, run_text
 
-    if as_json:
-        for one in runs:
-            emit(run_json(one))
-    else:
-        say("\n\n".join(map(run_text, runs)))
-        say(_next_step(runs, config))
+    text = "\n\n".join(map(run_text, runs))
+    outputs.show(runs, lambda _: f"{text}\n{_next_step(runs, config)}", lambda _: map(run_json, runs))
 
 
 def _next_step(runs: list["Run"], config: Path | None) -> str:
-    import shlex
-
     paths = shlex.join(str(one.path) for one in runs)
     flags = f" --config {shlex.quote(str(config))}" if config else ""
     if runs[0].shard:
@@ -85,20 +82,14 @@ def _next_step(runs: list["Run"], config: Path | None) -> str:
     return f"Saved {paths}. Judge it: evalkit gate {paths}{flags}"
 
 
-def _show_preview(preview: "Preview", as_json: bool) -> None:
-    from dataclasses import asdict
-    from json import dumps
-
-    from evalkit.core.plaintext import count
-
-    if as_json:
-        emit(asdict(preview))
-        return
+def _preview_text(preview: "Preview", *, with_model: bool) -> str:
     calls, cases = count(preview.calls, "call"), count(preview.cases, "case")
-    say(f"Dry run: {calls} for {cases} would go to {preview.destination}. Nothing was sent.")
+    lines = [f"\n{preview.model}"] if with_model else []
+    lines.append(f"Dry run: {calls} for {cases} would go to {preview.destination}. Nothing was sent.")
     if preview.most_calls > preview.calls:
-        say(f"Tool loops may bring that to {count(preview.most_calls, 'call')}.")
+        lines.append(f"Tool loops may bring that to {count(preview.most_calls, 'call')}.")
     if preview.judge_calls:
-        say(f"The judge would get up to {count(preview.judge_calls, 'call')}.")
+        lines.append(f"The judge would get up to {count(preview.judge_calls, 'call')}.")
     if preview.request:
-        say(f"The first request:\n{dumps(preview.request, indent=2, ensure_ascii=False)}")
+        lines.append(f"The first request:\n{json.dumps(preview.request, indent=2, ensure_ascii=False)}")
+    return "\n".join(lines)

@@ -50,7 +50,7 @@ def check(
     progress: bool = True,
     history: HistorySource = None,
     record: bool = False,
-    method: Method = "evidence",
+    method: Method | None = None,
     baseline_model: str | None = None,
     base: StrPath | None = None,
     **settings: object,
@@ -83,7 +83,7 @@ def check_suites(configs: Sequence[Config], drawing: RunOptions, judging: GateOp
                 options = replace(judging, history=history, method="evidence" if adaptive else "band")
                 (verdict,) = judge_runs([run], config, replace(options, base=None))
             asked = replace(judging, base=run.base.ref if run.base else None)  # a resumed run knows its own
-            yield replace(verdict, request=Request.of(config, history, asked, drawn=True))
+            yield replace(verdict, request=Request.as_given(config, asked, drawn=True))
 
 
 def _drawer(

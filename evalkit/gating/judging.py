@@ -28,7 +28,12 @@ from evalkit.results.loading import (
 )
 from evalkit.results.options import ImportOptions
 
-_GATE_SETTINGS = {part.name for part in fields(Thresholds)} | {"prices", "columns"}
+_GATE_SETTINGS = {part.name for part in fields(Thresholds)} | {
+    "prices",
+    "columns",
+    "strict",
+    "commit_replies",
+}
 
 
 def gate(
@@ -37,7 +42,7 @@ def gate(
     config: ConfigSource = None,
     history: HistorySource = None,
     record: bool = False,
-    method: Method = "band",
+    method: Method | None = None,
     baseline_model: str | None = None,
     base: RunSource | None = None,
     **settings: object,
@@ -49,14 +54,13 @@ def gate(
         config: Settings or their file; by default `evalkit.toml`, if there is one.
         history: A history or its file; by default the config's.
         record: Also append the run and its verdict to the history. Doing so twice changes nothing.
-        method: `band` reads the run's rate; `evidence` reads each case against its own history.
+        method: `band` reads the run's rate alone. By default each case is read against its own history.
         baseline_model: Read this model's nights in place of the run's own, for a renamed snapshot.
         base: A finished run of the same cases, to judge against in place of the history.
         **settings: The config's limits to replace, such as `floor=0.8`.
     """
     options, settled = picked(GateOptions, locals()), settle_limits(config, settings)
-    if method != "band":
-        options.check_one_method()
+    options.check_one_method()
     return judge_runs([load_run(run, config=settled)], settled, options)[0]
 
 
@@ -66,15 +70,14 @@ def gate_all(
     config: ConfigSource = None,
     history: HistorySource = None,
     record: bool = False,
-    method: Method = "band",
+    method: Method | None = None,
     baseline_model: str | None = None,
     base: RunSource | None = None,
     **settings: object,
 ) -> list[Verdict]:
     """Judge several runs, or a folder of them, in time order. The options are those of `gate`."""
     options, settled = picked(GateOptions, locals()), settle_limits(config, settings)
-    if method != "band":
-        options.check_one_method()
+    options.check_one_method()
     return judge_runs(load_runs(runs, config=settled), settled, options)
 
 
@@ -95,10 +98,11 @@ def explain(
     method = None if method == "base" else method  # a verdict's own method may be passed back
     options, settled = picked(GateOptions, locals()), settle_limits(config, settings)
     loaded, past = load_run(run, config=settled), load_history(history, config=settled)
+    request = Request.as_given(settled, options)
     options = replace(options, history=past, method=method or ("evidence" if loaded.adaptive else "band"))
     if base is None and (stored := recording.stored_verdict(loaded, past)):
-        return replace(stored, request=Request.of(settled, past, options))
-    return judge_runs([loaded], settled, options)[0]
+        return replace(stored, request=request)
+    return replace(judge_runs([loaded], settled, options)[0], request=request)
 
 
 def judge_runs(
@@ -115,7 +119,7 @@ def judge_runs(
             _check_judgeable(run, config)
         against = replace(options, base=options.base and _base_run(options.base, config, reading))
         verdicts = [judge(run, history, config.thresholds, against) for run in runs]
-    request = Request.of(config, history, options)
+    request = Request.as_given(config, options)
     return [replace(verdict, request=request) for verdict in verdicts]
 
 

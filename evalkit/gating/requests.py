@@ -42,11 +42,6 @@ class Request:
             drawn=drawn,
         )
 
-    @classmethod
-    def of(cls, config: Config, history: History, judging: GateOptions, *, drawn: bool = False) -> Self:
-        path = None if history.path == config.history else history.path
-        return cls.as_given(config, replace(judging, history=path), drawn=drawn)
-
     def arguments(self, *groups: str, without: Collection[str] = ()) -> list[str]:
         """The flags of `--config` and of these groups of options, less the fields named in `without`."""
         arguments = [] if self.config is None else ["--config", str(self.config)]

@@ -14,7 +14,6 @@ from evalkit.reporting.ci.markdown import summary_markdown
 from evalkit.reporting.summaries.layout import Summary
 from evalkit.reporting.summaries.run import run_title
 from evalkit.reporting.summaries.verdict_wording import put_in_words, suites_headline
-from evalkit.results.run_file import is_run_file
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +34,6 @@ def publish(
 ) -> None:
     """Write the files asked for. On GitHub, also append the step summary and annotate the job."""
     # Each writer is imported only when it is wanted, since most gates want none.
-    inputs = [path for verdict in verdicts for path in (verdict.run.path, verdict.history.path) if path]
     if markdown or is_running():
         from evalkit.reporting.ci.markdown import verdicts_markdown
 
@@ -43,15 +41,15 @@ def publish(
         add_to_summary(page)
         annotate_verdicts(verdicts)
         if markdown:
-            _write(markdown, page, inputs)
+            _write(markdown, page)
     if junit:
         from evalkit.reporting.ci.junit import junit_xml
 
-        _write(junit, junit_xml(verdicts), inputs)
+        _write(junit, junit_xml(verdicts))
     if csv:
         from evalkit.reporting.ci.cases import cases_csv
 
-        _write(csv, cases_csv(verdicts), inputs)
+        _write(csv, cases_csv(verdicts))
 
 
 def publish_summary(
@@ -62,7 +60,7 @@ def publish_summary(
     add_to_summary(page)
     annotate(level, summary.headline, [*summary.next_steps, *summary.causes, *summary.warnings])
     if markdown:
-        _write(markdown, page, inputs)
+        _write(markdown, page)
 
 
 def publish_text(
@@ -71,7 +69,6 @@ def publish_text(
     *,
     markdown: Path | None = None,
     level: Level = "notice",
-    inputs: Sequence[Path] = (),
 ) -> None:
     """Publish what is no verdict, such as a comparison: a title and a list of plain sentences."""
     if markdown or is_running():
@@ -81,13 +78,11 @@ def publish_text(
         add_to_summary(page)
         annotate(level, title, sentences)
         if markdown:
-            _write(markdown, page, inputs)
+            _write(markdown, page)
 
 
-def _write(path: Path, text: str, inputs: Sequence[Path]) -> None:
+def _write(path: Path, text: str) -> None:
     try:
-        if path.resolve() in {one.resolve() for one in inputs} or (path.is_file() and is_run_file(path)):
-            raise FileError(path, "is a run or a history, which is never overwritten. Name another file.")
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, "utf-8", newline="")
     except OSError as error:
