@@ -113,7 +113,10 @@ def judge_runs(
         raise EvalkitError("--base is empty. Name the base's finished run, or leave the flag out.")
     history = open_history(config, options, with_base=all(run.base for run in runs))
     if options.record:
-        verdicts = recording.record(runs, recording.path_of(history), config.thresholds, options)
+        path = recording.path_of(history)
+        verdicts = recording.record(
+            runs, path, config.thresholds, options, commit_replies=config.commit_replies
+        )
     else:
         for run in runs:
             _check_judgeable(run, config)

@@ -29,7 +29,12 @@ _CLOCK_SKEW = timedelta(days=1)
 
 
 def record(
-    runs: Sequence[Run], path: Path, thresholds: Thresholds, options: GateOptions | None = None
+    runs: Sequence[Run],
+    path: Path,
+    thresholds: Thresholds,
+    options: GateOptions | None = None,
+    *,
+    commit_replies: bool = False,
 ) -> list[Verdict]:
     """Judge each run against the nights before it, and append them all, or none if one is refused."""
     options = replace(options or GateOptions(), record=True)
@@ -45,8 +50,9 @@ def record(
                 history = history_file.extended(history, [added[-1][1]])
             verdicts.append(verdict)
         history_file.append(path, [night for _, night in added])
-        for run, _ in added:
-            keep_replies(run, history)
+        if commit_replies:
+            for run, _ in added:
+                keep_replies(run, history)
     return verdicts
 
 

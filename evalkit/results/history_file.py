@@ -17,7 +17,7 @@ from evalkit.core.history import Acceptance, Exclusion, History, Night, Restart
 from evalkit.results import lines
 
 FORMAT = 2
-"""The newest. A line is written in the oldest format that holds its meaning."""
+"""What is written. A line of format 1 only lacks keys, which take their defaults."""
 LOCK_WAIT_SECONDS = 120
 
 Entry = Night | Restart | Exclusion | Acceptance
@@ -101,17 +101,10 @@ def append(path: Path, entries: Iterable[Entry]) -> None:
 
 
 def _encode(entry: Entry) -> bytes:
-    line = lines.encode(entry, tag={"evalkit": _TAGS[type(entry)], "format": _format_of(entry)})
+    line = lines.encode(entry, tag={"evalkit": _TAGS[type(entry)], "format": FORMAT})
     # Ratings are most of a night's bytes, and `5` is half as long as `5.0`.
     start, key, numbers = line.partition(b'"measurements":')
     return start + key + _TEXT_OR_POINT_ZERO.sub(rb"\1", numbers)
-
-
-def _format_of(entry: Entry) -> int:
-    """Format 2 is for what a reader of format 1 would get wrong. It passes over keys that it lacks."""
-    if isinstance(entry, Night):
-        return 2 if entry.cases.scored or entry.revision or entry.method not in ("band", "evidence") else 1
-    return 2 if isinstance(entry, Acceptance) else 1
 
 
 def _places(path: Path, entries: list[Entry], encoded: list[bytes]) -> dict[int, list[bytes]] | None:

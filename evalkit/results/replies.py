@@ -1,4 +1,4 @@
-"""Keeps a sample of one baseline night's replies beside the history, where a fresh clone finds them.
+"""With `commit_replies`, keeps a sample of one night's replies beside the history, for a fresh clone.
 
 The sample is a run file with each case's commonest passing and failing reply, and the night's prompt and
 tools. No verdict reads it, so losing it costs a report its "then" and nothing else.
@@ -44,6 +44,8 @@ def keep_replies(run: Run, history: History) -> None:
     path = _sample_path(history.path, history, night.model, night.time)
     try:
         path.parent.mkdir(exist_ok=True)
+        # Where two branches each wrote a sample, the merged file is no run, and the next night replaces it.
+        (path.parent / ".gitattributes").write_text("*.jsonl merge=union\n", "utf-8")
         with TemporaryDirectory(dir=path.parent, prefix=".keeping-") as aside:
             write_run(_sample(run), Path(aside, path.name))
             Path(aside, path.name).replace(path)

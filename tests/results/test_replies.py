@@ -60,11 +60,11 @@ def test_a_failed_night_or_an_outage_leaves_the_good_replies(recorded, letters):
 
 def test_a_new_model_or_a_restart_touches_no_earlier_file(recorded):
     history = recorded(answered(0))
-    (first,) = replies_folder(history.path).iterdir()
+    (first,) = replies_folder(history.path).glob("*.jsonl")
     before = first.read_bytes()
     history = extended(history, [Restart(time=FIRST_NIGHT + timedelta(hours=1), model="m1", reason="new")])
     history = recorded(answered(1, model="m2"), answered(2), history=history)
-    assert (len(list(first.parent.iterdir())), first.read_bytes()) == (3, before)
+    assert (len(list(first.parent.glob("*.jsonl"))), first.read_bytes()) == (3, before)
     assert sample(history).name == "day-2"
 
 
