@@ -1,12 +1,15 @@
 """`pytest --evalkit`: marked tests are the cases, each execution is a trial, and the gate is `check`'s."""
 
+import json
 import os
+import re
 import time
 from collections import defaultdict
 from collections.abc import Generator, Iterator
 from contextlib import chdir, contextmanager
-from dataclasses import replace
+from dataclasses import fields, is_dataclass, replace
 from datetime import UTC, datetime
+from enum import Enum
 from itertools import zip_longest
 from math import isfinite
 from numbers import Real
@@ -15,8 +18,9 @@ from typing import Any
 
 import pytest
 from _pytest.runner import runtestprotocol
+from pydantic import BaseModel
 
-from evalkit.core.cases import WHOLE_GROUP, Case, cases_under
+from evalkit.core.cases import WHOLE_GROUP, Case, cases_under, digest
 from evalkit.core.config import DEFAULT_FILE
 from evalkit.core.errors import EvalkitError, ProviderError, SetupError
 from evalkit.core.faults import Misbehaved, reason_of, sort_exception
@@ -49,7 +53,7 @@ class Gate:
 
     def __init__(self, options: pytest.Config) -> None:
         self._pytest = options
-        self._judging = GateOptions(record=options.option.evalkit_record, method="evidence")
+        self._judging = GateOptions(record=options.option.evalkit_record)
         self._items: dict[str, pytest.Item] = {}
         self._trials: dict[str, list[Trial]] = {}
         self._deselected: list[str] = []
@@ -60,7 +64,6 @@ class Gate:
         """What the trial in hand has raised, and in which phase. None between trials."""
         self._reports: list[pytest.TestReport] = []
         self._verdict: Verdict | None = None
-        self._others_failed = False
 
     def pytest_sessionstart(self) -> None:
         given = self._pytest.option
@@ -83,7 +86,6 @@ class Gate:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool | None:
-        self._others_failed = session.testsfailed > 0
         given = self._pytest.option
         if (
             given.collectonly
@@ -103,7 +105,6 @@ class Gate:
                 if session.shouldstop:
                     raise session.Interrupted(session.shouldstop)
             run = self._follow_up(run) if run.adaptive else self._with_trials(run)
-            self._others_failed = session.testsfailed > 0
         with self._at_home():
             self._conclude(run, session)
         return True
@@ -115,18 +116,18 @@ class Gate:
         self._reports = runtestprotocol(item, log=False, nextitem=nextitem)
         return True
 
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_makereport(
-        self, call: pytest.CallInfo[None]
+        self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        """The innermost wrapper, which sees a failure before `xfail` or a retry can hide it."""
         report = yield
-        expected = hasattr(report, "wasxfail")
-        if (
-            self._raised is not None
-            and call.excinfo
-            and (report.failed or (expected and call.when == "call"))
-        ):
+        if self._raised is None or not (call.excinfo and report.failed):
+            return report
+        if call.when == "call" or not call.excinfo.errisinstance(pytest.xfail.Exception):
             self._raised.append((call.when, call.excinfo.value))
+        if call.when == "call" and item.get_closest_marker("flaky"):
+            self.pytest_runtest_logreport(report)  # so that no retry is paid for: each attempt is a trial
         return report
 
     @pytest.hookimpl(tryfirst=True)
@@ -135,7 +136,7 @@ class Gate:
         if self._raised is not None and report.failed:
             report.outcome, report.wasxfail = "skipped", "judged by evalkit"
 
-    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+    def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
         terminalreporter.section("evalkit")
         if self._verdict is None:
             terminalreporter.write_line("No verdict: the marked tests did not all run.")
@@ -148,10 +149,12 @@ class Gate:
                 terminalreporter.write_line(inert(self._render(self._verdict, page)))
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if self._verdict and not self._others_failed:
+        """Any verdict but a pass is a failed test already. What else has failed keeps its own status."""
+        if self._verdict is None:
+            if self._items and not session.exitstatus:  # a test ended the session, with a status of 0
+                session.exitstatus = COULD_NOT
+        elif self._verdict.exit_code and session.testsfailed == 1 and session.exitstatus == 1:
             session.exitstatus = self._verdict.exit_code
-        elif self._items and not session.exitstatus:  # a test ended the session, with a status of 0
-            session.exitstatus = COULD_NOT
 
     @contextmanager
     def _at_home(self) -> Iterator[None]:
@@ -353,7 +356,29 @@ def _case_of(item: pytest.Item) -> Case:
         given = dict(mark.kwargs) | given | ({"": mark.args} if mark.args else {})
     if not all(type(value) is {"kind": str, "critical": bool}.get(key) for key, value in given.items()):
         raise EvalkitError(f'{item.nodeid}: write the mark as evalkit(kind="refund", critical=True).')
-    return Case(id=item.nodeid, **given)
+    return Case(id=item.nodeid, content_hash=_hash_of_unnamed(item), **given)
+
+
+def _hash_of_unnamed(item: pytest.Item) -> str:
+    """pytest names a dict or an object by its position, as in `row3`, so only its content tells an edit."""
+    spec = getattr(item, "callspec", None)
+    params = spec.params.items() if spec else ()
+    unnamed = {name: value for name, value in params if re.search(rf"(\[|-){name}\d+(\]|-)", item.name)}
+    try:
+        return digest(json.loads(json.dumps(unnamed, default=_as_data))) if unnamed else ""
+    except (TypeError, ValueError):  # it holds itself, or has keys that are no text
+        return ""
+
+
+def _as_data(value: object) -> object:
+    """The part of an object that is the same in every process, on every machine."""
+    if isinstance(value, set | frozenset):
+        return sorted(json.dumps(one, default=_as_data) for one in value)
+    if is_dataclass(value):
+        return {part.name: getattr(value, part.name) for part in fields(value)}
+    if isinstance(value, BaseModel):
+        return value.model_dump(exclude_unset=True)
+    return value.name if isinstance(value, Path | Enum) else type(value).__name__
 
 
 def _fault_of(error: BaseException) -> Misbehaved | ProviderError | SetupError:

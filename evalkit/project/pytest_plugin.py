@@ -25,6 +25,8 @@ def pytest_configure(config: pytest.Config) -> None:
         "markers", "evalkit(kind='', critical=False): a case that --evalkit judges against its own history."
     )
     if config.option.evalkit or config.option.evalkit_record:
+        if pytest.version_tuple < (8,):
+            pytest.exit("evalkit: --evalkit needs pytest 8.0 or newer. Upgrade pytest.", returncode=3)
         from evalkit.project.pytest_gate import Gate
 
         config.pluginmanager.register(Gate(config), "evalkit-gate")

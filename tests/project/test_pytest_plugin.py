@@ -268,3 +268,44 @@ def test_without_the_flag_it_does_nothing_and_imports_nothing(folder):
     command = [sys.executable, "-m", "pytest", "--strict-markers", *PLUGIN]
     assert subprocess.run(command).returncode == 0
     assert not Path("runs").exists()
+
+
+def test_a_pass_does_not_hide_missed_coverage(recorded):
+    pytest.importorskip("pytest_cov")
+    Path("agent.py").write_text("never = 'run'")
+    command = [sys.executable, "-m", "pytest", *PLUGIN, "-p", "pytest_cov.plugin", "--evalkit", "--cov=."]
+    assert subprocess.run([*command, "--cov-fail-under=100"]).returncode == 1
+    assert subprocess.run([*command, "--cov-fail-under=10"]).returncode == 0
+
+
+def test_another_failure_is_not_turned_into_an_inconclusive_status(play, monkeypatch):
+    assert play("--evalkit", source=SUITE).code == 2
+    monkeypatch.setenv("PLAIN", "1")
+    assert play("--evalkit").code == 1
+
+
+def test_a_retry_plugin_hides_no_failed_attempt(play):
+    pytest.importorskip("pytest_retry")
+    play("-p", "pytest_retry.retry_plugin", "--retries=2", "--evalkit", "--evalkit-trials=6", source=SUITE)
+    assert outcomes()["test_flaky"] == "PFPFPF"
+
+
+def test_a_parameter_that_is_named_by_its_position_is_known_by_its_content(play):
+    source = """
+    import dataclasses, pytest
+    Row = dataclasses.make_dataclass("Row", ["question", "tags", "client"])
+
+    @pytest.mark.evalkit
+    @pytest.mark.parametrize("row", [Row(q, {"x", "y"}, object()) for q in QUESTIONS])
+    def test_it(row): pass
+    """
+    hashes = []
+    for questions in ("'ab'", "'zab'"):
+        play("--evalkit", source=source.replace("QUESTIONS", questions))
+        hashes.append([case.content_hash for case in newest_run().cases])
+    assert (hashes[1][1:], len(set(hashes[1]))) == (hashes[0], 3)
+
+
+def test_strict_is_kept_in_the_settings_that_a_night_was_judged_by(play):
+    play("--evalkit-record", "--evalkit-strict", source=SUITE)
+    assert evalkit.load_history().nights[0].thresholds.strict

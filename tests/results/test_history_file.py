@@ -30,7 +30,7 @@ def path(tmp_path):
 
 def test_a_history_reads_back_as_written_with_a_version_on_each_line(path):
     assert history_file.read_history(path) == history_file.assemble(ENTRIES)
-    assert [json.loads(line)["format"] for line in path.read_bytes().splitlines()] == [1] * 6
+    assert [json.loads(line)["format"] for line in path.read_bytes().splitlines()] == [2] * 6
 
 
 def test_a_history_that_does_not_exist_yet_is_empty(tmp_path):
