@@ -27,7 +27,6 @@ from evalkit.gating.rules import is_open
 from evalkit.gating.scores import unmeasured_budget
 from evalkit.gating.verdicts import Verdict
 from evalkit.results.loading import ConfigSource, HistorySource, RunSource, StrPath, settle
-from evalkit.runner.connecting import setup_of
 from evalkit.runner.drawing import draw_run
 from evalkit.runner.options import RunOptions
 from evalkit.runner.preparing import prepare_run
@@ -193,7 +192,7 @@ def _prepared(
     for config in configs:
         with _naming(config, configs):
             history, run = open_history(config, judging), prepare_run(config, drawing)
-            if "cost" in config.budgets and not (run.price or setup_of(run).provider == "python"):
+            if "cost" in config.budgets and not (run.price or config.has_own_agent):
                 raise unmeasured_budget("cost", run.model)
             if any(run.path == other.path for _, _, other in suites) and run.path and config.file:
                 # Suites in one folder, under one --seed.

@@ -53,7 +53,7 @@ class Gate:
 
     def __init__(self, options: pytest.Config) -> None:
         self._pytest = options
-        self._judging = GateOptions(record=options.option.evalkit_record)
+        self._judging = GateOptions(record=options.option.evalkit_record, method="evidence")
         self._items: dict[str, pytest.Item] = {}
         self._trials: dict[str, list[Trial]] = {}
         self._deselected: list[str] = []

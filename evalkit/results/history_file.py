@@ -166,7 +166,7 @@ def _fullness(night: Night) -> tuple[Any, ...]:
 def _entries(path: Path) -> Iterator[Entry]:
     seen: dict[Any, Any] = {}
     for number, value in lines.read_objects(path):
-        if "format" in value:
+        if "format" in value and value.get("evalkit") != "run":
             lines.check_format(value, FORMAT, path, number)
         entry_type = _TYPES.get(str(value.get("evalkit")))
         if entry_type is None or "format" not in value:

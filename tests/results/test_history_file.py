@@ -109,15 +109,16 @@ def test_the_sample_of_format_1_opens_whole(tmp_path):
         ("n5", "inconclusive"),
     ]
     history_file.append(tmp_path / "again", [*history.nights, *history.restarts, *history.exclusions])
-    assert sorted((tmp_path / "again").read_bytes().splitlines()) == sorted(sample.read_bytes().splitlines())
+    migrated = sample.read_bytes().replace(b'"format":1', b'"format":2')
+    assert sorted((tmp_path / "again").read_bytes().splitlines()) == sorted(migrated.splitlines())
 
 
-def test_only_a_line_that_format_1_cannot_mean_is_in_format_2(tmp_path):
+def test_every_line_is_written_in_the_newest_format(tmp_path):
     accepted = Acceptance(time=FIRST_NIGHT, model="m1", run="day-0", reason="new policy", cases=("007",))
     regraded = replace(NIGHTS[0], revision=1, conclusive=False)
     path = tmp_path / "main.jsonl"
     history_file.append(path, [NIGHTS[0], accepted, regraded, accepted])
-    assert [json.loads(line)["format"] for line in path.read_bytes().splitlines()] == [1, 2, 2, 2]
+    assert [json.loads(line)["format"] for line in path.read_bytes().splitlines()] == [2] * 4
     history = history_file.read_history(path)
     assert (history.nights, history.acceptances) == ((regraded,), (accepted,))
 
