@@ -3,13 +3,16 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from functools import cached_property
+from pathlib import Path
 
 from evalkit.analysis.comparisons import Comparison, Shortlist, Side
+from evalkit.core.history import History, Night
 from evalkit.core.runs import Run, Setup
+from evalkit.core.scores import Score
 from evalkit.core.trials import Trial
 from evalkit.gating.verdicts import Verdict
 from evalkit.results.measures import Change
@@ -22,26 +25,29 @@ _ORDER = ("fail", "error", None, "pass")
 
 @dataclass(frozen=True)
 class Replies:
-    """One side of a case: the baseline's trials, this run's, or a model's."""
+    """One side of a case: a night's trials, the base's, this run's, or a model's."""
 
     label: str
     runs: tuple[Run, ...]
+    scores: Mapping[str, Score] = field(default_factory=dict)
+    """Those by which one reply is worse than another."""
     sampled: bool = False
     """Whether only a sample was kept, in which nothing can be counted."""
     cases: frozenset[str] | None = None
     """The cases that were asked then as they are now; None for all."""
     follow_ups: bool = True
 
-    def distinct(self, case: str, *, passes_first: bool = False) -> list[list[Trial]]:
-        """The case's trials, grouped by reply: failures, errors and then passes, the commonest first."""
-        trials = self._trials[case] if self.cases is None or case in self.cases else []
-        sign = -1 if passes_first else 1
-        return sorted(alike(trials), key=lambda same: sign * _ORDER.index(same[0].outcome))
+    def trials(self, case: str) -> list[Trial]:
+        return self._trials[case] if self.cases is None or case in self.cases else []
 
-    def counts(self, case: str) -> tuple[int, int]:
-        """The case's passes, and its graded trials."""
-        outcomes = [trial.outcome for same in self.distinct(case) for trial in same]
-        return outcomes.count("pass"), outcomes.count("pass") + outcomes.count("fail")
+    def distinct(self, case: str, *, best_first: bool = False) -> list[list[Trial]]:
+        """The case's trials, grouped by reply: the worst first, and of equals the commonest."""
+        return sorted(alike(self.trials(case)), key=lambda same: self._merit(same[0]), reverse=best_first)
+
+    def _merit(self, trial: Trial) -> tuple[int, list[float]]:
+        known = [(trial.scores[name], score) for name, score in self.scores.items() if name in trial.scores]
+        shares = [(value - score.worst) / (score.best - score.worst) for value, score in known]
+        return _ORDER.index(trial.outcome), shares
 
     @cached_property
     def _trials(self) -> dict[str, list[Trial]]:
@@ -56,15 +62,28 @@ def sides_of(source: Run | Verdict | Comparison | Shortlist) -> list[Replies]:
     """The control comes first, where its trials are at hand."""
     if isinstance(source, Run):
         return [Replies("This run", (source,))]
-    if isinstance(source, Verdict) and source.base:
+    scores = scores_of(source)
+    if not isinstance(source, Verdict):
+        return [Replies(side.name, side.runs, scores, follow_ups=False) for side in models_of(source)]
+    if base := source.base:
         return [
-            Replies(f"The base: {source.base.ref}", (source.base.run,)),
-            Replies("The change", (source.run,)),
+            Replies(f"The base: {base.ref}", (base.run,), scores),
+            Replies("The change", (source.run,), scores),
         ]
+    then = _replies_then(source)
+    return [*filter(None, [then]), Replies("Now: this run" if then else "This run", (source.run,), scores)]
+
+
+def scores_of(source: Verdict | Comparison | Shortlist) -> dict[str, Score]:
+    """Each score with its range and direction. One that got worse comes first."""
     if isinstance(source, Verdict):
-        then = baseline_replies(source)
-        return [then, Replies("Now: this run", (source.run,))] if then else sides_of(source.run)
-    return [Replies(side.name, side.runs, follow_ups=False) for side in models_of(source)]
+        results = sorted(source.scores.values(), key=lambda one: (one.verdict != "fail", not one.declared))
+        return {one.name: one.score for one in results}
+    gaps = [gap for pair in pairs_of(source) for gap in pair.scores.values()]
+    return {
+        gap.name: gap.score
+        for gap in sorted(gaps, key=lambda gap: (gap.verdict != "worse", not gap.declared))
+    }
 
 
 def pairs_of(source: Comparison | Shortlist) -> tuple[Comparison, ...]:
@@ -75,25 +94,34 @@ def models_of(source: Comparison | Shortlist) -> list[Side]:
     return [pairs_of(source)[0].a, *(pair.b for pair in pairs_of(source))]
 
 
-def baseline_replies(verdict: Verdict) -> Replies | None:
-    """Of the newest good night whose run file lies beside this one, or else of the sample that is kept."""
+def _replies_then(verdict: Verdict) -> Replies | None:
+    """Of the newest good night that still has its run file, or of which a sample was kept."""
     run, history = verdict.run, verdict.history
-    model = verdict.baseline_model or run.model
-    usable = {night.identity: night for night in history.usable_nights(model, before=run.time)}
-    good = [night for night in usable.values() if night.verdict != "fail"] or list(usable.values())
-    whole = None
-    if good and run.path:
-        whole = run_of_night(run.path.with_name(f"{safe_name(good[-1].run)}.jsonl"), history)
-    for then in (whole, None if whole else kept_replies(history, model, run.time)):
-        if then and (night := usable.get((then.time, then.model, then.name))):
-            counts = night.cases.aligned_to(run.tally)
-            same = frozenset(c for c, asked in zip(counts.ids, counts.answered_by_case, strict=True) if asked)
-            return Replies(f"Then: {then.name}, {then.time:%Y-%m-%d}", (then,), then is not whole, same)
+    usable = history.usable_nights(verdict.baseline_model or run.model, before=run.time)
+    good = [night for night in usable if night.verdict != "fail"] or usable
+    folders = [Path(verdict.suite).parent, *([run.path.parent] if run.path else [])]
+    for then, night in _saved_runs(history, good[::-1][: verdict.thresholds.window], folders):
+        counts = night.cases.aligned_to(run.tally)
+        same = frozenset(c for c, asked in zip(counts.ids, counts.answered_by_case, strict=True) if asked)
+        label = f"Then: {then.name}, {then.time:%Y-%m-%d}"
+        return Replies(label, (then,), sampled=not then.finished, cases=same)
     return None
 
 
+def _saved_runs(
+    history: History, nights: Iterable[Night], folders: list[Path]
+) -> Iterator[tuple[Run, Night]]:
+    """Each night's run: a file in one of the folders or under its `runs/`, or else the sample."""
+    sample = None
+    for night in nights:
+        homes = (home for folder in folders for home in (folder, folder / "runs" / safe_name(night.model)))
+        sample = sample or kept_replies(history, night.model, night.time)
+        runs = [*(run_of_night(home / f"{safe_name(night.run)}.jsonl", history) for home in homes), sample]
+        yield from ((run, night) for run in runs if run and (run.time, run.model, run.name) == night.identity)
+
+
 def accepted_cases(verdict: Verdict) -> set[str]:
-    """Those whose history was started afresh within the baseline's nights."""
+    """Those whose history was started afresh within the nights that the run is held against."""
     if verdict.base:
         return set(verdict.base.accepted)
     nights, lines = verdict.baseline_nights, verdict.history.acceptances
@@ -102,29 +130,37 @@ def accepted_cases(verdict: Verdict) -> set[str]:
 
 
 def changes_of(source: Verdict | Comparison) -> list[Change]:
-    """How the set-ups differ. Where both prompts or both sets of tools are at hand, each edit is a change."""
-    if not {"prompt", "tools"} & {change.what for change in source.changes}:
-        return list(source.changes)
-    sides = sides_of(source)
-    before, after = sides[0].runs[-1].setup, sides[-1].runs[-1].setup
-    changes = []
-    for change in source.changes:
-        edits = []
-        # Only a set-up with the very hash that the verdict names may stand for it.
-        if before and after and before.summary().get(change.what) == change.before:
-            edits = list(_edits(change.what, _lines(before, change.what), _lines(after, change.what)))
-        changes += edits or [change]
-    return changes
+    """How the set-ups differ. Where both texts of a prompt, template or tool are known, each edit is one."""
+    return _with_edits(source.changes, (side.runs[-1] for side in sides_of(source)))
 
 
-def _lines(setup: Setup, part: str) -> list[str]:
-    if part == "prompt":
-        return _sentences(setup.system or "")
-    return [
+def night_changes(history: History, before: Night, night: Night, changes: Iterable[Change]) -> list[Change]:
+    """The same for two nights, where the project still has their run files or a sample."""
+    folders = [Path(), *history.path.parents[:2]] if history.path else []
+    return _with_edits(changes, (run for run, _ in _saved_runs(history, [before, night], folders)))
+
+
+def _with_edits(changes: Iterable[Change], runs: Iterable[Run]) -> list[Change]:
+    """A change names a text by its hash, and any set-up with that very hash can stand for it."""
+    texts: dict[tuple[str, str | None], str] = {}
+    for setup in (run.setup for run in runs if run.setup):
+        hashes = setup.summary()
+        for part, text in _texts(setup).items():
+            texts |= {(part, None): "", (part, hashes.get(part)): text}
+    told: list[Change] = []
+    for change in changes:
+        before, after = texts.get((change.what, change.before)), texts.get((change.what, change.after))
+        told += [change] if before is None or after is None else _edits(f"{change.what} text", before, after)
+    return told
+
+
+def _texts(setup: Setup) -> dict[str, str]:
+    tools = (
         f"{tool.name}: {line}"
-        for tool in setup.tools * (part == "tools")
+        for tool in setup.tools
         for line in (*_sentences(tool.description), json.dumps(tool.parameters, ensure_ascii=False))
-    ]
+    )
+    return {"prompt": setup.system or "", "template": setup.template or "", "tools": "\n".join(tools)}
 
 
 def _sentences(text: str) -> list[str]:
@@ -132,10 +168,11 @@ def _sentences(text: str) -> list[str]:
     return [sentence for sentence in re.split(r"(?<=[.!?]) |\n", text) if sentence.strip()]
 
 
-def _edits(part: str, before: list[str], after: list[str]) -> Iterator[Change]:
-    if max(len(before), len(after)) > _MOST_SENTENCES:
-        return
-    for action, start, end, new_start, new_end in SequenceMatcher(None, before, after).get_opcodes():
-        if action != "equal":
-            old, new = "\n".join(before[start:end]), "\n".join(after[new_start:new_end])
-            yield Change(what=f"{part} text", before=old or None, after=new or None)
+def _edits(what: str, before: str, after: str) -> list[Change]:
+    """A text that is very long, or in which only the spacing changed, is given whole."""
+    old, new = _sentences(before), _sentences(after)
+    edits = [(before, after)]
+    if old != new and max(len(old), len(new)) <= _MOST_SENTENCES:
+        steps = SequenceMatcher(None, old, new).get_opcodes()
+        edits = [("\n".join(old[a:b]), "\n".join(new[c:d])) for step, a, b, c, d in steps if step != "equal"]
+    return [Change(what=what, before=was or None, after=now or None) for was, now in edits]

@@ -1,58 +1,45 @@
 """One case in full, for a page, a cell and a terminal: its nights, what it expects, and its replies."""
 
-import json
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
-from difflib import SequenceMatcher
-from itertools import accumulate
+from itertools import groupby
+from statistics import fmean
 from typing import Any, NamedTuple
 
 from evalkit.analysis.comparisons import Comparison, Shortlist
-from evalkit.analysis.replies import Replies, accepted_cases, pairs_of, sides_of
+from evalkit.analysis.frames import cases_frame
+from evalkit.analysis.replies import Replies, pairs_of, scores_of, sides_of
 from evalkit.core.cases import Case
 from evalkit.core.config import Config
 from evalkit.core.errors import EvalkitError, FileError
 from evalkit.core.history import Night
-from evalkit.core.measurements import mean_of
+from evalkit.core.moves import Measure
 from evalkit.core.options import keywords
-from evalkit.core.plaintext import count, one_line
+from evalkit.core.panel import Panel, or_none
+from evalkit.core.plaintext import count, one_line, wrapped
 from evalkit.core.reading import suggest
 from evalkit.core.runs import Run
-from evalkit.core.trials import ToolCall, Trial
+from evalkit.core.trials import Trial
 from evalkit.gating.judging import explain
 from evalkit.gating.options import GateOptions
 from evalkit.gating.verdicts import Verdict
-from evalkit.reporting.markup import LONGEST_TEXT, Section, clip, part, within_budget
+from evalkit.reporting.markup import Section, part, within_budget
+from evalkit.reporting.transcripts import Line, as_json, input_text, lines_of, marked_against
 from evalkit.results.loading import ConfigSource, HistorySource, RunSource, settle
 from evalkit.results.run_file import read_run, safe_name
 from evalkit.suite.expectations.forms import describe
-from evalkit.suite.grading import wrong_argument
 
 _BUDGET_BYTES = 4_500_000
 _NIGHTS_SHOWN = 30
-_MOST_WORDS_COMPARED = 2000
-_PLACEHOLDER = "\0the differing argument\0"
+_SHORT_CONVERSATION = 12
+_MARKS = ("critical", "collapsed", "flaky", "new", "accepted")
 _TERMINAL_MARKS = {"": "{}", "del": "[-{}-]", "ins": "{{+{}+}}", "mark": "{{+{}+}}"}
-
-Span = tuple[str, str]
-"""A mark and its text. `del` is only in the control, `ins` only in this side, and `mark` a wrong argument."""
-
-
-class Line(NamedTuple):
-    """A message or a call."""
-
-    label: str
-    spans: list[Span]
-    is_call: bool = False
-    failed: bool = False
-    """Whether it is in the turn that failed."""
-
-    @property
-    def text(self) -> str:
-        return "".join(text for _, text in self.spans)
+_NO_THEN = (
+    "The nights' own replies are not here, since their run files are not under `runs/`. To see them beside "
+    "these, check with `--base`, or set `commit_replies = true` before the next night is recorded."
+)
 
 
 class Answer(NamedTuple):
@@ -72,33 +59,53 @@ class Answer(NamedTuple):
     def scores(self) -> str:
         return ", ".join(f"{one_line(name, 60)} {value:.4g}" for name, value in self.trial.scores.items())
 
+    def stretches(self, turn: int | None) -> list[tuple[bool, list[Line]]]:
+        """Runs of lines, each shown or folded. A long conversation shows this turn, or else its end."""
+        is_short, turn = len(self.lines) <= _SHORT_CONVERSATION, self.trial.turn or turn
+        telling = [at for at, line in enumerate(self.lines) if turn and line.turn == turn]
+        shown = {0, *(telling or range(len(self.lines)))[-_SHORT_CONVERSATION // 2 :], *telling[:1]}
+        runs = groupby(enumerate(self.lines), key=lambda one: is_short or one[0] in shown)
+        return [(is_shown, [line for _, line in run]) for is_shown, run in runs]
+
 
 @dataclass(frozen=True)
 class Card:
     case: Case
     marks: list[str]
-    nights: list[tuple[Night, int, int]]
-    """The baseline's, each with the case's passes and graded trials."""
+    figures: str
+    """Its passes and scores: the control's where they are known, and then the judged side's."""
     sides: list[tuple[Replies, list[Answer]]]
-    passes: list[tuple[int, int]]
-    """With the graded trials: the control's where it is known, and then those of the side that is judged."""
+    nights: list[tuple[Night, int, int]]
+    """Each with the case's passes and graded trials."""
     night_scores: dict[str, list[float | None]]
-
-    @property
-    def counts(self) -> str:
-        fractions = [f"{passes:,}/{graded:,}" for passes, graded in self.passes if graded]
-        return f"{' → '.join(fractions)} passed" if self.passes[-1][1] else ""
+    """Each night's mean, and then this run's."""
+    note: str = ""
 
     @property
     def question(self) -> dict[str, str]:
         """By heading: what is asked, and what passes."""
-        case, said = self.case, {"Input": _input_text(self.case.input)}
+        case, said = self.case, {"Input": input_text(self.case.input)}
         for number, turn in enumerate(case.turns, 1):
-            said[f"Turn {number}"] = _input_text(turn.input)
+            said[f"Turn {number}"] = input_text(turn.input)
             said[f"Expected at turn {number}"] = str(describe(turn.expect))
         said |= {"Expected": str(describe(case.expect)), "Reference": case.reference or ""}
-        said["Metadata"] = _as_json(case.metadata) if case.metadata else ""
+        said["Metadata"] = as_json(case.metadata) if case.metadata else ""
         return {heading: text for heading, text in said.items() if text}
+
+    @property
+    def turn(self) -> int | None:
+        """The turn at which the worst reply failed, where all sides are opened."""
+        return next((answer.trial.turn for answer in self.sides[-1][1]), None)
+
+    @property
+    def wordings(self) -> dict[str | None, list[tuple[int, int]]]:
+        """By wording, each side's passes and graded trials. Empty if the case was only asked as written."""
+        sides = [side.trials(self.case.id) for side, _ in self.sides]
+        asked = dict.fromkeys([None, *(trial.wording for trials in sides for trial in trials)])
+        counts = {
+            one: [_passes([t for t in trials if t.wording == one]) for trials in sides] for one in asked
+        }
+        return counts if len(asked) > 1 else {}
 
 
 def show(
@@ -153,193 +160,132 @@ def _newest_run_with(case: str, config: Config) -> Run:
 
 
 def cards_of(
-    ids: Sequence[str], source: Verdict | Comparison | Shortlist, longest: int = LONGEST_TEXT
+    ids: Sequence[str], source: Verdict | Comparison | Shortlist, longest: int = 0
 ) -> Iterator[Card]:
-    """A text of more than `longest` characters loses its middle."""
     sides = sides_of(source)
+    if isinstance(source, Verdict):
+        yield from _cards_of_run(ids, source, sides)
+        return
     known = {case.id: case for side in sides for run in side.runs for case in run.cases}
-    if not isinstance(source, Verdict):
-        known |= {move.case: move.definition for pair in pairs_of(source) for move in pair.moves}
-    else:
-        known = {case.id: case for case in source.run.cases}
-        rows = {case: row for row, case in enumerate(known)}
-        tally = source.run.tally
-        nights = [
-            replace(night, cases=night.cases.aligned_to(tally), measurements=night.measurements_for(tally))
-            for night in source.baseline_nights[-_NIGHTS_SHOWN:]
-        ]
-    for name in ids:
-        if (case := known.get(name)) is None:
-            raise EvalkitError(f"there is no case '{one_line(str(name), 80)}'. {suggest(str(name), known)}")
-        card = Card(
-            case=case,
-            marks=["critical"] * case.critical,
-            nights=[],
-            sides=_answers(case, sides, longest),
-            passes=[side.counts(name) for side in sides if not side.sampled],
-            night_scores={},
+    known |= {move.case: move.definition for pair in pairs_of(source) for move in pair.moves}
+    for case in _named(ids, known):
+        drawn = [side.trials(case.id) for side in sides]
+        values = {n: [[t.scores[n] for t in own if n in t.scores] for own in drawn] for n in sides[-1].scores}
+        means = {name: [fmean(own) for own in by_side if own] for name, by_side in values.items()}
+        figures = _figures([*map(_passes, drawn)], means, sides[-1])
+        yield Card(case, ["critical"] * case.critical, figures, _answers(case, sides), [], {})
+
+
+def _cards_of_run(ids: Sequence[str], verdict: Verdict, sides: list[Replies]) -> Iterator[Card]:
+    nights = verdict.baseline_nights[-_NIGHTS_SHOWN:]
+    past, results = Panel.of_nights(verdict.run.tally, nights), cases_frame(verdict).to_dict("records")
+    by_night = {name: past.score(name, score).cells for name, score in scores_of(verdict).items()}
+    columns = {case.id: column for column, case in enumerate(verdict.run.cases)}
+    for case in _named(ids, {case.id: case for case in verdict.run.cases}):
+        column = columns[case.id]
+        row, passes, graded = results[column], past.passes[:, column], past.outcome.count[:, column]
+        means = {
+            name: [or_none(row.get(f"{side}scores.{name}", float("nan"))) for side in ("baseline_", "")]
+            for name in by_night
+        }
+        counts = [(row["baseline_passes"], row["baseline_trials"]), (row["passes"], row["graded"])]
+        yield Card(
+            case,
+            [*filter(None, [row.get("moved")]), *(m for m in _MARKS if row[m] and (m != "new" or nights))],
+            _figures(counts, means, sides[-1]),
+            _answers(case, sides),
+            list(zip(nights, passes.tolist(), graded.tolist(), strict=True)) if graded.any() else [],
+            {
+                name: [*map(or_none, by_night[name][:, column]), now]
+                for name, (usual, now) in means.items()
+                if nights and None not in (usual, now)
+            },
+            _NO_THEN if nights and len(sides) == 1 and verdict.run.setup else "",
         )
-        yield _with_history(card, source, nights, rows[name]) if isinstance(source, Verdict) else card
 
 
-def _with_history(card: Card, verdict: Verdict, nights: Sequence[Night], row: int) -> Card:
-    result = verdict.cases[row]
-    marks = {"collapsed": result.collapsed, "flaky": result.flaky, "new": result.new and bool(nights)}
-    marks["accepted"] = result.case in accepted_cases(verdict)
-    scores = {
-        name: [mean_of(v[row]) if (v := n.measurements.scores.get(name)) else None for n in nights]
-        + [score.case_means[row]]
-        for name, score in verdict.scores.items()
-        if score.case_means and score.case_means[row] is not None and nights and not result.new
-    }
-    counts = [(n, n.cases.passes[row], n.cases.passes[row] + n.cases.fails[row]) for n in nights]
-    usual = [(result.baseline_passes, result.baseline_trials)]
-    return replace(
-        card,
-        marks=card.marks + [mark for mark, holds in marks.items() if holds],
-        nights=counts if result.baseline_trials and nights else [],
-        passes=[*usual, (result.passes, result.graded)] if result.baseline_trials else card.passes,
-        night_scores=scores,
-    )
+def _named(ids: Sequence[str], known: dict[str, Case]) -> Iterator[Case]:
+    for name in ids:
+        if name not in known:
+            raise EvalkitError(f"there is no case '{one_line(str(name), 80)}'. {suggest(str(name), known)}")
+        yield known[name]
 
 
-def _answers(case: Case, sides: Sequence[Replies], longest: int) -> list[tuple[Replies, list[Answer]]]:
-    """Each reply is marked against the control's first, and that one against the first that follows it."""
+def _passes(trials: Iterable[Trial]) -> tuple[int, int]:
+    outcomes = [trial.outcome for trial in trials]
+    return outcomes.count("pass"), outcomes.count("pass") + outcomes.count("fail")
+
+
+def _figures(
+    passes: list[tuple[int, int]], means: Mapping[str, Sequence[float | None]], judged: Replies
+) -> str:
+    """`tone 4.80 → 2.10, 40/40 → 5/5 passed`. Of many scores it gives the first, which is any that fell."""
+    said = []
+    for name in [name for name, own in means.items() if own and own[-1] is not None][:2]:
+        measure = Measure(name, judged.scores[name])
+        said.append(
+            f"{measure.label} {' → '.join(measure.show(one) for one in means[name] if one is not None)}"
+        )
+    if passes[-1][1]:
+        said.append(f"{' → '.join(f'{passed:,}/{graded:,}' for passed, graded in passes if graded)} passed")
+    return ", ".join(said)
+
+
+def _answers(case: Case, sides: Sequence[Replies]) -> list[tuple[Replies, list[Answer]]]:
+    """Each reply is marked against the control's best, and that one against the worst that follows it."""
     answers = [
         [
-            Answer(same[0], None if side.sampled else len(same), _lines(case, same[0], longest))
-            for same in side.distinct(case.id, passes_first=side is sides[0] and len(sides) > 1)
+            Answer(same[0], None if side.sampled else len(same), lines_of(case, same[0]))
+            for same in side.distinct(case.id, best_first=side is sides[0] and len(sides) > 1)
         ]
         for side in sides
     ]
     then = [answer for answer in answers[0] if answer.lines]
     now = [answer for own in answers[1:] for answer in own if answer.lines]
     if then and now:
-        control, first = list(then[0].lines), list(now[0].lines)
-        then[0].lines[:] = _marked_against(control, first, "del")
+        then[0].lines[:] = list(marked_against(then[0].lines, now[0].lines, is_control=True))
         for answer in now:
-            answer.lines[:] = _marked_against(answer.lines, control, "ins")
+            answer.lines[:] = list(marked_against(answer.lines, then[0].lines))
     return [(side, own) for side, own in zip(sides, answers, strict=True) if own or side is sides[-1]]
-
-
-def _marked_against(lines: list[Line], others: list[Line], mark: str) -> list[Line]:
-    """Calls are set against calls and messages against messages, in order."""
-    rest = {kind: iter([one.text for one in others if one.is_call == kind]) for kind in (False, True)}
-    pairs = ((line, next(rest[line.is_call], "")) for line in lines)
-    return [
-        line if len(line.spans) > 1 else line._replace(spans=differences(line.text, other, mark))
-        for line, other in pairs
-    ]
-
-
-def differences(text: str, other: str, mark: str) -> list[Span]:
-    """`text`, with the words marked that `other` does not have in their place."""
-    ours, theirs = (re.findall(r"\s*(?:[^\W\u2e80-\U0010ffff]+|\S)|\s+", one) for one in (text, other))
-    if text == other or max(len(ours), len(theirs)) > _MOST_WORDS_COMPARED:
-        return [("", text)]
-    matcher = SequenceMatcher(None, [word.strip() for word in ours], [word.strip() for word in theirs])
-    if matcher.ratio() < 0.3:  # the few words that two unrelated texts share are noise
-        return [(mark, text)]
-    spans = []
-    for action, start, end, _, _ in matcher.get_opcodes():
-        piece = "".join(ours[start:end])
-        words = piece.lstrip()
-        spans += [("", piece)] if action == "equal" else [("", piece.removesuffix(words)), (mark, words)]
-    return [span for span in spans if span[1]]
-
-
-def _lines(case: Case, trial: Trial, longest: int) -> list[Line]:
-    if (reply := trial.reply) is None:
-        return []
-    if reply.messages:
-        return list(_transcript(case, reply.messages, trial.turn, longest))
-    wrong = wrong_argument(case, reply) if trial.outcome == "fail" else None
-    lines = [Line("", [("", clip(reply.text, longest))])] if reply.text else []
-    for position, call in enumerate(reply.calls):
-        spans = _call(call, wrong.difference.path if wrong and wrong.call == position else None)
-        lines.append(Line("", [(mark, clip(text, longest)) for mark, text in spans], is_call=True))
-    return lines
-
-
-def _transcript(case: Case, messages: Sequence[Any], failed: int | None, longest: int) -> Iterator[Line]:
-    ends = list(accumulate(_user_messages(turn.input) for turn in case.turns))
-    asked = 0
-    for message in messages:
-        role, content = str(message.get("role", "message")), message.get("content")
-        asked += role == "user"
-        turn = next((number for number, end in enumerate(ends, 1) if asked <= end), None)
-        label, at_fault = f"turn {turn}, {role}" if turn else role, turn is not None and turn == failed
-        if content:
-            text = content if isinstance(content, str) else _as_json(content)
-            yield Line(label, [("", clip(text, longest))], failed=at_fault)
-        for call in message.get("tool_calls") or ():
-            called = call.get("function") if isinstance(call, dict) else None
-            text = (
-                f"{called.get('name')}({called.get('arguments')})" if isinstance(called, dict) else str(call)
-            )
-            yield Line(label, [("", clip(text, longest))], is_call=True, failed=at_fault)
-
-
-def _user_messages(asked: str | list[dict[str, Any]]) -> int:
-    return 1 if isinstance(asked, str) else sum(message.get("role") == "user" for message in asked)
-
-
-def _input_text(asked: str | list[dict[str, Any]]) -> str:
-    if isinstance(asked, str):
-        return asked
-    return "\n".join(f"{one.label}: {one.text}" for one in _transcript(Case(id=""), asked, None, 10**9))
-
-
-def _call(call: ToolCall, path: Sequence[str | int] | None) -> list[Span]:
-    if call.malformed is not None:
-        return [("", f"{call.tool}("), ("mark", call.malformed), ("", ")")]
-    if path is None:
-        return [("", f"{call.tool}({_as_json(call.args) if call.args else ''})")]
-    emptied, value = _taken_out(call.args, path)
-    before, _, after = _as_json(emptied).partition(_as_json(_PLACEHOLDER))
-    return [("", f"{call.tool}({before}"), ("mark", _as_json(value)), ("", f"{after})")]
-
-
-def _taken_out(value: Any, path: Sequence[str | int]) -> tuple[Any, Any]:
-    """A copy with a placeholder at `path`, and what stood there. For a missing key, its object stands in."""
-    keys = value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
-    if not path or path[0] not in keys:
-        return _PLACEHOLDER, value
-    emptied = value.copy()
-    emptied[path[0]], taken = _taken_out(value[path[0]], path[1:])
-    return emptied, taken
-
-
-def _as_json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, default=str)
 
 
 def card_text(card: Card) -> str:
     """For a terminal. Differences are marked as `git diff --word-diff` marks them."""
-    about = ", ".join(filter(None, [card.case.kind, *card.marks, card.counts]))
+    about = ", ".join(filter(None, [card.case.kind, *card.marks, card.figures]))
     blocks = {f"Case {one_line(card.case.id)}" + (f" ({one_line(about)})" if about else ""): ""}
     blocks |= card.question
     if card.nights:
         nights = (f"{n.time:%Y-%m-%d}  {one_line(n.run, 60)}  {p}/{graded}" for n, p, graded in card.nights)
-        blocks[f"Passes on the baseline's {count(len(card.nights), 'night')}"] = "\n".join(nights)
+        blocks[f"Passes on {count(len(card.nights), 'earlier night')}"] = "\n".join(nights)
     for name, means in card.night_scores.items():
         by_night = "  ".join("–" if mean is None else f"{mean:.3g}" for mean in means)
         blocks[f"{one_line(name, 60)} by night, ending with this run"] = by_night
+    if card.wordings:
+        blocks[f"Passes in each wording ({one_line('; '.join(side.label for side, _ in card.sides))})"] = (
+            "\n".join(
+                "".join(f"{passes}/{graded}  " for passes, graded in counts)
+                + one_line(wording or "as written")
+                for wording, counts in card.wordings.items()
+            )
+        )
     for side, answers in card.sides:
         blocks[one_line(side.label)] = "\n".join(map(_answer_text, answers)) or "No trial was drawn."
+    blocks |= {wrapped(card.note): ""} if card.note else {}
     return "\n\n".join(f"{heading}\n{_indented(text)}".rstrip() for heading, text in blocks.items())
 
 
 def _answer_text(answer: Answer) -> str:
     trial = answer.trial
     said = [
-        "> " * line.failed
+        "> " * bool(line.turn and line.turn == trial.turn)
         + (f"{line.label}: " if line.label else "")
         + "".join(_TERMINAL_MARKS[mark].format(text) for mark, text in line.spans)
         for line in answer.lines
     ]
     said += filter(None, [trial.detail, answer.scores])
-    said += [f"Judge on “{one.rubric}”: {one.reason} ({one.value:g})" for one in trial.judgements]
+    for one in trial.judgements:
+        turn = f" at turn {one.turn}" if one.turn else ""
+        said.append(f"Judge{turn} on “{one.rubric}”: {one.reason} ({one.value:g})")
     grade = f"{answer.grade}: {one_line(trial.reason)}" if trial.reason else answer.grade
     return "\n".join([grade, *map(_indented, said)])
 

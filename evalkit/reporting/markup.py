@@ -11,11 +11,10 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from evalkit.core.cases import digest
 from evalkit.core.plaintext import count, one_line
+from evalkit.reporting.diffs import folded
 
 TEMPLATES = Path(__file__).with_name("templates")
-LONGEST_TEXT = 2000
 
 
 @dataclass(frozen=True, repr=False)
@@ -65,23 +64,22 @@ def title_anchor(title: str) -> str:
 
 
 def case_anchor(case: str) -> str:
-    """Made of the id alone, so that a link holds from run to run. An id that is altered gains a hash."""
-    plain = re.sub(r"[^A-Za-z0-9_-]+", "-", case)[:80]
-    return f"case-{plain}" if plain == case else f"case-{plain}-{digest(case)}"
+    """The id as it is, so that a reader can type the link. A browser decodes `%20` before it looks."""
+    return f"case-{one_line(case)}"
 
 
 def within_budget(pieces: Iterable[Markup], most_bytes: int) -> list[Markup]:
-    """The first pieces, as many as fit."""
-    kept = []
+    """The first piece, and as many more as fit."""
+    kept: list[Markup] = []
     for piece in pieces:
         most_bytes -= len(piece.encode(errors="replace"))
-        if most_bytes < 0:
+        if most_bytes < 0 and kept:
             break
         kept.append(piece)
     return kept
 
 
-def clip(text: str, most: int = LONGEST_TEXT) -> str:
+def clip(text: str, most: int = 2000) -> str:
     """Cut the middle out of a long text, since a traceback's point is at its end."""
     if len(text) <= most:
         return text
@@ -115,5 +113,7 @@ def _macros() -> object:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(anchor=case_anchor, clip=clip, counted=count, moment=moment, prose=_prose)
+    environment.filters.update(
+        anchor=case_anchor, clip=clip, counted=count, folded=folded, moment=moment, prose=_prose
+    )
     return environment.get_template("parts.html").module

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import cache
 from typing import Any
+from urllib.parse import unquote
 
 from markdown_it import MarkdownIt
 from markupsafe import Markup, escape
@@ -74,7 +75,7 @@ def _output(output: NotebookNode) -> str:
     # What a plotting call returns is no part of its figure.
     if not plain.strip() or re.match(r"(array\()?\[*<(Axes|matplotlib\.)|Text\(", plain):
         return ""
-    return part("block", clip(strip_ansi(plain), _LONGEST_OUTPUT))
+    return part("block", clip(strip_ansi(plain), _LONGEST_OUTPUT), "whole")
 
 
 def _cleaned(html: str, tags: str) -> str:
@@ -127,5 +128,6 @@ def _with_sound_links(body: str) -> str:
 
     body = re.sub(r'(<(?:section|div|h2)) id="([^"]+)"', unique, body)
     link = re.compile(r'<a href="#(case-[^"]+)"')
-    last = {found[1]: found.start() for found in link.finditer(body) if found[1] not in seen}
-    return link.sub(lambda a: f'{a[0]} id="{a[1]}"' if last.get(a[1]) == a.start() else a[0], body)
+    last = {escape(unquote(found[1])): found.start() for found in link.finditer(body)}
+    homeless = {start: anchor for anchor, start in last.items() if anchor not in seen}
+    return link.sub(lambda a: f'{a[0]} id="{homeless[a.start()]}"' if a.start() in homeless else a[0], body)

@@ -3,34 +3,27 @@
 import json
 import logging
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from itertools import chain, count
 from pathlib import Path
 
 import nbformat
 from nbformat import NotebookNode
 
-from evalkit.analysis.calibration import Calibration
-from evalkit.analysis.comparisons import Comparison, Shortlist
-from evalkit.analysis.reviews import HistoryReview
 from evalkit.core import bundled
 from evalkit.core.cases import digest
-from evalkit.core.config import Config
 from evalkit.core.errors import EvalkitError, FileError
 from evalkit.core.history import Method
 from evalkit.core.plaintext import one_line
 from evalkit.core.reading import suggest
 from evalkit.gating.judging import explain
-from evalkit.gating.verdicts import Verdict
 from evalkit.reporting.execution import execute, read_notebook
 from evalkit.reporting.page import to_html
+from evalkit.reporting.recipes import Subject as Subject, recipe_for
 from evalkit.results.loading import ConfigSource, HistorySource, RunSource, StrPath, settle
-from evalkit.results.run_file import safe_name
 
 log = logging.getLogger(__name__)
-
-Subject = Verdict | Comparison | Shortlist | Calibration | HistoryReview
 
 _MARK = "evalkit_sources"
 
@@ -69,19 +62,19 @@ def report(
     elif any(option is not None for option in (history, method, baseline_model, base, *settings.values())):
         what = type(subject).__name__
         raise EvalkitError(f"a {what} is reported as it is. Leave out the gate's options, or pass a run.")
-    plan = _plan(subject)
-    page = settle(config).folder / "reports" / plan.file_name if out is None else Path(out)
+    recipe, settled = recipe_for(subject), settle(config)
+    page = settled.folder / "reports" / f"{recipe.stem}.html" if out is None else Path(out)
     if page.is_dir():
-        page /= plan.file_name
-    source = bundled.notebook(plan.notebook) if notebook is None else Path(notebook)
-    given = plan.parameters | {"config": _file_of(config)}
-    _check_page(page, [source, *(value for value in given.values() if isinstance(value, Path))])
-    if taken := [name for name in parameters or () if name in given]:
+        page /= f"{recipe.stem}.html"
+    source = bundled.notebook(recipe.notebook) if notebook is None else Path(notebook)
+    _check_page(page, [source, *(getattr(one, "path", one) for one in recipe.inputs.values())])
+    if taken := [name for name in parameters or () if name in (*recipe.inputs, "config", "settings")]:
         cure = "Give it as an argument or a flag of the command."
         raise EvalkitError(f"the parameter `{taken[0]}` is set by the report itself. {cure}")
     read = _read_with(source, parameters or {})
-    own = {name: str(value) for name, value in given.items() if value is not None}
-    _write(to_html(_executed(read, source, page, {**own, **(parameters or {})}, subject), plan.title), page)
+    with _writing(page):
+        given = recipe.parameters(settled.file, page.with_suffix(".inputs")) | dict(parameters or {})
+    _write(to_html(_executed(read, source, page, given, subject), recipe.title), page)
     return page
 
 
@@ -113,61 +106,6 @@ def render(
     heading = re.search(r"^# +(.+)", "\n".join(shown), re.MULTILINE)
     _write(to_html(read, heading[1] if heading else source.stem), page)
     return page
-
-
-@dataclass(frozen=True)
-class _Plan:
-    notebook: str
-    file_name: str
-    title: str
-    parameters: dict[str, object]
-    """What the executed notebook needs to reach the same result from files, when it is run again."""
-
-
-def _plan(subject: Subject) -> _Plan:
-    if isinstance(subject, Verdict):
-        run, thresholds = subject.run, subject.thresholds
-        return _Plan(
-            "run",
-            f"{safe_name(run.name)}_{safe_name(run.model)}.html",
-            f"{subject.verdict.capitalize()}: {run.name}, {run.model}",
-            {
-                "run": run.path,
-                "history": subject.history.path,
-                "method": subject.method,
-                "baseline_model": subject.baseline_model,
-                "base": subject.base.run.path if subject.base and not subject.base.same_minutes else None,
-                "floor": thresholds.floor,
-                "max_error_share": thresholds.max_error_share,
-            },
-        )
-    if isinstance(subject, Comparison):
-        a, b = subject.a, subject.b
-        return _Plan(
-            "compare",
-            f"compare_{safe_name(a.model)}_{safe_name(b.model)}.html",
-            f"{subject.verdict.capitalize()}: {b.name} against {a.name}",
-            {"a": a.path, "b": b.path, "max_error_share": subject.max_error_share},
-        )
-    if isinstance(subject, Shortlist):
-        first, paths = subject.comparisons[0], [pair.b.path for pair in subject.comparisons]
-        listed = "\n".join(map(str, paths)) if all(paths) else None
-        return _Plan(
-            "candidates",
-            f"candidates_{safe_name(first.a.model)}.html",
-            f"{len(paths)} candidates against {first.a.name}",
-            {"a": first.a.path, "candidates": listed, "max_error_share": first.max_error_share},
-        )
-    if isinstance(subject, Calibration):
-        return _Plan(
-            "calibrate", "calibration.html", f"Calibration: {subject.path.name}", {"labels": subject.path}
-        )
-    parameters: dict[str, object] = {"history": subject.history.path, "model": subject.model}
-    return _Plan("history", "history.html", f"History: {subject.model or 'no nights yet'}", parameters)
-
-
-def _file_of(config: ConfigSource) -> Path | None:
-    return config.file if isinstance(config, Config) else None if config is None else Path(config)
 
 
 def _tags(cell: NotebookNode) -> list[str]:
@@ -203,10 +141,10 @@ def _executed(
     return ran
 
 
-def _check_page(page: Path, inputs: Iterable[Path]) -> None:
+def _check_page(page: Path, inputs: Iterable[object]) -> None:
     if page.suffix.lower() not in (".html", ".htm") or page.is_dir():
         raise FileError(page, "is no name for a report. Name a file that ends in .html.")
-    if page.exists() and any(other.exists() and page.samefile(other) for other in inputs):
+    if page.exists() and any(isinstance(one, Path) and one.exists() and page.samefile(one) for one in inputs):
         raise FileError(page, "is one of the report's inputs. Choose another name.")
 
 
@@ -221,8 +159,14 @@ def _is_replaceable(path: Path, source: Path) -> bool:
 
 
 def _write(text: str, path: Path) -> None:
+    with _writing(path):
+        path.write_text(text, encoding="utf-8", errors="backslashreplace")
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, encoding="utf-8", errors="backslashreplace")
+        yield
     except OSError as error:
         raise FileError(path, f"cannot be written ({error.strerror}). Choose another path.") from None

@@ -11,9 +11,11 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 from markupsafe import Markup
+from pandas.api.types import is_bool_dtype, is_integer_dtype, is_numeric_dtype, is_string_dtype
 
 from evalkit.core.plaintext import percent
-from evalkit.reporting.markup import Section, clip, moment, part, visible, within_budget
+from evalkit.reporting.diffs import Span, compared
+from evalkit.reporting.markup import Section, moment, part, visible, within_budget
 from evalkit.reporting.summaries.layout import signed
 from evalkit.reporting.summaries.run import dollars, seconds
 from evalkit.reporting.summaries.scores import cost_value
@@ -21,7 +23,6 @@ from evalkit.reporting.summaries.scores import cost_value
 Format = Callable[[Any], str]
 
 _BUDGET_BYTES = 3_500_000
-_LONGEST_CELL = 1000
 
 
 def points(change: float) -> str:
@@ -60,18 +61,10 @@ _FRACTIONS = {
     "baseline_passes": ("baseline_trials", "passed before"),
     **{f"passes_{side}": (f"graded_{side}", f"passed {side}") for side in ("a", "b", "before", "after")},
 }
-_MARKS = {
-    "critical",
-    "collapsed",
-    "flaky",
-    "new",
-    "accepted",
-    "excluded",
-    "always_to_never",
-    "in_baseline",
-    "clear_rise",
-}
-_FILTERS = {"kind", "status", "verdict", "outcome", "scope", "model", "why", "label", "judge", "score"}
+_HEADINGS = {"baseline_mean": "usually", "in_baseline": "held against"}
+_MARKS = {"critical", "collapsed", "flaky", "new", "accepted", "excluded", "always_to_never", "clear_rise"}
+_STATUSES = {"status", "moved", "verdict", "outcome"}
+_FILTERS = {*_STATUSES, "kind", "scope", "model", "measure", "why", "label", "judge", "score"}
 
 
 class Column(NamedTuple):
@@ -90,11 +83,12 @@ def table(
     headings: Mapping[str, str] | None = None,
     formats: Mapping[str, Format] | None = None,
     folded: bool = False,
+    most: int | None = None,
 ) -> Section:
     """A table that a page lets its reader search, sort and filter. Whatever it holds is shown as text.
 
-    A `case` column links to the cases, `passes` beside `graded` makes a fraction, and columns such as
-    `critical` become marks. A column with no value at all is left out.
+    A `case` column links to the cases, `passes` beside `graded` makes a fraction, `before` beside `after` has
+    its differing words marked, and columns such as `critical` become marks. An empty column is left out.
 
     Args:
         title: Its heading, and its link in the page's menu.
@@ -103,14 +97,15 @@ def table(
         headings: By column, what to call it.
         formats: By column, a function from a value to its text.
         folded: Hide it until the reader opens it.
+        most: Show only this many rows, and say how many there are.
     """
-    flat = _flattened(frame)
+    flat = _flattened(frame.iloc[:most])
     if flat.empty:
         return Section(part("sentence", empty) if empty else "", title)
     columns = list(_columns(flat, headings or {}, formats or {}))
     lines = (Markup("".join(cells)) for cells in zip(*(column.cells for column in columns), strict=True))
     rows = within_budget(lines, _BUDGET_BYTES)
-    return Section(part("table", columns, rows, len(flat) - len(rows), note, folded), title)
+    return Section(part("table", columns, rows, len(frame), note, folded), title)
 
 
 def _flattened(frame: "pd.DataFrame | pd.Series[Any]") -> pd.DataFrame:
@@ -118,7 +113,7 @@ def _flattened(frame: "pd.DataFrame | pd.Series[Any]") -> pd.DataFrame:
     flat = frame.to_frame(frame.name or "value") if isinstance(frame, pd.Series) else frame
     names = [" ".join(map(str, name)).strip() if isinstance(name, tuple) else str(name) for name in flat]
     flat = flat.set_axis(names, axis="columns")
-    if flat.index.names == [None] and pd.api.types.is_integer_dtype(flat.index):
+    if flat.index.names == [None] and is_integer_dtype(flat.index):
         return flat
     levels = ["" if name is None else str(name) for name in flat.index.names]
     return flat.reset_index(names=levels, allow_duplicates=True)
@@ -128,7 +123,7 @@ def _columns(
     flat: pd.DataFrame, headings: Mapping[str, str], formats: Mapping[str, Format]
 ) -> Iterator[Column]:
     once = {name for name in flat if list(flat).count(name) == 1}
-    counts = {name for name in once if pd.api.types.is_integer_dtype(flat[name]) and not flat[name].hasnans}
+    counts = {name for name in once if is_integer_dtype(flat[name]) and not flat[name].hasnans}
     fractions = {name: pair for name, pair in _FRACTIONS.items() if {name, pair[0]} <= counts}
     marks = [name for name in flat if name in _MARKS & once and flat[name].dtype == bool]
     used = {*marks, *(graded for graded, _ in fractions.values())}
@@ -136,8 +131,18 @@ def _columns(
     alike: dict[str, list[pd.Series[Any]]] = defaultdict(list)
     for name, values in columns:
         alike[_family(name)] += [values] * (values.dtype.kind == "f")
+    texts = [
+        flat[name] for name in ("before", "after") if name in once and is_string_dtype(flat[name].dropna())
+    ]
+    edits = (
+        list(map(compared, *(own.astype("string").fillna("") for own in texts))) if len(texts) == 2 else []
+    )
     for name, values in columns:
-        if name in fractions and flat[graded := fractions[name][0]].any():
+        if edits and name in ("before", "after"):
+            yield Column(
+                headings.get(name, name), iter([_text_cell(edit[name == "after"]) for edit in edits])
+            )
+        elif name in fractions and flat[graded := fractions[name][0]].any():
             yield Column(headings.get(name, fractions[name][1]), map(_fraction, values, flat[graded]), True)
         elif marks and name == marks[0] and flat[marks].any(axis=None):
             named = (
@@ -154,7 +159,9 @@ def _family(name: str) -> str:
 
 
 def _has_values(name: str, values: "pd.Series[Any]") -> bool:
-    return bool(values.notna().any()) and not (name in ("kind", "input", "reasons") and set(values) == {""})
+    return bool(values.notna().any()) and not (
+        name in ("kind", "input", "reasons", "moved") and set(values) == {""}
+    )
 
 
 def _column(
@@ -164,7 +171,7 @@ def _column(
     format: Format | None,
     alike: "list[pd.Series[Any]]",
 ) -> Column:
-    numeric = pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values)
+    numeric = is_numeric_dtype(values) and not is_bool_dtype(values)
     falls = name == "drop" and _is_known(name, values)  # shown, and so sorted, as a change
     if _is_known(name, values):
         heading, format = heading or _KNOWN[name][0], format or _KNOWN[name][1]
@@ -176,15 +183,20 @@ def _column(
     def cell(value: Any, missing: bool) -> Markup:
         if missing:
             return Markup("<td class=n>–" if numeric else "<td>–")
-        text: str = visible(clip((format or _plain)(value), _LONGEST_CELL))
+        text: str = visible((format or _plain)(value))
         if numeric:
             return Markup('<td class=n data-v="{:.6g}">{}').format(-value if falls else value, text)
-        if name in ("case", "status", "verdict", "outcome"):
+        if name == "case" or name in _STATUSES:
             return Markup("<td>%s") % part("link" if name == "case" else "status", str(value))
-        return Markup("<td class=long>%s" if len(text) > 40 else "<td>%s") % text
+        return _text_cell([("", text)])
 
     filtered = not numeric and (name in _FILTERS or name.startswith("metadata."))
     return Column(heading or _heading(name), map(cell, values, values.isna()), numeric, filtered)
+
+
+def _text_cell(spans: list[Span]) -> Markup:
+    is_long = sum(len(text) for _, text in spans) > 40
+    return Markup("<td class=long>%s" if is_long else "<td>%s") % part("marked", spans or [("", "–")])
 
 
 def _heading(name: str) -> str:
@@ -192,7 +204,8 @@ def _heading(name: str) -> str:
     family, _, own = name.partition(".")
     if own and family in ("scores", "baseline_scores", "metadata"):
         return f"{own} before" if family == "baseline_scores" else own
-    return name.replace("_", " ") if re.fullmatch(r"\w+_(tokens|mean|share)|gap_(low|high)", name) else name
+    ours = re.fullmatch(r"\w+_(tokens|mean|share)|gap_(low|high)", name)
+    return _HEADINGS.get(name, name.replace("_", " ") if ours else name)
 
 
 def _is_known(name: str, values: "pd.Series[Any]") -> bool:

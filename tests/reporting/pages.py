@@ -9,12 +9,12 @@ from evalkit.core import bundled
 from evalkit.reporting import parameters
 from evalkit.reporting.execution import read_notebook
 from evalkit.reporting.page import to_html
-from evalkit.reporting.reports import _plan
+from evalkit.reporting.recipes import recipe_for
 
 
 def page_of(subject, **given):
     """Run the shipped notebook's cells in this process, with these parameters, and lay them out."""
-    notebook, names = read_notebook(bundled.notebook(_plan(subject).notebook)), {}
+    notebook, names = read_notebook(bundled.notebook(recipe_for(subject).notebook)), {}
     with patch.object(parameters, "_handed_over", lambda kind: subject):
         for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):
             shown = []

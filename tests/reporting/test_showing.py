@@ -6,12 +6,11 @@ import shutil
 from dataclasses import replace
 
 import pytest
-from hypothesis import given, strategies as st
 
 import evalkit
 from evalkit.core.cases import Case, Turn
 from evalkit.core.trials import Judgement, Reply, Trial
-from evalkit.reporting.cases import card_text, cards_of, differences, show
+from evalkit.reporting.cases import card_text, cards_of, show
 from tests.builders import run_of
 from tests.reporting import scenes
 from tests.reporting.pages import page_of
@@ -31,7 +30,7 @@ def test_a_red_report_leads_with_the_edit_the_cases_and_one_then_and_now(red):
     page = page_of(red).partition("<main>")[2]
     places = [
         page.index(text)
-        for text in ("Prompt, removed", "Cases behind the verdict", "Then: night-1", "Now: this run")
+        for text in ("Then: night-1", "Now: this run", "prompt text", "Cases behind the verdict")
     ]
     assert places == sorted(places)
     assert places[-1] < page.index('id="control-chart"')
@@ -93,23 +92,13 @@ def test_a_conversation_shows_its_failing_turn_and_its_judges_reason():
     assert (html.count(' fail"><small>turn 2'), "It is curt." in html) == (2, True)
 
 
-def test_only_the_words_that_differ_are_marked():
-    spans = differences("Returns take 14 days, or less.", "Returns take 30 days, or less.", "ins")
-    assert [text for mark, text in spans if mark] == ["14"]
-
-
-@given(*[st.text("ab 注.\n", max_size=30)] * 2)
-def test_marking_loses_and_adds_no_character(text, other):
-    assert "".join(piece for _, piece in differences(text, other, "ins")) == text
-
-
 def test_a_check_against_the_base_shows_the_edit_and_both_sides_replies(project):
     shutil.copytree(project, base := project.with_name(f"{project.name}-base"))
     prompt = project / "suite" / "system.md"
     prompt.write_text("\n\n".join(part for part in prompt.read_text().split("\n\n") if "refund" not in part))
     verdict = evalkit.check(base=base, seed="change", progress=False)
     page = page_of(verdict)
-    wanted = ("banner fail", "Prompt, removed", "passed on the base", "<h4>The base: ", "<h4>The change")
+    wanted = ("banner fail", "prompt text", "passed on the base", "<h4>The base: ", "<h4>The change")
     assert [text for text in wanted if text not in page] == []
     sides = evalkit.replies_frame(verdict).groupby("side")["times"].sum()
     assert sides.tolist() == [verdict.base.calls, len(verdict.run.trials)]

@@ -1,7 +1,7 @@
 """The sections of a comparison's report. Each takes the Comparison."""
 
 from evalkit.analysis.comparisons import Comparison
-from evalkit.analysis.findings import coverage_frame, gaps_frame, reliability_frame
+from evalkit.analysis.findings import changes_frame, coverage_frame, gaps_frame, reliability_frame
 from evalkit.analysis.frames import cases_frame
 from evalkit.core.plaintext import count, percent
 from evalkit.reporting import plots
@@ -93,7 +93,7 @@ def sides(comparison: Comparison) -> Section:
     """How the set-ups of the two sides' newest runs differ."""
     known = comparison.a.runs[-1].setup and comparison.b.runs[-1].setup
     same = "Both sides have the same prompt, tools, settings and commit." if known else ""
-    return shared.changes(comparison, "What changed", empty=same)
+    return table(changes_frame(comparison), "What changed", empty=same)
 
 
 def adoption(comparison: Comparison) -> Section:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from evalkit.analysis.findings import changes_frame
 from evalkit.analysis.frames import cases_frame, nights_frame
 from evalkit.core.plaintext import count, one_line, percent
 from evalkit.core.runs import Run
@@ -55,7 +56,7 @@ def changes(verdict: Verdict) -> Section:
     )
     if setup and setup.provider == "python":
         same += " Uncommitted edits to the agent's code are not recorded: `git diff HEAD` shows them."
-    shown = shared.changes(verdict, "What changed", note=note, empty=same if setup and known else "")
+    shown = table(changes_frame(verdict), "What changed", note=note, empty=same if setup and known else "")
     if shown.body and setup and setup.system:
         shown += Section(part("folded_text", "This run's system prompt", setup.system))
     return shown

@@ -26,7 +26,6 @@ function sortable(table, rows, update) {
         if (a === null || b === null) return (a === null) - (b === null);
         return sign * (typeof a === "number" && typeof b === "number" ? a - b : collator.compare(a, b));
       });
-      table.tBodies[0].replaceChildren(...rows);
       update();
     });
   });
@@ -45,6 +44,24 @@ function filterOf(heading, rows) {
   return [{ select, admits: (row) => !select.selectedIndex || values.get(row).includes(options[select.selectedIndex - 1]) }];
 }
 
+// A table that is too wide for its place is set tighter. If that is not enough, each row becomes a list.
+function fit(box) {
+  const table = box.firstElementChild, overflows = () => table.offsetWidth > box.clientWidth + 1;
+  box.classList.remove("tight", "stacked");
+  box.classList.toggle("tight", overflows());
+  if (!overflows() || !box.matches(".plain")) return;
+  box.classList.replace("tight", "stacked");
+  const labels = [...table.tHead.rows[0].cells].map((heading) => heading.textContent);
+  for (const row of table.querySelectorAll("tbody tr:not(.labelled)")) {
+    row.classList.add("labelled");
+    [...row.cells].forEach((cell, at) => { cell.dataset.label = ["", "–"].includes(cell.textContent.trim()) ? "" : labels[at] || " "; });
+  }
+}
+const fitAll = (within = document) => within.querySelectorAll(".table").forEach(fit);
+
+// The case whose id was typed comes first, then those whose ids start with it, then those that hold it.
+const closeness = (id, typed) => (id === typed ? 3 : id.startsWith(typed) ? 2 : Number(id.includes(typed)));
+
 function enhance(box, rows, table) {
   const search = make("input", { type: "search", placeholder: "Search", ariaLabel: table ? "Search the table" : "Search the cases and their replies" });
   const filters = [...box.querySelectorAll("th[data-filter]")].flatMap((heading) => filterOf(heading, rows));
@@ -53,15 +70,23 @@ function enhance(box, rows, table) {
   let most = rows.length > SHOWN * 1.5 ? SHOWN : Infinity;
   let found = rows;
 
+  const ids = new Map(rows.map((row) => [row, (row.querySelector("a") ?? row.firstElementChild).textContent.toLowerCase()]));
+  const list = rows[0]?.parentElement;
+
   // Only the rows on show are touched, so that a search among thousands stays quick.
   function update() {
-    const words = search.value.toLowerCase().split(/\s+/);
+    const typed = search.value.trim().toLowerCase(), words = typed.split(/\s+/);
     found = rows.filter((row) => words.every((word) => texts.get(row).includes(word)) && filters.every((one) => one.admits(row)));
-    for (const row of box.querySelectorAll(".shown")) row.classList.remove("shown");
-    for (const row of found.slice(0, most)) row.classList.add("shown");
-    tally.textContent = `${found.length.toLocaleString("en")} of ${rows.length.toLocaleString("en")}`;
-    more.textContent = `Show all ${found.length.toLocaleString("en")}`;
+    if (typed) found.sort((a, b) => closeness(ids.get(b), typed) - closeness(ids.get(a), typed));
+    const shown = found.slice(0, most);
+    for (const row of list.querySelectorAll(":scope > .shown")) row.classList.remove("shown");
+    for (const row of shown) row.classList.add("shown");
+    list.prepend(...shown);
+    const [some, matching, all] = [shown, found, rows].map((counted) => counted.length.toLocaleString("en"));
+    tally.textContent = `${some} of ${matching === all || matching === some ? all : `${matching} that match`}`;
+    more.textContent = `Show all ${matching}`;
     more.hidden = found.length <= most;
+    if (table) fit(box);
   }
 
   if (table && rows.length > 2) sortable(table, rows, update);
@@ -69,8 +94,11 @@ function enhance(box, rows, table) {
   const tools = make("div", { className: "tools", oninput: update });
   tools.append(search, ...filters.map((one) => one.select), tally);
   more.onclick = () => { most = Infinity; update(); };
-  rows[0].parentElement.classList.add("paged");
-  addEventListener("beforeprint", () => { const kept = new Set(found); rows.forEach((row) => { row.hidden = !kept.has(row); }); });
+  list.classList.add("paged");
+  addEventListener("beforeprint", () => {
+    rows.forEach((row) => { row.hidden = true; });
+    found.forEach((row) => { row.hidden = false; list.append(row); });
+  });
   addEventListener("afterprint", () => rows.forEach((row) => { row.hidden = false; }));
   box.before(tools);
   box.after(more);
@@ -78,7 +106,8 @@ function enhance(box, rows, table) {
 }
 
 function reveal() {
-  const target = document.getElementById(location.hash.slice(1));
+  const typed = location.hash.slice(1);
+  const target = document.getElementById(typed) ?? document.getElementById(new URLSearchParams(`id=${typed.replace(/[+&]/g, encodeURIComponent)}`).get("id"));
   for (let node = target; node; node = node.parentElement) {
     if (node.tagName === "DETAILS") node.open = true;
     if (node.matches(".paged > *")) node.classList.add("shown");
@@ -91,12 +120,20 @@ document.documentElement.className = "scripted loading";
 addEventListener("DOMContentLoaded", () => {
   for (const table of document.querySelectorAll(".table > table")) {
     if (table.tHead && table.tBodies.length === 1 && !table.querySelector("[rowspan], [colspan]")) {
+      table.parentElement.classList.add("plain");
       enhance(table.parentElement, [...table.tBodies[0].rows], table);
     }
   }
   for (const list of document.querySelectorAll(".cards")) enhance(list, [...list.children]);
   document.documentElement.classList.remove("loading");
+  fitAll();
   reveal();
+  // Scripts cannot measure the sheet, so the page takes its width for a moment.
+  for (const [event, isPrinting] of [["beforeprint", true], ["afterprint", false]]) {
+    addEventListener(event, () => { document.body.classList.toggle("printing", isPrinting); fitAll(); });
+  }
 });
+addEventListener("resize", () => fitAll());
+addEventListener("toggle", (event) => fitAll(event.target), true);
 addEventListener("hashchange", reveal);
 addEventListener("click", (event) => event.target.hash && event.target.hash === location.hash && reveal());

@@ -1,0 +1,116 @@
+"""For each subject of a report: its notebook, its page's name, and what it takes to make it again."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pydantic_core import to_json, to_jsonable_python
+
+from evalkit.analysis.calibration import Calibration
+from evalkit.analysis.comparisons import Comparison, Shortlist, Side
+from evalkit.analysis.replies import models_of, pairs_of
+from evalkit.analysis.reviews import HistoryReview
+from evalkit.core.history import History
+from evalkit.core.runs import Run
+from evalkit.gating.verdicts import Verdict
+from evalkit.results.history_file import append, entries_of
+from evalkit.results.run_file import is_run_file, safe_name, write_run
+
+Subject = Verdict | Comparison | Shortlist | Calibration | HistoryReview
+
+
+@dataclass(frozen=True)
+class Recipe:
+    notebook: str
+    stem: str
+    title: str
+    inputs: dict[str, object]
+    """By parameter. A run, a side or a history is named by its file."""
+    settings: object = field(default_factory=dict)
+    """The config's keys as they were, after any flags."""
+
+    def parameters(self, config: Path | None, spare: Path) -> dict[str, str]:
+        """As text. An input that has no file from which it would be read the same is saved under `spare`."""
+        given = {
+            name: value for name, value in (self.inputs | {"config": config}).items() if value is not None
+        }
+        settings = json.dumps(to_jsonable_python(self.settings) | {"folder": str(Path.cwd())})
+        return {name: _named(value, spare / name) for name, value in given.items()} | {"settings": settings}
+
+
+def recipe_for(subject: Subject) -> Recipe:
+    if isinstance(subject, Verdict):
+        run, base = subject.run, subject.base
+        inputs = {"run": run, "history": subject.history, "base": base.run if base and not run.base else None}
+        limits = {"floor": subject.thresholds.floor, "max_error_share": subject.thresholds.max_error_share}
+        return Recipe(
+            "run",
+            f"{safe_name(run.name)}_{safe_name(run.model)}",
+            f"{subject.verdict.capitalize()}: {run.name}, {run.model}",
+            inputs | {"method": subject.method, "baseline_model": subject.baseline_model, **limits},
+            subject.thresholds,
+        )
+    if isinstance(subject, Calibration):
+        # A judge's grades cost calls, and a report's kernel has no key to make them with.
+        labels = subject if subject.judge_model else subject.path
+        return Recipe("calibrate", "calibration", f"Calibration: {subject.path.name}", {"labels": labels})
+    if isinstance(subject, HistoryReview):
+        declared = {name: track.score for name, track in subject.scores.items() if track.declared}
+        return Recipe(
+            "history",
+            "history",
+            f"History: {subject.model or 'no nights yet'}",
+            {"history": subject.history, "model": subject.model},
+            {"window": subject.window, "scores": declared},
+        )
+    pairs, (a, *others) = pairs_of(subject), models_of(subject)
+    inputs = {"a": a, "max_error_share": pairs[0].max_error_share}
+    settings = {
+        "scores": {name: gap.score for pair in pairs for name, gap in pair.scores.items() if gap.declared},
+        "budgets": {n: c.budget for pair in pairs for n, c in pair.costs.items() if c.budget is not None},
+    }
+    if isinstance(subject, Comparison):
+        title = f"{subject.verdict.capitalize()}: {subject.b.name} against {a.name}"
+        stem = f"compare_{safe_name(a.model)}_{safe_name(subject.b.model)}"
+        return Recipe("compare", stem, title, inputs | {"b": subject.b}, settings)
+    title, stem = f"{len(others)} candidates against {a.name}", f"candidates_{safe_name(a.model)}"
+    return Recipe("candidates", stem, title, inputs | {"candidates": others}, settings)
+
+
+def _named(value: object, spare: Path) -> str:
+    match value:
+        case list():
+            return "\n".join(_named(one, Path(f"{spare}-{place}")) for place, one in enumerate(value, 1))
+        case Run():
+            value = _saved([value], value.path, spare)
+        case Side():
+            value = _saved(value.runs, value.path, spare)
+        case History(path=Path() as path):
+            value = path
+        case History():
+            append(path := _cleared(spare) / "history.jsonl", entries_of(value))
+            value = path
+        case Calibration():
+            (path := _cleared(spare) / "grades.json").write_bytes(to_json(value))
+            value = path
+    return str(value.absolute() if isinstance(value, Path) else value)
+
+
+def _saved(runs: Sequence[Run], path: Path | None, spare: Path) -> Path:
+    """Another tool's log is saved too, since it was read under options that the run no longer holds."""
+    path = path or (runs[0].path if len(runs) == 1 else None)
+    if path and all(run.path and run.path.exists() and is_run_file(run.path) for run in runs):
+        return path
+    _cleared(spare)
+    for place, run in enumerate(runs, 1):
+        write_run(run, path := spare / f"run-{place}.jsonl")
+    return path if path and len(runs) == 1 else spare
+
+
+def _cleared(folder: Path) -> Path:
+    """Without what an earlier report of this name left in it."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for stale in (*folder.glob("run-*.jsonl"), folder / "history.jsonl"):
+        stale.unlink(missing_ok=True)
+    return folder
