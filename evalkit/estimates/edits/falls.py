@@ -1,0 +1,253 @@
+"""The suite: the odds that a few cases, some kinds or all cases got worse, against an edit's usual moves.
+
+A world is a temperament, a size of edit and a night's dip. The cases are independent within one, and both
+hypotheses average over them, so the suite's noise and the size of the edit are learnt from its own trials.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import expit
+
+from evalkit.estimates.edits.margins import DIPS, KEPT, log_likelihood
+from evalkit.estimates.edits.records import Floats, Ints, Mask, Shape
+
+# The prior of "worse". The fewer cases a fall touches, the deeper it must be to matter.
+SHAPES: dict[Shape, float] = {"cases": 0.35, "kind": 0.3, "diffuse": 0.35}
+# Weights over `KEPT`, then `DIPS`.
+CASE_EFFECTS = np.array([0, 0, 0, 0, 0.08, 0.32, 0.6, 0, 0, 0, 0, 0, 0])
+KIND_EFFECTS = np.array([0, 0, 0.06, 0.4, 0.1, 0.04, 0.1, 0, 0, 0, 0, 0, 0.05])
+SUITE_EFFECTS = np.array([0, 0.42, 0.04, 0.02, 0.005, 0.005, 0.01, 0, 0, 0.06, 0.36, 0.06, 0.02])
+# The rest of a kind's weight: it loses a rule, and this share of its cases break outright.
+RULE_SHARE = 0.4
+# A scattered fall takes about one case, or one of these shares of them.
+SCATTERED_SHARES = np.array([0.015, 0.06, 0.2])
+SCATTERED_WEIGHTS = np.array([0.2, 0.1, 0.62, 0.08])
+# No model fits thousands of cases, and a misfit would pass for a fall. A larger group counts as this many.
+AMPLE_CASES = 300
+# A kind's or the suite's log odds may exceed z² / 2, of the plain test of its counts, by this much.
+GUARD_SLACK = 1.0
+
+BROKEN = len(KEPT) - 1
+_DIP_EFFECTS = np.r_[0, len(KEPT) + np.arange(len(DIPS))]
+"""The effect that stands for each dip of a world, from none."""
+_DEEP = np.flatnonzero(CASE_EFFECTS)
+_OF_KINDS = np.flatnonzero(KIND_EFFECTS)
+
+
+def log_sum(logs: Floats, axis: int | tuple[int, ...] | None = None) -> Floats:
+    """As scipy's `logsumexp`, which takes ten times as long on arrays this small."""
+    top = logs.max(axis=axis, keepdims=True)
+    return np.asarray((top + np.log(np.exp(logs - top).sum(axis=axis, keepdims=True))).squeeze(axis))
+
+
+class Kinds:
+    """The kinds that can fall by themselves: those that are neither one case nor all of them."""
+
+    def __init__(self, kinds: Sequence[str]) -> None:
+        names, codes, sizes = np.unique(np.array(kinds, dtype=str), return_inverse=True, return_counts=True)
+        proper = (names != "") & (sizes > 1) & (sizes < len(kinds))
+        self.names: list[str] = names[proper].tolist()
+        self.sizes: Ints = sizes[proper]
+        self.of_case: Ints = np.where(proper, proper.cumsum() - 1, proper.sum())[codes]
+        """Each case's kind, or one past the last."""
+
+    def total(self, values: Floats) -> Floats:
+        """Summed over the cases of each kind, which run along the first axis."""
+        sums = np.zeros((len(self.names) + 1, *values.shape[1:]))
+        np.add.at(sums, self.of_case, values)
+        return sums[:-1]
+
+
+@dataclass(frozen=True)
+class Cases:
+    """What the model reads of each case."""
+
+    control: Floats
+    change: Floats
+    """Cases × 4: passes and misses as written, then reworded."""
+    unusual: Mask
+    """Known not to be like the suite's other cases, since it fell in the history."""
+    as_written: Mask
+    """Gets no allowance for the edit."""
+
+
+class Falls:
+    """The posterior over worlds and falls.
+
+    Args:
+        log_prior: Temperaments × edit sizes × dips.
+        swing: For each temperament, the size of edit that stands for none.
+        night_variance: That of the log-odds which all cases share, where the control is of other nights.
+    """
+
+    def __init__(
+        self, cases: Cases, kinds: Kinds, log_prior: Floats, swing: Ints, night_variance: float
+    ) -> None:
+        self._cases, self._kinds, self._swing = cases, kinds, swing
+        columns = np.c_[cases.control, cases.change, cases.unusual, cases.as_written]
+        rows: dict[tuple[float, ...], int] = {}
+        self._row = np.array([rows.setdefault(tuple(row), len(rows)) for row in columns.tolist()], dtype=int)
+        self._rows, self._repeats = list(rows), np.bincount(self._row).astype(float)
+        tables = self._tables(self._rows)
+
+        # A temperament that neither "the same" nor a fall in every case can fit is left out, for speed.
+        fits = np.tensordot(self._repeats, tables, 1)
+        alone = [log_likelihood(row[:4], (0, 0, 0, 0), row[8])[:, 0, 0] for row in self._rows]
+        by_control = self._repeats @ np.array(alone)
+        likely = (by_control > by_control.max() - 9)[:, None, None] & (log_prior > log_prior.max() - 9)
+        self._temperament, self._size, dip = np.nonzero(likely)
+        self._dip = _DIP_EFFECTS[dip]
+        self._logs = tables[:, self._temperament, self._size]
+        """Rows × worlds × effects."""
+        self._spared = tables[:, self._temperament, self._size, self._dip]
+        self._ratios = np.clip(self._logs - self._spared[..., None], -200, 200)
+        same = log_prior[likely] + self._repeats @ self._spared
+        self._same = same - log_sum(same)
+
+        suite = log_prior[likely][:, None] + fits[self._temperament, self._size] - log_sum(same)
+        self._diffuse = suite + np.log(SUITE_EFFECTS + 1e-300)
+        self._scattered = self._same[:, None, None] + self._weigh_scattered()
+        self._by_kind = self._weigh_kinds()
+        self._in_kinds = self._same + self._any_kind()
+
+        self.z, suite_z, kinds_z = _plain_tests(cases, kinds, night_variance)
+        guards = GUARD_SLACK + np.maximum(np.r_[suite_z, kinds_z], 0) ** 2 / 2
+        tempering = min(1, AMPLE_CASES / len(self._row))
+        by_share = log_sum(self._scattered, (0, 2))
+        by_share[1:] = np.minimum(by_share[1:], tempering * by_share[1:])
+        diffuse = float(log_sum(self._diffuse))
+        self._factors: dict[Shape, float] = {
+            "cases": float(log_sum(by_share)),
+            "diffuse": min(diffuse, tempering * diffuse, guards[0]),
+        }
+        if kinds.names:
+            guard = float(log_sum(guards[1:]) - np.log(len(kinds.names)))
+            self._factors["kind"] = min(float(log_sum(self._in_kinds)), guard)
+        prior = np.array([SHAPES[shape] for shape in self._factors])
+        weighted = np.array([*self._factors.values()]) + np.log(prior / prior.sum())
+        self.odds = float(np.exp(min(log_sum(weighted), np.log(1e12))))
+        """The Bayes factor of "worse". Past a trillion to one, more digits tell a reader nothing."""
+        self._shares = dict(zip(self._factors, np.exp(weighted - log_sum(weighted)), strict=True))
+
+    def _tables(self, rows: Sequence[tuple[float, ...]]) -> Floats:
+        """Rows × temperaments × edit sizes × effects."""
+        tables = np.array([log_likelihood(row[:4], row[4:8], row[8]) for row in rows])
+        if held := [place for place, row in enumerate(rows) if row[9]]:
+            tables[held] = tables[held][:, np.arange(len(self._swing)), self._swing, None]
+        return tables
+
+    def _weigh_scattered(self) -> Floats:
+        """Worlds × shares × depths: the log of prior × Bayes factor, given that at least one case is hurt."""
+        cases = len(self._row)
+        self._case_odds = np.r_[0.7 / cases, SCATTERED_SHARES / (1 - SCATTERED_SHARES)][:, None]
+        lifts = np.log1p(np.exp(self._ratios[:, :, None, _DEEP]) * self._case_odds)
+        self._lift = np.tensordot(self._repeats, lifts, 1) + 1e-300
+        prior = np.log(np.outer(SCATTERED_WEIGHTS, CASE_EFFECTS[_DEEP]))
+        return np.asarray(prior + _log_expm1(self._lift) - _log_expm1(cases * np.log1p(self._case_odds)))
+
+    def _weigh_kinds(self) -> Floats:
+        """Kinds × worlds × effects, with the lost rule last: the log of prior × Bayes factor."""
+        kinds, rows = len(self._kinds.names), len(self._rows)
+        members = np.bincount(self._kinds.of_case * rows + self._row, minlength=(kinds + 1) * rows)
+        rule = np.log1p(RULE_SHARE * np.expm1(self._ratios[..., BROKEN, None]))
+        ratios = np.concatenate([self._ratios[..., _OF_KINDS], rule], axis=2)
+        logs = np.tensordot(members.reshape(-1, rows)[:-1].astype(float), ratios, 1)
+        logs *= np.minimum(1, AMPLE_CASES / self._kinds.sizes)[:, None, None]
+        return np.asarray(logs + np.log(np.r_[KIND_EFFECTS[_OF_KINDS], 1 - KIND_EFFECTS.sum()]))
+
+    def _any_kind(self) -> Floats:
+        """For each world: the log Bayes factor of at least one hurt kind."""
+        if not self._kinds.names:
+            return np.zeros_like(self._same)
+        odds = 0.3 / len(self._kinds.names)
+        self._kind_odds = log_sum(self._by_kind, 2) + np.log(odds)
+        self._kind_lift = np.logaddexp(0, self._kind_odds).sum(axis=0) + 1e-300
+        return _log_expm1(self._kind_lift) - _log_expm1(len(self._kinds.names) * np.log1p(odds))
+
+    @property
+    def shape(self) -> Shape:
+        """The likeliest, by the model alone: the guards bound the odds, and say nothing of where."""
+        logs = {"cases": self._scattered, "kind": self._in_kinds, "diffuse": self._diffuse}
+        return max(self._factors, key=lambda shape: float(log_sum(logs[shape])) + np.log(SHAPES[shape]))
+
+    @cached_property
+    def hurt_kinds(self) -> Floats:
+        """Kinds × effects: the chance of each, if some kind is hurt."""
+        chance = expit(self._kind_odds) / -np.expm1(-self._kind_lift) * _normalised(self._in_kinds)
+        effects = np.exp(self._by_kind - log_sum(self._by_kind, 2)[..., None])
+        return np.asarray(np.einsum("kw,kwe->ke", chance, effects))
+
+    @cached_property
+    def hurt_cases(self) -> Floats:
+        """Cases × depths: the chance of each, if scattered cases are hurt."""
+        odds = np.exp(self._ratios[:, :, None, _DEEP]) * self._case_odds
+        weights = _normalised(self._scattered) / -np.expm1(-self._lift)
+        return np.asarray(np.einsum("rwsd,wsd->rd", odds / (1 + odds), weights)[self._row])
+
+    @property
+    def weights(self) -> Floats:
+        """Each case's log likelihood ratio of a deep fall to none."""
+        logs = self._ratios[..., _DEEP] + np.log(CASE_EFFECTS[_DEEP]) + self._same[:, None]
+        return log_sum(logs, (1, 2))[self._row]
+
+    def divergences(self, columns: Sequence[int]) -> Floats:
+        """Columns × cases: how far "worse" and "the same" disagree about one more trial of each sort.
+
+        A column is that of the passes, in the control's tally followed by the change's.
+        """
+        hurt = np.zeros((len(self._row), len(SUITE_EFFECTS)))
+        hurt[:, _DEEP] = self._shares["cases"] * self.hurt_cases
+        worlds = self._shares["cases"] * _normalised(self._scattered).sum(axis=(1, 2))
+        diffuse = self._shares["diffuse"] * _normalised(self._diffuse)
+        if self._kinds.names:
+            own = np.pad(self._shares["kind"] * self.hurt_kinds, ((0, 1), (0, 0)))[self._kinds.of_case]
+            hurt[:, _OF_KINDS] += own[:, :-1]
+            broken = expit(self._ratios[..., BROKEN] + np.log(RULE_SHARE / (1 - RULE_SHARE)))
+            hurt[:, BROKEN] += own[:, -1] * (broken @ _normalised(self._in_kinds))[self._row]
+            worlds = worlds + self._shares["kind"] * _normalised(self._in_kinds)
+        worlds, broad = worlds / (worlds.sum() + 1e-300), diffuse.sum(axis=0) + 1e-300
+
+        found = []
+        for column in columns:
+            more = [(*row[:column], row[column] + 1, *row[column + 1 :]) for row in self._rows]
+            passing = np.exp(np.minimum(self._tables(more)[:, self._temperament, self._size] - self._logs, 0))
+            same = (passing[:, np.arange(len(self._dip)), self._dip] @ np.exp(self._same))[:, None]
+            of_few = _hellinger(same, worlds @ passing)[self._row] * hurt
+            of_all = _hellinger(same, (passing * diffuse).sum(axis=1) / broad) @ broad
+            found.append(of_few.sum(axis=1) + of_all[self._row])
+        return np.array(found)
+
+
+def _plain_tests(cases: Cases, kinds: Kinds, night_variance: float) -> tuple[Floats, float, Floats]:
+    """Mantel and Haenszel's z of a fall in each case, in the suite and in each kind. It needs no model."""
+    passes, own = cases.control[:, ::2] + cases.change[:, ::2], cases.change[:, ::2] + cases.change[:, 1::2]
+    other = cases.control[:, ::2] + cases.control[:, 1::2]
+    rate = passes / np.maximum(own + other, 1)
+    lost = (own * rate - cases.change[:, ::2]).sum(axis=1)
+    variance = (own * other * rate * (1 - rate) / np.maximum(own + other - 1, 1)).sum(axis=1)
+
+    def z(lost: Floats, variance: Floats) -> Floats:
+        return lost / np.sqrt(variance + night_variance * variance**2 + 1e-9)
+
+    return (
+        z(lost, variance),
+        float(z(lost.sum(), variance.sum())),
+        z(kinds.total(lost), kinds.total(variance)),
+    )
+
+
+def _log_expm1(values: Floats) -> Floats:
+    return np.asarray(values + np.log(-np.expm1(-values)))
+
+
+def _normalised(logs: Floats) -> Floats:
+    return np.exp(logs - log_sum(logs))
+
+
+def _hellinger(same: Floats, worse: Floats) -> Floats:
+    """Twice the squared Hellinger distance between two chances of a pass."""
+    same, worse = np.minimum(same, 1), np.minimum(worse, 1)
+    return np.asarray(2 - 2 * (np.sqrt(same * worse) + np.sqrt((1 - same) * (1 - worse))))
