@@ -63,6 +63,7 @@ class Setup:
             "temperature": None if self.temperature is None else f"{self.temperature:g}",
             "params": json.dumps(self.params, sort_keys=True) if self.params else None,
             "commit": self.commit,
+            "edits": digest(self.edits) if self.edits and self.commit else None,
         }
         return {name: text for name, text in parts.items() if text}
 
@@ -119,6 +120,8 @@ class Run:
     """For a shard: a hash of all the run's cases, by which `merge` knows that shards belong together."""
     adaptive: bool = False
     """Drawn by `check`, which may stop early or add follow-up trials."""
+    wordings: bool | tuple[str, ...] = field(default=False, repr=False)
+    """The config's setting when it was drawn, which says whether follow-up trials could be reworded."""
     regraded: bool = False
     """Its replies were graded again. Recording it replaces the night of the run that they came from."""
     price: Price | None = None

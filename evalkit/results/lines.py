@@ -94,8 +94,11 @@ def collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def claim(file: BinaryIO) -> None:
-    """Be a file's only writer until it is closed. The system lets go even if this process is killed."""
+def claim(file: BinaryIO) -> bool:
+    """Be a file's only writer until it is closed. The system lets go even if this process is killed.
+
+    False means that the file system has no locks, as some networks' do not.
+    """
     try:
         if sys.platform == "win32":
             import msvcrt
@@ -110,8 +113,10 @@ def claim(file: BinaryIO) -> None:
     except (BlockingIOError, PermissionError):
         file.close()
         raise FileError(file.name, "is being drawn by another command. Let that end, or stop it.") from None
-    except OSError:  # some network file systems have no locks
+    except OSError:
         file.seek(0)
+        return False
+    return True
 
 
 def open_to_append(path: Path, *, alone: bool = False) -> BinaryIO:

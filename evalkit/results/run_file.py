@@ -151,6 +151,7 @@ class RunWriter:
         header = _header(run)
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
+            _keep_out_of_git(path)
             writer = cls(path.open("xb"))
         except OSError as error:
             if path.is_file():
@@ -193,6 +194,13 @@ class RunWriter:
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         self._file.close()
+
+
+def _keep_out_of_git(path: Path) -> None:
+    """Runs hold users' words and the agent's replies, so the folder `runs` ignores itself."""
+    for folder in path.absolute().parents[:2]:
+        if folder.name == "runs" and not (folder / ".gitignore").exists():
+            (folder / ".gitignore").write_text("*\n")
 
 
 def save_runs(runs: Sequence[Run], folder: Path) -> list[Run]:
@@ -252,6 +260,7 @@ def _write_together(placed: list[tuple[Run, Path]], folder: Path) -> None:
                 write_run(run, Path(aside, str(number)))
             for number, (_, path) in enumerate(placed):
                 moved.append(Path(aside, str(number)).rename(path))
+        _keep_out_of_git(moved[0])
     except BaseException:
         for path in moved:
             path.unlink()

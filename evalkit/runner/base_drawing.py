@@ -2,26 +2,28 @@
 
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import BrokenExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from evalkit.core.cases import Case
 from evalkit.core.config import Config
-from evalkit.core.errors import EvalkitError, FileError, SetupError
+from evalkit.core.errors import EvalkitError, FileError
 from evalkit.core.plaintext import count, listing, one_line
-from evalkit.core.runs import Base, Run
-from evalkit.core.secrets import Scrubber
-from evalkit.core.user_code import load_function
-from evalkit.runner.base_checkout import base_checkout, blaming_the_base
-from evalkit.runner.base_process import BaseProcess
-from evalkit.runner.connecting import check_provider, setup_of
+from evalkit.core.runs import Base, Run, Setup
+from evalkit.results.run_file import write_run
+from evalkit.runner.base_checkout import base_tree
+from evalkit.runner.base_facts import BaseFacts
+from evalkit.runner.building import SetupFailed
+from evalkit.runner.changes import unmatched_watch, watched_changes
+from evalkit.runner.connecting import agent_for, base_settings, setup_of
 from evalkit.runner.drawing import Drawing, Side
 from evalkit.runner.ledger import Draw
 from evalkit.runner.options import RunOptions
-from evalkit.runner.preparing import agent_of, differences
-from evalkit.suite.loading import load_agent_files, load_suite
+from evalkit.runner.preparing import differences, plan_run
+from evalkit.runner.trees import Unbuildable, scratch_folder
+from evalkit.runner.variants import started_side
+from evalkit.suite.loading import load_suite
 
 log = logging.getLogger(__name__)
 
@@ -31,24 +33,28 @@ CHANGE, BASE = 0, 1
 
 @dataclass(frozen=True, slots=True)
 class Sides:
-    """A run that has its base, and how each side's agent is reached."""
+    """A run that has its base, with both agents ready."""
 
     run: Run
-    config: Config
-    options: RunOptions
-    base_config: Config
-    base_options: RunOptions
+    drawing: Drawing
+    change: Side
+    base: Side | None
+    """None where it could not be built or started."""
 
     def draw(self, first_pairs: Mapping[str, int], next_draws: Callable[[Run], Sequence[Draw]]) -> Run:
         """Draw the run's planned trials, with the base beside the first few of each case, and then rounds."""
-        run, base = self.run, self.run.base_run
-        assert base
+        if self.base is None or (base := self.run.base_run) is None:
+            return self.finish()
+        options = replace(self.base.options, resume=self.change.options.resume)
         sides = (
-            Side(run, self.config, self.options),
-            Side(replace(base, planned=dict(first_pairs)), self.base_config, self.base_options, on_base=True),
+            replace(self.change, run=self.run),
+            replace(self.base, run=replace(base, planned=dict(first_pairs)), options=options, on_base=True),
         )
-        with Drawing(run, self.config, self.options) as drawing:
-            return _joined(drawing.complete(sides, lambda runs: next_draws(_joined(runs))))
+        return _joined(self.drawing.complete(sides, lambda runs: next_draws(_joined(runs))))
+
+    def finish(self) -> Run:
+        """Save the run with no call, where its header already settles the verdict."""
+        return self.run if self.change.options.resume else _saved_undrawn(self.run)
 
 
 def _joined(runs: Sequence[Run]) -> Run:
@@ -56,11 +62,28 @@ def _joined(runs: Sequence[Run]) -> Run:
     return replace(run, base=run.base and replace(run.base, trials=runs[BASE].trials))
 
 
+def _saved_undrawn(run: Run) -> Run:
+    assert run.path
+    return write_run(replace(run, planned={}, adaptive=True, finished=True), run.path)
+
+
+def skipped_run(config: Config, options: RunOptions, ref: str) -> Run | None:
+    """A saved run with no trials, if nothing under `watch` has changed. It builds and imports nothing."""
+    if options.resume or "model" in config.given or watched_changes(config, ref) != []:
+        return None
+    run = plan_run(config, options, imports=False)
+    idle = unmatched_watch(config)
+    warnings = (f"`watch` names {listing(idle)}, where git tracks no file.",) if idle else ()
+    setup = replace(setup_of(run), commit=None, edits=None)
+    base = Base(ref=ref, model=run.model, setup=setup, price=run.price, skipped=True, warnings=warnings)
+    return _saved_undrawn(replace(run, base=base))
+
+
 @contextmanager
 def open_sides(
     run: Run, ref: str, config: Config, options: RunOptions, accepted: Callable[[Path], set[str]]
 ) -> Iterator[Sides]:
-    """Have the base ready to answer. Whatever can be refused is refused before the first paid call.
+    """Have both agents ready to answer. Whatever can be refused is refused before the first paid call.
 
     Args:
         run: As `prepare_run` gives it, new or resumed.
@@ -69,46 +92,55 @@ def open_sides(
     saved = run.base
     if options.resume and saved is None:
         raise FileError(run.path or run.name, "was begun without --base. Drop --base, or drop --resume.")
-    with ExitStack() as stack:
+    with Drawing(run, config, options) as drawing:
+        held = drawing.enter_context(ExitStack())
         pinned = saved.setup.commit if saved and saved.ref == ref else None
-        checkout = stack.enter_context(base_checkout(ref, config, commit=pinned))
-        theirs = checkout.config
-        with blaming_the_base(ref, checkout.root):
-            model, setup, price = agent_of(theirs, load_agent_files(theirs, run.cases))
-            setup = replace(setup, commit=checkout.commit)
-            # Both sides are priced alike, or a corrected price would pass for a rise in cost.
-            price = config.prices.get(model, price)
-            excused, removed = accepted(theirs.history), _removed_cases(run, theirs)
-            filters = run.filters or (run.filter,) * (not run.chosen)
-            asked = (case for case in removed if any(not name or case.matches(name) for name in filters))
-            base = Base(
-                ref=ref,
-                model=model,
-                setup=setup,
-                price=price,
-                accepted=tuple(case.id for case in run.cases if case.id in excused),
-                removed=tuple(case.id for case in asked if case.id not in excused),
-            )
-            fresh = replace(run, base=base).base_run
-            assert fresh
-            outage = options.outage if fresh.scripted else None
-            base_options = RunOptions(outage=outage, resume=options.resume)
-            if setup.provider == "python":
-                process = BaseProcess(checkout.root, checkout.working_root, theirs.folders)
-                base_options = replace(base_options, executor=stack.enter_context(process))
-            # With no cases, since the graders are the working tree's.
-            check_provider(replace(fresh, cases=()), theirs, base_options, dry=False)
-            if base_options.executor and setup.target:
-                try:
-                    base_options.executor.submit(_load_agent, setup.target, theirs.folders).result()
-                except BrokenExecutor as error:
-                    raise EvalkitError(f"While '{setup.target}' was being imported, {error}.") from None
+        tree = base_tree(ref, config, held.enter_context(scratch_folder()), commit=pinned)
+        try:
+            with tree.as_its_own_fault():
+                theirs = tree.config(config)
+        except Unbuildable as error:
+            raise _cannot_run(ref, error) from None
+        theirs = base_settings(config, theirs)
+        facts = BaseFacts(ref, tree, agent_for(run, config, options), theirs)
+        change, side, failure = drawing.start(Side(run, config, options)), None, None
+        try:
+            with tree.as_its_own_fault():
+                side = started_side(drawing, tree, theirs, held, whose="the base", name="base")
+        except Unbuildable as error:
+            if saved or not (isinstance(error.__cause__, SetupFailed) or facts.lacks()):
+                raise _cannot_run(ref, error) from None
+            failure = drawing.scrubber.message(str(error), 6000)
+        excused, removed = accepted(theirs.history), _removed_cases(run, theirs)
         if removed:
             said = count(len(removed), "case"), listing([case.id for case in removed])
             log.warning("the verdict says nothing of %s that only the base has: %s.", *said)
-        if saved:
-            _check_same_base(run, saved.ref, fresh)
-        yield Sides(run if saved else replace(run, base=base), config, options, theirs, base_options)
+        if saved and side:
+            _check_same_base(run, saved.ref, side.run)
+        filters = run.filters or (run.filter,) * (not run.chosen)
+        asked = (case for case in removed if any(not name or case.matches(name) for name in filters))
+        unbuilt = Setup(provider=theirs.provider or "stub", commit=tree.commit and tree.commit[:12])
+        base = saved or Base(
+            ref=ref,
+            model=theirs.model or run.model,
+            setup=setup_of(side.run) if side else unbuilt,
+            price=side.run.price if side else None,
+            accepted=tuple(case.id for case in run.cases if case.id in excused),
+            removed=tuple(case.id for case in asked if case.id not in excused),
+            failure=failure,
+            lacks=facts.lacks(),
+            uninstalled=facts.uninstalled(),
+            same_code=facts.same_code(),
+            identical=facts.identical,
+            warnings=tuple(facts.warnings()),
+            diff=facts.diff(drawing.scrubber),
+        )
+        yield Sides(replace(run, base=base), drawing, change, side)
+
+
+def _cannot_run(ref: str, error: Unbuildable) -> EvalkitError:
+    cure = "Mend the base first, or name another with --base."
+    return EvalkitError(f"the base '{one_line(ref, 80)}' cannot be run. {cure}\n{error}")
 
 
 def _removed_cases(run: Run, theirs: Config) -> list[Case]:
@@ -117,13 +149,6 @@ def _removed_cases(run: Run, theirs: Config) -> list[Case]:
     with suppress(EvalkitError):  # the change may be what mends the base's cases
         return [case for case in load_suite(theirs).cases if case.id not in ours]
     return []
-
-
-def _load_agent(target: str, folders: Sequence[Path]) -> None:
-    try:
-        load_function(target, folders)
-    except SetupError as error:
-        raise SetupError(Scrubber().text(str(error))) from None
 
 
 def _check_same_base(run: Run, ref: str, now: Run) -> None:

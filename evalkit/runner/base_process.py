@@ -7,7 +7,7 @@ import site
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import suppress
 from dataclasses import dataclass
@@ -22,7 +22,6 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from evalkit.core.errors import EvalkitError
-from evalkit.core.user_code import environment_before_imports
 from evalkit.core.watchdog import WATCHDOG
 
 T = TypeVar("T")
@@ -37,6 +36,13 @@ _SOURCE_FOLDERS = ("", "*/", "*/*/")
 """Where in a project its installed packages may come from: its root, or a folder such as `src`."""
 
 
+def given_packages() -> list[Path]:
+    packages = os.environ.get(PACKAGES_VARIABLE)
+    if packages and not Path(packages).is_dir():
+        raise EvalkitError(f"{PACKAGES_VARIABLE} names {packages}, which is no folder. Mend or unset it.")
+    return [Path(packages).resolve()] if packages else []
+
+
 class BaseProcess(Executor):
     """One process for all calls, with a thread for each, as the working tree's agent has.
 
@@ -44,17 +50,22 @@ class BaseProcess(Executor):
         root: The base's files.
         working_root: Their counterpart in the working tree.
         folders: Those of the base's config.
+        packages: Folders of its own dependencies, which it searches before those of this process.
     """
 
-    def __init__(self, root: Path, working_root: Path, folders: Sequence[Path]) -> None:
-        packages = os.environ.get(PACKAGES_VARIABLE)
-        if packages and not Path(packages).is_dir():
-            raise EvalkitError(f"{PACKAGES_VARIABLE} names {packages}, which is no folder. Mend or unset it.")
+    def __init__(
+        self,
+        root: Path,
+        working_root: Path,
+        folders: Sequence[Path],
+        packages: Sequence[Path],
+        environment: Mapping[str, str],
+    ) -> None:
         self._process = subprocess.Popen(
             [sys.executable, "-B", "-P", "-c", _START, str(_EVALKIT.parent)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=environment_before_imports(),
+            env=environment,
             start_new_session=True,  # Ctrl-C is ours to handle
         )
         self._requests = cast(IO[bytes], self._process.stdin)
@@ -63,8 +74,7 @@ class BaseProcess(Executor):
         self._ended = False
         threading.Thread(target=self._listen, daemon=True, name="evalkit").start()
         path = [str(Path(entry).absolute()) for entry in sys.path]
-        extra = [Path(packages).resolve()] if packages else []
-        self._isolated = self.submit(_isolate, _Mirror(root, working_root), path, list(folders), extra)
+        self._isolated = self.submit(_isolate, Mirror(root, working_root), path, [*folders], [*packages])
 
     def submit(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
         future: Future[T] = Future()
@@ -140,7 +150,7 @@ def serve() -> None:
 
 
 @dataclass(frozen=True, slots=True)
-class _Mirror:
+class Mirror:
     """Maps places in the working tree to the same places in the base."""
 
     root: Path
@@ -155,6 +165,11 @@ class _Mirror:
             return None
         return self.root / real.relative_to(self.working_root)
 
+    def site_folders(self) -> list[Path]:
+        """The counterparts of this process's folders of packages, where those are in the working tree."""
+        ours = (Path(folder).resolve() for folder in site.getsitepackages())
+        return [self.root / one.relative_to(self.working_root) for one in ours if self._holds(one)]
+
     def _holds(self, folder: Path) -> bool:
         return self.working_root in folder.parents
 
@@ -163,7 +178,7 @@ def _site_folders() -> list[str]:
     return [*site.getsitepackages(), site.getusersitepackages()]
 
 
-def _isolate(mirror: _Mirror, path: list[str], folders: list[Path], packages: list[Path]) -> None:
+def _isolate(mirror: Mirror, path: list[str], folders: list[Path], packages: list[Path]) -> None:
     """Have every way of reaching the working tree's code reach the base's."""
     sys.path[:] = path
     copies, sources = _installed_from(mirror)
@@ -188,7 +203,7 @@ def _isolate(mirror: _Mirror, path: list[str], folders: list[Path], packages: li
         os.chdir(here if here.is_dir() else folders[0])
 
 
-def _installed_from(mirror: _Mirror) -> tuple[set[str], list[Path]]:
+def _installed_from(mirror: Mirror) -> tuple[set[str], list[Path]]:
     """The files that pip copied out of the working tree, and the base's folders that hold their originals."""
     copies: set[str] = set()
     sources: list[Path] = []
@@ -203,15 +218,14 @@ def _installed_from(mirror: _Mirror) -> tuple[set[str], list[Path]]:
         copies |= {os.path.realpath(str(distribution.locate_file(file))) for file in files}
         for top in sorted({file.parts[0] for file in files}):
             found = (one for place in _SOURCE_FOLDERS for one in sorted(project.glob(place + top)))
-            # A link leads to what git ignores, such as `build`, which holds another copy of ours.
-            sources += [one.parent for one in found if not mirror.of(one)][:1]
+            sources += [one.parent for one in found][:1]
     return copies, sources
 
 
 class _Redirector:
     """The first finder. An editable install may reach the working tree with no help from `sys.path`."""
 
-    def __init__(self, mirror: _Mirror, copies: set[str]) -> None:
+    def __init__(self, mirror: Mirror, copies: set[str]) -> None:
         self._mirror, self._copies = mirror, copies
 
     def find_spec(

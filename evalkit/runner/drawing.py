@@ -20,8 +20,8 @@ from evalkit.core.secrets import Scrubber
 from evalkit.core.trials import Trial
 from evalkit.core.watchdog import WATCHDOG
 from evalkit.results.run_file import RunWriter, read_run, rewrite
-from evalkit.runner.connecting import loop_limit, open_provider, running_user_code, scrubber_for, setup_of
-from evalkit.runner.conversations import Conversation, Provider
+from evalkit.runner.connecting import agent_for, running_user_code, scrubber_for
+from evalkit.runner.conversations import converse
 from evalkit.runner.event_loop import EventLoop, work_through
 from evalkit.runner.grading import Grading, open_grading
 from evalkit.runner.ledger import NEXT, Draw, Ledger, outstanding
@@ -29,6 +29,7 @@ from evalkit.runner.options import RunOptions
 from evalkit.runner.pacing import OUTAGE_AFTER, Caller
 from evalkit.runner.preparing import default_path
 from evalkit.runner.progress import Progress
+from evalkit.runner.providers.agent import Agent, Provider
 from evalkit.runner.wordings import as_written, next_wording, wordings_for
 from evalkit.suite.template import prompted, reworded
 
@@ -51,6 +52,8 @@ class Side:
     options: RunOptions
     on_base: bool = False
     """Its trials go in the first side's file."""
+    environment: Mapping[str, str] | None = None
+    """That of the programs that its agent starts, where it is not this process's own."""
     provider: Provider | None = None
     """Its agent, once that has been started."""
     held: ExitStack = field(default_factory=ExitStack)
@@ -109,10 +112,13 @@ class Drawing(ExitStack):
             SetupError: It does not start.
         """
         self.push(side.held)
-        self.scrubber.add(scrubber_for((side.run, side.config))._secrets)
+        self.scrubber.update(scrubber_for((side.run, side.config)))
         with running_user_code(self.scrubber):
-            agent = open_provider(side.run, side.config, side.options, self.scrubber)
-            return replace(side, provider=side.held.enter_context(self._loop.holding(agent)))
+            opened = self._loop.holding(self._agent_of(side).open(side.config.folder))
+            return replace(side, provider=side.held.enter_context(opened))
+
+    def _agent_of(self, side: Side) -> Agent:
+        return agent_for(side.run, side.config, side.options, self.scrubber, side.environment)
 
     def add(self, side: Side) -> int:
         """Take on a side, at any time, and give its number. Its outstanding trials join the next round."""
@@ -121,8 +127,9 @@ class Drawing(ExitStack):
         assert side.provider
         run = replace(run, path=run.path or default_path(run, config))
         file = self._drawers[0].ledger.file if side.on_base else side.held.enter_context(_file_of(run, side))
+        agent = self._agent_of(side)
         caller = self._callers.setdefault(
-            (setup_of(run).provider, config.base_url, run.model),  # limits are the model's
+            (agent.destination, run.model),  # limits are the model's
             Caller(
                 concurrency=self.config.concurrency,
                 retries=config.retries,
@@ -131,7 +138,9 @@ class Drawing(ExitStack):
             ),
         )
         ledger = Ledger(run, file)
-        self._drawers.append(_Drawer(side, ledger, side.provider, caller, self._grading, self.scrubber))
+        self._drawers.append(
+            _Drawer(side, ledger, agent, side.provider, caller, self._grading, self.scrubber)
+        )
         self._outstanding += [draw._replace(side=number) for draw in outstanding(run)]
         self._rounds = max(self._rounds, max((trial.round for trial in run.trials), default=0))
         return number
@@ -139,6 +148,7 @@ class Drawing(ExitStack):
     def close_side(self, number: int) -> None:
         """Stop a side's agent and remove its folder. Its trials stay."""
         self._drawers[number].side.held.close()
+        self._outstanding = [draw for draw in self._outstanding if draw.side != number]
 
     def complete(self, sides: Sequence[Side], next_draws: NextDraws | None = None) -> list[Run]:
         """Draw these runs to their end, unless they have reached it."""
@@ -176,6 +186,13 @@ class Drawing(ExitStack):
             log.warning("Gave up, as nothing answers (%s). %s", one_line(cause, 200), self._how_to_resume())
         return runs
 
+    def round(self, draws: Sequence[Draw]) -> list[Trial]:
+        """Draw just these, with no progress shown, and give their trials in the same order."""
+        self._outstanding, numbered = [], self._numbered(draws)
+        with self._saving():
+            self._play(numbered, Progress(shown=False))
+        return [self._drawers[draw.side].ledger.trial_of(draw) for draw in numbered]
+
     def _numbered(self, draws: Sequence[Draw]) -> list[Draw]:
         """Each with its round, its index and its wording."""
         self._rounds += 1
@@ -187,7 +204,7 @@ class Drawing(ExitStack):
             if key not in taken:
                 taken[key] = self._drawers[draw.side].ledger.wordings_of(case.id)
             if draw.reworded and case.id not in wordings:
-                wordings[case.id] = wordings_for(case, self.config, self.run.name)
+                wordings[case.id] = wordings_for(case, self.run)
             number = max(taken[key], default=-1) + 1 if draw.number == NEXT else draw.number
             wording = next_wording(wordings[case.id], taken[key].values()) if draw.reworded else None
             taken[key][number] = wording
@@ -197,14 +214,16 @@ class Drawing(ExitStack):
 
     def _play(self, draws: list[Draw], progress: Progress) -> deque[Draw]:
         """Draw one round, and return the trials that a total outage left untried."""
+        if len(self._drawers) > 1:  # so that no side has the better minutes
+            draws = random.Random(f"{self.run.name}/{self._rounds}").sample(draws, len(draws))
         waiting = deque(_interleaved(self._outstanding, self.run) + draws)
-        self._outstanding = []
+        self._outstanding, drawn = [], {draw.side for draw in waiting}
         progress.expect(len(waiting))
         untried = self._loop.run(_Round(waiting, self._drawers, progress).play(self.config.concurrency))
         for draw in untried:
             self._drawers[draw.side].give_up(draw)
-        for drawer in self._drawers:
-            drawer.ledger.close_round(self.config.max_error_share)
+        for side in drawn:
+            self._drawers[side].ledger.close_round(self.config.max_error_share)
         return untried
 
     @contextmanager
@@ -263,6 +282,7 @@ class _Drawer:
 
     side: Side
     ledger: Ledger
+    agent: Agent
     provider: Provider
     caller: Caller
     grading: Grading
@@ -288,20 +308,19 @@ class _Drawer:
             self.ledger.save(self._trial(draw, outcome="error", reason="not tried", attempts=0))
 
     async def _ask(self, draw: Draw) -> tuple[Trial, bool]:
-        run, setup = self.side.run, setup_of(self.side.run)
-        template = None if run.scripted else setup.template
-        case = prompted(reworded(draw.case, draw.wording), template)
-        talk = Conversation(provider=self.provider, caller=self.caller, case=case, index=draw.number)
-        max_steps = loop_limit(case, setup, self.side.config)
-        in_steps = (max_steps or case.turns) and not run.scripted  # the stub plays a whole case
-        reply = await (talk.hold(max_steps) if in_steps else talk.ask())
-        if draw.wording and reply:
-            reply = as_written(reply, case, prompted(draw.case, template))
+        case = reworded(draw.case, draw.wording)
+        talk = await converse(self.agent, self.provider, self.caller, case, draw.number)
+        if (reply := talk.reply) and draw.wording:
+            template = None if self.side.run.scripted else self.agent.setup.template
+            reply = as_written(reply, talk.case, prompted(draw.case, template))
         trial = self._trial(draw, reply=reply, latency=talk.latency, attempts=talk.attempts)
         if (fault := talk.fault) is None:
             return trial, False
         trial = replace(
-            trial, reply=reply and self.scrubber.reply(reply), reason=reason_of(fault), turn=talk.turn
+            trial,
+            reply=reply and self.scrubber.reply(reply, draw.case),
+            reason=reason_of(fault),
+            turn=talk.turn,
         )
         if isinstance(fault, Misbehaved):
             detail = self.scrubber.message(fault.detail, _DETAIL_LENGTH)

@@ -73,6 +73,9 @@ class Ledger:
             self.file.finish()
         self._finished = True
 
+    def trial_of(self, draw: Draw) -> Trial:
+        return self._trials[draw.case.id][draw.number]
+
     def wordings_of(self, case: str) -> dict[int, str | None]:
         """The wording of each of a case's trials, by its index."""
         return {index: trial.wording for index, trial in self._trials[case].items()}

@@ -3,7 +3,6 @@
 import logging
 import re
 import secrets
-import subprocess
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -20,14 +19,23 @@ from evalkit.core.runs import Price, Run, Setup
 from evalkit.core.secrets import Scrubber, without_keys
 from evalkit.core.user_code import forget_edited
 from evalkit.results.loading import load_run
+from evalkit.results.outputs import check_outputs
 from evalkit.results.run_file import read_run, run_path, safe_name
-from evalkit.runner.connecting import check_provider, running_user_code, warn_if_model_is_a_label
+from evalkit.runner.building import run_setup
+from evalkit.runner.changes import changed_since, code_files, tree_state
+from evalkit.runner.connecting import (
+    AGENTS,
+    agent_for,
+    check_provider,
+    running_user_code,
+    target_of,
+    warn_if_model_is_a_label,
+)
 from evalkit.runner.grading import with_mended_graders
 from evalkit.runner.options import RunOptions
-from evalkit.runner.providers.endpoint import WIRES
 from evalkit.runner.wordings import check_wordings
 from evalkit.suite.loading import Suite, load_suite
-from evalkit.suite.yardstick import declared_scores, graded_by
+from evalkit.suite.yardstick import declared_scores, graded_by, grader_specs
 
 log = logging.getLogger(__name__)
 
@@ -52,30 +60,35 @@ _SETUP_PARTS = {
 }
 
 
-def prepare_run(config: Config, options: RunOptions, *, dry: bool = False) -> Run:
-    """The run's header, or with `options.resume` the saved run. Nothing is written or sent.
+def prepare_run(config: Config, options: RunOptions, *, dry: bool = False, built: bool = False) -> Run:
+    """Run `setup`, and give the run's header, or with `options.resume` the saved run. Nothing is sent.
 
     Args:
-        dry: No request will follow, so no key is needed.
+        dry: No request will follow, so no key is needed and nothing is built.
+        built: This command has run `setup` already.
     """
+    if not (dry or built):
+        run_setup(config)
     forget_edited(config.folders)
-    run = _plan(config, options)
+    run = plan_run(config, options)
     if options.resume:
         saved = find_saved(run, config, options)
         if saved.filter and not run.filter:  # these need not be typed again
             filters = saved.filters if saved.filters or saved.chosen else saved.filter
             options = replace(options, filter=filters, case=saved.chosen)
         if saved.filter or saved.shard:
-            run = _plan(config, replace(options, shard=options.shard or saved.shard))
+            run = plan_run(config, replace(options, shard=options.shard or saved.shard))
         whole = _with_missing_shards(saved, run)
         mended = with_mended_graders(whole, run)
-        check_resumable(mended, run)
+        check_resumable(mended, run, _edited_code(saved, config, mended=mended is not whole))
         if mended is not whole and not dry:
             log.info("A grader has been edited since %s began, so its replies are graded again.", saved.path)
         run = mended
     elif run.path and run.path.exists():
         cure = "Name a file." if run.path.is_dir() else "Add --resume to finish it, or choose another name."
         raise FileError(run.path, f"already exists, and is never overwritten. {cure}")
+    else:
+        check_outputs([run.path], configs=[config])
     check_provider(run, config, options, dry=dry)
     if floats(run.model):
         log.warning(
@@ -112,7 +125,7 @@ def prepare_runs(configs: Sequence[Config], options: RunOptions, *, dry: bool = 
     for config, model in zip(configs, models, strict=True):
         out = folder and with_shard(folder / f"{safe_name(model)}.jsonl", options.part)
         seed = runs[0].name if runs and not options.resume else options.seed
-        run = prepare_run(config, replace(options, out=out, seed=seed), dry=dry)
+        run = prepare_run(config, replace(options, out=out, seed=seed), dry=dry, built=bool(runs))
         runs.append(replace(run, time=runs[0].time) if runs and not options.resume else run)
     warn_if_model_is_a_label(runs[0], configs[0], options)
     return runs
@@ -122,8 +135,8 @@ def _name_to_resume(configs: Sequence[Config], options: RunOptions) -> str:
     """One model's run may be complete while another's has errors."""
     for config in configs[:-1]:
         with suppress(EvalkitError):
-            return find_saved(_plan(config, options), config, options).name
-    return find_saved(_plan(configs[-1], options), configs[-1], options).name
+            return find_saved(plan_run(config, options), config, options).name
+    return find_saved(plan_run(configs[-1], options), configs[-1], options).name
 
 
 def agent_of(config: Config, suite: Suite) -> tuple[str, Setup, Price | None]:
@@ -131,19 +144,19 @@ def agent_of(config: Config, suite: Suite) -> tuple[str, Setup, Price | None]:
     model, provider = _model_and_provider(config)
     setup = Setup(
         provider=provider,
-        target=config.target if provider == "python" else None,
+        target=target_of(config),
         system=suite.system,
         template=suite.template,
         tools=tuple(suite.tools),
         max_steps=None if config.max_steps == Config.model_fields["max_steps"].default else config.max_steps,
         temperature=config.temperature,
         params=without_keys(config.params),
-        commit=_commit(config.folder),
     )
     return model, setup, config.prices.get(model)
 
 
-def _plan(config: Config, options: RunOptions) -> Run:
+def plan_run(config: Config, options: RunOptions, *, imports: bool = True) -> Run:
+    """A new run's header. Without `imports` none of the user's code is loaded, so it names no yardstick."""
     _model_and_provider(config)  # with no config at all, this is the message that helps
     suite = load_suite(config)
     check_wordings(config, suite.cases)
@@ -156,7 +169,8 @@ def _plan(config: Config, options: RunOptions) -> Run:
     drawn, now = {case.id for case in cases}, datetime.now(UTC)
     with running_user_code(Scrubber()):
         # Of the whole suite, so that every part of it has the yardstick that the nights have.
-        yardstick = graded_by(suite.cases, config)
+        yardstick = graded_by(suite.cases, config) if imports else {}
+    commit, edits = tree_state(config)
     run = Run(
         name=unique_name(now) if options.seed is None else str(options.seed),
         model=model,
@@ -167,8 +181,9 @@ def _plan(config: Config, options: RunOptions) -> Run:
         chosen=chosen,
         shard=options.part,
         suite_digest=digest([asdict(case) for case in selected]) if options.part else None,
+        wordings=config.wordings,
         price=price,
-        setup=setup,
+        setup=replace(setup, commit=commit, edits=edits),
         planned={case.id: config.trials for case in cases},
         left_out=tuple(case.id for case in suite.cases if case.id not in drawn),
         scores=declared_scores(selected, config),
@@ -189,7 +204,7 @@ def _model_and_provider(config: Config) -> tuple[str, str]:
     if provider is None:
         raise EvalkitError(
             f"The config sets no `provider` for the model '{one_line(config.model, 80)}'. "
-            f"Set it to {', '.join(WIRES)} or python."
+            f"Set it to one of {', '.join(AGENTS)}."
         )
     return config.model, provider
 
@@ -250,16 +265,6 @@ def _dealt(cases: tuple[Case, ...], shard: tuple[int, int] | None) -> tuple[Case
     return cases[number - 1 :: total]
 
 
-def _commit(folder: Path) -> str | None:
-    try:
-        git = subprocess.run(
-            ["git", "rev-parse", "HEAD"], cwd=folder, capture_output=True, text=True, timeout=5
-        )
-    except (OSError, subprocess.TimeoutExpired):
-        return None
-    return git.stdout.strip()[:12] if git.returncode == 0 else None
-
-
 def unique_name(time: datetime) -> str:
     return f"{time:%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
 
@@ -311,7 +316,17 @@ def _candidate(path: Path, fresh: Run) -> Run | None:
     return saved if saved.setup and wanted else None
 
 
-def check_resumable(saved: Run, fresh: Run) -> None:
+def _edited_code(saved: Run, config: Config, *, mended: bool) -> list[str]:
+    """The config and what it names are compared part by part, and an edited grader grades all again."""
+    if not (saved.setup and agent_for(saved, config, RunOptions()).runs_from_folder):
+        return []
+    graders = set(code_files(config, grader_specs(saved.cases)))
+    return changed_since(
+        saved, config, but=[*config.inputs, *graders.difference(code_files(config) * (not mended))]
+    )
+
+
+def check_resumable(saved: Run, fresh: Run, edited_code: Sequence[str]) -> None:
     path = saved.path or saved.name
     if saved.setup is None:
         raise FileError(path, "was imported, so evalkit cannot add trials to it. Drop --resume.")
@@ -320,13 +335,15 @@ def check_resumable(saved: Run, fresh: Run) -> None:
         changed.append("shard")
     elif edited := _changed_cases(saved, fresh):
         changed.append(f"cases ({listing(edited, most=4)})")
+    if edited_code:
+        changed.append(f"the agent's files ({listing(edited_code, most=4)})")
     if changed:
         raise FileError(
             path,
             f"cannot be resumed, since these have changed: {', '.join(changed)}. "
             "Change them back, or start a new run without --resume.",
         )
-    if commits_differ(saved, fresh):
+    if saved.setup.edits is None and commits_differ(saved, fresh):  # a file of format 1 or 2
         log.warning("%s began at another commit. Start a new run if the agent's code has changed.", path)
     if not saved.adaptive and saved.planned != fresh.planned:
         log.info(

@@ -18,6 +18,7 @@ from evalkit.core.trials import Trial
 from evalkit.core.user_code import forget_edited
 from evalkit.core.watchdog import WATCHDOG
 from evalkit.results.loading import ConfigSource, RunSource, StrPath, load_run, settle
+from evalkit.results.outputs import check_outputs
 from evalkit.results.run_file import write_run
 from evalkit.runner.connecting import running_user_code, scrubber_for
 from evalkit.runner.event_loop import EventLoop, work_through
@@ -60,6 +61,7 @@ def regrade(
     path = None if out is None else Path(out).absolute()
     if out is not None and Path(out).exists():
         raise FileError(out, "already exists, and is never overwritten. Choose another name.")
+    check_outputs([path], configs=[settled])
     forget_edited(settled.folders)
     fresh = _with_todays_cases(load_run(run, config=settled), settled)
     graded = grade_replies(fresh, settled, path, shown=progress)

@@ -12,6 +12,7 @@ from evalkit.core.cases import Case
 from evalkit.core.config import DEFAULT_FILE, Config
 from evalkit.core.errors import EvalkitError, FileError
 from evalkit.core.plaintext import one_line
+from evalkit.core.runs import Run
 from evalkit.core.trials import Reply
 from evalkit.suite.template import opening_words, reworded
 
@@ -29,10 +30,10 @@ _NOT_PROSE = re.compile(r"[!-~]*|<.*>|```.*```|/\w.*", re.DOTALL)
 """An id or an address, markup, a block of code, or a slash command."""
 
 
-def can_reword(case: Case, config: Config) -> bool:
+def can_reword(case: Case, under: Run | Config) -> bool:
     """Whether it opens with a person's words. A critical case is always held to its own."""
     text = (opening_words(case) or "").strip()
-    if not config.wordings or case.critical or _NOT_PROSE.fullmatch(text):
+    if not under.wordings or case.critical or _NOT_PROSE.fullmatch(text):
         return False
     try:
         json.loads(text)
@@ -41,15 +42,15 @@ def can_reword(case: Case, config: Config) -> bool:
     return False
 
 
-def wordings_for(case: Case, config: Config, seed: str) -> list[str]:
+def wordings_for(case: Case, run: Run) -> list[str]:
     """A case's wordings, in the order in which every side gets them. Empty if it cannot be reworded."""
-    if not can_reword(case, config):
+    if not can_reword(case, run):
         return []
-    dice = random.Random(f"{seed}/{case.id}")
-    if isinstance(config.wordings, bool):
+    dice = random.Random(f"{run.name}/{case.id}")
+    if isinstance(run.wordings, bool):
         wordings = [mix.replace("NUMBER", str(dice.randrange(10_000, 100_000))) for mix in _MIXES]
     else:
-        wordings = list(dict.fromkeys(config.wordings))
+        wordings = list(dict.fromkeys(run.wordings))
     dice.shuffle(wordings)
     return wordings
 

@@ -56,7 +56,7 @@ def read_template(path: Path, cases: Iterable[Case]) -> str:
 
     text = read_text(path, limits.SUITE_BYTES).strip()
     try:
-        variables = meta.find_undeclared_variables(_compiled(text).environment.parse(text))
+        variables = meta.find_undeclared_variables(compiled(text).environment.parse(text))
     except TemplateSyntaxError as error:
         raise FileError(
             path, f"is not a Jinja template ({error.message}). {_VARIABLES}", error.lineno
@@ -81,7 +81,7 @@ def _filled(template: str, case: Case, sent: str | list[dict[str, Any]], turn: i
         filled = sent[asked[-1]] | {"content": _filled(template, case, text, turn)}
         return [*sent[: asked[-1]], filled, *sent[asked[-1] + 1 :]]
     try:
-        return _compiled(template).render(
+        return compiled(template).render(
             case.metadata | {"input": sent, "metadata": case.metadata, "turn": turn}
         )
     except Exception as error:  # a template's expressions may raise anything
@@ -94,7 +94,7 @@ def _unfit(case: Case, problem: str, cure: str) -> EvalkitError:
 
 
 @lru_cache(maxsize=64)
-def _compiled(text: str) -> "Template":
+def compiled(text: str) -> "Template":
     from jinja2 import StrictUndefined
     from jinja2.sandbox import ImmutableSandboxedEnvironment
 

@@ -27,13 +27,15 @@ def graded_by(cases: Sequence[Case], config: Config) -> dict[str, str]:
         parts["judge"] = f"{judge.model}{' (scripted)' if judge.provider == 'stub' else settings}"
         if "judge" in config.expect:
             parts["rubric"] = digest(config.expect["judge"])
-    for spec in sorted(
-        {grader.spec for expectation in _expectations(cases) for grader in expectation.graders}
-    ):
+    for spec in grader_specs(cases):
         load_function(spec, config.folders)
         module, attributes = split_spec(spec)
         parts[f"grader {spec}"] = source_digest(module, attributes[0], config.folders)
     return parts
+
+
+def grader_specs(cases: Sequence[Case]) -> list[str]:
+    return sorted({grader.spec for expectation in _expectations(cases) for grader in expectation.graders})
 
 
 def declared_scores(cases: Sequence[Case], config: Config) -> dict[str, Score]:

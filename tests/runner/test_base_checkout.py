@@ -4,17 +4,20 @@ import os
 import site
 import subprocess
 import sys
+import tempfile
 import venv
 from concurrent.futures import BrokenExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from evalkit.core.config import load_config
 from evalkit.core.errors import EvalkitError
-from evalkit.runner.base_checkout import base_checkout
+from evalkit.runner.base_checkout import base_tree
 from evalkit.runner.base_process import BaseProcess
+from evalkit.runner.trees import scratch_folder
 from tests.repositories import commit, git, write
 
 CONFIG = 'model = "stub-2026-06-01"\nsystem = "system.md"\n'
@@ -27,9 +30,15 @@ def snapshot(folder):
     }
 
 
+@contextmanager
+def base_checkout(ref, config):
+    with scratch_folder() as scratch:
+        yield base_tree(ref, config, scratch)
+
+
 def prompt_of(ref, file="evalkit.toml"):
-    with base_checkout(ref, load_config(file)) as base:
-        return base.config.system.read_text()
+    with base_checkout(ref, config := load_config(file)) as base:
+        return base.config(config).system.read_text()
 
 
 def test_a_ref_is_read_whole_and_nothing_of_the_users_is_touched_even_on_ctrl_c(folder):
@@ -46,13 +55,102 @@ def test_a_ref_is_read_whole_and_nothing_of_the_users_is_touched_even_on_ctrl_c(
     assert not base.root.exists()
 
 
-def test_the_base_shares_what_git_ignores(folder):
-    commit(folder, {"evalkit.toml": CONFIG, ".gitignore": "index/\n.env\n__pycache__/"})
-    write(folder, {"index/words": "kept", ".env": "A=1", "__pycache__/agent.pyc": ""})
+def files_of(ref="HEAD"):
+    with base_checkout(ref, load_config()) as base:
+        found = (path for path in base.root.rglob("*") if path.is_file())
+        return {path.relative_to(base.root).as_posix(): path.read_text() for path in found}
+
+
+def test_the_base_gets_env_files_and_what_share_names_but_keeps_its_own_tracked_files(folder):
+    config = CONFIG + 'share = ["index/words", "data", "*.bin"]'
+    commit(folder, {"evalkit.toml": config, ".gitignore": "index/\n.env*\n*.bin\nbuild/", "data/doc": "old"})
+    shared = {"index/words": "a", ".env": "A=1", "api/.env.local": "B=2", "data/x.bin": "b", "y.bin": "c"}
+    write(folder, shared | {"index/other": "", "build/agent.js": "", "data/doc": "new", "data/added": ""})
+    got = files_of()
+    assert {name: got[name] for name in got.keys() - {"evalkit.toml", ".gitignore"}} == shared | {
+        "data/doc": "old"
+    }
+
+
+@pytest.mark.parametrize("platform", [sys.platform, "win32"])
+def test_nothing_in_the_base_leads_back_to_the_users_files(folder, monkeypatch, platform):
+    ours, elsewhere = folder / "ours", folder / "elsewhere"
+    write(ours, {"index/words": "kept", "private/notes": "kept"})
+    write(elsewhere, {"big": "kept"})
+    (ours / "tracked").symlink_to(ours / "doc")
+    for name, target in {"far": elsewhere, "near": "../private/notes", "whole": ours / "doc"}.items():
+        (ours / "index" / name).symlink_to(target)
+    (ours / "data").symlink_to(elsewhere)
+    config = CONFIG + 'share = ["index", "data"]'
+    commit(ours, {"evalkit.toml": config, ".gitignore": "index/\nprivate/\ndata", "doc": "kept"})
+    monkeypatch.chdir(ours)
+    monkeypatch.setattr("evalkit.runner.trees.sys", SimpleNamespace(platform=platform))
+    before = snapshot(folder)
     with base_checkout("HEAD", load_config()) as base:
-        assert (base.root / "index/words").read_text() == "kept"
-        assert not (base.root / "__pycache__").exists()
-    assert (folder / "index/words").read_text() == "kept"
+        for name in ("index/words", "index/far/big", "index/near", "index/whole", "data/big", "tracked"):
+            assert (base.root / name).read_text() == "kept"
+            (base.root / name).write_text("lost")
+    assert snapshot(folder) == before
+
+
+def test_the_folder_of_a_killed_check_is_removed_by_the_next_and_one_in_use_is_not(folder, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    code = "import os; from evalkit.runner.trees import scratch_folder as s\nwith s(): os._exit(0)"
+    subprocess.run([sys.executable, "-c", code], env=os.environ | {"TMPDIR": str(folder)}, check=True)
+    (left,) = folder.iterdir()
+    with scratch_folder() as first, scratch_folder():
+        assert (left.exists(), first.exists()) == (False, True)
+
+
+@pytest.mark.parametrize("change", ["mv prompts texts", "rm prompts"])
+def test_the_base_has_a_submodule_that_the_change_moves_or_removes_or_else_stops(folder, monkeypatch, change):
+    ours = folder / "ours"
+    commit(folder / "prompts", {"system.md": "old"})
+    commit(ours, {"evalkit.toml": CONFIG})
+    git(ours, "-c", "protocol.file.allow=always", "submodule", "add", "../prompts")
+    commit(ours, {})
+    git(ours, *change.split())
+    monkeypatch.chdir(ours)
+    assert files_of()["prompts/system.md"] == "old"
+    git(folder, "clone", "ours", "clone")
+    monkeypatch.chdir(folder / "clone")
+    assert "prompts/system.md" not in files_of()  # nor has the working tree
+    git(folder / "clone", "rm", "prompts")
+    with pytest.raises(EvalkitError, match="submodule prompts is not in this clone"):
+        files_of()
+
+
+def test_the_base_has_lfs_content_just_where_the_working_tree_has(folder):
+    pointer = "version https://git-lfs.github.com/spec/v1\n"
+    commit(
+        folder,
+        {"evalkit.toml": CONFIG, ".gitattributes": "*.bin filter=lfs", "a.bin": pointer, "b.bin": pointer},
+    )
+    # Stands in for git-lfs, and fails as a private server would for the file that was never fetched.
+    smudge = (
+        'if [ "$GIT_LFS_SKIP_SMUDGE" ]; then cat; else cat >/dev/null; [ %f = a.bin ] && echo content; fi'
+    )
+    for key, value in {"smudge": smudge, "clean": "cat", "required": "true"}.items():
+        git(folder, "config", f"filter.lfs.{key}", value)
+    write(folder, {"a.bin": "content\n"})
+    assert (files_of()["a.bin"], files_of()["b.bin"]) == ("content\n", pointer)
+
+
+def test_a_hook_in_a_linked_worktree_does_not_mislead_git(folder, monkeypatch):
+    commit(folder / "ours", {"evals/evalkit.toml": CONFIG, "evals/system.md": "old"})
+    git(folder / "ours", "worktree", "add", "../linked")
+    monkeypatch.chdir(folder / "linked/evals")
+    monkeypatch.setenv("GIT_DIR", str(folder / "ours/.git/worktrees/linked"))
+    assert prompt_of("main") == "old"
+
+
+def test_a_checkout_of_another_user_is_refused_for_that_cause(folder, monkeypatch):
+    commit(folder, {"evalkit.toml": CONFIG})
+    monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    with pytest.raises(EvalkitError, match=r"safe\.directory"):
+        prompt_of("main")
 
 
 def test_a_submodule_is_read_at_the_commit_that_the_base_names(folder):
@@ -68,7 +166,7 @@ def test_a_folder_may_be_the_other_checkouts_root_or_its_project(folder, monkeyp
         commit(folder / name, {"evals/evalkit.toml": CONFIG, "evals/system.md": name})
     monkeypatch.chdir(folder / "ours")
     with base_checkout(f"../{named}", load_config("evals/evalkit.toml")) as base:
-        assert (base.config.system.read_text(), base.root.name) == ("other", "other")
+        assert ((base.root / "evals/system.md").read_text(), base.root.name) == ("other", "other")
 
 
 def test_a_folder_without_the_project_does_not_hide_the_branch_of_its_name(folder):
@@ -88,7 +186,6 @@ def test_a_base_that_cannot_be_had_gets_its_cure(folder, monkeypatch):
         ("--output=x", "git branch --all"),
         ("", "is empty"),
         ("HEAD~2", "has no evalkit.toml.*Commit the evalkit config"),
-        ("HEAD~1", "Mend the base.*\nevalkit.toml: is not valid TOML"),
         ("system.md", "evalkit gate RUN --base RUN"),
     ]:
         with pytest.raises(EvalkitError, match=cure):
@@ -101,16 +198,15 @@ def test_a_base_that_cannot_be_had_gets_its_cure(folder, monkeypatch):
     assert prompt_of("origin/release") == "old"
 
 
-def test_a_base_that_has_moved_on_is_warned_of(folder, caplog):
+def test_the_base_is_the_merge_base(folder):
     commit(folder, {"evalkit.toml": CONFIG, "system.md": "old"})
     commit(folder, {"system.md": "newer"})
     git(folder, "checkout", "-b", "topic", "HEAD~1")
-    assert prompt_of("main") == "newer"
-    assert "has 1 commit that this checkout lacks" in caplog.text
+    assert prompt_of("main") == "old"
 
 
 def test_a_process_that_dies_fails_its_calls_and_hangs_nothing(folder):
-    with BaseProcess(folder / "base", folder / "ours", [folder / "base"]) as process:
+    with BaseProcess(folder / "base", folder / "ours", [folder / "base"], [], os.environ) as process:
         assert process.submit(os.getpid).result() != os.getpid()
         with pytest.raises(BrokenExecutor):
             process.submit(os._exit, 1).result()
@@ -127,14 +223,14 @@ class Finder:
 sys.meta_path.append(Finder)
 """
 PROBE = """
-import sys
-from contextlib import suppress
+import os, sys
 from pathlib import Path
-from evalkit.runner.base_process import BaseProcess
+from evalkit.runner.base_process import BaseProcess, given_packages
 import shop.rules
 def attempt(code):
     return process.submit(eval, code, {}).exception() or process.submit(eval, code, {}).result()
-with BaseProcess(Path(sys.argv[1]), Path.cwd(), [Path(sys.argv[1], "evals")]) as process:
+base = Path(sys.argv[1])
+with BaseProcess(base, Path.cwd(), [base / "evals"], given_packages(), os.environ) as process:
     print(shop.rules.SIDE)
     for module in ("shop.rules", "shop.gone", "shop.added", "added", "bumped"):
         print(attempt(f"__import__('importlib').import_module('{module}').SIDE"))
@@ -187,28 +283,13 @@ def test_an_absolute_path_or_link_leads_the_base_to_its_own_prompt(folder, linke
     assert prompt_of("main") == "old"
 
 
-def test_a_prompt_that_git_ignores_is_said_to_be_shared(folder, caplog):
-    commit(folder, {"evalkit.toml": CONFIG, "system.md": "built", ".gitignore": "system.md"})
-    assert prompt_of("main") == "built"
-    assert "both sides read the working tree's system.md" in caplog.text
-
-
 def test_a_checkout_inside_the_working_tree_keeps_its_own_prompt(folder):
     commit(folder, {"evalkit.toml": CONFIG, "system.md": "new"})
     write(folder / "review/control", {"evalkit.toml": CONFIG, "system.md": "old"})
     assert prompt_of("review/control") == "old"
 
 
-def test_a_base_that_is_the_change_itself_does_not_go_unnoticed(folder, caplog):
-    commit(folder, {"evalkit.toml": CONFIG, "system.md": "old"})
+def test_the_working_tree_is_no_base(folder):
+    commit(folder, {"evalkit.toml": CONFIG})
     with pytest.raises(EvalkitError, match="is the working tree itself"):
         prompt_of(".")
-    write(folder, {"system.md": "new"})
-    prompt_of("HEAD")
-    assert not caplog.text
-    commit(folder, {})
-    os.utime(folder / "system.md", (0, 0))  # a plain `git status` would now write the index
-    before = snapshot(folder)
-    prompt_of("HEAD")
-    assert "compared with itself" in caplog.text
-    assert snapshot(folder) == before
