@@ -1,30 +1,25 @@
 """`calibrate`: how far a judge agrees with the labels that people gave."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from math import isfinite
 from pathlib import Path
 from typing import Any
 
 from evalkit.core import limits
 from evalkit.core.cases import Case
+from evalkit.core.cells import as_number, is_blank, number_of
 from evalkit.core.config import Config
 from evalkit.core.errors import EvalkitError, FileError
 from evalkit.core.plaintext import count, listing, one_line
 from evalkit.core.runs import Run
-from evalkit.core.spreadsheet import TOTAL, Row, read_rows, warn_of_total
+from evalkit.core.spreadsheet import named_rows, read_table, without_totals
 from evalkit.core.trials import Reply, Trial
 from evalkit.results.loading import ConfigSource, StrPath, settle
 
 MOST_CATEGORIES = 25
-_YES_OR_NO = dict.fromkeys(("yes", "y", "true", "pass"), "1") | dict.fromkeys(
-    ("no", "n", "false", "fail"), "0"
-)
-_BLANKS = ("", "nan", "null", "n/a", "na", "-", "inf", "-inf")
-_SPREADSHEET_ERROR = re.compile(r"#(n/a|[a-z/0]+[!?])")
+_COLUMNS = ("case", "label", "judge", "input", "reply")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -82,7 +77,7 @@ class Calibration:
     def strays(self) -> list[Labelled]:
         """Rows with a word that no other row has, in a table of numbers: most likely slips."""
         words = Counter(
-            one for row in self.rows for one in {row.label, row.judge} if one and _number(one) is None
+            one for row in self.rows for one in {row.label, row.judge} if one and number_of(one) is None
         )
         if 2 * words.total() >= len(self.rows):
             return []
@@ -100,16 +95,14 @@ def calibrate(
     """Measure a judge against people's labels.
 
     Args:
-        table: A CSV file with the columns `case`, `label`, and either `judge` or `input` and `reply`.
+        table: A table with the columns `case`, `label`, and either `judge` or `input` and `reply`.
             Without `judge`, the config's judge grades each reply.
         config: Gives the judge and, unless `rubric` does, the rubric.
         rubric: A question for the judge to answer with yes or no.
         score: Which rubric to ask, by the name of its score, where a case has several.
     """
     path = Path(table)
-    found = list(read_rows(path, required=("case", "label"), limit=limits.SUITE_BYTES))
-    while found and TOTAL.fullmatch(last := found[-1][1]["case"]) and last[0].isupper():
-        warn_of_total(path, found.pop()[0])
+    found = _read(path)
     labelled = [(line, cells) for line, cells in found if _category(cells["label"])]
     if not labelled:
         raise FileError(path, "has no row with a label. Fill in the column `label`.")
@@ -149,18 +142,22 @@ def calibrate(
     )
 
 
+def _read(path: Path) -> list[tuple[int, dict[str, str]]]:
+    table = read_table(path, limits.SUITE_BYTES, _COLUMNS)
+    names = table.names({"case_id": "case", "id": "case"})
+    for name in ("case", "label"):
+        if name not in names:
+            cure = "Give it a header row with the columns case and label."
+            raise FileError(path, f"{table.lacks(name)} {cure}", table.line)
+    return list(named_rows(names, without_totals(table, names.index("case"))))
+
+
 def _category(cell: str) -> str | None:
-    """`Yes`, `TRUE`, `1.0` and `1,0` are all `1`."""
+    """`Passed`, `TRUE`, `1.0` and `1,0` are all `1`. On a scale of words, `none` is a step and no blank."""
     text = " ".join(cell.casefold().split())
-    if text in _BLANKS or _SPREADSHEET_ERROR.fullmatch(text):
+    if is_blank(text) and text != "none":
         return None
-    number = _number(text)
-    return _YES_OR_NO.get(text, text) if number is None else f"{number + 0.0:.12g}"
-
-
-def _number(text: str) -> float | None:
-    is_number = re.fullmatch(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?", text)
-    return number if is_number and isfinite(number := float(text.replace(",", "."))) else None
+    return text if (number := as_number(text)) is None else f"{number + 0.0:.12g}"
 
 
 def _agreement(path: Path, rows: Sequence[Labelled]) -> dict[str, Any]:
@@ -172,7 +169,7 @@ def _agreement(path: Path, rows: Sequence[Labelled]) -> dict[str, Any]:
             f"the judge graded no reply ({one_line(rows[0].reason or 'no answer', 200)}). Try again."
         )
     labels, grades = ({pair[side] for pair in pairs} for side in (0, 1))
-    categories = sorted(labels | grades, key=lambda one: (_number(one) is None, _number(one) or 0, one))
+    categories = sorted(labels | grades, key=lambda one: (number_of(one) is None, number_of(one) or 0, one))
     if len(categories) > MOST_CATEGORIES:
         problem = f"has {len(categories):,} distinct labels and grades, over the limit of {MOST_CATEGORIES}"
         raise FileError(path, f"{problem}. Round both to a few steps, such as 1 to 5.")
@@ -183,7 +180,7 @@ def _agreement(path: Path, rows: Sequence[Labelled]) -> dict[str, Any]:
         )
     confusion = tuple(tuple(pairs[label, grade] for grade in categories) for label in categories)
     kappa, interval = kappa_of(confusion) or (None, None)
-    values = [value for one in categories if (value := _number(one)) is not None]
+    values = [value for one in categories if (value := number_of(one)) is not None]
     return {
         "categories": tuple(categories),
         "confusion": confusion,
@@ -196,7 +193,12 @@ def _agreement(path: Path, rows: Sequence[Labelled]) -> dict[str, Any]:
 
 
 def _judged(
-    path: Path, rows: list[Labelled], cells: list[Row], config: Config, rubric: str | None, score: str | None
+    path: Path,
+    rows: list[Labelled],
+    cells: list[dict[str, str]],
+    config: Config,
+    rubric: str | None,
+    score: str | None,
 ) -> list[Labelled]:
     """The rows with the grades of the config's judge."""
     if config.judge is None:

@@ -26,7 +26,7 @@ def import_(
 ) -> None:
     """Turn tables and other tools' results into runs.
 
-    It reads promptfoo, Inspect, DeepEval, Ragas, lm-eval, JUnit XML and tables in CSV or JSON.
+    It reads promptfoo, Inspect, DeepEval, Ragas, ADK, lm-eval, JUnit XML and tables in CSV, Excel or JSON.
     Each model, prompt and run gets its own file, DIR/MODEL/RUN.jsonl. Importing again changes nothing.
     """
     from evalkit.core.plaintext import count

@@ -16,6 +16,20 @@ from evalkit.core.plaintext import one_line
 TOO_DEEP = f"is nested more than {limits.NESTING} levels deep. Flatten it."
 
 
+class Spelt(float):
+    """A number that a person wrote otherwise than Python would, such as `4.50`. As an answer it is text."""
+
+    text: str
+
+
+def parse_decimal(text: str) -> float:
+    if repr(float(text)) == text:
+        return float(text)
+    number = Spelt(text)
+    number.text = text
+    return number
+
+
 @contextmanager
 def open_bytes(path: Path, limit: int) -> Iterator[BinaryIO]:
     """Open a regular file of at most `limit` bytes."""
@@ -48,7 +62,12 @@ def read_text(path: Path, limit: int) -> str:
 def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
     """Parse JSON that a person wrote: no repeated key, no NaN, and nesting within the limit."""
     try:
-        value = json.loads(text, object_pairs_hook=_without_repeats, parse_constant=_refuse_constant)
+        value = json.loads(
+            text,
+            object_pairs_hook=_without_repeats,
+            parse_constant=_refuse_constant,
+            parse_float=parse_decimal,
+        )
     except json.JSONDecodeError as error:
         problem = f"is not valid JSON ({error.msg}: column {error.colno}). Correct it there."
         raise FileError(path, problem, first_line + error.lineno - 1) from None

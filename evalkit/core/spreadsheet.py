@@ -1,152 +1,209 @@
-"""Reads delimited text as people and spreadsheets save it."""
+"""The one reader of tables, for cases, results and labels: delimited text or a workbook."""
 
 import csv
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from datetime import timedelta
+from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from evalkit.core import limits
+from evalkit.core.cells import number_of, word_of
 from evalkit.core.errors import FileError
 from evalkit.core.plaintext import listing, one_line
-from evalkit.core.reading import read_text
+from evalkit.core.reading import open_bytes, read_text
 
 log = logging.getLogger(__name__)
 
-Row = dict[str, str]
+Row = tuple[int, Sequence[str]]
+"""Trimmed cells, with the number of the line on which they start."""
 
-TOTAL = re.compile(
-    r"((?P<total>(grand |sub)?totals?( \(.*\))?|pass rate)|sum|average|avg|mean|overall|summary) ?:?",
-    re.IGNORECASE,
-)
-"""The label of a row that sums up those above it."""
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 
 _DELIMITERS = ",;\t|"
-_LINES_ABOVE_HEADER = 50
-_LONGEST_HEADER = 100_000
+_ROWS_ABOVE_HEADER = 50
+_SEARCHED_FOR_HEADER = 500_000
+_TOTAL = re.compile(
+    r"(?:(?P<total>(?i:(grand |sub)?totals?( \(.*\))?|pass rate))"
+    r"|(?=[A-Z])(?i:sum|average|avg|mean|overall|summary)) ?:?"
+)
 
 
-class NoHeaderError(FileError):
-    """No line names all the required columns."""
+class Table(NamedTuple):
+    """A header and the rows under it, each with at least as many cells. An empty file has no header."""
+
+    path: Path
+    header: Sequence[str]
+    rows: Callable[[], Iterable[Row]]
+    line: int | None = None
+
+    def names(self, aliases: Mapping[str, str] | None = None) -> list[str]:
+        """Each column's name in one spelling. An alias stands in for an absent column only."""
+        names = list(map(column_name, self.header))
+        for alias, proper in (aliases or {}).items():
+            if alias in names and proper not in names:
+                names[names.index(alias)] = proper
+        if repeated := [name for name, uses in Counter(names).items() if name and uses > 1]:
+            problem = f"has two columns named '{one_line(repeated[0], 60)}'. Keep one."
+            raise FileError(self.path, problem, self.line)
+        return names
+
+    def lacks(self, column: str) -> str:
+        """The sentence that a refusal opens with."""
+        named = listing([cell for cell in self.header if cell], most=30)
+        return f"has no '{one_line(column, 60)}' column among {named}." if named else "is empty."
 
 
-class Header(NamedTuple):
-    """A line, read as a header."""
+class _Candidate(NamedTuple):
+    """A row that may be the header."""
 
     line: int
-    delimiter: str
     cells: list[str]
-    lines: int = 1
+    below: Callable[[], Iterable[Row]]
+    split_at: str = ""
 
     @property
-    def named(self) -> list[str]:
-        return [cell for cell in self.cells if cell]
+    def filled(self) -> int:
+        return sum(map(bool, self.cells))
 
 
-def read_rows(
-    path: Path, *, required: Sequence[str], limit: int, aliases: Mapping[str, str] | None = None
-) -> Iterator[tuple[int, Row]]:
-    """Each row's first line number, and its trimmed cells by column name.
-
-    The header is the first line that names every required column, under any common delimiter. What stands
-    above it is passed over, as are empty rows, unnamed columns and repeats of the header.
-
-    Args:
-        path: A UTF-8 file.
-        required: Columns that the header must have, spelt as `column_names` gives them.
-        limit: The largest file to accept, in bytes.
-        aliases: Other names that a column may go by, each with its proper name.
-    """
-    sheet = Sheet(path, limit)
-
-    def missing(header: Header) -> list[str]:
-        return [name for name in required if name not in column_names(header.cells, aliases or {})]
-
-    header = next((header for header in sheet.headers if not missing(header)), None)
-    if header is None:
-        wanted = f"Give it a header row with the columns {', '.join(required)}."
-        likeliest = sheet.likeliest_header(wanted)
-        problem = f"has no '{missing(likeliest)[0]}' column among {listing(likeliest.named)}."
-        raise NoHeaderError(path, f"{problem} {wanted}", likeliest.line)
-    columns = column_names(header.cells, aliases or {})
-    refuse_repeats(columns, path, header.line)
-    for line, cells in sheet.records(header):
-        row = dict(zip(columns, cells, strict=False))
-        row.pop("", None)
-        yield line, row
-
-
+@lru_cache(maxsize=4096)
 def column_name(cell: str) -> str:
     """` Case ID `, `case-id` and `caseId` are all `case_id`."""
     return re.sub(r"[\s_-]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", cell.strip())).lower()
 
 
-def column_names(header: Iterable[str], aliases: Mapping[str, str]) -> list[str]:
-    """An alias stands in for an absent column only."""
-    names = list(map(column_name, header))
-    for alias, proper in aliases.items():
-        if alias in names and proper not in names:
-            names[names.index(alias)] = proper
-    return names
+def read_table(path: Path, limit: int, known: Collection[str]) -> Table:
+    """The table in a file. Whatever stands above its header is passed over, as are empty rows.
+
+    Args:
+        limit: The largest file to accept, in bytes.
+        known: Names that its columns may have, as `column_name` spells them. They show where the header is.
+    """
+    is_workbook = path.suffix.lower() in WORKBOOK_SUFFIXES
+    sheets = _worksheets(path, limit) if is_workbook else {"": list(_first_lines(path, limit))}
+    headers = {name: _header(rows, known) for name, rows in sheets.items() if rows}
+    if not headers:
+        return Table(path, (), tuple)
+    fits = {name: _fit(header, known) for name, header in headers.items()}
+    first, *others = (name for name in headers if fits[name] == max(fits.values()))
+    if others and fits[first]:
+        cure = "Hide all but one, or put their rows on one sheet."
+        raise FileError(path, f"has such a table on several sheets ({listing([first, *others])}). {cure}")
+    if unread := [name for name in headers if fits[name] and name != first]:
+        log.warning("%s: the sheet '%s' is read, and not %s.", path, one_line(first), listing(unread))
+    header = headers[first]
+    return Table(path, header.cells, partial(_rows, path, header), header.line)
 
 
-def refuse_repeats(columns: Iterable[str], path: Path, line: int | None) -> None:
-    if repeated := [name for name, uses in Counter(columns).items() if name and uses > 1]:
-        raise FileError(path, f"has two columns named '{one_line(repeated[0], 60)}'. Keep one.", line)
+def named_rows(names: Sequence[str], rows: Iterable[Row]) -> Iterator[tuple[int, dict[str, str]]]:
+    """Each row's cells by name, without the columns that have none."""
+    for line, cells in rows:
+        yield line, {name: cell for name, cell in zip(names, cells, strict=False) if name}
 
 
-def warn_of_total(path: Path, line: int) -> None:
-    log.warning("%s, line %d looks like a total, and is left out. If it is a case, rename it.", path, line)
+def without_totals(table: Table, case: int, run: Sequence[int] = (), *, quiet: bool = False) -> Iterator[Row]:
+    """The rows, less those that end a run with a label such as `Total`, and are no pass, fail or zero.
+
+    Args:
+        case: The position of the column that names the cases.
+        run: Those of the columns that tell runs apart.
+    """
+    held: list[Row] = []
+    cases: set[str] = set()  # those with such a name that proved to be cases, since others followed
+
+    def leave_out() -> None:
+        for line, _ in () if quiet else held:
+            log.warning("%s, line %d looks like a total, and is left out.", table.path, line)
+        held.clear()
+
+    for row in table.rows():
+        cells = row[1]
+        if held and any(cells[at] != held[0][1][at] for at in run):
+            leave_out()
+        if _is_total(cells, case) and cells[case] not in cases:
+            held.append(row)
+            if not cells[case]:
+                leave_out()
+            continue
+        if held:
+            cases.update(one[case] for _, one in held)
+            yield from held
+            held.clear()
+        yield row
+    leave_out()
 
 
-class Sheet:
-    """Delimited text whose header is yet to be found."""
+def _is_total(cells: Sequence[str], case: int) -> bool:
+    if not cells[case]:
+        return _TOTAL.fullmatch(next(filter(None, cells), "")) is not None
+    # The column of cases may hold their count. A kind in the first column may well be called `Summary`.
+    in_front = cells[case].isdecimal() and (found := _TOTAL.fullmatch(cells[0])) and found["total"]
+    if not (in_front or _TOTAL.fullmatch(cells[case])):
+        return False
+    return not any(map(word_of, cells)) and set(map(number_of, cells)) - {None} != {0}
 
-    def __init__(self, path: Path, limit: int) -> None:
-        self.path = path
-        self._text = read_text(path, limit)
-        self.headers = list(_first_lines(self._text))
-        """Each of the first lines that is not empty, split at each common delimiter."""
 
-    def likeliest_header(self, cure: str) -> Header:
-        """The line to blame where none will do: the first that is as wide as most, and mostly filled in."""
-        if not self.headers:
-            raise NoHeaderError(self.path, f"is empty. {cure}")
-        shapes = Counter((one.delimiter, len(one.cells)) for one in self.headers if len(one.cells) > 1)
-        usual = max(shapes, key=shapes.__getitem__, default=None)
-        fitting = (
-            one
-            for one in self.headers
-            if (one.delimiter, len(one.cells)) == usual and 2 * len(one.named) > len(one.cells)
+def _fit(row: _Candidate, known: Collection[str]) -> int:
+    return sum(name in known for name in {column_name(cell) for cell in row.cells if len(cell) < 200})
+
+
+def _header(rows: list[_Candidate], known: Collection[str]) -> _Candidate:
+    """The row with the most known names. Failing that, the first that has the shape of the table."""
+    shapes = Counter((row.split_at, len(row.cells)) for row in rows if len(row.cells) > 1)
+    usual = max(shapes, key=shapes.__getitem__, default=None)
+    shaped = (row for row in rows if (row.split_at, len(row.cells)) == usual)
+    top = next((row for row in shaped if 2 * row.filled > len(row.cells)), rows[0])
+
+    def may_be_it(row: _Candidate) -> bool:
+        """Further down, a row with the cells `test` and `PASS` is a trial."""
+        if row.line <= top.line or len(row.cells) > len(top.cells):
+            return True
+        has_values = any(
+            word_of(cell) in ("pass", "fail") or number_of(cell) is not None for cell in row.cells
         )
-        return next(fitting, self.headers[0])
+        return row.filled >= top.filled and not has_values
 
-    def whole(self, header: Header) -> Header:
-        """The header with the further lines that its quoted cells run over."""
-        _, cells = next(_records(self._text, self.path, header.delimiter, header.line - 1, trim=False))
-        lines = 1 + sum(cell.count("\n") for cell in cells)
-        return header._replace(cells=[cell.strip() for cell in cells], lines=lines)
+    best = max(filter(may_be_it, rows), key=lambda row: (_fit(row, known), row.filled))
+    return best if _fit(best, known) else top
 
-    def records(self, header: Header) -> Iterator[tuple[int, list[str]]]:
-        """Each row's first line number and its trimmed cells, at least as many as the header has."""
-        width, absent = len(header.cells), 0
-        for line, cells in _records(self._text, self.path, header.delimiter, header.line + header.lines - 1):
-            if not any(cells) or cells == header.cells:
-                continue
-            if len(cells) < width:
-                if (absent := absent + width - len(cells)) > limits.EXPANDED_VALUES:
-                    problem = f"has rows far shorter than its header of {width:,} columns."
-                    raise FileError(self.path, f"{problem} Delete the columns that are not used.", line)
-                cells += [""] * (width - len(cells))
-            elif any(cells[width:]):
-                cure = f"Put double quotes around any cell that holds {header.delimiter!r}."
-                raise FileError(
-                    self.path, f"has {len(cells)} cells, and the header has {width}. {cure}", line
-                )
-            yield line, cells
+
+def _rows(path: Path, header: _Candidate) -> Iterator[Row]:
+    """Files that were joined end to end repeat their header."""
+    width, absent = len(header.cells), 0
+    for line, cells in header.below():
+        if not any(cells) or cells == header.cells:
+            continue
+        if len(cells) < width:
+            if (absent := absent + width - len(cells)) > limits.EXPANDED_VALUES:
+                problem = f"has rows far shorter than its header of {width:,} columns."
+                raise FileError(path, f"{problem} Delete the columns that are not used.", line)
+            cells = [*cells, *[""] * (width - len(cells))]
+        elif len(cells) > width and any(cells[width:]):
+            cure = f"Put double quotes around any cell that holds {header.split_at!r}."
+            raise FileError(path, f"has {len(cells)} cells, and the header has {width}. {cure}", line)
+        yield line, cells
+
+
+def _first_lines(path: Path, limit: int) -> Iterator[_Candidate]:
+    """The first rows of delimited text, split at each common delimiter in turn."""
+    text = read_text(path, limit)
+    csv.field_size_limit(max(csv.field_size_limit(), limits.REPLY_BYTES))
+    declared = re.match(r'"?sep=([^"\w \n])"?\W*?\n', text, re.IGNORECASE)  # as Excel reads it
+    for delimiter in declared[1] if declared else _DELIMITERS:
+        reader = csv.reader(_lines(text[:_SEARCHED_FOR_HEADER]), delimiter=delimiter, skipinitialspace=True)
+        line = 1
+        with suppress(csv.Error):
+            for cells in islice(reader, _ROWS_ABOVE_HEADER + 1):
+                if any(cells := [cell.strip() for cell in cells]) and not (declared and line == 1):
+                    below = partial(_delimited, text, path, delimiter, reader.line_num)
+                    yield _Candidate(line, cells, below, delimiter)
+                line = reader.line_num + 1
 
 
 def _lines(text: str) -> Iterator[str]:
@@ -155,31 +212,15 @@ def _lines(text: str) -> Iterator[str]:
     return (line.removeprefix("\ufeff") for line in lines) if "\ufeff" in text else lines
 
 
-def _first_lines(text: str) -> Iterator[Header]:
-    delimiters = _DELIMITERS
-    for number, line in enumerate(islice(_lines(text), _LINES_ABOVE_HEADER + 1), 1):
-        if declared := re.fullmatch(r'"?sep=([^"\w ])"?\W*', line, re.IGNORECASE):
-            delimiters = "".join(dict.fromkeys(declared[1] + _DELIMITERS))
-            continue
-        for delimiter in delimiters:
-            cells = next(csv.reader([line[:_LONGEST_HEADER]], delimiter=delimiter, skipinitialspace=True))
-            if any(cells := [cell.strip() for cell in cells]):
-                yield Header(number, delimiter, cells)
-
-
-def _records(
-    text: str, path: Path, delimiter: str, header_line: int, *, trim: bool = True
-) -> Iterator[tuple[int, list[str]]]:
-    csv.field_size_limit(max(csv.field_size_limit(), limits.REPLY_BYTES))
+def _delimited(text: str, path: Path, delimiter: str, skipped: int) -> Iterator[Row]:
     # Without `strict`, one stray quote would silently swallow the rows after it.
-    reader = csv.reader(
-        islice(_lines(text), header_line, None), delimiter=delimiter, skipinitialspace=True, strict=True
-    )
-    line = header_line + 1
+    lines = islice(_lines(text), skipped, None)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    line = skipped + 1
     try:
         for cells in reader:
-            yield line, list(map(str.strip, cells)) if trim else cells
-            line = header_line + reader.line_num + 1
+            yield line, list(map(str.strip, cells))
+            line = skipped + reader.line_num + 1
     except csv.Error as error:
         if "field limit" in str(error):
             problem = f"has a cell over the limit of {limits.REPLY_BYTES // limits.MB} MB. Trim it."
@@ -189,3 +230,43 @@ def _records(
                 'Put the whole cell in double quotes, and write each quote inside it as "".'
             )
         raise FileError(path, problem, line) from None
+
+
+def _worksheets(path: Path, limit: int) -> dict[str, list[_Candidate]]:
+    """The first rows of each sheet that is not hidden."""
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+    from evalkit.core.archives import open_archive
+
+    if path.suffix.lower() != ".xls":  # the others are zip archives, whose unpacked size has a limit too
+        with open_archive(path, limit):
+            pass
+    try:
+        with open_bytes(path, limit) as file:
+            book = CalamineWorkbook.from_filelike(file)
+        shown = (sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible)
+        sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in shown}
+    except CalamineError as error:
+        problem = f"cannot be read as a workbook ({one_line(str(error), 80)})."
+        raise FileError(path, f"{problem} Save it again, with no password.") from None
+
+    def below(rows: Sequence[Sequence[object]], skipped: int) -> Iterator[tuple[int, list[str]]]:
+        return enumerate((list(map(_as_saved, row)) for row in rows[skipped:]), skipped + 1)
+
+    return {
+        name: [
+            _Candidate(line, cells, partial(below, rows, line))
+            for line, cells in islice(below(rows, 0), _ROWS_ABOVE_HEADER + 1)
+            if any(cells)
+        ]
+        for name, rows in sheets.items()
+    }
+
+
+def _as_saved(cell: object) -> str:
+    """A workbook's cell as it would stand in a CSV file. Spreadsheets show 15 digits."""
+    if isinstance(cell, bool):
+        return str(cell).upper()
+    if isinstance(cell, timedelta):
+        cell = cell.total_seconds()
+    return f"{cell:.15g}" if isinstance(cell, float) else str(cell).replace("\r\n", "\n").strip()

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from evalkit.core.runs import Run
@@ -27,14 +27,28 @@ def with_known_ids(run: Run, known: Iterable[Tally]) -> Run:
     renamed = {case: past[test] for test, case in now.items() if past.get(test, case) != case}
     taken = Counter(renamed.get(case, case) for case in ids)
     renamed = {case: old for case, old in renamed.items() if taken[old] == 1}
-    skipped = tuple(past.get(_test(case, None), case) for case in run.skipped)
-    if not renamed and skipped == run.skipped:
+    skipped = (past.get(_test(case, None), case) for case in run.skipped)
+    return replace(with_ids(run, renamed), skipped=tuple(case for case in skipped if not taken[case]))
+
+
+def with_tests_apart(parts: Sequence[Run]) -> list[Run]:
+    """The files of one run, with full names for the functions that share their parameters across files."""
+    tests = {(case.id, case.kind) for part in parts if part.imported_from == "junit" for case in part.cases}
+    uses = Counter(case for case, _ in tests)
+    return [
+        with_ids(part, {case.id: f"{case.kind}[{case.id}]" for case in part.cases if uses[case.id] > 1})
+        for part in parts
+    ]
+
+
+def with_ids(run: Run, renamed: Mapping[str, str]) -> Run:
+    if not renamed:
         return run
     return replace(
         run,
         cases=tuple(replace(case, id=renamed.get(case.id, case.id)) for case in run.cases),
         trials=tuple(replace(trial, case=renamed.get(trial.case, trial.case)) for trial in run.trials),
-        skipped=tuple(case for case in skipped if not taken[case]),
+        skipped=tuple(renamed.get(case, case) for case in run.skipped),
     )
 
 

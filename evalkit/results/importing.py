@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, cast
 
 from evalkit.core.config import Config
 from evalkit.core.errors import EvalkitError, FileError
@@ -14,7 +14,8 @@ from evalkit.core.plaintext import listing, one_line
 from evalkit.core.runs import Run
 from evalkit.core.scores import Score
 from evalkit.results.importers.formats import Found, distinct_runs, read_results
-from evalkit.results.loading import ConfigSource, StrPath, logs_among, result_files, settle
+from evalkit.results.importers.table import read_frame
+from evalkit.results.loading import ConfigSource, StrPath, check_directions, logs_among, result_files, settle
 from evalkit.results.options import Columns, ImportOptions
 from evalkit.results.run_file import is_run_file, save_runs
 
@@ -38,7 +39,7 @@ def import_results(
     scores: Declarations = None,
     config: ConfigSource = None,
 ) -> list[Run]:
-    """Turn tables and the logs of promptfoo, Inspect, DeepEval, lm-eval and JUnit into runs, in time order.
+    """Turn tables and the logs of other tools, such as promptfoo and Inspect, into runs, in time order.
 
     Args:
         sources: Files, folders to search for them, or a DataFrame with one row a trial.
@@ -59,11 +60,15 @@ def import_results(
     """
     options = picked(ImportOptions, locals()).under(settle(config, scores=scores))
     if hasattr(sources, "columns"):
-        runs = sorted(_frame_runs(sources, _FRAME_NAME, options), key=lambda run: run.time)
+        runs = sorted(
+            read_frame(cast("pd.DataFrame", sources), _FRAME_NAME, options), key=lambda run: run.time
+        )
     else:
         paths = [sources] if isinstance(sources, str | PathLike) else sources
         runs = distinct_runs(found for path in paths for found in _read(Path(path), options))
     runs = _declaring(scores, runs)
+    for run in runs:
+        check_directions(run, options.declared)
     if out is None:
         return runs
     return save_runs([replace(run, read_with=options.arguments) for run in runs], Path(out))
@@ -91,18 +96,12 @@ def from_frame(
         threshold, columns, scores: As for `import_results`.
     """
     options = picked(ImportOptions, locals()).under(settle(Config(), scores=scores))
-    runs = _declaring(scores, _frame_runs(frame, name, options))
+    runs = _declaring(scores, read_frame(frame, name, options))
     if len(runs) > 1:
         names = listing([f"{run.model}/{run.name}" for run in runs], most=4)
         cure = "Pass the rows of one, or get them all from `evalkit.import_results(frame)`."
         raise EvalkitError(f"the frame holds {len(runs)} runs ({names}). {cure}")
     return runs[0]
-
-
-def _frame_runs(frame: Any, name: str, options: ImportOptions) -> list[Run]:
-    from evalkit.results.importers.table import read_frame
-
-    return read_frame(frame, name, options)
 
 
 def _read(source: Path, options: ImportOptions) -> Iterator[Found]:

@@ -1,8 +1,9 @@
 """Turns what a caller has, a path or an object, into settings, a run or a history."""
 
+import json
 import logging
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime
 from itertools import pairwise
@@ -14,9 +15,10 @@ from evalkit.core.config import Config, load_config
 from evalkit.core.errors import EvalkitError, FileError
 from evalkit.core.history import History
 from evalkit.core.options import picked
-from evalkit.core.plaintext import listing
+from evalkit.core.plaintext import listing, one_line
 from evalkit.core.runs import Run
-from evalkit.core.spreadsheet import column_name
+from evalkit.core.scores import Score
+from evalkit.core.spreadsheet import WORKBOOK_SUFFIXES, column_name
 from evalkit.results.history_file import read_history
 from evalkit.results.options import Columns, ImportOptions
 from evalkit.results.run_file import imported_with, is_run_file, read_run
@@ -29,7 +31,7 @@ ConfigSource = Config | StrPath | None
 RunSource = Run | StrPath
 HistorySource = History | StrPath | None
 
-_RESULT_SUFFIXES = (".jsonl", ".json", ".eval", ".xml", ".csv", ".tsv")
+_RESULT_SUFFIXES = (".jsonl", ".json", ".eval", ".xml", ".csv", ".tsv", *WORKBOOK_SUFFIXES)
 
 
 def settle(config: ConfigSource = None, **settings: object) -> Config:
@@ -109,13 +111,13 @@ def logs_among(paths: Iterable[Path], options: ImportOptions) -> list[tuple[Path
 
 
 def result_files(folder: Path) -> list[Path]:
-    """The files under a folder that may hold results, hidden ones aside."""
+    """The files under a folder that may hold results, less hidden ones and Excel's locks."""
     return [
         path
         for path in sorted(folder.rglob("*"))
         if path.suffix.lower() in _RESULT_SUFFIXES
         and path.is_file()
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+        and not any(part.startswith((".", "~$")) for part in path.relative_to(folder).parts)
     ]
 
 
@@ -139,8 +141,19 @@ def _open(source: RunSource, options: ImportOptions) -> Run:
         from evalkit.results.importers.formats import read_results
 
         run = replace(_only_run(read_results(path, options), path), path=path, read_with=options.arguments)
+    check_directions(run, options.declared)
     prices = options.settings.prices if options.settings else {}
     return replace(run, price=prices[run.model]) if run.price is None and run.model in prices else run
+
+
+def check_directions(run: Run, declared: Mapping[str, Score]) -> None:
+    """A score that is declared the wrong way round would pass a fall as a rise."""
+    shown = {column_name(name): better for name, better in run.better.items()}
+    for name, score in declared.items():
+        if (better := shown.get(column_name(name), score.better)) != score.better:
+            problem = f"passes '{one_line(name, 60)}' when it is {better.removesuffix('er')}"
+            cure = f'Declare it in the config, under [scores.{json.dumps(name)}], with better = "{better}".'
+            raise FileError(run.path or run.name, f"{problem}, against its declaration. {cure}")
 
 
 def _runs_in(folder: Path, options: ImportOptions) -> list[Run]:
@@ -172,10 +185,7 @@ def _refuse_idle_options(sources: list[RunSource], runs: list[Run], options: Imp
     for run in runs:
         for name in _idle_options(run, options):
             problem = f"--{name} has no effect on {run.path or run.name}, which is already a run."
-            if run.imported_from and not run.graded_by:
-                log.warning("%s", problem)  # an older file does not say which flags it was imported with
-            else:
-                raise EvalkitError(f"{problem} Leave it out, or give it with the other tool's own file.")
+            raise EvalkitError(f"{problem} Leave it out, or give it with the other tool's own file.")
 
 
 def _idle_options(run: Run, options: ImportOptions) -> list[str]:

@@ -1,16 +1,16 @@
-"""Joins the shards of one run."""
+"""Joins the shards of one run, or the files over which another tool spread one."""
 
 import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import zip_longest
-from os import PathLike
 from pathlib import Path
 
 from evalkit.core.errors import EvalkitError
-from evalkit.core.plaintext import listing
+from evalkit.core.plaintext import listing, one_line
 from evalkit.core.runs import Run
-from evalkit.results.loading import RunSource, StrPath, load_run
+from evalkit.results.ids import with_tests_apart
+from evalkit.results.loading import RunSource, StrPath, load_runs
 from evalkit.results.run_file import write_run
 from evalkit.runner.preparing import commits_differ, differences, was_chosen
 
@@ -21,6 +21,8 @@ def join_shards(shards: Sequence[Run]) -> Run:
     """One run, with the earliest shard's time. It is unfinished if a shard is missing or unfinished."""
     if not shards:
         raise EvalkitError("There is nothing to merge. Name the shards' run files.")
+    if all(shard.imported_from and not shard.adaptive for shard in shards):
+        return _join_imported(shards)
     by_number = _by_number(shards)
     first = min(shards, key=lambda shard: (not was_chosen(shard.name), shard.time))
     for shard in shards:
@@ -45,6 +47,40 @@ def join_shards(shards: Sequence[Run]) -> Run:
         trials=tuple(sorted(trials, key=lambda trial: (order[trial.case], trial.index))),
         finished=_all_there(by_number, _total(first)),
         path=None,
+    )
+
+
+def _join_imported(parts: Sequence[Run]) -> Run:
+    """Nothing shows that a part is missing. The gate then finds its cases missing, against the history."""
+    first, holders = parts[0], dict[str, Run]()
+    parts = with_tests_apart(parts)
+    graded_by = {name: value for part in parts for name, value in part.graded_by.items()}
+    for part in parts:
+        differs = {
+            "model": part.model != first.model,
+            "format": part.imported_from != first.imported_from,
+            "task": part.suite_name != first.suite_name,
+        } | {name: value != graded_by[name] for name, value in part.graded_by.items()}
+        if found := [name for name in differs if differs[name]]:
+            problem = f"{_label(part)} is no part of the same run as the others"
+            raise EvalkitError(f"{problem}, since it differs in: {listing(found)}. Leave it out.")
+        for case in part.cases:
+            if (holder := holders.setdefault(case.id, part)) is not part:
+                problem = f"{_label(holder)} and {_label(part)} overlap: both have '{one_line(case.id, 80)}'."
+                raise EvalkitError(f"{problem} Merge only files that hold different cases.")
+    skipped = (case for part in parts for case in part.skipped if case not in holders)
+    return replace(
+        first,
+        time=min(part.time for part in parts),
+        skipped=tuple(dict.fromkeys(skipped)),
+        scores={name: score for part in parts for name, score in part.scores.items()},
+        better={name: better for part in parts for name, better in part.better.items()},
+        graded_by=graded_by,
+        cases=tuple(case for part in parts for case in part.cases),
+        trials=tuple(trial for part in parts for trial in part.trials),
+        finished=all(part.finished for part in parts),
+        path=None,
+        read_with=(),
     )
 
 
@@ -102,12 +138,11 @@ def merge(shards: Iterable[RunSource], out: StrPath | None = None) -> Run:
     """Join the shards of one run. A missing or unfinished shard leaves it incomplete.
 
     Args:
-        shards: Runs drawn with `shard`, or their files.
+        shards: Runs drawn with `shard`, or another tool's results on different cases: runs, files or folders.
         out: Where to save the whole run, if anywhere.
 
     Raises:
         EvalkitError: Two shards overlap, or are not parts of one run.
     """
-    sources = [shards] if isinstance(shards, str | PathLike | Run) else shards
-    merged = join_shards([load_run(source) for source in sources])
+    merged = join_shards(load_runs(shards))
     return merged if out is None else write_run(merged, Path(out))

@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from evalkit.core.cases import Case, Tool, Turn
+from evalkit.core.cases import Case, Tool, Turn, after_last_question
+from evalkit.core.cells import result_of
 from evalkit.core.errors import FileError
 from evalkit.core.plaintext import one_line
-from evalkit.core.reading import suggest
+from evalkit.core.reading import Spelt, suggest
 from evalkit.suite.expectations.forms import EXPECT_KEYS, with_shared
 from evalkit.suite.expectations.patterns import as_json, shorten
 
@@ -33,10 +34,8 @@ JUDGE_CURE = (
     'To have a model compare replies with it, set judge = "Agrees with the reference" under [expect].'
 )
 _ROLES = ("system", "developer", "user", "assistant", "tool")
-_FLAGS = {
-    **dict.fromkeys(("true", "yes", "y", "x", "1", "on"), True),
-    **dict.fromkeys(("false", "no", "n", "0", "off", ""), False),
-}
+_TICKS = {"x": True, "on": True, "off": False, "": False}
+_TEXT_CHECKS = ("equals", "contains", "not_contains")
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +69,7 @@ def parse_case(entry: Entry, shared: dict[str, Any]) -> Case:
     if not isinstance(raw, dict):
         raise entry.refusal(f"a case should be an object with an id, input and expect, not {_shown(raw)}.")
     _check_keys(entry, CASE_KEYS, "case")
-    turns, expect = _turns(entry), raw.get("expect")
+    turns, expect = _turns(entry), _with_answers_as_text(raw.get("expect"))
     if shared and isinstance(expect, dict | None):
         expect = with_shared(expect or {}, shared)
     for key, value in (
@@ -105,14 +104,30 @@ def parse_case(entry: Entry, shared: dict[str, Any]) -> Case:
 
 def parse_flag(value: object) -> object:
     """True or false as people write them; any other value comes back as it is."""
-    return False if value is None else _FLAGS.get(str(value).strip().lower(), value)
+    text = "" if value is None else str(value).strip().lower()
+    return {"pass": True, "fail": False}.get(result_of(text) or "", _TICKS.get(text, value))
 
 
 def as_text(value: object) -> str:
     """A dataset's answer, which may be a number, an object or several lines."""
-    if isinstance(value, list) and all(isinstance(item, str) for item in value):
-        return "\n".join(value).strip()
+    if isinstance(value, list) and all(isinstance(item, str | float) for item in value):
+        return "\n".join(map(as_text, value)).strip()
+    if isinstance(value, Spelt):
+        return value.text
     return "" if value is None else value.strip() if isinstance(value, str) else as_json(value)
+
+
+def _with_answers_as_text(expect: Any) -> Any:
+    """`"contains": 4.50` looks for `4.50`."""
+
+    def spelt(value: object) -> object:
+        if isinstance(value, list):
+            return list(map(spelt, value))
+        return as_text(value) if isinstance(value, float) else value
+
+    if not isinstance(expect, dict):
+        return expect
+    return {key: spelt(value) if key in _TEXT_CHECKS else value for key, value in expect.items()}
 
 
 def _check_keys(entry: Entry, known: tuple[str, ...], noun: str) -> None:
@@ -136,7 +151,7 @@ def _turns(entry: Entry) -> tuple[Turn, ...]:
         part = replace(entry, value={"input": None} | (turn if isinstance(turn, dict) else {"input": turn}))
         try:
             _check_keys(part, _TURN_KEYS, "turn")
-            turns.append(Turn(input=_input(part), expect=part.value.get("expect")))
+            turns.append(Turn(input=_input(part), expect=_with_answers_as_text(part.value.get("expect"))))
         except FileError as error:
             raise entry.refusal(f"turn {number}: {error.problem}") from None
     return tuple(turns)
@@ -156,17 +171,15 @@ def _max_steps(entry: Entry) -> int | None:
 
 
 def _name(entry: Entry, key: str, value: object) -> str:
-    """A whole number counts as its digits. `1.10` does not, since it has lost its last zero by now."""
-    if value is None:
-        return ""
-    if isinstance(value, str) or type(value) is int:
-        return str(value).strip()
-    raise _invalid(entry, key, "text. Put it in quotes")
+    """A number counts as it was spelt."""
+    if isinstance(value, dict | list | bool):
+        raise _invalid(entry, key, "text. Put it in quotes")
+    return as_text(value)
 
 
 def _input(entry: Entry) -> str | list[dict[str, Any]]:
     value = entry.value["input"]
-    if isinstance(value, str) and value.strip():
+    if isinstance(value, str):
         return value
     if not isinstance(value, list) or not value or not all(isinstance(message, dict) for message in value):
         raise _invalid(entry, "input", 'some text, or a list of {"role": ..., "content": ...} messages')
@@ -177,7 +190,11 @@ def _input(entry: Entry) -> str | list[dict[str, Any]]:
             raise entry.refusal(f"message {number} of 'input' has {problem}. {suggest(str(role), _ROLES)}")
         if not isinstance(message.get("content"), str | list) and not message.get("tool_calls"):
             raise entry.refusal(f"message {number} of 'input' needs a 'content' of text. Add it, in quotes.")
-    return value
+    # A chat log ends in the agent's own answer, which it is now to give afresh.
+    answer = after_last_question(value) if value[-1]["role"] == "assistant" else ()
+    if len(answer) == len(value):
+        raise entry.refusal("'input' ends in the agent's message, and has none of the user's. Add one.")
+    return value[: len(value) - len(answer)]
 
 
 def _tools(entry: Entry) -> tuple[Tool, ...] | None:

@@ -5,7 +5,6 @@ import json
 import logging
 import re
 from collections.abc import Collection, Container, Iterator
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from evalkit.core import limits
 from evalkit.core.errors import FileError
 from evalkit.core.plaintext import listing, one_line
 from evalkit.core.reading import parse_json, read_text
-from evalkit.core.spreadsheet import NoHeaderError, Row, read_rows
+from evalkit.core.spreadsheet import WORKBOOK_SUFFIXES, named_rows, read_table
 from evalkit.suite.cases import CASE_KEYS, Entry, parse_flag
 from evalkit.suite.expectations.forms import EXPECT_KEYS, FLAG_KEYS
 
@@ -24,6 +23,7 @@ _DECODER = json.JSONDecoder()
 log = logging.getLogger(__name__)
 
 KEYS = (*CASE_KEYS, *EXPECT_KEYS)
+ANSWER_KEYS = ("reference", "expect", *EXPECT_KEYS)
 _EVERYDAY_WORDS = ("reference", "metadata", "turns", "judge", "tool_results", "max_steps")
 """A sheet's own `references` or `judged` is no slip."""
 _JSON_CELLS = ("expect", "tools", "args", "calls", "schema", "with", "metadata", "turns", "tool_results")
@@ -36,9 +36,9 @@ _MESSAGES = re.compile(r'\[\s*\{\s*"(role|content)"')
 
 
 def is_sheet(path: Path) -> bool:
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
-        raise FileError(path, "is a workbook. Save the sheet of cases as CSV, in UTF-8.")
-    return path.suffix.lower() in (".csv", ".tsv")
+    if path.suffix.lower() == ".numbers":
+        raise FileError(path, "is a Numbers document. Export it as an Excel workbook, or as CSV.")
+    return path.suffix.lower() in (".csv", ".tsv", *WORKBOOK_SUFFIXES)
 
 
 def read_items(
@@ -127,30 +127,28 @@ def _read_list_under(path: Path, key: str) -> Iterator[Entry]:
 
 def read_sheet(path: Path, shared: bool) -> Iterator[Entry]:
     """The rows of a sheet whose columns have evalkit's names. `shared`: the config has checks too."""
-    for position, (line, row) in enumerate(_rows(path)):
-        if position == 0:
-            _check_columns(row, path, shared)
+    table = read_table(path, limits.SUITE_BYTES, {*KEYS, *_ALIASES})
+    names = table.names(_ALIASES)
+    for name in ("id", "turns" if "turns" in names else "input"):
+        if name not in names:
+            cure = "Give it a header row with the columns id and input."
+            raise FileError(path, f"{table.lacks(name)} {cure}", table.line)
+    _check_columns(list(filter(None, names)), path, shared)
+    for line, row in named_rows(names, table.rows()):
         if not row.get("metadata", "{").startswith("{"):  # a sheet's own column of remarks
             del row["metadata"]
-        entry = Entry(path, line, {name: text for name, text in row.items() if text and name in KEYS})
-        yield with_expect_gathered(
-            entry, {key: parse_cell(entry, key, entry.value[key]) for key in entry.value}
-        )
+        entry = Entry(path, line, None)
+        flat = {key: parse_cell(entry, key, text) for key, text in row.items() if text and key in KEYS}
+        yield gathered(entry, flat, has_input="input" in row)
 
 
-def _rows(path: Path) -> Iterator[tuple[int, Row]]:
-    rows_under = partial(read_rows, path, limit=limits.SUITE_BYTES, aliases=_ALIASES)
-    try:
-        yield from rows_under(required=("id", "input"))
-    except NoHeaderError as error:
-        try:
-            yield from rows_under(required=("id", "turns"))
-        except NoHeaderError:
-            raise error from None
+def gathered(entry: Entry, flat: dict[str, Any], *, has_input: bool) -> Entry:
+    """The entry of a case whose checks stand beside its other keys, and whose blanks are left out.
 
-
-def with_expect_gathered(entry: Entry, flat: dict[str, Any]) -> Entry:
-    """The entry of a case whose checks stand beside its other keys."""
+    An input that is blank beside an answer is blank on purpose.
+    """
+    if has_input and "turns" not in flat and not flat.keys().isdisjoint(ANSWER_KEYS):
+        flat = {"input": ""} | flat
     case = {key: value for key, value in flat.items() if key not in EXPECT_KEYS}
     expect = {key: flat[key] for key in EXPECT_KEYS if key in flat}
     if expect and "expect" in case:
@@ -158,15 +156,15 @@ def with_expect_gathered(entry: Entry, flat: dict[str, Any]) -> Entry:
     return Entry(entry.path, entry.line, (case | {"expect": expect}) if expect else case)
 
 
-def _check_columns(row: Row, path: Path, shared: bool) -> None:
+def _check_columns(names: list[str], path: Path, shared: bool) -> None:
     """Sheets gather columns of their own, but a misspelt `critical` must not be passed over."""
-    unknown = [name for name in row if name not in KEYS]
+    unknown = [name for name in names if name not in KEYS]
     for name in unknown:
-        if near := misspelt(name, row):
+        if near := misspelt(name, names):
             raise FileError(path, f"unknown column '{one_line(name, 60)}'. Did you mean '{near}'?")
-    if not shared and not any(name in row for name in ("expect", "turns", *EXPECT_KEYS)):
+    if not shared and not any(name in names for name in ("expect", "turns", *EXPECT_KEYS)):
         cure = "Add the columns tool and args, or equals, contains or regex, or expect with JSON in it."
-        raise FileError(path, f"has no column for the expected answer among {listing(list(row))}. {cure}")
+        raise FileError(path, f"has no column for the expected answer among {listing(names)}. {cure}")
     if unknown:
         log.warning("%s: these columns mean nothing to evalkit, and are ignored: %s.", path, listing(unknown))
 

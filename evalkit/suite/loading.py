@@ -11,9 +11,10 @@ from evalkit.core.config import DEFAULT_FILE, Config
 from evalkit.core.errors import FileError
 from evalkit.core.plaintext import count, one_line
 from evalkit.core.reading import read_text, suggest
+from evalkit.suite.advice import columns_advice
 from evalkit.suite.bfcl import from_bfcl, is_bfcl
 from evalkit.suite.cases import Entry, parse_case, parse_tools
-from evalkit.suite.datasets import case_columns, columns_advice, read_dataset
+from evalkit.suite.datasets import case_columns, read_dataset
 from evalkit.suite.expectations.calls import NeverCalls
 from evalkit.suite.expectations.forms import Expectation, expectations_of, parse_partial_expect
 from evalkit.suite.expectations.patterns import ExpectError

@@ -10,7 +10,7 @@ import yaml
 from evalkit.core import limits
 from evalkit.core.errors import FileError
 from evalkit.core.plaintext import one_line
-from evalkit.core.reading import TOO_DEEP, read_text
+from evalkit.core.reading import TOO_DEEP, parse_decimal, read_text
 from evalkit.suite.cases import Entry
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
@@ -120,7 +120,7 @@ def _value(node: Any, path: Path) -> Any:
 
 def _scalar(text: str) -> Any:
     if number := _NUMBER.fullmatch(text):
-        return float(text) if number["fraction"] else int(text)
+        return parse_decimal(text) if number["fraction"] else int(text)
     return _WORDS.get(text, text)
 
 

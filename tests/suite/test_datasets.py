@@ -69,9 +69,8 @@ def test_a_golden_file_loads_with_the_table_that_its_refusal_prints(folder, name
         ([{"prompt": "A", "expected": "x"}, {"prompt": "B", "criteria": "Kind"}], "AB", "judge"),
         ([{"question": "A", "answers": ["x"]}, {"question": "B", "answers": []}], "AB", "judge"),
         ([{"query": "A"}], "A", "judge"),
-        ([{"id": "a", "input": "A", "expected": "x"}], "A", "contains"),
-        ([{"id": "a", "input": "A", "expected": {"intent": "x"}}], "A", "contains"),
-        ([{"Nr.": "1", "Frage": "A", "Antwort": "x"}], "A", "judge"),
+        ([{"id": "a", "input": "A", "expected": "xy"}], "A", "contains"),
+        ([{"id": "a", "input": "A", "expected": {"intent": "x"}}], "A", "judge"),
         ([{"query": "A", "answer": [{"text": "x"}]}], "A", "judge"),
         ([{"category": "chat", "turns": ["A", "B"]}], "B", "judge"),
         (
@@ -79,7 +78,7 @@ def test_a_golden_file_loads_with_the_table_that_its_refusal_prints(folder, name
             "AB",
             "contains",
         ),
-        ([{"id": n % 201, "q": "A", "a": "x"} for n in range(202)], "A" * 202, "contains"),
+        ([{"id": n % 201, "q": "A", "a": "xy"} for n in range(202)], "A" * 202, "contains"),
     ],
 )
 def test_what_a_refusal_prints_runs_when_it_is_pasted(folder, cli, rows, asked, check):
@@ -114,13 +113,6 @@ def test_the_table_reaches_inside_records_and_sets_aside_names_that_clash(folder
     first, _ = load("a.json", rows, columns=columns)
     assert (first.input, first.expect) == ("Q1", {"contains": "2.5"})
     assert first.metadata == {"id": 1, "inputs": {"plan": "pro"}, "tools": ["a"]}
-
-
-def test_a_sheet_in_another_language_is_advised_by_the_order_of_its_columns(folder):
-    assert advised("a.csv", "Frage;Antwort\nWann?;Um neun\n", expect={"judge": "Agrees"}) == {
-        "input": "frage",
-        "reference": "antwort",
-    }
 
 
 def test_records_keep_their_own_ids_and_a_repeated_input_is_numbered(folder, caplog):
@@ -226,9 +218,9 @@ def test_a_blank_answer_is_refused_or_named_and_a_cell_may_list_keywords(folder,
 def test_questions_alone_get_a_table_and_no_answer_is_made_up(folder):
     rows = [
         {"id": "a", "level": "easy"},
-        {"id": "b", "query": "Why?", "level": "hard", "expect": {"cites": 1}},
+        {"id": "b", "query": "Why?", "level": "hard", "suite": {"cites": 1}},
     ]
-    assert advised("a.json", rows) == {"id": "id", "input": "query", "expect": ""}
+    assert advised("a.json", rows) == {"id": "id", "input": "query", "suite": ""}
 
 
 def test_the_table_may_also_name_the_columns_of_a_trials_table(folder):
@@ -242,3 +234,100 @@ def test_a_made_id_opens_with_the_inputs_words_and_tells_like_inputs_apart():
     plain, loud = id_for("Where's my order?"), id_for("WHERE'S MY ORDER?")
     assert (plain[:-10], loud[:-10]) == ("where-s-my-order-", "where-s-my-order-")
     assert plain != loud
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [{"Frage": "Wann?", "Antwort": "Um neun"}],
+        [{"question": "Where?", "__expected": "icontains: porto"}],
+        [{"question": "Where?", "desired_output_text": "Porto"}],
+    ],
+)
+def test_columns_of_unknown_meaning_are_listed_and_never_offered(folder, rows):
+    with pytest.raises(FileError, match=rf"which of its columns \({', '.join(rows[0])}\)") as refusal:
+        load("a.json", rows)
+    assert "\n[columns]" not in str(refusal.value)
+
+
+def test_promptfoos_checks_are_no_answers(folder):
+    with pytest.raises(FileError, match="holds promptfoo's checks"):
+        load("a.csv", "q,__expected\nWhere?,icontains: x\n", columns={"input": "q", "equals": "__expected"})
+
+
+@pytest.mark.parametrize(
+    ("name", "answer"),
+    [
+        ("expected_output", {"from": "Porto", "answer": "Faro"}),
+        ("expected_output", {"problem": "no such trip"}),
+        ("answers", ["Faro", "the south"]),
+        ("answer", "Take the early train to Faro, and change at Lisbon."),
+        ("expected", "Should refuse"),
+        ("criteria", "Polite"),
+        ("answer", "B"),
+    ],
+)
+def test_only_a_short_answer_is_offered_for_contains_and_none_reaches_the_agent(folder, name, answer):
+    rows = [{"inputs": {"prompt": "Book it"}, name: answer}]
+    assert (columns := advised("a.json", rows)) == {"input": "inputs.prompt", "reference": name}
+    assert load("a.json", rows, columns=columns, expect={"max_calls": 1})[0].metadata == {}
+
+
+def test_the_rest_of_a_structured_answer_is_no_metadata(folder):
+    rows = [{"item": {"q": "Book it", "plan": "pro"}, "expected": {"from": "Porto", "to": "Faro"}}]
+    (case,) = load("a.json", rows, columns={"input": "item.q", "contains": "expected.to"})
+    assert (case.expect, case.metadata) == ({"contains": "Faro"}, {"item": {"plan": "pro"}})
+
+
+@pytest.mark.parametrize("name", ["a.json", "a.yaml"])
+def test_an_answer_that_is_a_number_stays_as_it_was_spelt(folder, name):
+    columns = {"input": "q", "equals": "a", "reference": "a", "contains": "b"}
+    (case,) = load(name, '[{"q": "Price?", "a": 4.50, "b": [0.10, "EUR"]}]', columns=columns)
+    assert (case.expect, case.reference) == ({"equals": "4.50", "contains": ["0.10", "EUR"]}, "4.50")
+    (own,) = load(name, '[{"id": 1.10, "input": "Price?", "expect": {"contains": 4.50}}]')
+    assert (own.id, own.expect) == ("1.10", {"contains": "4.50"})
+
+
+def test_elsewhere_such_a_number_is_a_number(folder):
+    expect = '{"tool": "pay", "args": {"sum": 4.50}}'
+    Path("a.json").write_text(f'{{"id": "a", "input": "Pay", "metadata": {{"x": 1.10}}, "expect": {expect}}}')
+    Path("evalkit.toml").write_text('model = "stub-2026-06-01"\ncases = "a.json"\n')
+    run = evalkit.load_run(evalkit.run(progress=False).path)
+    assert (run.cases[0].expect["args"], run.cases[0].metadata) == ({"sum": 4.5}, {"x": 1.1})
+    assert run.passes
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "columns"),
+    [
+        ("a.csv", "question,ground_truth\nHi,Hello\n,How can I help\n", COLUMNS),
+        ("a.json", [ROWS[0], {"question": None, "ground_truth": "How can I help"}], COLUMNS),
+        ("a.csv", "id,input,contains\na,Hi,Hello\nb,,How can I help\n", {}),
+        ("a.json", [{"id": "b", "input": "", "expect": {"contains": "How can I help"}}], {}),
+    ],
+)
+def test_an_empty_input_beside_an_answer_is_a_case(folder, name, content, columns):
+    case = load(name, content, columns=columns)[-1]
+    assert (case.input, case.expect) == ("", {"contains": "How can I help"})
+
+
+def test_a_row_with_neither_a_question_nor_an_answer_is_no_case(folder):
+    with pytest.raises(FileError, match="line 3: 'q' is blank"):
+        load("a.csv", "q,topic\nHi,chat\n,Refunds\n", columns={"input": "q"}, expect={"max_calls": 1})
+
+
+def test_a_chat_log_is_cut_after_the_users_last_turn(folder):
+    def roles(*said):
+        log = [{"role": role, "content": "…"} for role in said]
+        (case,) = load("a.json", [{"id": "a", "input": log, "expect": {"calls": []}}])
+        return tuple(message["role"] for message in case.input)
+
+    talk = ("system", "user", "assistant", "user")
+    assert roles(*talk, "assistant", "tool", "assistant") == roles(*talk) == talk
+    assert roles("user", "assistant", "tool")[-1] == "tool"
+    with pytest.raises(FileError, match="none of the user's"):
+        roles("system", "assistant")
+
+
+def test_no_id_is_made_from_a_key():
+    assert "made0up" not in id_for("Use sk-proj-" + "Made0Up" * 4)

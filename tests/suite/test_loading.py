@@ -70,7 +70,7 @@ def test_cases_as_people_save_them_read_like_a_clean_file(load, name):
         ("a.jsonl", LINES + '{"id": "c", "input": "?"\n', "line 3: is not valid JSON"),
         ("a.jsonl", LINES.replace("critical", "critcal"), "line 1: unknown key 'critcal'.*'critical'"),
         ("a.jsonl", '{"id": "a", "input": "?"}', "line 1: 'expect' is missing"),
-        ("a.jsonl", '{"id": 1.10, "input": "?", "expect": {"calls": []}}', "Put it in quotes"),
+        ("a.jsonl", '{"id": true, "input": "?", "expect": {"calls": []}}', "Put it in quotes"),
         ("a.jsonl", "\n", "holds no cases"),
         ("a.jsonl", LINES.encode("utf-16"), "is not UTF-8"),
         ("a.yaml", "- id: a\n  input: note: this\n", "line 2: is not valid YAML"),
@@ -78,7 +78,7 @@ def test_cases_as_people_save_them_read_like_a_clean_file(load, name):
         ("a.csv", as_csv().replace("critical", "critcal"), "Did you mean 'critical'"),
         ("a.csv", "id,input,tool\na,one, two,f\n", "line 2: has 4 cells"),
         ("a.csv", 'id,input,tool,args\na,?,f,"{x: 1}"\n', "line 2: the 'args' cell"),
-        ("a.xlsx", "PK", "Save the sheet of cases as CSV"),
+        ("a.xlsx", "PK", "damaged or unfinished"),
     ],
 )
 def test_a_fault_is_named_with_its_line(load, name, text, said):

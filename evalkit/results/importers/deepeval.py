@@ -1,38 +1,32 @@
 """DeepEval's saved run: a `test_run_*.json` file, or `.deepeval/.latest_test_run.json`."""
 
-import json
 import re
 from collections import defaultdict
-from pathlib import Path
-from typing import Any
+from dataclasses import replace
+from typing import Any, Literal
 
-from pydantic import AliasChoices, ConfigDict, Field
-from pydantic.alias_generators import to_camel
+from pydantic import AliasChoices, Field
 
 from evalkit.core.cases import Case, digest
 from evalkit.core.errors import FileError
+from evalkit.core.plaintext import one_line
 from evalkit.core.runs import Run
 from evalkit.core.trials import Reply, ToolCall
-from evalkit.results.importers.attempts import GRADER_ERROR, Attempt, Ending, Mark, Marking
-from evalkit.results.importers.documents import Amount, Documents, Part, Text, checked, whole
-from evalkit.results.importers.drafts import UNKNOWN_MODEL, NoResultsError, id_from_content, kind_in, time_of
+from evalkit.results.importers.attempts import GRADER_ERROR, Attempt, Mark, Marking
+from evalkit.results.importers.documents import Amount, CamelPart, Documents, Text, checked, only
+from evalkit.results.importers.drafts import Ending, NoResultsError, Source, kind_in
 from evalkit.results.importers.repeats import name_of, without_repeat_numbers
-from evalkit.results.importers.scores import spelt_as
-from evalkit.results.importers.scrubbing import LogScrubber
-from evalkit.results.options import ImportOptions
+from evalkit.results.importers.tokens import billed
 
 # With no name of its own, a test case is named for its position, or for its pytest parameter's.
 _BY_POSITION = re.compile(r"(conversational_)?test_case_\d+|.*\[(.*-)?(test_case|golden|case)\d+(-.*)?]")
 _TIME_IN_NAME = re.compile(r"(\d{8})_(\d{6})")
 
 
-class _Part(Part):
-    # Some versions save their fields' names, and others the aliases.
-    model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True)
+class Metric(CamelPart):
+    """A metric's result. Those of `expectations`, which have no name, and of classifiers are alike."""
 
-
-class Metric(_Part):
-    name: str = Field(validation_alias=AliasChoices("name", "metric"))
+    name: str = Field(default="Expectations", validation_alias=AliasChoices("name", "metric"))
     threshold: float | None = None
     success: bool | None = None
     score: float | None = None
@@ -40,26 +34,28 @@ class Metric(_Part):
     error: str = ""
     flaky: bool = False
     evaluation_model: str = ""
+    expected_label: Any = None
 
     @property
     def gave_no_grade(self) -> bool:
         """Without `--ignore-errors`, a metric that raised is saved as failed, with not even its error."""
-        return bool(self.error) or (self.success is False and self.score is None and not self.reason)
+        is_silent = self.score is None and not (self.reason or self.expected_label)
+        return bool(self.error) or (self.success is False and is_silent)
 
     @property
-    def passes_when_low(self) -> bool:
-        """As toxicity, bias and hallucination do."""
-        if self.score is None or self.threshold is None or self.error or self.score == self.threshold:
-            return False
-        return self.success == (self.score < self.threshold)
+    def better(self) -> Literal["higher", "lower"] | None:
+        """Toxicity, bias and hallucination pass when low in some versions, and when high in others."""
+        if self.score is None or self.threshold in (None, self.score) or self.success is None or self.error:
+            return None
+        return "lower" if self.success == (self.score < (self.threshold or 0)) else "higher"
 
 
-class Call(_Part):
+class Call(CamelPart):
     name: str = ""
     input_parameters: dict[str, Any] = Field(default_factory=dict)
 
 
-class Turn(_Part):
+class Turn(CamelPart):
     role: str = ""
     content: str = ""
     input: str = ""
@@ -67,7 +63,7 @@ class Turn(_Part):
     actual_output: str = ""
 
 
-class TestCase(_Part):
+class TestCase(CamelPart):
     name: str = ""
     input: Text = ""
     scenario: str = ""
@@ -79,6 +75,8 @@ class TestCase(_Part):
     metrics: tuple[Metric, ...] | None = Field(
         default=None, validation_alias=AliasChoices("metricsData", "metrics_data", "metricsMetadata")
     )
+    expectations_data: Metric | None = None
+    classifications: tuple[Metric, ...] = ()
     trace: Any = None
     token_cost: Amount = None
     input_token_count: Amount = None
@@ -91,13 +89,18 @@ class TestCase(_Part):
     )
 
     @property
+    def graded(self) -> list[Metric]:
+        expectations = [self.expectations_data] if self.expectations_data else []
+        return [*(self.metrics or ()), *expectations, *self.classifications]
+
+    @property
     def asked(self) -> str:
         """A simulated user says something else each time, so a conversation goes by its scenario."""
         said = (turn.input or turn.content for turn in self.turns if turn.role in ("", "user"))
         return self.input or self.scenario or "\n".join(said)
 
 
-class TestRun(_Part):
+class TestRun(CamelPart):
     test_cases: tuple[TestCase, ...] = Field(
         default=(), validation_alias=AliasChoices("testCases", "test_cases", "test_results")
     )
@@ -107,86 +110,70 @@ class TestRun(_Part):
     hyperparameters: dict[str, Any] = Field(default_factory=dict)
 
 
-def read_json(path: Path, documents: Documents, options: ImportOptions) -> list[Run]:
-    _, document = next(documents)
-    if second := next(documents, None):
-        raise FileError(path, "starts a second test run. Keep each in its own file.", second[0])
+def read_json(source: Source, documents: Documents) -> list[Run]:
+    path, document = source.path, only(documents, source.path)
     saved = checked(TestRun, document.get("testRunData", document), "its test run", path)
-    scrub = LogScrubber(path)
-    scrub.learn(saved.hyperparameters)
+    source.scrub.learn(saved.hyperparameters)
     tests = sorted((*saved.test_cases, *saved.conversational_test_cases), key=lambda test: test.order)
     names, all_repeats_ran = without_repeat_numbers([name_of(test.name) for test in tests])
     for test, (_, function, parameters) in zip(tests, names, strict=True):
         test.name = f"{function}[{parameters}]" if parameters else function
-    attempts = [_attempt(test, case, scrub) for test, case in zip(tests, _cases(tests, scrub), strict=True)]
-    marking = Marking(attempts, options, path)
+    attempts = list(map(_attempt, tests, _cases(tests, source)))
+    marking = Marking.of(attempts, source)
     draft = marking.draft(attempts)
     if not draft.trials:
         raise NoResultsError(path, "has no test case that was measured. Run the evaluation again.")
-    metrics = defaultdict[str, list[Metric]](list)
-    for metric in (metric for test in tests for metric in test.metrics or ()):
-        metrics[scrub.line(metric.name)].append(metric)
+    metrics, better = defaultdict[str, list[Metric]](list), dict[str, str]()
+    for metric in (metric for test in tests for metric in test.graded):
+        metrics[metric.name].append(metric)
+        if metric.better:
+            better[metric.name] = metric.better
+    if better.get(marking.scorer or "") == "lower":
+        cure = "--scorer passes high scores. Leave it out, and DeepEval's own verdicts are read."
+        raise FileError(path, f"passes '{one_line(marking.scorer or '', 60)}' when it is low. {cure}")
     for name, uses in metrics.items():
-        if any(use.passes_when_low for use in uses):
-            _refuse_reading_upwards(name, marking, options, path)
         if marking.scorer is None:
             draft.note_yardstick(f"threshold of {name}", (use.threshold for use in uses))
         if marking.scorer in (None, name) or name in marking.declared:
-            draft.note_yardstick(f"judge of {name}", (scrub.text(use.evaluation_model) for use in uses))
+            draft.note_yardstick(f"judge of {name}", (use.evaluation_model for use in uses))
     named = {key.lower(): value for key, value in saved.hyperparameters.items()}
     stamp = _TIME_IN_NAME.search(path.stem)
     run = draft.to_run(
         "deepeval",
-        options,
         name=path.stem.lstrip("."),
-        model=options.model or scrub.text(str(named.get("model") or UNKNOWN_MODEL)),
-        time=time_of(f"{stamp[1]}T{stamp[2]}" if stamp else "", path, options),
+        model=source.options.model or str(named.get("model") or ""),
+        time=source.time(f"{stamp[1]}T{stamp[2]}" if stamp else ""),
         finished=all_repeats_ran and not (saved.test_failed and all(test.success for test in tests)),
     )
-    return [run]
+    return [replace(run, better=better)]
 
 
-def _refuse_reading_upwards(name: str, marking: Marking, options: ImportOptions, path: Path) -> None:
-    """A rise in toxicity must not pass as a better score."""
-    declared = options.declared.get(spelt_as(name, options.declared))
-    if marking.scorer == name:
-        cure = "--scorer passes high scores. Leave it out, and DeepEval's own verdicts are read."
-    elif declared and declared.better == "higher":
-        cure = f'Declare it in the config, under [scores.{json.dumps(name)}], with better = "lower".'
-    else:
-        return
-    raise FileError(path, f"passes '{name}' when it is low. {cure}")
-
-
-def _cases(tests: list[TestCase], scrub: LogScrubber) -> list[Case]:
+def _cases(tests: list[TestCase], source: Source) -> list[Case]:
     """A case goes by its name where that is its own, and else by what it asks and expects."""
     contents = defaultdict[str, set[str]](set)
     for test in tests:
         contents[test.name].add(digest([test.asked, test.expected_output]))
     cases = []
     for test in tests:
-        content = [test.asked, test.expected_output]
+        case_id, content = test.name, [test.asked, test.expected_output]
         if not test.name or _BY_POSITION.fullmatch(test.name):
-            case_id = id_from_content(scrub.text(test.asked), content)
+            case_id = source.id_from(test.asked, content)
         elif len(contents[test.name]) > 1:
-            case_id = id_from_content(scrub.text(test.name), [test.name, *content])
-        else:
-            case_id = scrub.name(test.name)
-        expected = {"expected": scrub.text(test.expected_output)} if test.expected_output else None
-        kind = scrub.line(kind_in(test.metadata))
-        cases.append(Case(id=case_id, input=scrub.text(test.asked), expect=expected, kind=kind))
+            case_id = source.id_from(test.name, [test.name, *content])
+        expected = {"expected": test.expected_output} if test.expected_output else None
+        cases.append(Case(id=case_id, input=test.asked, expect=expected, kind=kind_in(test.metadata)))
     return cases
 
 
-def _attempt(test: TestCase, case: Case, scrub: LogScrubber) -> Attempt:
-    metrics = test.metrics or ()
+def _attempt(test: TestCase, case: Case) -> Attempt:
+    metrics = test.graded
     failed = [metric for metric in metrics if metric.success is False and not metric.flaky]
     blamed = next((metric for metric in failed if not metric.gave_no_grade), None)
     erred = next((metric for metric in metrics if metric.gave_no_grade and not metric.flaky), None)
     if blamed:
-        verdict = Ending("fail", scrub.line(f"failed {blamed.name}"), scrub.text(blamed.reason))
+        verdict = Ending("fail", f"failed {blamed.name}", blamed.reason)
     elif erred:
-        verdict = Ending("error", GRADER_ERROR, scrub.text(erred.error))
+        verdict = Ending("error", GRADER_ERROR, erred.error)
     elif not metrics and (test.success is None or (test.success and test.metrics == () and not test.trace)):
         verdict = Ending("skip")  # every metric lacked a parameter, and was skipped
     elif test.success is None and all(metric.success is None for metric in metrics):
@@ -197,26 +184,26 @@ def _attempt(test: TestCase, case: Case, scrub: LogScrubber) -> Attempt:
         case=case,
         verdict=verdict,
         marks={
-            scrub.line(metric.name): Mark(None, GRADER_ERROR, scrub.text(metric.error))
+            metric.name: Mark(None, GRADER_ERROR, metric.error)
             if metric.gave_no_grade
-            else Mark(metric.score, explanation=scrub.text(metric.reason))
+            else Mark(metric.success if metric.expected_label else metric.score, explanation=metric.reason)
             for metric in metrics
         },
-        reply=_reply(test, scrub),
+        reply=_reply(test),
         latency=test.completion_time,
     )
 
 
-def _reply(test: TestCase, scrub: LogScrubber) -> Reply | None:
+def _reply(test: TestCase) -> Reply | None:
     answers = [turn.actual_output or turn.content for turn in test.turns if turn.role != "user"]
     text = answers[-1] if answers else test.actual_output
     if text is None:
         return None
     calls = (Call(name=call) if isinstance(call, str) else call for call in test.tools_called)
-    return Reply(
-        text=scrub.text(text),
-        calls=tuple(ToolCall(scrub.text(call.name), scrub.json(call.input_parameters)) for call in calls),
-        input_tokens=whole(test.input_token_count),
-        output_tokens=whole(test.output_token_count),
+    return billed(
+        text,
+        calls=tuple(ToolCall(call.name, call.input_parameters) for call in calls),
+        input_tokens=test.input_token_count,
+        output_tokens=test.output_token_count,
         cost=test.token_cost,
     )

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic.alias_generators import to_camel
 
 from evalkit.core import limits
+from evalkit.core.cells import number_of
 from evalkit.core.errors import FileError
 from evalkit.core.reading import describe_invalid, read_text
-from evalkit.results.importers.scores import number_of
 
 Documents = Iterator[tuple[int, Any]]
 """JSON values, each with the line that it starts on."""
@@ -21,13 +22,7 @@ _AGAIN = "Export it again, or restore it."
 
 
 def _number(value: object) -> float | None:
-    return (
-        float(value)
-        if isinstance(value, bool)
-        else number_of(value)
-        if isinstance(value, int | float | str)
-        else None
-    )
+    return float(value) if isinstance(value, bool) else number_of(value)
 
 
 def _amount(value: object) -> object:
@@ -49,11 +44,15 @@ class Part(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _without_nulls(cls, value: Any) -> Any:
-        return (
-            {key: item for key, item in value.items() if item is not None}
-            if isinstance(value, dict)
-            else value
-        )
+        if not isinstance(value, dict):
+            return value
+        return {key: item for key, item in value.items() if item is not None}
+
+
+class CamelPart(Part):
+    """One whose keys may be in camel case. Some tools differ in this from version to version."""
+
+    model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True)
 
 
 P = TypeVar("P", bound=Part)
@@ -65,10 +64,10 @@ def read_documents(path: Path) -> Documents:
 
 
 def parse_documents(text: str, path: Path) -> Documents:
-    """Unlike a person's JSON, a tool's may hold NaN, and nest deeply in parts that we pass over."""
+    """Unlike a person's JSON, a tool's may hold NaN, read as null, and nest deeply where we do not look."""
     if text.count("{") + text.count("[") > limits.EXPANDED_VALUES:
         raise FileError(path, f"is over the limit of {limits.EXPANDED_VALUES:,} lists and objects. Split it.")
-    decode = json.JSONDecoder().raw_decode
+    decode = json.JSONDecoder(parse_constant=lambda _: None).raw_decode
     line, start, end = 1, 0, 0
     while found := _NEXT_VALUE.search(text, end):
         line += text.count("\n", start, found.start())
@@ -91,5 +90,9 @@ def checked(part: type[P], value: object, what: str, path: Path, line: int | Non
         raise FileError(path, f"{what} is not as the tool writes it: {problem} {_AGAIN}", line) from None
 
 
-def whole(amount: float | None) -> int | None:
-    return None if amount is None else int(amount)
+def only(documents: Documents, path: Path) -> Any:
+    """The value of a file that should hold just one."""
+    _, first = next(documents, (1, None))
+    if second := next(documents, None):
+        raise FileError(path, "starts a second log. Keep each in its own file.", second[0])
+    return first

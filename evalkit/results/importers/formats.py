@@ -16,8 +16,11 @@ from typing import Any
 from evalkit.core import limits
 from evalkit.core.reading import open_bytes
 from evalkit.core.runs import Run
-from evalkit.core.spreadsheet import Sheet
-from evalkit.results.importers.drafts import NoResultsError, given_time
+from evalkit.core.spreadsheet import WORKBOOK_SUFFIXES, read_table
+from evalkit.results.importers.columns import telling_names
+from evalkit.results.importers.documents import read_documents
+from evalkit.results.importers.drafts import NoResultsError, Source, given_time
+from evalkit.results.importers.table_rows import read_trials
 from evalkit.results.lines import collector_paused
 from evalkit.results.options import ImportOptions
 
@@ -30,68 +33,72 @@ _JSON_LOGS: dict[str, Callable[[dict[str, Any]], bool]] = {
     "inspect_ai": lambda first: {"eval", "status"} <= first.keys(),
     "promptfoo": lambda first: _is_promptfoo(first),
     "deepeval": lambda first: "testRunData" in first or _lists_measured_tests(first),
+    "adk": lambda first: "eval_case_results" in first or "evalCaseResults" in first,
     "lm_eval": lambda first: {"doc_id", "filtered_resps"} <= first.keys(),
 }
 """Each module whose `read_json` reads a tool's JSON, with a test of the file's first object."""
+_NO_RESULTS = {
+    ("evalkit",): "is already in evalkit's own format, and needs no import.",
+    ("results", "configs"): "holds lm-eval's totals, and no samples. "
+    "Run lm_eval with --log_samples, and name a samples_*.jsonl file.",
+    ("testRunLink",): "holds only DeepEval's link to a run that it uploaded. "
+    "Set DEEPEVAL_RESULTS_FOLDER, and name the test_run_*.json file that it saves there.",
+}
+"""Files that are mistaken for results, by the keys that give them away."""
 
 
 @collector_paused()
 def read_results(path: Path, options: ImportOptions) -> list[Run]:
     """The runs in one file: at least one."""
     given_time(options)  # a wrong one is refused even where the file has times of its own
-    runs = _read(path, options)
+    runs = _read(Source(path, options))
     if options.columns and runs[0].imported_from not in _TABLES:
         log.warning("%s is no table, so --column does not apply to it.", path)
     return runs
 
 
-def _read(path: Path, options: ImportOptions) -> list[Run]:
+def _read(source: Source) -> list[Run]:
+    path = source.path
     with open_bytes(path, limits.RESULTS_BYTES) as file:
         start = file.read(4096).removeprefix(codecs.BOM_UTF8).lstrip()
-    if start.startswith(b"PK\x03\x04"):
+    if start.startswith(b"PK\x03\x04") and path.suffix.lower() not in WORKBOOK_SUFFIXES:
         from evalkit.results.importers.inspect_ai import read_archive
 
-        return read_archive(path, options)
-    if re.match(rb"<[?!]|<testsuite", start) or re.match(rb"<\w[^>]*>\s*<", start):
+        return read_archive(source)
+    if re.match(rb"<[?!]|<testsuite|<\w[^>]*>\s*<", start):
         from evalkit.results.importers.junit import read_report
 
-        return read_report(path, options)
+        return read_report(source)
     if re.match(rb'\{\s*["}]|\[\s*[\[{\]]', start):
-        return _read_json(path, options)
+        return _read_json(source)
     if re.match(rb'((```|//|#).*\n)+\s*(\{\s*"|\[\s*\{)', start):
         raise NoResultsError(path, "has a comment or a code fence above its JSON. Delete those lines.", 1)
-    sheet = Sheet(path, limits.RESULTS_BYTES)
-    if any(cell.startswith("[") for header in sheet.headers for cell in header.cells):
+    table = read_table(path, limits.RESULTS_BYTES, {*telling_names(source.options), "named_scores"})
+    if any(cell.startswith("[") for cell in table.header):
         from evalkit.results.importers import promptfoo_csv
 
-        if header := promptfoo_csv.header_of(sheet):
-            return promptfoo_csv.read_export(sheet, header, options)
-    from evalkit.results.importers.table import read_sheet
-
-    return read_sheet(sheet, options)
+        if promptfoo_csv.is_export(table):
+            return promptfoo_csv.read_export(table, source)
+    return read_trials(table, source, "csv")
 
 
-def _read_json(path: Path, options: ImportOptions) -> list[Run]:
-    from evalkit.results.importers.documents import read_documents
-
-    documents = read_documents(path)
+def _read_json(source: Source) -> list[Run]:
+    documents = read_documents(source.path)
     line, first = next(documents)
-    documents = chain([(line, first)], documents)
     record = first[0] if isinstance(first, list) and first else first
-    if isinstance(record, dict):
-        if "evalkit" in record:
-            raise NoResultsError(path, "is already in evalkit's own format, and needs no import.")
-        for module, fits in _JSON_LOGS.items():
-            # Of the tools' own logs, only lm-eval's older ones are a list.
-            if fits(record) and (record is first or module == "lm_eval"):
-                runs: list[Run] = import_module(f"{__package__}.{module}").read_json(path, documents, options)
-                return runs
-        if {"results", "configs"} <= record.keys():
-            cure = "Run lm_eval with --log_samples, and name a samples_*.jsonl file."
-            raise NoResultsError(path, f"holds lm-eval's totals, and no samples. {cure}")
-    from evalkit.results.importers.table import read_records
-
-    return read_records(path, documents, options)
+    record = record if isinstance(record, dict) else {}
+    # Of the tools' own logs, only lm-eval's older ones are a list.
+    tools = (
+        tool for tool, fits in _JSON_LOGS.items() if (record is first or tool == "lm_eval") and fits(record)
+    )
+    module = next(tools, "table")
+    for keys, problem in _NO_RESULTS.items():
+        if module == "table" and record.keys() >= set(keys):
+            raise NoResultsError(source.path, problem)
+    runs: list[Run] = import_module(f"{__package__}.{module}").read_json(
+        source, chain([(line, first)], documents)
+    )
+    return runs
 
 
 def _is_promptfoo(document: dict[str, Any]) -> bool:

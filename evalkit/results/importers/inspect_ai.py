@@ -5,29 +5,21 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field
 
+from evalkit.core import limits
 from evalkit.core.cases import Case
-from evalkit.core.errors import FileError
+from evalkit.core.cells import as_number, is_blank, word_of
 from evalkit.core.plaintext import count, one_line
+from evalkit.core.reading import check_nesting
 from evalkit.core.runs import Run, Setup
 from evalkit.core.trials import Reply, ToolCall
-from evalkit.results.importers.attempts import GRADER_ERROR, Attempt, Ending, Mark, Marking, ending_of_fault
-from evalkit.results.importers.documents import Amount, Documents, Part, checked, whole
-from evalkit.results.importers.drafts import (
-    Draft,
-    NoResultsError,
-    id_from_content,
-    kind_in,
-    time_of,
-    warn_of_cache_hits,
-)
-from evalkit.results.importers.scores import as_number, is_blank, word_of
-from evalkit.results.importers.scrubbing import LogScrubber
-from evalkit.results.options import ImportOptions
+from evalkit.results.importers.attempts import GRADER_ERROR, Attempt, Mark, Marking, ending_of_fault
+from evalkit.results.importers.documents import Amount, Documents, Part, checked, only, parse_documents
+from evalkit.results.importers.drafts import Draft, Ending, NoResultsError, Source, kind_in
+from evalkit.results.importers.tokens import billed
 
 _STOPS: dict[str, Literal["truncated", "refused"]] = {
     "max_tokens": "truncated",
@@ -69,11 +61,12 @@ class Message(Part):
 
 class Usage(Part):
     input_tokens: Amount = None
-    """Cached ones left out."""
     output_tokens: Amount = None
-    input_tokens_cache_read: Amount = None
-    input_tokens_cache_write: Amount = None
-    total_cost: Amount = None
+    total_tokens: Amount = None
+    reasoning_tokens: Amount = None
+    cached_tokens: Amount = Field(default=None, validation_alias="input_tokens_cache_read")
+    cache_write_tokens: Amount = Field(default=None, validation_alias="input_tokens_cache_write")
+    cost: Amount = Field(default=None, validation_alias="total_cost")
 
 
 class Choice(Part):
@@ -174,67 +167,64 @@ class _Kept:
     attempt: Attempt
 
 
-def read_archive(path: Path, options: ImportOptions) -> list[Run]:
-    from evalkit.results.importers.archives import open_archive
+def read_archive(source: Source) -> list[Run]:
+    from evalkit.core.archives import open_archive
 
-    with open_archive(path) as archive:
-        if "[Content_Types].xml" in archive.names or "mimetype" in archive.names:
-            raise NoResultsError(path, "is a workbook or a document. Save the sheet as CSV, in UTF-8.")
+    def load(name: str) -> Any:
+        path = source.path / one_line(name, 80)
+        return only(parse_documents(archive.read(name), path), path)
+
+    with open_archive(source.path, limits.RESULTS_BYTES) as archive:
         header = next((name for name in _HEADERS if name in archive.names), None)
         if header is None:
-            raise NoResultsError(
-                path, "is a zip archive, but not an Inspect log. Unpack it, and name its files."
-            )
+            cure = "Unpack it, and name its files. A workbook's name should end in .xlsx."
+            raise NoResultsError(source.path, f"is a zip archive, but not an Inspect log. {cure}")
         names = (name for name in archive.names if name.startswith("samples/") and name.endswith(".json"))
-        return [_read(path, archive.load(header), map(archive.load, names), options)]
+        return [_read(source, load(header), map(load, names))]
 
 
-def read_json(path: Path, documents: Documents, options: ImportOptions) -> list[Run]:
-    _, log = next(documents)
-    if second := next(documents, None):
-        raise FileError(path, "starts a second log. Keep each in its own file.", second[0])
+def read_json(source: Source, documents: Documents) -> list[Run]:
+    log = only(documents, source.path)
     samples = log.pop("samples", None)
-    return [_read(path, log, samples if isinstance(samples, list) else [], options)]
+    return [_read(source, log, samples if isinstance(samples, list) else [])]
 
 
-def _read(path: Path, raw_header: Any, samples: Iterable[Any], options: ImportOptions) -> Run:
+def _read(source: Source, raw_header: Any, samples: Iterable[Any]) -> Run:
+    path = source.path
     header = checked(Header, raw_header, "its header", path)
-    scrub = LogScrubber(path)
-    scrub.learn([raw_header["eval"], raw_header.get("plan")])
-    kept = _samples(path, header, samples, scrub)
+    source.scrub.learn([raw_header["eval"], raw_header.get("plan")])
+    kept = _samples(source, header, samples)
     attempts = [one.attempt for one in kept]
     if not any(attempt.marks for attempt in attempts) and not all(attempt.fault for attempt in attempts):
         problem = f"is unscored: none of its {count(len(attempts), 'sample')} has a score."
         raise NoResultsError(path, f"{problem} Score it with `inspect score`, or run it without --no-score.")
-    marking = Marking(attempts, options, path)
+    marking = Marking.of(attempts, source)
     draft = marking.draft(attempts)
     if not draft.trials:
         raise NoResultsError(path, "has no trials: its scorer excluded every sample. Choose another scorer.")
     if header.status == "success" and not _numbered_after_shuffling(header.eval.dataset):
-        draft.skipped += [scrub.name(str(sample_id)) for sample_id in header.eval.dataset.sample_ids]
-    _note_graders(draft, header.eval, [*filter(None, [marking.scorer]), *marking.declared], scrub)
+        draft.skipped += map(str, header.eval.dataset.sample_ids)
+    _note_graders(draft, header.eval, [*filter(None, [marking.scorer]), *marking.declared], source)
     replays = sum(attempt.reply.replayed for attempt in attempts if attempt.reply)
-    warn_of_cache_hits(path, replays, "Run the task without `cache`.")
+    source.warn_of_replays(replays, "Run the task without `cache`.")
     prompts = {one.system for one in kept if one.attempt.reply}
     return draft.to_run(
         "inspect",
-        options,
-        name=path.stem,
-        model=options.model or scrub.text(header.eval.model),
-        time=time_of(header.eval.created, path, options),
+        model=source.options.model or header.eval.model,
+        time=source.time(header.eval.created),
         finished=header.status == "success",
         # Samples are often just numbered, so two tasks must not share a history.
-        suite_name=scrub.text(header.eval.task),
+        suite_name=header.eval.task,
         setup=Setup(
             provider="inspect",
             system=prompts.pop() if len(prompts) == 1 else None,
             temperature=header.plan.config.temperature,
-            commit=scrub.value(header.eval.revision.commit),
+            commit=header.eval.revision.commit,
         ),
     )
 
 
-def _note_graders(draft: Draft, spec: Spec, read: list[str], scrub: LogScrubber) -> None:
+def _note_graders(draft: Draft, spec: Spec, read: list[str], source: Source) -> None:
     """The judge and the settings of each scorer that the verdict rests on."""
     judges = []
     for scorer in spec.scorers:
@@ -247,25 +237,27 @@ def _note_graders(draft: Draft, spec: Spec, read: list[str], scrub: LogScrubber)
             judges.append(one.get("model") if isinstance(one, dict) else one)
         if name.startswith("model_graded") and not judge:
             judges.append("the model under test")
-        shown = json.dumps(scrub.json(settings), sort_keys=True) if settings else "its defaults"
+        check_nesting(settings, source.path)
+        shown = json.dumps(source.scrub.value(settings), sort_keys=True) if settings else "its defaults"
         draft.note_yardstick(
-            f"settings of {scrub.line(name)}", [id_from_content(shown, shown) if len(shown) > 60 else shown]
+            f"settings of {name}", [source.id_from(shown, shown) if len(shown) > 60 else shown]
         )
-    draft.note_yardstick("judge", (scrub.text(str(judge)) for judge in judges if judge))
+    draft.note_yardstick("judge", judges)
 
 
-def _samples(path: Path, header: Header, samples: Iterable[Any], scrub: LogScrubber) -> list[_Kept]:
+def _samples(source: Source, header: Header, samples: Iterable[Any]) -> list[_Kept]:
     """In the dataset's order, whatever order they finished in."""
     by_content = _numbered_after_shuffling(header.eval.dataset)
     kept = [
-        _keep(checked(Sample, sample, f"sample {number}", path), header.eval.model, scrub, by_content)
+        _keep(checked(Sample, sample, f"sample {number}", source.path), header.eval.model, source, by_content)
         for number, sample in enumerate(samples, 1)
     ]
     if not kept:
         cure = "Run the task to its end, and without --no-log-samples."
-        raise NoResultsError(path, f"has no samples (its status is '{one_line(header.status, 20)}'). {cure}")
+        problem = f"has no samples (its status is '{one_line(header.status, 20)}')."
+        raise NoResultsError(source.path, f"{problem} {cure}")
     if by_content:
-        kept = _told_apart_by_choices(kept)
+        kept = _told_apart_by_choices(kept, source)
     position = {sample_id: row for row, sample_id in enumerate(header.eval.dataset.sample_ids)}
     return sorted(kept, key=lambda one: (position.get(one.sample_id, 0), one.attempt.case.id, one.epoch))
 
@@ -276,7 +268,7 @@ def _numbered_after_shuffling(dataset: Dataset) -> bool:
     return dataset.shuffled and len(ids) > 2 and ids == list(range(1, len(ids) + 1))
 
 
-def _told_apart_by_choices(kept: list[_Kept]) -> list[_Kept]:
+def _told_apart_by_choices(kept: list[_Kept], source: Source) -> list[_Kept]:
     """Choices join an id only where it needs them, so that the others keep the ids that histories hold."""
     choices = defaultdict[str, set[tuple[str, ...]]](set)
     for one in kept:
@@ -284,69 +276,67 @@ def _told_apart_by_choices(kept: list[_Kept]) -> list[_Kept]:
 
     def apart(one: _Kept) -> _Kept:
         case = one.attempt.case
-        case = replace(case, id=id_from_content(case.id.rpartition("#")[0], [case.id, one.choices]))
-        return replace(one, attempt=replace(one.attempt, case=case))
+        case = replace(case, id=source.id_from(case.id.rpartition("#")[0], [case.id, one.choices]))
+        return replace(one, attempt=one.attempt._replace(case=case))
 
     return [apart(one) if len(choices[one.attempt.case.id]) > 1 else one for one in kept]
 
 
-def _keep(sample: Sample, model: str, scrub: LogScrubber, by_content: bool) -> _Kept:
+def _keep(sample: Sample, model: str, source: Source, by_content: bool) -> _Kept:
     system = [message.text for message in sample.messages if message.role == "system"]
-    marks = _marks(sample, scrub)
+    marks = _marks(sample)
     return _Kept(
         sample_id=sample.id,
         epoch=sample.epoch,
         choices=tuple(sorted(map(str, sample.choices))),
-        system=scrub.text("\n".join(system)) or None,
+        system="\n".join(system) or None,
         attempt=Attempt(
-            case=_case(sample, scrub, by_content),
-            fault=_fault(sample, marks, scrub),
+            case=_case(sample, source, by_content),
+            fault=_fault(sample, marks),
             marks=marks,
-            reply=_reply(sample, model, scrub),
+            reply=_reply(sample, model),
             latency=sample.working_time or sample.output.time,
         ),
     )
 
 
-def _case(sample: Sample, scrub: LogScrubber, by_content: bool) -> Case:
+def _case(sample: Sample, source: Source, by_content: bool) -> Case:
     asked: str | list[dict[str, Any]]
     if isinstance(sample.input, str):
         asked = label = sample.input
     else:
         asked = [{"role": message.role, "content": message.text} for message in sample.input]
         label = sample.input[-1].text if sample.input else ""
-    name = id_from_content(scrub.text(label), [asked, sample.target]) if by_content else str(sample.id)
+    name = source.id_from(label, [asked, sample.target]) if by_content else str(sample.id)
     return Case(
-        id=scrub.name(name),
-        input=scrub.value(asked),
-        expect={"target": scrub.value(sample.target)} if sample.target else None,
-        kind=scrub.line(kind_in(sample.metadata)),
+        id=name,
+        input=asked,
+        expect={"target": sample.target} if sample.target else None,
+        kind=kind_in(sample.metadata),
     )
 
 
-def _reply(sample: Sample, model: str, scrub: LogScrubber) -> Reply | None:
+def _reply(sample: Sample, model: str) -> Reply | None:
     if not sample.output.choices:
         return None  # and `output.model` is then the name asked for, not one that answered
     last = sample.output.choices[0]
     turns = [turn for turn in sample.messages if turn.role == "assistant" and turn.source != "input"]
     calls = (call for turn in turns or [last.message] for call in turn.tool_calls)
     usage = sample.model_usage.get(model, sample.output.usage)
-    cached = (usage.input_tokens_cache_read or 0) + (usage.input_tokens_cache_write or 0)
-    return Reply(
-        text=scrub.text(last.message.text),
-        calls=tuple(ToolCall(scrub.text(call.function), scrub.json(call.arguments)) for call in calls),
+    # Where no total shows otherwise, Inspect's input leaves the cache's tokens out.
+    parts = (usage.input_tokens, usage.output_tokens, usage.cached_tokens, usage.cache_write_tokens)
+    return billed(
+        last.message.text,
+        **dict(usage) | {"total_tokens": usage.total_tokens or sum(filter(None, parts))},
+        calls=tuple(ToolCall(call.function, call.arguments) for call in calls),
         stop=_STOPS.get(last.stop_reason),
         # A solver that writes its own output leaves the name asked for here.
-        model=None if sample.output.model in ("", model) else scrub.text(sample.output.model),
-        input_tokens=None if usage.input_tokens is None else int(usage.input_tokens + cached),
-        output_tokens=whole(usage.output_tokens),
-        cached_tokens=whole(usage.input_tokens_cache_read),
-        cost=usage.total_cost,
+        model=None if sample.output.model in ("", model) else sample.output.model,
         replayed=any(event.cache == "read" for event in sample.events),
     )
 
 
-def _marks(sample: Sample, scrub: LogScrubber) -> dict[str, Mark]:
+def _marks(sample: Sample) -> dict[str, Mark]:
     """A scorer that returns a dict is one scorer for each key."""
     marks = {}
     for scorer, score in sample.scores.items():
@@ -354,20 +344,20 @@ def _marks(sample: Sample, scrub: LogScrubber) -> dict[str, Mark]:
         named = score.value.items() if isinstance(score.value, dict) else [(None, score.value)]
         for key, value in named:
             plain = _LETTERS.get(str(value).strip().upper(), value)
-            marks[scrub.line(scorer if key is None else f"{scorer}.{key}")] = Mark(
+            marks[scorer if key is None else f"{scorer}.{key}"] = Mark(
                 "skip" if reason == "excluded" else None if reason in _NO_GRADE else plain,
-                scrub.line(reason or (f"{sample.limit.type} limit" if sample.limit else "")),
-                scrub.text(score.explanation),
+                reason or (f"{sample.limit.type} limit" if sample.limit else ""),
+                score.explanation,
             )
     return marks
 
 
-def _fault(sample: Sample, marks: dict[str, Mark], scrub: LogScrubber) -> Ending | None:
+def _fault(sample: Sample, marks: dict[str, Mark]) -> Ending | None:
     if sample.invalidation is not None:
         return Ending("error", "invalidated")
     if sample.error is None:
         return None
-    message = scrub.text(sample.error.message)
+    message = sample.error.message
     named = re.match(r"RetryError\(.* raised (\w{1,60})>", message) or re.match(r"(\w{1,60})\(", message)
     ending = ending_of_fault(named[1] if named else "", message)
     if ending == Ending("error", "error", message):  # the message names no exception, and the traceback does

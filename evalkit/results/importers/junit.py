@@ -13,25 +13,18 @@ from defusedxml.ElementTree import iterparse
 
 from evalkit.core import limits
 from evalkit.core.cases import WHOLE_GROUP, Case
+from evalkit.core.cells import number_of
 from evalkit.core.errors import FileError
 from evalkit.core.plaintext import one_line
 from evalkit.core.reading import open_bytes
 from evalkit.core.runs import Run
 from evalkit.core.spreadsheet import column_name
-from evalkit.results.importers.attempts import (
-    Attempt,
-    Ending,
-    Mark,
-    Marking,
-)
+from evalkit.results.importers.attempts import Attempt, Mark, Marking
 from evalkit.results.importers.columns import may_be_a_score, reply_in
-from evalkit.results.importers.drafts import UNKNOWN_MODEL, NoResultsError, time_of
+from evalkit.results.importers.drafts import Ending, NoResultsError, Source
 from evalkit.results.importers.junit_problems import TAG_OF_WORD, Problem, ending_of, gos_ending
 from evalkit.results.importers.repeats import TestName, name_of, without_repeat_numbers
-from evalkit.results.importers.scores import number_of
-from evalkit.results.importers.scrubbing import LogScrubber
 from evalkit.results.importers.times import TimeError, parse_time
-from evalkit.results.options import ImportOptions
 
 _IN_TEARDOWN = "failed on teardown"
 # What Go, Jest, Vitest, Playwright, Mocha, JUnit, unittest and pytest list in place of tests that never ran.
@@ -87,29 +80,22 @@ class Report:
     stopped: bool = False
 
 
-def read_report(path: Path, options: ImportOptions) -> list[Run]:
-    report = _parse(path)
-    scrub = LogScrubber(path)
-    scrub.learn(report.properties)
+def read_report(source: Source) -> list[Run]:
+    report = _parse(source.path)
+    source.scrub.learn(report.properties)
     tests, all_repeats_ran = without_repeat_numbers(
         [name_of(entry.name, entry.group) for entry in report.entries]
     )
-    cases = _cases(tests, scrub)
+    cases = _cases(tests)
     entries = _with_gos_parents(report.entries)
-    attempts = [_attempt(entry, cases[test], scrub) for entry, test in zip(entries, tests, strict=True)]
-    draft = Marking(attempts, options, path).draft(attempts)
+    attempts = [_attempt(entry, cases[test]) for entry, test in zip(entries, tests, strict=True)]
+    draft = Marking.of(attempts, source).draft(attempts)
     if not draft.trials:
-        raise NoResultsError(path, "has no test that ran. Run the tests again, and see why none did.")
+        raise NoResultsError(source.path, "has no test that ran. Run the tests again, and see why none did.")
     stopped = report.stopped or any(entry.stands_for_tests or entry.ends_the_run for entry in entries)
-    run = draft.to_run(
-        "junit",
-        options,
-        name=path.stem,
-        model=options.model or scrub.text(report.properties.get("model", "")) or UNKNOWN_MODEL,
-        time=time_of(_start(report.timestamps), path, options),
-        finished=all_repeats_ran and not stopped,
-    )
-    return [run]
+    model = source.options.model or report.properties.get("model", "")
+    time = source.time(_start(report.timestamps))
+    return [draft.to_run("junit", model=model, time=time, finished=all_repeats_ran and not stopped)]
 
 
 def _start(timestamps: list[str]) -> str:
@@ -122,7 +108,7 @@ def _start(timestamps: list[str]) -> str:
     return min(times, key=times.__getitem__) if times else min(real, default="")
 
 
-def _attempt(entry: Entry, case: Case, scrub: LogScrubber) -> Attempt:
+def _attempt(entry: Entry, case: Case) -> Attempt:
     endings = [ending_of(problem) for problem in entry.problems] or [Ending("pass")]
     # One subtest's outage or skip does not excuse another's failure.
     result, reason, detail = min(
@@ -130,16 +116,12 @@ def _attempt(entry: Entry, case: Case, scrub: LogScrubber) -> Attempt:
     )
     if entry.stands_for_tests:
         result, reason = "error", "tests did not start"
-    ending = Ending(result, scrub.line(reason), scrub.text(detail))
+    ending = Ending(result, reason, detail)
     return Attempt(
         case=case,
         verdict=ending,
         fault=ending if result in ("error", "skip") else None,
-        marks={
-            scrub.line(name): Mark(value)
-            for name, value in entry.properties
-            if may_be_a_score(column_name(name))
-        },
+        marks={name: Mark(value) for name, value in entry.properties if may_be_a_score(column_name(name))},
         reply=reply_in(dict(entry.properties)) if entry.properties else None,
         latency=_seconds(entry),
     )
@@ -289,7 +271,7 @@ def _with_pytests_reruns(entries: list[Entry], suite: Element) -> list[Entry]:
     return kept
 
 
-def _cases(tests: list[TestName], scrub: LogScrubber) -> dict[TestName, Case]:
+def _cases(tests: list[TestName]) -> dict[TestName, Case]:
     """A parametrised test goes by its parameters' id, unless another function has the same one."""
     distinct = dict.fromkeys(tests)
     uses = Counter(test.parameters for test in distinct)
@@ -298,9 +280,7 @@ def _cases(tests: list[TestName], scrub: LogScrubber) -> dict[TestName, Case]:
         name = "::".join(filter(None, test[:2]))
         if test.parameters:
             name = test.parameters if uses[test.parameters] == 1 else f"{name}[{test.parameters}]"
-        cases[test] = Case(
-            id=scrub.name(name), kind=scrub.line(test.function if test.parameters else test.group)
-        )
+        cases[test] = Case(id=name, kind=one_line(test.function if test.parameters else test.group, 80))
     return cases
 
 

@@ -3,7 +3,8 @@
 import re
 from dataclasses import dataclass, replace
 
-from evalkit.results.importers.attempts import Ending, ending_of_fault, is_outside_fault
+from evalkit.results.importers.attempts import ending_of_fault, is_outside_fault
+from evalkit.results.importers.drafts import Ending
 
 _EXCEPTION = re.compile(r'(?:[\w$]{1,80}(?:\.|::|\\)){0,12}(\w{1,80})(?: ?:|"?$)')
 _IN_FIXTURE = re.compile(r'failed on \w+ with "')

@@ -8,15 +8,14 @@ from typing import Any
 
 from pydantic import ConfigDict, Field
 
-from evalkit.core.cases import Case
+from evalkit.core.cases import Case, digest
+from evalkit.core.cells import as_number, number_of
 from evalkit.core.errors import FileError
 from evalkit.core.runs import Run
 from evalkit.core.trials import Reply
-from evalkit.results.importers.attempts import Attempt, Mark, Marking
-from evalkit.results.importers.documents import Documents, Part, checked, read_documents
-from evalkit.results.importers.drafts import UNKNOWN_MODEL, NoResultsError, time_of
-from evalkit.results.importers.scores import as_number, number_of, spelt_as
-from evalkit.results.importers.scrubbing import LogScrubber
+from evalkit.results.importers.attempts import Attempt, Mark, Marking, spelt_as
+from evalkit.results.importers.documents import Documents, Part, checked, only, read_documents
+from evalkit.results.importers.drafts import NoResultsError, Source
 from evalkit.results.options import ImportOptions
 
 _FILE_NAME = re.compile(
@@ -50,36 +49,36 @@ class Sample(Part):
         return {name: others.get(name) for name in names if not isinstance(others.get(name), list | dict)}
 
 
-def read_json(path: Path, documents: Documents, options: ImportOptions) -> list[Run]:
+def read_json(source: Source, documents: Documents) -> list[Run]:
+    path, options = source.path, source.options
     samples = [
         checked(Sample, one, "a sample", path, line)
         for line, document in documents
         for one in (document if isinstance(document, list) else [document])
     ]
-    scrub = LogScrubber(path)
     named = _FILE_NAME.fullmatch(path.stem)
-    task = scrub.line(named["task"]) if named else ""
-    attempts = _attempts(samples, task, scrub)
+    task = named["task"] if named else ""
+    attempts = _attempts(samples, task)
     if not any(attempt.marks for attempt in attempts):
         raise NoResultsError(path, "has no metric with a value for each sample. Choose a task that has one.")
     leading = options.scorer or _leading_metric(attempts, options)
-    marking = Marking(attempts, replace(options, scorer=leading), path, may_lack_outcomes=True)
-    summary = _summary(path.with_name(f"results_{named['stamp']}.json")) if named else {}
+    marking = Marking.of(
+        attempts, replace(source, options=replace(options, scorer=leading)), may_lack_outcomes=True
+    )
+    summary = _summary(path.parent, named["stamp"]) if named else {}
     counted = _dig(summary, "n-samples", task, "effective")
     run = marking.draft(attempts).to_run(
         "lm-eval",
-        options,
-        name=path.stem,
-        model=options.model or scrub.text(str(summary.get("model_name") or UNKNOWN_MODEL)),
-        time=time_of(f"{named['day']}T{named['clock'].replace('-', ':')}" if named else "", path, options),
+        model=options.model or str(summary.get("model_name") or ""),
+        time=source.time(f"{named['day']}T{named['clock'].replace('-', ':')}" if named else ""),
         finished=len(attempts) >= (number_of(counted) or 0),
         # Documents are just numbered, so two tasks must not share a history.
-        suite_name=task or None,
+        suite_name=task,
     )
     return [run]
 
 
-def _attempts(samples: list[Sample], task: str, scrub: LogScrubber) -> list[Attempt]:
+def _attempts(samples: list[Sample], task: str) -> list[Attempt]:
     """A document is listed once for each filter, and is still one trial."""
     several = len({sample.filter for sample in samples}) > 1
     attempts: dict[tuple[int, int], Attempt] = {}
@@ -89,14 +88,16 @@ def _attempts(samples: list[Sample], task: str, scrub: LogScrubber) -> list[Atte
         if (sample.doc_id, repeat) not in attempts:
             case = Case(
                 id=str(sample.doc_id),
-                input=scrub.text(_prompt(sample)),
-                expect={"target": scrub.text(str(sample.target))},
+                input=_prompt(sample),
+                expect={"target": str(sample.target)},
                 kind=task,
+                content_hash=digest(sample.doc or _prompt(sample)),  # the prompt may be what was changed
             )
-            attempts[sample.doc_id, repeat] = Attempt(case=case, reply=_reply(sample, scrub))
+            attempts[sample.doc_id, repeat] = Attempt(case, {}, reply=_reply(sample))
         suffix = f",{sample.filter}" if several and sample.filter != _UNFILTERED else ""
-        marks = attempts[sample.doc_id, repeat].marks
-        marks |= {scrub.line(name + suffix): Mark(value) for name, value in sample.values.items()}
+        attempts[sample.doc_id, repeat].marks.update(
+            {name + suffix: Mark(value) for name, value in sample.values.items()}
+        )
     return [attempts[key] for key in sorted(attempts)]
 
 
@@ -117,17 +118,18 @@ def _prompt(sample: Sample) -> str:
     return str(first or "")
 
 
-def _reply(sample: Sample, scrub: LogScrubber) -> Reply | None:
+def _reply(sample: Sample) -> Reply | None:
     """A multiple-choice task has a likelihood for each choice, and no text."""
     text = _dig(sample.filtered_resps, 0)
-    return Reply(scrub.text(text)) if isinstance(text, str) else None
+    return Reply(text) if isinstance(text, str) else None
 
 
-def _summary(path: Path) -> dict[str, Any]:
-    """The results file beside the samples, which alone names the model."""
-    with suppress(FileError):
-        _, summary = next(read_documents(path), (1, None))
-        return summary if isinstance(summary, dict) else {}
+def _summary(folder: Path, stamp: str) -> dict[str, Any]:
+    """The file beside the samples that alone names the model. `--output_path` may replace its `results`."""
+    for path in sorted(folder.glob(f"*_{stamp}.json")):
+        with suppress(FileError):
+            if isinstance(summary := only(read_documents(path), path), dict) and "configs" in summary:
+                return summary
     return {}
 
 

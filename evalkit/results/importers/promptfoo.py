@@ -4,7 +4,7 @@ import json
 import logging
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 from itertools import chain
@@ -12,27 +12,23 @@ from pathlib import Path
 from typing import Any, Literal
 
 from evalkit.core.cases import Case, digest
-from evalkit.core.errors import FileError
 from evalkit.core.plaintext import listing
-from evalkit.core.reading import too_deep
+from evalkit.core.reading import check_nesting, too_deep
 from evalkit.core.runs import Run, Setup
 from evalkit.core.trials import Reply, ToolCall
 from evalkit.results.importers.attempts import GRADER_ERROR, Attempt, Mark, Marking
-from evalkit.results.importers.documents import Documents, checked, whole
+from evalkit.results.importers.documents import Documents, checked, only
 from evalkit.results.importers.drafts import (
     UNKNOWN_MODEL,
     Draft,
     NoResultsError,
+    Source,
     given_time,
-    id_from_content,
     kind_in,
-    time_of,
-    warn_of_cache_hits,
 )
 from evalkit.results.importers.promptfoo_rows import Prompt, Row, Summary
-from evalkit.results.importers.scrubbing import LogScrubber
 from evalkit.results.importers.times import TimeError, parse_times
-from evalkit.results.options import ImportOptions
+from evalkit.results.importers.tokens import billed
 
 log = logging.getLogger(__name__)
 
@@ -45,28 +41,23 @@ _FILE_LABEL = re.compile(
 _STOPS: dict[str, Literal["truncated", "refused"]] = {"length": "truncated", "content_filter": "refused"}
 
 
-def read_json(path: Path, documents: Documents, options: ImportOptions) -> list[Run]:
-    scrub = LogScrubber(path)
-    return runs_of(*_parse(path, documents, scrub), path, options, scrub)
+def read_json(source: Source, documents: Documents) -> list[Run]:
+    return runs_of(*_parse(source, documents), source)
 
 
-def runs_of(
-    summary: Summary, rows: list[Row], path: Path, options: ImportOptions, scrub: LogScrubber
-) -> list[Run]:
-    pairs = zip(rows, cases_of(rows, summary, scrub), strict=True)
-    attempts = [_attempt(row, case, scrub) for row, case in pairs]
-    marking = Marking(attempts, options, path)
+def runs_of(summary: Summary, rows: list[Row], source: Source) -> list[Run]:
+    path, options = source.path, source.options
+    attempts = list(map(_attempt, rows, _cases(rows, summary, source)))
+    marking = Marking.of(attempts, source)
     of_model = defaultdict[str, list[int]](list)
-    for at, model in enumerate(_models(rows, summary, options.model, scrub)):
+    for at, model in enumerate(_models(rows, summary, source)):
         of_model[model].append(at)
     drafts = {model: marking.draft([attempts[at] for at in own]) for model, own in of_model.items()}
     drafts = {model: draft for model, draft in drafts.items() if draft.trials}
     if not drafts:
         raise NoResultsError(path, "has no results. Name a file that `promptfoo eval --output` wrote.")
-    warn_of_cache_hits(path, sum(bool(row.response.cached) for row in rows), "Run promptfoo with --no-cache.")
-    time = (
-        given_time(options) or _first_reply_time(summary, rows) or time_of(summary.timestamp, path, options)
-    )
+    source.warn_of_replays(sum(bool(row.response.cached) for row in rows), "Run promptfoo with --no-cache.")
+    time = given_time(options) or _first_reply_time(summary, rows) or source.time(summary.timestamp)
     if numbered := [model for model in drafts if re.search(r" #\d+]$", model)]:
         log.warning(
             "%s has prompts that go by their position (%s). Give each a label, or keep their order.",
@@ -76,40 +67,33 @@ def runs_of(
     runs = []
     for model in _chosen(list(drafts), options.model, path):
         own = [rows[at] for at in of_model[model]]
-        _note_graders(drafts[model], own, summary, scrub)
-        setup = Setup(provider="promptfoo", system=scrub.text(_template(own[-1], summary)) or None)
-        runs.append(
-            drafts[model].to_run(
-                "promptfoo", options, name=path.stem, model=model, time=time, finished=finished, setup=setup
-            )
-        )
+        _note_graders(drafts[model], own, summary)
+        setup = Setup(provider="promptfoo", system=_template(own[-1], summary) or None)
+        runs.append(drafts[model].to_run("promptfoo", model=model, time=time, finished=finished, setup=setup))
     return runs
 
 
-def _attempt(row: Row, case: Case, scrub: LogScrubber) -> Attempt:
-    verdict, fault = (
-        ending and ending._replace(reason=scrub.line(ending.reason), detail=scrub.text(row.error))
-        for ending in (row.verdict, row.fault)
-    )
+def _attempt(row: Row, case: Case) -> Attempt:
+    verdict, fault = (ending and ending._replace(detail=row.error) for ending in (row.verdict, row.fault))
     return Attempt(
         case=case,
         verdict=verdict,
         fault=fault,
         marks={
-            scrub.line(name): Mark(value, "" if value is not None else GRADER_ERROR, scrub.text(row.error))
+            name: Mark(value, "" if value is not None else GRADER_ERROR, row.error)
             for name, value in row.scores.items()
         },
-        reply=reply_of(row, scrub),
+        reply=_reply(row),
         latency=None if row.latency_ms is None or row.response.cached else row.latency_ms / 1000,
     )
 
 
-def _note_graders(draft: Draft, rows: list[Row], summary: Summary, scrub: LogScrubber) -> None:
-    draft.note_yardstick("judge", (scrub.text(judge) for row in rows for judge in row.judges(summary)))
+def _note_graders(draft: Draft, rows: list[Row], summary: Summary) -> None:
+    draft.note_yardstick("judge", (judge for row in rows for judge in row.judges(summary)))
     # A test's own thresholds come and go with the test. These hold for them all.
     draft.note_yardstick("threshold of every test", [summary.default_test.threshold])
     for check in summary.default_test.assertions:
-        draft.note_yardstick(f"threshold of {scrub.line(check.metric or check.type)}", [check.threshold])
+        draft.note_yardstick(f"threshold of {check.metric or check.type}", [check.threshold])
 
 
 def _was_cut_short(summary: Summary, rows: list[Row]) -> bool:
@@ -124,26 +108,23 @@ def _was_cut_short(summary: Summary, rows: list[Row]) -> bool:
     return bool(summary.repeat) and summary.duration is None and len({key[:2] for key in repeats}) < listed
 
 
-def _parse(path: Path, documents: Documents, scrub: LogScrubber) -> tuple[Summary, list[Row]]:
+def _parse(source: Source, documents: Documents) -> tuple[Summary, list[Row]]:
     """The rows come in the config's order, whatever order they finished in."""
-    line, first = next(documents)
-    raw_rows: Iterable[tuple[int | None, Any]]
-    if "results" in first:
-        summary = checked(Summary, first, "its summary", path)
-        if second := next(documents, None):
-            raise FileError(path, "starts a second eval. Keep each in its own file.", second[0])
-        scrub.learn(first.get("config"))
-        raw_rows = ((None, raw) for raw in summary.rows)
-    else:
-        summary, raw_rows = Summary(), chain([(line, first)], documents)
+    path, first = source.path, next(documents)
+    summary, raw_rows = Summary(), chain([first], documents)
+    if "results" in first[1]:
+        summary = checked(Summary, only(raw_rows, path), "its summary", path)
+        source.scrub.learn(first[1].get("config"))
+        raw_rows = chain((0, raw) for raw in summary.rows)
     rows = []
     for number, (at, raw) in enumerate(raw_rows, 1):
         rows.append(checked(Row, raw, f"result {number}", path, at))
-        scrub.learn([raw.get(part) for part in ("provider", "prompt", "vars", "testCase", "metadata")])
+        check_nesting([rows[-1].vars_of_test, rows[-1].test_case.asserts, rows[-1].response.output], path, at)
+        source.scrub.learn([raw.get(part) for part in ("provider", "prompt", "vars", "testCase", "metadata")])
     return summary, sorted(rows, key=lambda row: (row.test_idx, row.prompt_idx or 0))
 
 
-def _models(rows: list[Row], summary: Summary, given: str | None, scrub: LogScrubber) -> list[str]:
+def _models(rows: list[Row], summary: Summary, source: Source) -> list[str]:
     """Each row's provider, followed by its prompt's name where that provider had several prompts."""
     # Files from before `promptIdx` tell their prompts apart by label.
     labels = dict.fromkeys(prompt.label for prompt in (*summary.prompts, *(row.prompt for row in rows)))
@@ -158,12 +139,12 @@ def _models(rows: list[Row], summary: Summary, given: str | None, scrub: LogScru
     prompts = defaultdict[str, dict[int, Prompt]](dict)
     for (provider, number), row in zip(columns, rows, strict=True):
         prompts[provider][number] = row.prompt
-    models = {}
+    models, given = {}, source.options.model
     for provider, own in prompts.items():
-        model = given if given and len(prompts) == 1 else scrub.text(provider) or UNKNOWN_MODEL
+        model = given if given and len(prompts) == 1 else source.scrub.text(provider) or UNKNOWN_MODEL
         numbers = sorted(own)
-        for number, name in zip(numbers, prompt_names([own[number] for number in numbers]), strict=True):
-            models[provider, number] = model if len(own) == 1 else f"{model} [{scrub.text(name)}]"
+        for number, name in zip(numbers, _prompt_names([own[number] for number in numbers]), strict=True):
+            models[provider, number] = model if len(own) == 1 else f"{model} [{name}]"
     return [models[column] for column in columns]
 
 
@@ -190,26 +171,25 @@ def _first_reply_time(summary: Summary, rows: list[Row]) -> datetime | None:
     return None
 
 
-def cases_of(rows: list[Row], summary: Summary, scrub: LogScrubber) -> list[Case]:
+def _cases(rows: list[Row], summary: Summary, source: Source) -> list[Case]:
     """The case of each row."""
-    ids = _ids(rows, summary.default_test.vars, scrub)
+    ids = _ids(rows, summary.default_test.vars, source)
     cases: dict[str, Case] = {}
     for case_id, row in zip(ids, rows, strict=True):
         if case_id not in cases:
-            asked = [
-                f"{name}: {value}"
-                for name, value in scrub.json(_own_vars(row, summary.default_test.vars)).items()
-            ]
+            # Scrubbed here, while a variable's name can still show that it is a key.
+            variables = source.scrub.value(_own_vars(row, summary.default_test.vars))
+            asked = [f"{name}: {value}" for name, value in variables.items()]
             cases[case_id] = Case(
                 id=case_id,
-                input=scrub.text("\n".join(asked) or row.prompt.raw),
-                expect=_expectation(row, scrub),
-                kind=scrub.line(kind_in(row.test_case.metadata)),
+                input="\n".join(asked) or row.prompt.raw,
+                expect=_expectation(row),
+                kind=kind_in(row.test_case.metadata),
             )
     return [cases[case_id] for case_id in ids]
 
 
-def _ids(rows: Sequence[Row], defaults: object, scrub: LogScrubber) -> list[str]:
+def _ids(rows: Sequence[Row], defaults: object, source: Source) -> list[str]:
     """Each row's description, with a hash of its variables, then of its assertions, where that is needed."""
     tests = []
     var_sets: defaultdict[str, set[str]] = defaultdict(set)
@@ -225,11 +205,11 @@ def _ids(rows: Sequence[Row], defaults: object, scrub: LogScrubber) -> list[str]
     for test in set(tests):
         description, label, vars_hash, asserts_hash = test
         if len(assert_sets[description, vars_hash]) > 1:
-            ids[test] = id_from_content(scrub.text(label), [description, vars_hash, asserts_hash])
+            ids[test] = source.id_from(label, [description, vars_hash, asserts_hash])
         elif not description or len(var_sets[description]) > 1:
-            ids[test] = id_from_content(scrub.text(label), [description, vars_hash])
+            ids[test] = source.id_from(label, [description, vars_hash])
         else:
-            ids[test] = scrub.name(description)
+            ids[test] = description
     return [ids[test] for test in tests]
 
 
@@ -243,17 +223,17 @@ def _own_vars(row: Row, defaults: object) -> dict[str, Any]:
     }
 
 
-def _expectation(row: Row, scrub: LogScrubber) -> dict[str, object] | None:
+def _expectation(row: Row) -> dict[str, object] | None:
     """Each assertion without its grader's settings."""
     checks = [
         {key: check[key] for key in ("type", "value", "threshold") if key in check}
         for check in row.test_case.asserts
         if isinstance(check, dict)
     ]
-    return {"assert": scrub.json(checks)} if checks else None
+    return {"assert": checks} if checks else None
 
 
-def prompt_names(prompts: Sequence[Prompt]) -> list[str]:
+def _prompt_names(prompts: Sequence[Prompt]) -> list[str]:
     """For one provider's prompts: a label or a file name, with a number where that is not enough."""
     names = [_given_name(prompt) for prompt in prompts]
     totals, seen = Counter(names), Counter[str]()
@@ -273,35 +253,33 @@ def _given_name(prompt: Prompt) -> str:
     return "" if is_text else label.strip()
 
 
-def reply_of(row: Row, scrub: LogScrubber) -> Reply | None:
+def _reply(row: Row) -> Reply | None:
     output, tokens = row.response.output, row.response.token_usage
     if output is None:
         return None
-    text, calls = _text_and_calls(output, scrub)
-    return Reply(
-        text=text,
+    text, calls = _text_and_calls(output)
+    return billed(
+        text,
+        # For a replay, `cached` counts promptfoo's own cache, and not the vendor's.
+        **dict(tokens) | ({"cached_tokens": None} if row.response.cached else {}),
         calls=calls,
         stop=_STOPS.get(row.response.finish_reason),
         # A label is an alias: the gate should notice when the provider behind it changes.
-        model=scrub.text(row.provider.id) if row.provider.label else None,
-        input_tokens=whole(tokens.prompt),
-        output_tokens=whole(tokens.completion),
-        cached_tokens=whole(tokens.cache_read) or None,
+        model=row.provider.id if row.provider.label else None,
         cost=None if row.response.cached else row.cost or None,  # it logs 0 where it knows no price
         replayed=bool(row.response.cached),
     )
 
 
-def _text_and_calls(output: Any, scrub: LogScrubber) -> tuple[str, tuple[ToolCall, ...]]:
+def _text_and_calls(output: Any) -> tuple[str, tuple[ToolCall, ...]]:
     """An output is text, a list of OpenAI's tool calls, a message with both, or any other JSON."""
     if isinstance(output, str):
-        return scrub.text(output), ()
-    output = scrub.json(output)
+        return output, ()
     text, calls = (
         (output.get("content"), output.get("tool_calls")) if isinstance(output, dict) else ("", output)
     )
     if calls and isinstance(calls, list) and all(_is_call(call) for call in calls):
-        return str(text or ""), tuple(_call(call["function"], scrub) for call in calls)
+        return str(text or ""), tuple(_call(call["function"]) for call in calls)
     return json.dumps(output, ensure_ascii=False), ()
 
 
@@ -309,12 +287,12 @@ def _is_call(value: object) -> bool:
     return isinstance(value, dict) and isinstance(value.get("function"), dict) and "name" in value["function"]
 
 
-def _call(function: dict[str, Any], scrub: LogScrubber) -> ToolCall:
+def _call(function: dict[str, Any]) -> ToolCall:
     name, raw = str(function["name"]), function.get("arguments") or {}
     try:
         args = json.loads(raw) if isinstance(raw, str) else raw
     except (ValueError, RecursionError):
         args = None
     if isinstance(args, dict) and not too_deep(args):
-        return ToolCall(name, scrub.json(args))
+        return ToolCall(name, args)
     return ToolCall(name, malformed=str(raw))

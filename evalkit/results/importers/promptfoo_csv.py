@@ -7,15 +7,14 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
+from evalkit.core.cells import number_of
 from evalkit.core.errors import FileError
 from evalkit.core.plaintext import one_line
 from evalkit.core.runs import Run
-from evalkit.core.spreadsheet import Header, Sheet
+from evalkit.core.spreadsheet import Table
+from evalkit.results.importers.drafts import Source
 from evalkit.results.importers.promptfoo import runs_of
 from evalkit.results.importers.promptfoo_rows import ERRED, FAILED, Row, Summary, is_a_judges_fault
-from evalkit.results.importers.scores import number_of
-from evalkit.results.importers.scrubbing import LogScrubber
-from evalkit.results.options import ImportOptions
 
 _PROMPT = re.compile(r"\[(.+?)] ?(.*)", re.DOTALL)
 # Older versions write all of a result in one cell: `[PASS] (1.00, tone: 0.80) The reply`.
@@ -24,36 +23,31 @@ _REASON = re.compile(r"\s*^(?:Pass|Fail|Error) Reason: (.*)", re.DOTALL | re.MUL
 _OF_A_PROMPT = re.compile(r"Status|Score|Named Scores|Metric: .*|Grader Reason|Comment")
 
 
-def header_of(sheet: Sheet) -> Header | None:
-    """The header, if promptfoo wrote the sheet. A prompt in it may run over several lines."""
-    for header in sheet.headers:
-        if len(header.cells) > 1 and any(map(_PROMPT.match, header.cells)):
-            with suppress(FileError):
-                header = sheet.whole(header)
-                first = [cell for _, cells in islice(sheet.records(header), 1) for cell in cells]
-                if {"Status", "Named Scores"} <= set(header.cells) or any(map(_RESULT.match, first)):
-                    return header
-    return None
+def is_export(table: Table) -> bool:
+    if not any(map(_PROMPT.match, table.header)):
+        return False
+    first = [cell for _, cells in islice(table.rows(), 1) for cell in cells]
+    return {"Status", "Named Scores"} <= set(table.header) or any(map(_RESULT.match, first))
 
 
-def read_export(sheet: Sheet, header: Header, options: ImportOptions) -> list[Run]:
-    prompts = {at: match for at, cell in enumerate(header.cells) if (match := _PROMPT.match(cell))}
+def read_export(table: Table, source: Source) -> list[Run]:
+    prompts = {at: match for at, cell in enumerate(table.header) if (match := _PROMPT.match(cell))}
     rows = []
-    for number, (line, cells) in enumerate(sheet.records(header)):
-        variables = dict(zip(header.cells[: min(prompts)], cells, strict=False))
+    for number, (line, cells) in enumerate(table.rows()):
+        variables = dict(zip(table.header[: min(prompts)], cells, strict=False))
         description = variables.pop("Description", "")
         test = {"description": description, "vars": {name: text for name, text in variables.items() if text}}
         for position, (at, prompt) in enumerate(prompts.items()):
-            own = _own_cells(header.cells, cells, at)
+            own = _own_cells(table.header, cells, at)
             if not (own.get("Status") or cells[at]):
                 continue  # the test was not put to this prompt
             if (result := _result(cells[at], own)) is None:
-                problem = f"has no PASS, FAIL or ERROR under '{one_line(header.cells[at], 60)}'."
-                raise FileError(sheet.path, f"{problem} Export it again, or export JSON.", line)
+                problem = f"has no PASS, FAIL or ERROR under '{one_line(table.header[at], 60)}'."
+                raise FileError(table.path, f"{problem} Export it again, or export JSON.", line)
             place = {"testIdx": number, "promptIdx": position, "testCase": test}
             names = {"provider": {"id": prompt[1]}, "prompt": {"label": prompt[2]}}
             rows.append(Row.model_validate(result | place | names))
-    return runs_of(Summary(), rows, sheet.path, options, LogScrubber(sheet.path))
+    return runs_of(Summary(), rows, source)
 
 
 def _own_cells(header: Sequence[str], cells: Sequence[str], at: int) -> dict[str, str]:

@@ -7,17 +7,11 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Annotated, Any
 
-from pydantic import AliasChoices, AliasPath, BeforeValidator, ConfigDict, Field
-from pydantic.alias_generators import to_camel
+from pydantic import AliasChoices, AliasPath, BeforeValidator, Field
 
-from evalkit.results.importers.attempts import (
-    GRADER_ERROR,
-    OVERALL,
-    Ending,
-    ending_of_fault,
-    is_outside_fault,
-)
-from evalkit.results.importers.documents import Amount, Number, Part, Text
+from evalkit.results.importers.attempts import GRADER_ERROR, OVERALL, ending_of_fault, is_outside_fault
+from evalkit.results.importers.documents import Amount, CamelPart, Number, Text
+from evalkit.results.importers.drafts import Ending
 
 FAILED, ERRED = 1, 2
 """Values of `failureReason`."""
@@ -48,31 +42,34 @@ _ABORTED = re.compile(
     r"Aborted: |(Error: )?(Operation cancelled|Evaluation exceeded max duration)|AbortError"
 )
 _STEP_TIMED_OUT = "Evaluation timed out"
+_VENDOR = re.compile(r"(?!(file|exec|python|golang|ruby|package|https?|wss?):)[\w-]{2,}:")
+"""A provider such as `google:gemini` runs no code of the user's, so there is no agent that could crash."""
 
 
-class _Part(Part):
-    model_config = ConfigDict(alias_generator=to_camel)
-
-
-class Provider(_Part):
+class Provider(CamelPart):
     id: Text = ""
     label: Text = ""
 
 
-class Prompt(_Part):
+class Prompt(CamelPart):
     raw: Text = ""
     label: Text = Field(default="", validation_alias=AliasChoices("label", "display"))
 
 
-class Tokens(_Part):
-    prompt: Amount = None
-    completion: Amount = None
-    cache_read: Amount = Field(
-        default=None, validation_alias=AliasPath("completionDetails", "cacheReadInputTokens")
-    )
+def _detail(key: str, *others: str) -> Any:
+    return Field(default=None, validation_alias=AliasChoices(AliasPath("completionDetails", key), *others))
 
 
-class Response(_Part):
+class Tokens(CamelPart):
+    input_tokens: Amount = Field(default=None, validation_alias="prompt")
+    output_tokens: Amount = Field(default=None, validation_alias="completion")
+    total_tokens: Amount = Field(default=None, validation_alias="total")
+    reasoning_tokens: Amount = _detail("reasoning")
+    cached_tokens: Amount = _detail("cacheReadInputTokens", "cached")
+    cache_write_tokens: Amount = _detail("cacheCreationInputTokens")
+
+
+class Response(CamelPart):
     output: Any = None
     error: Text = ""
     cached: Any = False
@@ -81,7 +78,7 @@ class Response(_Part):
     date: Text = Field(default="", validation_alias=AliasPath("metadata", "http", "headers", "date"))
 
 
-class Assertion(_Part):
+class Assertion(CamelPart):
     type: Text = ""
     metric: Text = ""
     weight: Number = None
@@ -90,7 +87,7 @@ class Assertion(_Part):
     inner: Any = Field(default=None, validation_alias="assert")
 
 
-class Check(_Part):
+class Check(CamelPart):
     """The result of one assertion, or of a set of them."""
 
     passed: Any = Field(default=True, validation_alias="pass")
@@ -130,7 +127,7 @@ class Check(_Part):
         return is_a_judges_fault(self.reason) or (self.judge_wrote == 0 and is_outside_fault("", self.reason))
 
 
-class Test(_Part):
+class Test(CamelPart):
     description: Text = ""
     vars: dict[str, Any] | None = None
     asserts: list[Any] = Field(default_factory=list, validation_alias="assert")
@@ -146,7 +143,7 @@ class Test(_Part):
         return outer + [Assertion.model_validate(one) for one in inner if isinstance(one, dict)]
 
 
-class Row(_Part):
+class Row(CamelPart):
     """One test, put once to one prompt and provider."""
 
     success: bool
@@ -208,7 +205,10 @@ class Row(_Part):
         if self.response.output not in (None, "") and not self.response.error:
             return Ending("error", GRADER_ERROR)  # the provider had answered, so an assertion raised
         status = re.search(r"(?:API error|status(?: code)?|HTTP):? ([45]\d\d)\b", self.error[:200])
-        return ending_of_fault("", self.error, outage=f"HTTP {status[1]}" if status else "provider error")
+        outage = f"HTTP {status[1]}" if status else "provider error"
+        ending = ending_of_fault("", self.error, outage=outage)
+        is_promptfoos_own = ending.reason.startswith("crashed") and _VENDOR.match(self.provider.id)
+        return Ending("error", outage) if is_promptfoos_own else ending
 
     @property
     def scores(self) -> dict[str, float | None]:
@@ -282,7 +282,7 @@ def _inline(test: object) -> object:
     return {key: value for key, value in given if isinstance(value, shapes.get(key, object))}
 
 
-class Summary(_Part):
+class Summary(CamelPart):
     """A `.json` file. A `.jsonl` file has only the rows."""
 
     rows: list[Any] = Field(default_factory=list, validation_alias=_in_results("results"))

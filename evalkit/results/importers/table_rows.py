@@ -1,243 +1,316 @@
-"""Reads a trials table row by row into runs, and refuses what would make a phantom run or case."""
+"""Reads a trials table's rows into runs, and refuses what would make a phantom run or case."""
 
 import logging
 import re
 import sys
-from collections import ChainMap, defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-from functools import cache, lru_cache
-from itertools import compress
-from pathlib import Path
+from functools import lru_cache
+from itertools import compress, islice
 from unicodedata import normalize
 
 from evalkit.core.cases import Case, plain_name
+from evalkit.core.cells import is_blank, list_in, number_of, result_of, word_of
 from evalkit.core.errors import FileError
 from evalkit.core.plaintext import count, listing, one_line
+from evalkit.core.records import all_are
 from evalkit.core.runs import Run
-from evalkit.core.spreadsheet import TOTAL, Row, column_name, warn_of_total
-from evalkit.results.importers import scores
+from evalkit.core.spreadsheet import Row, Table, column_name, without_totals
 from evalkit.results.importers.attempts import (
-    NO_OUTCOME,
+    OVERALL,
     OWN_OUTCOME,
-    Ending,
+    WORDS_OR_NUMBERS,
+    Attempt,
+    Mark,
+    Marking,
+    choose_scorer,
     ending_of_fault,
     is_outside_fault,
 )
-from evalkit.results.importers.columns import TOKENS, Layout, reply_in, seconds_of
+from evalkit.results.importers.columns import COST_PARTS, LATENCY_PARTS, layout_of, reply_in, seconds_of
 from evalkit.results.importers.drafts import (
     UNKNOWN_MODEL,
     Draft,
+    Ending,
     NoResultsError,
-    given_time,
-    id_from_content,
-    modification_time,
+    Source,
     quick_maker,
+    users_words,
 )
-from evalkit.results.importers.scrubbing import LogScrubber
 from evalkit.results.importers.times import TimeError, parse_times
-from evalkit.results.options import ImportOptions
 
 log = logging.getLogger(__name__)
 
+Parts = dict[str, str]
+"""A row's cells, by our names for their columns."""
+
 _LONGEST_RUN = timedelta(hours=20)
-_LONGEST_NUMBER = 32
+_EPOCH_TIMES = 1e9
+"""Numbers from here up are times or ids."""
+_VERDICTS = ("passed", "pass", "success", "correct", "is_correct", "verdict", "status")
 _STATUS_OF_AN_ERROR = re.compile(
     r"time(d_)?out|cancell?ed|aborted|rate_limited|(api|auth|connection|eval\w*|grad(er|ing)|harness|http|infra\w*"
     r"|judge|network|provider|rate_limit|scor(er|ing)|server|set_?up|timeout|transport|upstream)_error"
 )
 _STATUS_OF_A_CRASH = re.compile(r"exception|\w+_error")
 _make_case = quick_maker(Case)
+_mark = lru_cache(4096)(Mark)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Source:
-    """Cells as a CSV file would hold them."""
-
-    format: str
-    path: Path
-    name: str
-    """Of a run that has no `run` column."""
-    header: Sequence[str]
-    header_line: int | None = None
-    rows: Callable[[], Iterable[tuple[int, Sequence[str]]]]
+def read_trials(table: Table, source: Source, imported_from: str, name: str = "") -> list[Run]:
+    """One run for each model and run name. `name` is that of a run with none, by default the file's."""
+    reader = _Reader(table, source, name or table.path.stem)
+    for line, cells in reader.rows():
+        try:
+            reader.add(line, cells)
+        except FileError as error:
+            raise FileError(table.path, error.problem, line) from None
+    return reader.runs(imported_from)
 
 
-def read_cell(text: str) -> tuple[float | None, bool]:
-    """Its number, and whether it stands for a missing value."""
-    return _short_cell(text) if len(text) <= _LONGEST_NUMBER else (None, False)
-
-
-@lru_cache(maxsize=4096)
-def _short_cell(text: str) -> tuple[float | None, bool]:
-    number = scores.number_of(text)
-    return number, number is None and scores.is_blank(text)
-
-
-class _Group(Draft):
+@dataclass(slots=True)
+class _Group:
     """The rows of one model and run."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.line_of_time: dict[str, int] = {}
-        self.numbered: dict[tuple[str, str], int] = {}
-        """For each case and trial number, a hash of its row."""
+    draft: Draft
+    line_of_time: dict[str, int] = field(default_factory=dict)
+    numbered: dict[tuple[str, str], int] = field(default_factory=dict)
+    """For each case and trial number, a hash of its row."""
 
 
-class Table:
-    def __init__(self, source: Source, layout: Layout, options: ImportOptions) -> None:
-        self._source, self._path, self._layout, self._options = source, source.path, layout, options
-        self._groups = defaultdict[tuple[str, str], _Group](_Group)
-        self._outcomes = _Outcomes(layout, options, source.path)
-        self._scrub = LogScrubber(source.path)
-        self._parts = tuple(layout.parts.items())
-        self._has_replies = not layout.parts.keys().isdisjoint(("reply", "cost", *TOKENS))
-        self._has_latencies = not layout.parts.keys().isdisjoint(("latency", "latency_ms"))
+class _Reader:
+    def __init__(self, table: Table, source: Source, name: str) -> None:
+        self._table, self._source, self._name, self._options = table, source, name, source.options
+        self._parts, scores, self._lists_scores = layout_of(table, source.options)
+        self._marked: dict[str, int] = {}
+        """The positions of the scores and the outcome."""
+        self._marking = self._survey(scores)
+        self._has_replies = not self._parts.keys().isdisjoint(("reply", *COST_PARTS))
+        self._has_latencies = not self._parts.keys().isdisjoint(LATENCY_PARTS)
+        self._has_faults = not self._parts.keys().isdisjoint(("status", "error", "skipped"))
+        self._groups: dict[tuple[str, str], _Group] = {}
         self._no_metadata: dict[str, object] = {}  # one for all cases, of which there may be a million
         self._doubled = 0
-        self._above: Row = {}
-        self._key_above, self._first_cell_above = ("", ""), ""
-        self._total: tuple[int, Row, Sequence[str]] | None = None
-        """A row that is a total if it proves to be the last of its run."""
+        self._above: Parts = {}
+
+    def rows(self, *, quiet: bool = False) -> Iterator[Row]:
+        run = [self._parts[name] for name in ("model", "run") if name in self._parts]
+        case = self._parts["case" if "case" in self._parts else "input"]
+        return without_totals(self._table, case, run, quiet=quiet)
+
+    def _survey(self, candidates: dict[str, int]) -> Marking:
+        """A first pass over the rows shows which columns hold scores, and which one the outcomes."""
+        options, names, outcome = self._options, self._table.names(), self._parts.get("outcome")
+        verdicts = [at for at, name in enumerate(names) if name in _VERDICTS and at != outcome]
+        cells = {at: Counter[str]() for at in (*candidates.values(), *verdicts, outcome) if at is not None}
+        rows = self.rows(quiet=True)
+        while batch := list(islice(rows, 1000)):
+            for at, seen in cells.items():
+                seen.update([row[at] for _, row in batch])
+        scores = {name: at for name, at in candidates.items() if self._holds_scores(name, cells[at])}
+        scorer = next((name for name, at in candidates.items() if at == outcome), OWN_OUTCOME)
+        if outcome is not None and scores and scorer == OWN_OUTCOME and all(map(is_blank, cells[outcome])):
+            outcome = None
+        if outcome is None and not scores:
+            cure = "Name the column of passes and fails with --column outcome=NAME."
+            raise NoResultsError(self._table.path, f"{self._table.lacks('outcome')} {cure}", self._table.line)
+        if outcome is None and options.threshold is not None:
+            outcome = scores[scorer := choose_scorer(scores, None, self._source)]
+        if not (
+            options.scorer or options.threshold is not None or "outcome" in (*names, *options.column_map)
+        ):
+            self._warn_of_rival(cells[outcome] if outcome is not None else Counter(), verdicts, cells)
+        self._parts = {name: at for name, at in self._parts.items() if name != "outcome"}
+        self._marked = dict(scores)
+        if outcome is not None:
+            self._parts["outcome"] = self._marked[scorer] = outcome
+        values = {name: cells[at] for name, at in self._marked.items()}
+        marking = Marking(self._source, values, None if outcome is None else scorer, scores, is_a_table=True)
+        if marking.scorer:
+            marking.yardstick["scorer"] = OWN_OUTCOME if scorer == OVERALL else column_name(scorer)
+        return marking
+
+    def _holds_scores(self, name: str, cells: Counter[str]) -> bool:
+        """A column that is mostly words holds text. In any other, a word is a missing score."""
+        if name in self._options.declared:
+            return True
+        numbers = {cell: number for cell in cells if (number := number_of(cell)) is not None}
+        words = [cell for cell in cells if cell not in numbers and not is_blank(cell)]
+        worded = sum(cells[cell] for cell in words)
+        if (
+            not numbers
+            or sum(cells[cell] for cell in numbers) < worded
+            or min(numbers.values()) >= _EPOCH_TIMES
+        ):
+            return False
+        if words and name != OVERALL:
+            log.warning(
+                "%s: '%s' has %s with no number, read as missing.",
+                *(self._table.path, one_line(name, 60), count(worded, "cell")),
+            )
+        return True
+
+    def _warn_of_rival(
+        self, outcomes: Counter[str], rivals: list[int], cells: dict[int, Counter[str]]
+    ) -> None:
+        """`result` may hold the agent's own yes or no, beside the column that says whether that was right."""
+        fails = sum(uses for cell, uses in outcomes.items() if result_of(cell) != "pass")
+        for at in rivals:
+            if sum(uses for cell, uses in cells[at].items() if word_of(cell) == "fail") > fails:
+                name = column_name(self._table.header[at])
+                log.warning(
+                    "%s: '%s' has fails that are not read. If it is the outcome, pass --column outcome=%s.",
+                    *(self._table.path, name, name),
+                )
 
     def add(self, line: int, cells: Sequence[str]) -> None:
-        row = {name: cells[position] for name, position in self._parts}
-        if self._total:
-            held, self._total = self._total, None
-            is_last = self._key(held[1]) != self._key(row) or self._is_total(row, cells)
-            if is_last and (held[1].get("case"), held[2][0]) != (row.get("case"), cells[0]):
-                warn_of_total(self._path, held[0])
-            else:
-                self._add_trial(*held)
-        if not self._is_total(row, cells):
-            self._add_trial(line, row, cells)
-        elif any(self._above.get(name) and not row[name] for name in ("case", "run", "model") if name in row):
-            warn_of_total(self._path, line)
-        else:
-            self._total = line, row, cells
-
-    def runs(self) -> list[Run]:
-        if self._total:
-            warn_of_total(self._path, self._total[0])
-        self._outcomes.finish()
-        groups = {key: group for key, group in self._groups.items() if group.trials}
-        if not groups:
-            problem = "has no trials. Give it a row for each one, with its case and outcome."
-            raise NoResultsError(self._path, problem)
-        for (_, name), _ in sorted(self._groups.items() - groups.items(), key=lambda item: item[0]):
-            log.warning(
-                "%s: every row of run '%s' is a skip, so it is no run.", self._path, one_line(name, 60)
-            )
-        spelt: dict[str, tuple[str, str]] = {}
-        for key in groups:
-            if (
-                first := spelt.setdefault(
-                    normalize("NFKC", "/".join(one.rstrip(".") for one in key)).casefold(), key
-                )
-            ) != key:
-                names = listing(["/".join(first), "/".join(key)])
-                log.warning("%s has two runs whose names differ only in spelling: %s.", self._path, names)
-        if self._doubled:
-            log.warning("%s has %s, counted once each.", self._path, count(self._doubled, "doubled row"))
-        for group in groups.values():
-            group.numbered.clear()  # makes room for the times, of which each row may have its own
-        times = self._start_times()
-        fallback = cache(lambda: given_time(self._options) or modification_time(self._path))
-        runs = []
-        for (model, name), group in groups.items():
-            group.graded_by |= self._outcomes.yardstick
-            time = times.get((model, name)) or fallback()
-            runs.append(group.to_run(self._source.format, self._options, name=name, model=model, time=time))
-        return runs
-
-    def _is_total(self, row: Row, cells: Sequence[str]) -> bool:
-        """Whether the row is labelled as a total, and by no name that a case, a kind or a run has here."""
-        found = TOTAL.fullmatch(row.get("case") or next(filter(None, cells), ""))
-        if not found and cells[0] != self._first_cell_above:
-            found = TOTAL.fullmatch(cells[0])
-        if not (found and self._above):
-            return False
-        if (group := self._groups.get(self._key(row))) and row.get("case") in group.cases:
-            return False
-        if scores.number_of(row.get("outcome")) == 0:  # no total of a run in which anything passed
-            return False
-        # `Summary` that failed is a case, and so, in lower case, is `mean`.
-        signs = (found[0][0].isupper(), bool(found["total"]), not scores.word_of(row.get("outcome")))
-        return sum(signs) > 1
-
-    def _key(self, row: Row) -> tuple[str, str]:
-        return row.get("model") or self._options.model or UNKNOWN_MODEL, row.get("run") or self._source.name
-
-    def _add_trial(self, line: int, row: Row, cells: Sequence[str]) -> None:
-        numbers = self._scores_in(cells) if self._layout.scores else None
-        if "case" not in row and row["input"]:
-            row["case"] = id_from_content(self._scrub.text(row["input"]), row["input"])
+        row = {name: cells[at] for name, at in self._parts.items()}
+        if "case" not in row and (row["input"] or row.get("expected")):
+            asked = _asked(row["input"])
+            row["case"] = self._source.id_from(asked, asked)
         if not row.get("case"):
-            if scores.word_of(row.get("outcome")) == "skip":
+            if word_of(row.get("outcome")) == "skip":
                 return
-            wanted = "case" if "case" in self._layout.parts else "input"
-            raise FileError(self._path, f"has no {wanted}. Fill it in on every row, or delete the row.", line)
-        result, reason, detail = self._outcomes.of(row, line, scored=bool(numbers))
-        if (key := self._key(row)) != self._key_above:
-            self._refuse_merged_cells(row, line)
-        self._above, self._key_above, self._first_cell_above = row, key, cells[0]
-        group = self._groups[key]
-        if result == "skip":
-            group.skipped.append(row["case"])
-            return
-        case = group.cases.get(row["case"])
+            wanted = "case" if "case" in self._parts else "input"
+            raise FileError(self._table.path, f"has no {wanted}. Fill it in on every row, or delete the row.")
+        group = self._group(row)
+        case = group.draft.cases.get(row["case"])
         if case is None or row.get("kind", "") != case.kind:
-            case = self._case(group, row, line)
-        if (number := row.get("trial")) and self._is_doubled(group, (case.id, number), cells, line):
+            case = self._case(row, case, group.draft)
+        if (number := row.get("trial")) and self._is_doubled(group, (case.id, number), cells):
             return
         if time := row.get("time"):
-            group.line_of_time.setdefault(_with_date(time, row["date"]) if "date" in row else time, line)
-        reason = row.get("reason") or reason
-        group.add(
-            case,
-            result,
-            reason=reason and self._scrub.line(reason),
-            detail=detail and self._scrub.text(detail),
-            reply=reply_in(row, row.get("reply", "") and self._scrub.text(row["reply"]))
-            if self._has_replies
-            else None,
-            latency=seconds_of(row) if self._has_latencies else None,
-            scores=numbers,
-        )
+            # A sheet may keep the day and the time of day in two columns.
+            with_date = "date" in row and row["date"] and ":" in time[:3]
+            group.line_of_time.setdefault(f"{row['date']} {time}" if with_date else time, line)
+        marks = {name: _mark(cells[at]) for name, at in self._marked.items()}
+        fault = self._fault(row, marks) if self._has_faults else None
+        if fault is None and "outcome" in row and not word_of(row["outcome"]):
+            fault = self._without_outcome(row["outcome"], marks)
+        reply = reply_in(row, row.get("reply", "")) if self._has_replies else None
+        attempt = Attempt(case, marks, None, fault, reply, seconds_of(row) if self._has_latencies else None)
+        self._marking.add(group.draft, attempt, row.get("reason", ""))
 
-    def _scores_in(self, cells: Sequence[str]) -> dict[str, float]:
-        """TRUE is a 1 only in a column that was declared to be a score."""
-        numbers = {}
-        for name, position in self._layout.scores.items():
-            number = read_cell(cells[position])[0]
-            if number is None and name in self._options.declared:
-                number = scores.as_number(cells[position])
-            if number is not None:
-                numbers[name] = number
-        return numbers
+    def _without_outcome(self, cell: str, marks: dict[str, Mark]) -> Ending | None:
+        """A blank score is missing evidence. A blank outcome is more likely a row that nobody has marked."""
+        if self._marking.scorer != OWN_OUTCOME or self._options.threshold is not None or not is_blank(cell):
+            return None
+        if self._lists_scores and not all(is_blank(mark.value) for mark in marks.values()):
+            return Ending(None)
+        raise FileError(self._table.path, f"has no outcome. {WORDS_OR_NUMBERS}")
 
-    def _refuse_merged_cells(self, row: Row, line: int) -> None:
+    def _fault(self, row: Parts, marks: dict[str, Mark]) -> Ending | None:
+        """What `status`, `skipped` and `error` say, where that outranks the outcome."""
+        status, said = column_name(row.get("status", "")), row.get("error", "")
+        if word_of(status) == "skip" or result_of(row.get("skipped")) in ("pass", "skip"):
+            return Ending("skip")
+        if is_blank(said) or result_of(said) == "fail":
+            said = ""
+        result = result_of(row.get("outcome"), self._options.threshold)
+        if (word := word_of(status)) == "error" or _STATUS_OF_AN_ERROR.fullmatch(status):
+            if said and result != "error" and (crash := ending_of_fault("", said)).result == "fail":
+                return crash
+            return Ending("error", "" if word else status, said)
+        if _STATUS_OF_A_CRASH.fullmatch(status) and not is_outside_fault("", said):
+            return Ending("fail", status, said)
+        if not said or result in ("pass", "skip"):
+            return None
+        if all(is_blank(mark.value) for mark in marks.values()):
+            return ending_of_fault("", said)
+        # Many tools write why a check failed here too, so a graded row stays graded but for an outage.
+        if result_of(said) == "pass" or is_outside_fault("", said):
+            return Ending("error", "", said)
+        if scorer := self._marking.scorer:
+            marks[scorer] = marks[scorer]._replace(explanation=said)
+        return None
+
+    def _group(self, row: Parts) -> _Group:
         """A spreadsheet saves merged cells as one value over blanks, which would make a run of their own."""
-        above = self._above
-        if above.get("run") and not row["run"] and row.get("model") in (above.get("model"), ""):
-            column = "run"
-        elif above.get("model") and not row["model"] and not self._options.model:
-            column = "model"
-        else:
-            return
-        problem = (
-            f"has no {column}, and the row above has '{one_line(above[column], 60)}', as merged cells do."
-        )
-        raise FileError(self._path, f"{problem} Fill in '{column}' on every row.", line)
+        above, self._above = self._above, row
+        model, name = row.get("model"), row.get("run")
+        merged = ""
+        if not name and above.get("run") and model in (above.get("model"), ""):
+            merged = "run"
+        elif not model and above.get("model") and not self._options.model:
+            merged = "model"
+        if merged:
+            problem = f"has no {merged}, and the row above has '{one_line(above[merged], 60)}'"
+            cure = f"Fill in '{merged}' on every row."
+            raise FileError(self._table.path, f"{problem}, as merged cells do. {cure}")
+        key = model or self._options.model or UNKNOWN_MODEL, name or self._name
+        if key not in self._groups:
+            self._groups[key] = _Group(self._marking.draft())
+        return self._groups[key]
 
-    def _start_times(self) -> dict[tuple[str, str], datetime]:
+    def _case(self, row: Parts, known: Case | None, draft: Draft) -> Case:
+        kind = sys.intern(row.get("kind", ""))
+        if known and (not kind or plain_name(kind) == plain_name(known.kind)):
+            return known
+        if known and known.kind:
+            kinds = f"'{one_line(kind, 40)}' here and '{one_line(known.kind, 40)}' above"
+            problem = f"case '{one_line(known.id, 60)}' has the kind {kinds}."
+            raise FileError(self._table.path, f"{problem} Give it one kind, or give each case its own id.")
+        if known:
+            draft.cases[known.id] = replace(known, kind=kind)
+            return draft.cases[known.id]
+        return _make_case(
+            id=row["case"],
+            kind=kind,
+            input=_asked(row["input"]) if "input" in row else "",
+            expect={"expected": row["expected"]} if row.get("expected") else None,
+            metadata=self._no_metadata,
+        )
+
+    def _is_doubled(self, group: _Group, key: tuple[str, str], cells: Sequence[str]) -> bool:
+        """By its case and trial number. Without a number, equal rows are repeated trials."""
+        content = hash(tuple(compress(cells, self._table.header)))
+        earlier = group.numbered.get(key)
+        if earlier is None:
+            group.numbered[key] = content
+            return False
+        if earlier != content:
+            trial = f"trial {one_line(key[1], 20)} of case '{one_line(key[0], 60)}'"
+            cure = "Keep one, or tell them apart by 'trial', 'run' or 'model'."
+            raise FileError(self._table.path, f"{trial} is also in an earlier row that differs. {cure}")
+        self._doubled += 1
+        return True
+
+    def runs(self, imported_from: str) -> list[Run]:
+        path, groups = self._table.path, {key: one for key, one in self._groups.items() if one.draft.trials}
+        if not groups:
+            raise NoResultsError(
+                path, "has no trials. Give it a row for each one, with its case and outcome."
+            )
+        if self._doubled:
+            log.warning("%s has %s, counted once each.", path, count(self._doubled, "doubled row"))
+        spelt: dict[str, str] = {}
+        for (model, name), group in self._groups.items():
+            group.numbered.clear()  # makes room for the times, of which each row may have its own
+            if not group.draft.trials:
+                log.warning("%s: every row of run '%s' is a skip, so it is no run.", path, one_line(name, 60))
+            plain = normalize("NFKC", f"{model.rstrip('.')}/{name.rstrip('.')}").casefold()
+            if (first := spelt.setdefault(plain, own := f"{model}/{name}")) != own:
+                log.warning(
+                    "%s has runs whose names differ only in spelling: %s.", path, listing([first, own])
+                )
+        starts = self._starts()
+        return [
+            group.draft.to_run(
+                imported_from, name=name, model=model, time=starts.get((model, name)) or self._source.time()
+            )
+            for (model, name), group in groups.items()
+        ]
+
+    def _starts(self) -> dict[tuple[str, str], datetime]:
         """The earliest time of each run that has any."""
-        lines = ChainMap(*(group.line_of_time for group in self._groups.values()))
+        lines = [group.line_of_time for group in self._groups.values()]
         try:
-            parsed = parse_times([text for times in lines.maps for text in times])
+            parsed = parse_times([text for times in lines for text in times])
         except TimeError as error:
-            raise FileError(self._path, f"the time {error}", lines[error.text]) from None
+            line = next(times[error.text] for times in lines if error.text in times)
+            raise FileError(self._table.path, f"the time {error}", line) from None
         starts = {}
         for key, group in self._groups.items():
             if times := [parsed[text] for text in group.line_of_time]:
@@ -246,125 +319,12 @@ class Table:
                     log.warning(
                         "%s: the rows of run '%s' date from %s to %s, and are read as one run. "
                         "If they are several, tell them apart in a 'run' column.",
-                        *(self._path, one_line(key[1], 60), starts[key].date(), max(times).date()),
+                        *(self._table.path, one_line(key[1], 60), starts[key].date(), max(times).date()),
                     )
         return starts
 
-    def _case(self, group: _Group, row: Row, line: int) -> Case:
-        known, kind = group.cases.get(row["case"]), row.get("kind", "")
-        if known and (kind in ("", known.kind) or plain_name(kind) == plain_name(known.kind)):
-            return known
-        if known and known.kind:
-            kinds = f"'{one_line(kind, 40)}' here and '{one_line(known.kind, 40)}' above"
-            problem = f"case '{one_line(known.id, 60)}' has the kind {kinds}."
-            raise FileError(self._path, f"{problem} Give it one kind, or give each case its own id.", line)
-        text, expected = row.get("input"), row.get("expected")
-        case = group.cases[row["case"]] = _make_case(
-            id=row["case"],
-            kind=sys.intern(kind),
-            input=self._scrub.text(text) if text else known.input if known else "",
-            expect={"expected": self._scrub.text(expected)} if expected else known.expect if known else None,
-            metadata=self._no_metadata,
-        )
-        return case
 
-    def _is_doubled(self, group: _Group, key: tuple[str, str], cells: Sequence[str], line: int) -> bool:
-        """By its case and trial number. Without a number, equal rows are repeated trials."""
-        content = hash(tuple(compress(cells, self._source.header)))
-        earlier = group.numbered.get(key)
-        if earlier is None:
-            group.numbered[key] = content
-            return False
-        if earlier != content:
-            trial = f"trial {one_line(key[1], 20)} of case '{one_line(key[0], 60)}'"
-            cure = "Keep one, or tell them apart by 'trial', 'run' or 'model'."
-            raise FileError(self._path, f"{trial} is also in an earlier row that differs. {cure}", line)
-        self._doubled += 1
-        return True
-
-
-class _Outcomes:
-    """Reads each row's outcome from its `outcome`, `status` and `error` cells."""
-
-    def __init__(self, layout: Layout, options: ImportOptions, path: Path) -> None:
-        self._path, self._threshold, self._scorer = path, options.threshold, layout.scorer
-        self._declared = options.declared.get(layout.scorer)
-        self._has_outcomes = "outcome" in layout.parts
-        # A declared score must read alike on every night, even on one when it is all 0 and 1.
-        self._scores_alone = self._declared is not None and options.threshold is None
-        self._may_lack_an_outcome = layout.lists_scores
-        self._numbers: set[float] = set()
-        self._first_graded: tuple[str, int] | None = None
-        self._read = lru_cache(maxsize=1024)(self._read_cell)
-
-    @property
-    def yardstick(self) -> dict[str, str]:
-        if not self._has_outcomes or self._scores_alone:
-            return {"scorer": NO_OUTCOME}
-        scorer = {"scorer": OWN_OUTCOME if self._scorer in ("", "score") else column_name(self._scorer)}
-        return scorer | ({"threshold": f"{self._threshold:g}"} if self._threshold is not None else {})
-
-    def of(self, row: Row, line: int, *, scored: bool) -> Ending:
-        if not (row.get("status") or row.get("error")) and (plain := self._read(row.get("outcome"))):
-            return plain
-        status, said = column_name(row.get("status", "")), row.get("error", "")
-        if said and (scores.is_blank(said) or scores.result_of(said, None) == "fail"):
-            said = ""
-        if status and (word := scores.word_of(status)) == "skip":
-            return Ending("skip")
-        cell = row.get("outcome", "")
-        ending = self._read(row.get("outcome"))
-        if status and (word == "error" or _STATUS_OF_AN_ERROR.fullmatch(status)):
-            if said and ending != Ending("error") and (fault := ending_of_fault("", said)).result == "fail":
-                return fault
-            return Ending("error", "" if word else status, said)
-        if _STATUS_OF_A_CRASH.fullmatch(status) and not is_outside_fault("", said):
-            return Ending("fail", status, said)
-        if said and not (ending and ending.result in ("pass", "skip")):
-            # Many tools write why a check failed here too, so a graded row stays graded but for an outage.
-            graded = scored or (ending is not None and ending.reason != scores.NO_SCORE and cell)
-            if not graded:
-                return ending_of_fault("", said)
-            if scores.result_of(said, None) == "pass" or is_outside_fault("", said):
-                return Ending("error", "", said)
-        if ending is not None:
-            return ending._replace(detail=said) if said else ending
-        if scores.number_of(cell) is not None:
-            self._first_graded = self._first_graded or (cell, line)
-            return Ending(None)
-        if not cell and scored and self._may_lack_an_outcome:
-            return Ending(None)
-        problem = f"has the outcome '{one_line(cell, 60)}'." if cell else "has no outcome."
-        other = " If another column holds the outcome, name it with --scorer." if cell else ""
-        raise FileError(self._path, f"{problem} {scores.WORDS_OR_NUMBERS}{other}", line)
-
-    def finish(self) -> None:
-        """Graded scores are refused last, since the cure depends on their range."""
-        if self._first_graded:
-            cell, line = self._first_graded
-            cure = scores.cure_for_graded(self._scorer or "outcome", self._numbers)
-            raise FileError(self._path, f"has the outcome '{one_line(cell, 60)}'. {cure}", line)
-        scores.warn_of_idle_threshold(self._path, self._threshold, self._numbers)
-
-    def _read_cell(self, cell: str | None) -> Ending | None:
-        """None where the cell cannot be read as an outcome."""
-        if cell is None:
-            return Ending(None)
-        if word := scores.word_of(cell):
-            return Ending(word)
-        if self._scores_alone:
-            return Ending(None)
-        number = scores.number_of(cell)
-        if number is None:
-            is_a_score = self._scorer or self._threshold is not None
-            return Ending("error", scores.NO_SCORE) if is_a_score and scores.is_blank(cell) else None
-        if self._declared and not self._declared.admits(number):
-            return Ending("error", scores.NO_SCORE)
-        self._numbers.add(number)
-        result = scores.result_of(cell, self._threshold)
-        return None if result is None else Ending(result)
-
-
-def _with_date(time: str, date: str) -> str:
-    """A sheet may keep the day and the time of day in two columns."""
-    return f"{date} {time}" if date and ":" in time[:3] else time
+def _asked(cell: str) -> str:
+    """An input that is a whole transcript, as in Ragas, stands for the user's turns in it."""
+    messages = list_in(cell)
+    return (all_are(dict, messages) and users_words(messages)) or cell

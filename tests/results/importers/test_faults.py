@@ -574,7 +574,7 @@ def test_deepevals_failure_with_no_metric_is_no_skip():
 def test_a_metric_that_passes_when_low_is_not_read_upwards(options):
     metric = {"name": "Toxicity", "score": 0.9, "threshold": 0.5, "success": False}
     log = {"testCases": [{"name": "a", "success": False, "metricsData": [metric]}]}
-    with pytest.raises(FileError, match="passes 'Toxicity' when it is low"):
+    with pytest.raises(FileError, match=r"passes '[Tt]oxicity' when it is low"):
         read(log, **options)
     Path("evalkit.toml").write_text('[scores.Toxicity]\nrange = [0, 1]\nbetter = "lower"\n')
     assert counts(read(log)) == (0, 1, 0)

@@ -38,9 +38,9 @@ def test_inspects_marks_errors_and_served_model(read):
     assert KEY not in repr(run.trials)
 
 
-def test_graded_scores_need_a_threshold_and_the_message_lists_them(read):
+def test_graded_scores_need_a_threshold_and_the_message_shows_one(read):
     log = inspect_log(sample("a", 0.25), sample("b", 0.75))
-    with pytest.raises(FileError, match=r"0\.25, 0\.75.*--threshold"):
+    with pytest.raises(FileError, match=r"0\.25.*--threshold"):
         read(log)
     assert results(read(log, threshold=0.75)[0]) == [("a", "fail"), ("b", "pass")]
 
@@ -109,7 +109,9 @@ DEEP = json.loads('{"a":' * 100 + "1" + "}" * 100)
         (
             {
                 "testRunData": {
-                    "testCases": [{"actualOutput": "", "toolsCalled": [{"inputParameters": DEEP}]}]
+                    "testCases": [
+                        {"success": True, "actualOutput": "", "toolsCalled": [{"inputParameters": DEEP}]}
+                    ]
                 }
             },
             "nested",

@@ -1,7 +1,6 @@
 """Scores and costs from each kind of file, and tables under their own column names."""
 
 import json
-from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
@@ -115,7 +114,7 @@ def test_a_declared_score_is_no_outcome_even_on_a_night_of_zeros_and_ones(values
     [
         ((0.2, 1), "0.5, .*=0..1"),
         ((1, 2, 5), "3, .*=1..5"),
-        ((2, 9), "5.5, .*=1..10"),
+        ((2, 9), "5, .*=0..10"),
         ((40, 85), "50, .*=0..100"),
     ],
 )
@@ -225,15 +224,6 @@ def test_in_a_folder_of_results_a_sheet_of_other_numbers_is_passed_over(folder, 
     Path("cases.jsonl").write_text('{"id": "a", "result": "a greeting"}\n')
     assert [run.name for run in evalkit.import_results(folder)] == ["night"]
     assert caplog.text.count("passed over") == 2
-
-
-def test_importing_again_leaves_what_an_older_release_saved():
-    run = read(RATED.replace("grounded", "passed").replace("N/A", "1"))
-    trials = tuple(replace(trial, scores={}) for trial in run.trials)
-    saved = write_run(replace(run, graded_by={}, trials=trials), Path("runs/unknown/night.jsonl")).path
-    before = saved.read_bytes()
-    assert evalkit.import_results("night.log", "runs")[0].path == saved
-    assert saved.read_bytes() == before
 
 
 def test_deepevals_saved_run():

@@ -55,7 +55,7 @@ def test_a_table_as_people_save_it_reads_like_a_clean_one(folder, text):
             CLEAN.replace("2026-03-29", "03/04/2026"),
             "line 2: .*ambiguous: it could be 2026-03-04 or 2026-04-03",
         ),
-        (CLEAN.replace("fail", "maybe"), "line 3: has the outcome 'maybe'"),
+        (CLEAN.replace("fail", "maybe"), "line 3: has 'maybe' under 'outcome'"),
         (CLEAN.replace("fail", "0.5"), "line 3: .*--threshold"),
         (CLEAN.replace(",NA,", ",,"), "line 4: has no case"),
         (CLEAN.replace("outcome", "grade"), "has no 'outcome' column"),

@@ -1,4 +1,4 @@
-"""Reads the JSON files in a zip archive, within the limits on unpacked size."""
+"""Reads the text files in a zip archive, within the limits on unpacked size."""
 
 import sys
 import zlib
@@ -6,13 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from evalkit.core import limits
 from evalkit.core.errors import FileError
 from evalkit.core.plaintext import one_line
 from evalkit.core.reading import open_bytes
-from evalkit.results.importers.documents import parse_documents
 
 if sys.version_info >= (3, 14):
     import zipfile
@@ -40,9 +38,9 @@ class Archive:
     def __init__(self, archive: zipfile.ZipFile, path: Path) -> None:
         self._archive, self._path = archive, path
         self.names = list(dict.fromkeys(archive.namelist()))
-        """Each name once. Of a file that was written twice, `load` gives the later."""
+        """Each name once. Of a file that was written twice, `read` gives the later."""
 
-    def load(self, name: str) -> Any:
+    def read(self, name: str) -> str:
         info = self._archive.getinfo(name)
         if info.file_size > _LARGEST_FILE:
             limit = f"{_LARGEST_FILE // limits.MB} MB"
@@ -53,19 +51,18 @@ class Archive:
             raise zipfile.BadZipFile("unknown compression")
         with self._archive.open(info) as file:
             # In small steps: zipfile unpacks all that it reads before it checks the declared size.
-            text = b"".join(iter(partial(file.read, _STEP), b"")).decode("utf-8-sig")
-        return next(parse_documents(text, self._path / one_line(name, 80)), (1, None))[1]
+            return b"".join(iter(partial(file.read, _STEP), b"")).decode("utf-8-sig")
 
 
 @contextmanager
-def open_archive(path: Path) -> Iterator[Archive]:
-    with open_bytes(path, limits.RESULTS_BYTES) as file:
+def open_archive(path: Path, limit: int) -> Iterator[Archive]:
+    with open_bytes(path, limit) as file:
         try:
             with zipfile.ZipFile(file) as archive:
                 if sum(info.file_size for info in archive.infolist()) > limits.UNPACKED_BYTES:
-                    limit = f"{limits.UNPACKED_BYTES // limits.MB:,} MB"
-                    raise FileError(path, f"unpacks to over the limit of {limit}. Split it, or trim it.")
+                    most = f"{limits.UNPACKED_BYTES // limits.MB:,} MB"
+                    raise FileError(path, f"unpacks to over the limit of {most}. Split it, or trim it.")
                 yield Archive(archive, path)
         except _DAMAGE as error:
             problem = f"is a damaged or unfinished archive ({one_line(str(error), 80)})."
-            raise FileError(path, f"{problem} Copy it again once the tool has ended.") from None
+            raise FileError(path, f"{problem} Save or copy it again.") from None

@@ -1,0 +1,79 @@
+"""What a cell of a table means: one vocabulary for passes, fails, numbers and blanks."""
+
+import ast
+import json
+import math
+import re
+from contextlib import suppress
+from typing import Any, Literal
+from unicodedata import normalize
+
+from evalkit.core.trials import Outcome
+
+Result = Outcome | Literal["skip"]
+
+# The foreign words are TRUE and FALSE as a spreadsheet in that language saves them.
+_SPELLINGS: dict[Result, str] = {
+    "pass": "pass passed true yes y ok success correct ✓ ✔ ✔️ ✅ wahr vrai verdadero",
+    "fail": "fail failed failure false no n incorrect wrong ✗ ✘ ❌ falsch faux falso",
+    "error": "error errored",
+    "skip": "skip skipped disabled notrun not_run",
+}
+_WORDS = {word: result for result, words in _SPELLINGS.items() for word in words.split()}
+# What pandas, R, SQL and spreadsheets write where there is no value.
+_BLANK = re.compile(
+    r"|<?n/?a>?|nan|null|none|nil|\\n|[-–—.?]+|[-+]?inf(inity)?|#[a-z/0]+[!?]?", re.IGNORECASE
+)
+# Thousands that cannot be taken for decimals, as `1,234` can.
+_GROUPED = re.compile(
+    r"-?\d{1,3}(?![.,]\d{3}$)(?P<between>[.,'’ ])\d{3}((?P=between)\d{3})*((?!(?P=between))[.,]\d+)?"
+)
+_LONGEST_NUMBER = 40
+_OPENS_LIST = re.compile(r"\[\s*['\"{]")
+
+
+def word_of(cell: object) -> Result | None:
+    return _WORDS.get(str(cell).strip().lower().replace(" ", "_"))
+
+
+def number_of(cell: object) -> float | None:
+    """A finite number, with a decimal point or comma, or as a percentage."""
+    if len(text := str(cell).strip()) > _LONGEST_NUMBER:
+        return None
+    text = normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
+    if grouped := _GROUPED.fullmatch(text):
+        text = text.replace(grouped["between"], "")
+    text = text.replace(",", ".")
+    try:
+        number = float(text[:-1]) / 100 if text.endswith("%") else float(text)
+    except ValueError:
+        return None
+    return number if math.isfinite(number) and "_" not in text else None
+
+
+def as_number(cell: object) -> float | None:
+    """A pass is 1 and a fail is 0."""
+    word = word_of(cell)
+    return {"pass": 1.0, "fail": 0.0}.get(word) if word else number_of(cell)
+
+
+def is_blank(cell: object) -> bool:
+    return _BLANK.fullmatch(str(cell).strip()) is not None
+
+
+def result_of(cell: object, threshold: float | None = None) -> Result | None:
+    """None for an unknown word, and for a number other than 0 or 1 where there is no threshold."""
+    if result := word_of(cell):
+        return result
+    number = number_of(cell)
+    if number is None or (threshold is None and number not in (0, 1)):
+        return None
+    return "pass" if number >= (1 if threshold is None else threshold) else "fail"
+
+
+def list_in(cell: str) -> list[Any]:
+    """A list of texts or objects, as JSON or pandas writes it into one cell. Empty for any other cell."""
+    for parse in (json.loads, ast.literal_eval) if _OPENS_LIST.match(cell) else ():
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return items if isinstance(items := parse(cell), list) else []
+    return []
