@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -168,16 +168,27 @@ class Run:
         )
 
     @cached_property
+    def as_written(self) -> "Run":
+        """The run without its reworded trials."""
+        written = tuple(trial for trial in self.trials if trial.wording is None)
+        return self if len(written) == len(self.trials) else replace(self, trials=written)
+
+    @cached_property
+    def reworded(self) -> "Run":
+        """The run with only its reworded trials. No other run counts them."""
+        trials = tuple(trial for trial in self.trials if trial.wording is not None)
+        return _Reworded(**{one.name: getattr(self, one.name) for one in fields(self)} | {"trials": trials})
+
+    @cached_property
     def counted_trials(self) -> tuple[Trial, ...]:
-        """The trials that are evidence. Copies of one reply, from a gateway's cache, count once."""
-        copies = copies_among(self.trials)
-        if not copies:
-            return self.trials
-        return tuple(trial for trial in self.trials if (trial.case, trial.index) not in copies)
+        """The trials behind every count, score and cost: none that is reworded, or a cache's copy."""
+        trials = self.as_written.trials
+        copies = copies_among(trials)
+        return tuple(one for one in trials if (one.case, one.index) not in copies) if copies else trials
 
     @property
     def copies(self) -> int:
-        return len(self.trials) - len(self.counted_trials)
+        return len(self.as_written.trials) - len(self.counted_trials)
 
     @cached_property
     def tally(self) -> Tally:
@@ -187,7 +198,7 @@ class Run:
 
     @cached_property
     def full_tally(self) -> Tally:
-        """The counts of all trials, follow-ups included."""
+        """The counts with the follow-ups that asked the case as written."""
         if not self.adaptive:
             return self.tally
         return Tally.of(self.cases, self.counted_trials, imported=self.imported_from is not None)
@@ -207,17 +218,18 @@ class Run:
 
     @property
     def errors(self) -> int:
-        return sum(self.full_tally.errors)
+        """Reworded trials included, since an error is missing evidence however the case was asked."""
+        return sum(self.full_tally.errors) + (0 if self.as_written is self else self.reworded.errors)
 
     @property
     def failures(self) -> dict[str, int]:
         """How often each reason failed a trial, commonest first."""
-        return self._count_reasons("fail", unnamed="failed")
+        return _count_reasons(self.counted_trials, "fail", unnamed="failed")
 
     @property
     def outages(self) -> dict[str, int]:
         """How often each cause made a trial an error, commonest first."""
-        return self._count_reasons("error", unnamed="error")
+        return _count_reasons(self.trials, "error", unnamed="error")
 
     @cached_property
     def served_model(self) -> str | None:
@@ -225,6 +237,14 @@ class Run:
         served = Counter(trial.reply.model for trial in self.trials if trial.reply and trial.reply.model)
         return min(served, key=lambda model: (-served[model], model), default=None)
 
-    def _count_reasons(self, outcome: Outcome, *, unnamed: str) -> dict[str, int]:
-        reasons = Counter(t.reason or unnamed for t in self.counted_trials if t.outcome == outcome)
-        return dict(reasons.most_common())
+
+class _Reworded(Run):
+    """A run of the cases in their other words, which to it are the cases as written."""
+
+    @cached_property
+    def as_written(self) -> Run:
+        return self
+
+
+def _count_reasons(trials: tuple[Trial, ...], outcome: Outcome, *, unnamed: str) -> dict[str, int]:
+    return dict(Counter(one.reason or unnamed for one in trials if one.outcome == outcome).most_common())

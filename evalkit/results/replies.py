@@ -101,7 +101,7 @@ def _still_stands(kept: Run, night: Night, history: History) -> bool:
 def _sample(run: Run) -> Run:
     """It is marked unfinished, so that no gate takes it for the whole run."""
     commonest: dict[tuple[str, str | None], Trial] = {}
-    for trial, *_ in alike(trial for trial in run.trials if trial.outcome != "error" and trial.reply):
+    for trial, *_ in alike(one for one in run.as_written.trials if one.outcome != "error" and one.reply):
         commonest.setdefault((trial.case, trial.outcome), trial)
     return replace(
         run,

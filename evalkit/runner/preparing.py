@@ -232,11 +232,11 @@ def _chosen(cases: tuple[Case, ...], options: RunOptions) -> tuple[str, ...]:
     if unknown := sorted(wanted - ids.keys()):
         cure = one_line(suggest(unknown[0], ids), 300)
         raise EvalkitError(f"--case '{one_line(unknown[0], 80)}' is not in the suite. {cure}")
-    earlier = [load_run(source) for source in listed(options.failed)]
-    failed = {trial.case for run in earlier for trial in run.trials if trial.outcome in ("fail", "error")}
+    earlier_trials = [trial for run in listed(options.failed) for trial in load_run(run).as_written.trials]
+    failed = {trial.case for trial in earlier_trials if trial.outcome in ("fail", "error")}
     gone = sorted(failed - ids.keys())
     wanted |= failed.difference(gone)
-    if earlier and not (wanted or listed(options.filter)):
+    if listed(options.failed) and not (wanted or listed(options.filter)):
         found = f"only cases that the suite lacks ({listing(gone)})" if gone else "no case that failed"
         raise EvalkitError(f"--failed finds {found}, so there is nothing to draw. Leave the flag out.")
     if gone:

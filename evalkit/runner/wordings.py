@@ -42,6 +42,11 @@ def can_reword(case: Case, under: Run | Config) -> bool:
     return False
 
 
+def rewordable(run: Run) -> set[str]:
+    """The ids of the cases that could be asked in other words, by what the run's file holds."""
+    return {case.id for case in run.cases if can_reword(case, run)}
+
+
 def wordings_for(case: Case, run: Run) -> list[str]:
     """A case's wordings, in the order in which every side gets them. Empty if it cannot be reworded."""
     if not can_reword(case, run):
