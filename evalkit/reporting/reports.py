@@ -13,6 +13,7 @@ from nbformat import NotebookNode
 
 from evalkit.core import bundled
 from evalkit.core.cases import digest
+from evalkit.core.config import Config
 from evalkit.core.errors import EvalkitError, FileError
 from evalkit.core.history import Method
 from evalkit.core.plaintext import one_line
@@ -22,6 +23,7 @@ from evalkit.reporting.execution import execute, read_notebook
 from evalkit.reporting.page import to_html
 from evalkit.reporting.recipes import Subject as Subject, recipe_for
 from evalkit.results.loading import ConfigSource, HistorySource, RunSource, StrPath, settle
+from evalkit.results.outputs import check_outputs
 
 log = logging.getLogger(__name__)
 
@@ -67,11 +69,13 @@ def report(
     if page.is_dir():
         page /= f"{recipe.stem}.html"
     source = bundled.notebook(recipe.notebook) if notebook is None else Path(notebook)
-    _check_page(page, [source, *(getattr(one, "path", one) for one in recipe.inputs.values())])
+    _check_page(page, [source, *(getattr(one, "path", one) for one in recipe.inputs.values())], settled)
     if taken := [name for name in parameters or () if name in (*recipe.inputs, "config", "settings")]:
         cure = "Give it as an argument or a flag of the command."
         raise EvalkitError(f"the parameter `{taken[0]}` is set by the report itself. {cure}")
     read = _read_with(source, parameters or {})
+    if out is None and not page.parent.exists():  # a report holds replies, which git should not get unasked
+        _write("*\n", page.with_name(".gitignore"))
     with _writing(page):
         given = recipe.parameters(settled.file, page.with_suffix(".inputs")) | dict(parameters or {})
     _write(to_html(_executed(read, source, page, given, subject), recipe.title), page)
@@ -90,7 +94,7 @@ def render(
         execute: Execute it even if it has run.
     """
     source, page = Path(notebook), Path(out)
-    _check_page(page, [source])
+    _check_page(page, [source], Config())
     read = _read_with(source, parameters or {})
     code = [cell for cell in read.cells if cell.cell_type == "code" and cell.source.strip()]
     failed = any(output.output_type == "error" for cell in code for output in cell.outputs)
@@ -141,11 +145,10 @@ def _executed(
     return ran
 
 
-def _check_page(page: Path, inputs: Iterable[object]) -> None:
+def _check_page(page: Path, inputs: Iterable[object], config: Config) -> None:
     if page.suffix.lower() not in (".html", ".htm") or page.is_dir():
         raise FileError(page, "is no name for a report. Name a file that ends in .html.")
-    if page.exists() and any(isinstance(one, Path) and one.exists() and page.samefile(one) for one in inputs):
-        raise FileError(page, "is one of the report's inputs. Choose another name.")
+    check_outputs([page], configs=[config], inputs=inputs)
 
 
 def _is_replaceable(path: Path, source: Path) -> bool:

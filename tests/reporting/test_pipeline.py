@@ -41,7 +41,7 @@ def html_outputs(notebook):
 def test_shipped_notebooks_hold_no_outputs_and_reports_take_parameters(name):
     cells = nbformat.read(NOTEBOOKS / f"{name}.ipynb", 4).cells
     assert not any(cell.get("outputs") for cell in cells)
-    assert sum("parameters" in cell.metadata.get("tags", []) for cell in cells) == (name != "explore")
+    assert sum("parameters" in cell.metadata.get("tags", []) for cell in cells) == 1
 
 
 @pytest.mark.parametrize(
@@ -134,7 +134,7 @@ def test_the_explore_notebook_runs_as_init_hands_it_out(project):
     assert "banner fail" in shown["verdict"]
     assert "banner pass" in shown["fixed"]
     everything = "".join(shown.values())
-    assert [text for text in ("Then: night-1", "call refund_order at once") if text not in everything] == []
+    assert [text for text in ("The base: ", "call refund_order at once") if text not in everything] == []
     assert not (project / "history").exists()
 
 

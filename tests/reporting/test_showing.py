@@ -19,7 +19,7 @@ from tests.reporting.pages import page_of
 @pytest.fixture
 def red(project, cli):
     """A fresh clone, with the history and without main's runs, whose prompt has lost the refunds."""
-    assert cli("baseline", "--runs", 6, "--seed", "night").code == 0
+    evalkit.baseline(runs=6, seed="night", commit_replies=True, progress=False)
     shutil.rmtree("runs")
     prompt = project / "suite" / "system.md"
     prompt.write_text("\n\n".join(part for part in prompt.read_text().split("\n\n") if "refund" not in part))

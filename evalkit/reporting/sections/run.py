@@ -11,6 +11,7 @@ from evalkit.gating.verdicts import Verdict
 from evalkit.reporting import plots
 from evalkit.reporting.cases import show
 from evalkit.reporting.charts import chart
+from evalkit.reporting.diffs import of_patch
 from evalkit.reporting.markup import Section, moment, part
 from evalkit.reporting.sections import shared
 from evalkit.reporting.summaries.layout import model_name
@@ -57,6 +58,8 @@ def changes(verdict: Verdict) -> Section:
     if setup and setup.provider == "python":
         same += " Uncommitted edits to the agent's code are not recorded: `git diff HEAD` shows them."
     shown = table(changes_frame(verdict), "What changed", note=note, empty=same if setup and known else "")
+    if verdict.run.base and verdict.run.base.diff:
+        shown += Section(part("patch", of_patch(verdict.run.base.diff)), "" if shown.body else shown.title)
     if shown.body and setup and setup.system:
         shown += Section(part("folded_text", "This run's system prompt", setup.system))
     return shown
