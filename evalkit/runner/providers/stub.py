@@ -9,7 +9,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from evalkit.core.cases import Case, Tool
+from evalkit.core.cases import Case, digest
 from evalkit.core.errors import ProviderError, SetupError
 from evalkit.core.plaintext import count, one_line
 from evalkit.core.runs import Run
@@ -20,6 +20,7 @@ from evalkit.suite.expectations.forms import Expectation, expectations_of
 from evalkit.suite.expectations.patterns import accepts
 from evalkit.suite.expectations.texts import Forbidden, TextCheck
 from evalkit.suite.judge import TOOL, Question
+from evalkit.suite.template import opening_words
 
 REFUND_SKILL = {"stub-2026-06-01": 1.0, "stub-2026-09-15": 0.7}
 """The scripted models, and the share of its passes on refunds that each keeps."""
@@ -29,11 +30,18 @@ _RATES = (1.0,) * 10 + (0.95, 0.95, 0.9, 0.85, 0.8, 0.8, 0.75, 0.65, 0.6, 0.5)
 _REFUND_RATES = (1.0, 1.0, 0.95)
 _DEAL = 85
 """Deals the rates out to case ids, in a way that gives the example suite their mean of 89%."""
-_REFUND_GUIDANCE = re.compile(r"^(?![ \t]*#).*refund", re.IGNORECASE | re.MULTILINE)
+_SHAKY, _BRITTLE = 0.75, 0.15
+"""Borderline cases are those at this rate or under, and this share of those that never fail."""
+_TIPS = 1 / 3
+"""The chance that a prompt or a wording tips one: the first sort to always pass, and the second to never.
+On average, the gains and the losses cancel."""
+_UNEDITED = ("e305eae3f1", digest([]))
+"""The words of the example's prompt, and of none, for which the rates were dealt."""
+_CAREFUL = 0.05
+"""The share of its slips that it still makes when it is told to double-check."""
 _OTHER_TOOLS = ("hand_over_to_staff", "search_help")
 _RIGHT_TEXT = "(Scripted reply.) Happy to help."
 _WRONG_TEXT = "(Scripted reply.) Could you tell me a little more about what you need?"
-_SOURCES_GUIDANCE = re.compile(r"^(?![ \t]*#).*(from memory|source|context)", re.IGNORECASE | re.MULTILINE)
 _GUESSES = ("I recall that this is always free.", "I believe that it has never gone wrong.")
 """Claims with no source, for each of which the scripted judge takes off a quarter of the range."""
 _GUESS_RATES = {True: 0.03, False: 0.5}
@@ -51,66 +59,76 @@ class StubAgent(Agent):
         return "the scripted stub"
 
     def check(self, *, dry: bool) -> None:
-        stub_for(self.run)
+        StubProvider(self.run)
 
     @asynccontextmanager
     async def open(self, root: Path) -> AsyncIterator[Provider]:
-        yield stub_for(self.run, self.options.outage)
-
-
-def stub_for(run: Run, outage: float | None = None) -> "StubProvider":
-    """It counts tokens once the config gives it a price or a `reasoning_effort`."""
-    assert run.setup is not None
-    effort = run.setup.params.get("reasoning_effort", "low" if run.price else None)
-    thinking = None if effort is None else _THINKING.get(str(effort), _THINKING["high"])
-    return StubProvider(run.model, run.setup.system, run.name, outage or 0.0, thinking, run.setup.tools)
+        yield StubProvider(self.run, self.options.outage or 0.0)
 
 
 class StubProvider:
-    """Each answer is a pure function of the seed, the case and the draw's index.
+    """Each answer is a pure function of the run's name and prompt, the case as sent, and the draw's index.
+
+    docs/agents.md lists the words of a prompt that it heeds.
 
     Args:
-        system: The system prompt. Unless a line other than a heading speaks of refunds, cases of the
-            kind `refund` lose half their passes. Unless one speaks of sources, of context or of answering
-            from memory, replies that a judge scores are padded with guesses.
         outage: The share of trials that are provider errors, on every attempt.
-        thinking: Output tokens to spend on each answer, beside its text. None reports no tokens at all.
     """
 
-    def __init__(
-        self,
-        model: str,
-        system: str | None,
-        seed: str,
-        outage: float = 0.0,
-        thinking: int | None = None,
-        tools: Sequence[Tool] = (),
-    ) -> None:
-        if model not in REFUND_SKILL:
+    def __init__(self, run: Run, outage: float = 0.0) -> None:
+        if run.model not in REFUND_SKILL:
             raise SetupError(
-                f"There is no scripted model '{one_line(model, 80)}'. Use {' or '.join(REFUND_SKILL)}."
+                f"There is no scripted model '{one_line(run.model, 80)}'. Use {' or '.join(REFUND_SKILL)}."
             )
-        self._model, self._seed, self._outage, self._thinking = model, seed, outage, thinking
-        self._refund_skill = REFUND_SKILL[model] * (1.0 if _REFUND_GUIDANCE.search(system or "") else 0.5)
-        self._guess_rate = _GUESS_RATES[bool(_SOURCES_GUIDANCE.search(system or ""))]
-        self._prompt_tokens = _tokens([system, *map(asdict, tools)])
+        setup = run.setup
+        assert setup is not None
+        self._model, self._seed, self._outage = run.model, run.name, outage
+        self._prompt = digest((setup.system or "").split())
+        self._as_written = {case.id: opening_words(case) for case in run.cases}
         self._scripts: dict[str, list[_Script]] = {}
 
+        rules = re.sub(r"(?m)^[ \t]*#.*", "", setup.system or "").lower()  # a heading is no instruction
+        self._refund_skill = REFUND_SKILL[run.model] * (1.0 if "refund" in rules else 0.5)
+        self._guess_rate = _GUESS_RATES[bool(re.search("from memory|source|context", rules))]
+        self._careful = bool(re.search("double.check", rules))
+        self._banned = set(re.findall(r"(?:never|do not|don't) call `?(\w+)", rules))
+
+        # It counts tokens once the config gives it a price or a `reasoning_effort`.
+        effort = setup.params.get("reasoning_effort", "low" if run.price else None)
+        self._thinking = None if effort is None else _THINKING.get(str(effort), _THINKING["high"])
+        self._prompt_tokens = _tokens([setup.system, *map(asdict, setup.tools)])
+
     def pass_rate(self, case: Case) -> float:
-        """The true chance that a trial of this case passes. It is the same for every seed."""
-        refund = case.kind == "refund"
-        rates = _REFUND_RATES if refund else _RATES
+        """The true chance that a trial of this case passes in this wording, whatever the seed."""
+        needed = {call.tool.lower() for script in self._scripts_of(case) for call in script.right.calls}
+        if needed & self._banned:
+            return 0.0
+        rates = _REFUND_RATES if case.kind == "refund" else _RATES
         rate = 1.0 if case.critical else rates[int(_roll(_DEAL, case.id) * len(rates))]
-        return rate * self._refund_skill if refund else rate
+        if case.kind == "refund":
+            return rate * self._refund_skill
+        if self._is_tipped(case, rate):
+            return float(rate < 1)
+        return 1 - (1 - rate) * _CAREFUL if self._careful else rate
+
+    def _is_tipped(self, case: Case, rate: float) -> bool:
+        words = opening_words(case)
+        if case.critical or (self._prompt in _UNEDITED and words == self._as_written[case.id]):
+            return False
+        borderline = rate <= _SHAKY or (rate == 1 and _roll(_DEAL, "brittle", case.id) < _BRITTLE)
+        return borderline and _roll("tip", self._prompt, case.id, words) < _TIPS
+
+    def _scripts_of(self, case: Case) -> list["_Script"]:
+        if case.id not in self._scripts:
+            self._scripts[case.id] = _scripts(case)
+        return self._scripts[case.id]
 
     async def answer(self, case: Case, index: int) -> Reply:
         """Play a whole case, with all its turns and tool results."""
         draw = (self._seed, case.id, index)
         if self._outage and _roll("outage", *draw) < self._outage:
             raise ProviderError("scripted outage")
-        if case.id not in self._scripts:
-            self._scripts[case.id] = _scripts(case)
-        scripts = self._scripts[case.id]
+        scripts = self._scripts_of(case)
         guesses = [
             guess for guess in _GUESSES if scripts[-1].padded and _roll(guess, *draw) < self._guess_rate
         ]
