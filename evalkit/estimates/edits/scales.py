@@ -63,6 +63,7 @@ class Scales:
         strict: Gives no allowance either, so that any case that clearly fell fails the run.
         recording: A drop that the nights show is then no excuse, until it fills more than half of them.
         rewordable: The cases that can be asked in other words. `check` judges the others as written.
+            None where the trials are another tool's, which all get the allowance of a finished run.
         max_trials: The most trials of one case on one side, reworded ones included.
         score: Whether trials are scores, and not passes and fails.
         measures: How many measures share one false-alarm rate with this one, itself included.
@@ -77,14 +78,15 @@ class Scales:
         edited: bool = True,
         strict: bool = False,
         recording: bool = False,
-        rewordable: ArrayLike = True,
+        rewordable: ArrayLike | None = True,
         max_trials: int = 30,
         score: bool = False,
         measures: int = 1,
     ) -> None:
         self.cases, self._kinds = len(kinds), Kinds(kinds)
         self._adaptive, self._allowance = adaptive, edited and not strict
-        self._rewordable = self._mask(rewordable) & self._allowance
+        self._rewordable = self._mask(False if rewordable is None else rewordable) & self._allowance
+        self._literal = ~self._rewordable & (adaptive and rewordable is not None)
         self._max_trials, self._score, self._measures = max_trials, score, measures
         self._nights, self._known = None, self._mask(False)
         self._swing = np.tile(SWING_PRIOR, (len(HEATS), 1))
@@ -138,7 +140,7 @@ class Scales:
         written = control.written + fitted.effective if fitted else control.written
         groups = [control.written + fitted.standing if fitted else control.written, change.written]
         dispersion = self._dispersion(groups)
-        as_written = crashed | (self._adaptive & ~self._rewordable) | self._unworded(base)
+        as_written = self._crashing(change, groups[0], crashed) | self._literal | self._unworded(base)
         tallies = [
             self._tally(own, side.reworded * ~as_written, dispersion)
             for own, side in ((written, control), (change.written, change))
