@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
+from evalkit.core import limits
 from evalkit.core.errors import ProviderError, SetupError
 from evalkit.core.secrets import Scrubber
 from evalkit.core.user_code import user_traceback
@@ -128,6 +129,12 @@ _OUTAGE_WORDS = re.compile(
     r"|read (operation )?timed out|name resolution|name or service not known|server disconnected"
     r"|connection attempts failed|remote end closed connection|max retries exceeded with url"
 )
+
+
+def too_large() -> Misbehaved:
+    return Misbehaved(
+        "reply too large", f"The reply is over the limit of {limits.REPLY_BYTES // limits.MB} MB."
+    )
 
 
 def sort_response(status: int, body: str, headers: Mapping[str, str] | None = None) -> Fault:

@@ -20,7 +20,7 @@ from evalkit.core.secrets import is_variable_name
 from evalkit.project.source import install_source
 from evalkit.results.repository import Repository
 from evalkit.results.run_file import safe_name
-from evalkit.runner.providers.endpoint import header_variables, key_variable
+from evalkit.runner.providers.access import header_variables, key_variable
 
 SMOKE = "smoke"
 

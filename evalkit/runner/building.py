@@ -14,7 +14,7 @@ from evalkit.core.errors import SetupError
 from evalkit.core.plaintext import one_line
 from evalkit.results.repository import without_git_hook
 from evalkit.runner.event_loop import sigterm_as_interrupt
-from evalkit.runner.providers.endpoint import scrubber_of
+from evalkit.runner.providers.access import scrubber_of
 from evalkit.runner.providers.processes import Processes
 
 log = logging.getLogger(__name__)

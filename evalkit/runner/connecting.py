@@ -5,12 +5,12 @@ import re
 import shlex
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractAsyncContextManager, contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, replace
 from pkgutil import resolve_name
 from typing import Any
 
-from evalkit.core.cases import Case, digest
+from evalkit.core.cases import digest
 from evalkit.core.config import Config
 from evalkit.core.errors import EvalkitError, SetupError
 from evalkit.core.runs import Run, Setup
@@ -19,8 +19,8 @@ from evalkit.core.user_code import keeping_working_folder
 from evalkit.runner.grading import check_grading
 from evalkit.runner.ledger import outstanding
 from evalkit.runner.options import RunOptions
-from evalkit.runner.providers.agent import Agent, Provider
-from evalkit.runner.providers.endpoint import WIRES, scrubber_of
+from evalkit.runner.providers.access import WIRES, scrubber_of
+from evalkit.runner.providers.agent import Agent
 from evalkit.runner.providers.wire import as_messages
 from evalkit.suite.template import prompted
 from evalkit.suite.yardstick import judge_calls
@@ -107,7 +107,10 @@ def check_provider(run: Run, config: Config, options: RunOptions, *, dry: bool) 
     if options.outage and not run.scripted:
         raise EvalkitError(f"--outage is for the scripted stub, and the provider is {provider}. Drop it.")
     if options.executor and not agent.in_process:
-        log.warning("Only a `python` target runs on an executor; %s is called from here.", provider)
+        only = f"Only a `python` target runs on an executor or on Dask, and the provider is {provider}."
+        if config.has_own_agent:
+            raise EvalkitError(f"{only} Drop it, and use --shard to spread the run over machines.")
+        log.warning("%s It is called from here.", only)
     with running_user_code(agent.scrubber):
         check_grading(run, config, dry=dry)
         agent.check(dry=dry)
@@ -121,12 +124,6 @@ def warn_if_model_is_a_label(run: Run, config: Config, options: RunOptions) -> N
             "Have a function take (case, context) and use context.model, or put {{ model }} in `body`.",
             agent.destination,
         )
-
-
-def open_provider(
-    run: Run, config: Config, options: RunOptions, scrubber: Scrubber
-) -> AbstractAsyncContextManager[Provider]:
-    return agent_for(run, config, options, scrubber).open(config.folder)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -165,10 +162,3 @@ def preview(run: Run, config: Config) -> Preview:
         destination=agent.destination,
         request=agent.scrubber.value(request),
     )
-
-
-def loop_limit(case: Case, setup: Setup, config: Config) -> int | None:
-    """The most calls in a turn, where the tool loop is evalkit's to run. A `python` target runs its own."""
-    if case.tool_results is None or setup.provider not in WIRES:
-        return None
-    return case.max_steps or config.max_steps

@@ -109,12 +109,11 @@ def _expectations(entry: Entry, case: Case, config: Config) -> list[Expectation]
 
 def _check_expected_tools(loaded: list[_Loaded], tools: tuple[Tool, ...], config: Config) -> None:
     """A model behind an API cannot call a tool that it was not given, while an agent may have its own."""
-    behind_api = config.provider not in (None, "stub", "python")
     found = []
     for item in loaded:
         offered = [tool.name for tool in (tools if item.case.tools is None else item.case.tools)]
         needed = (call.tool for expectation in item.expectations for call in expectation.needed_calls)
-        if (offered or behind_api) and (
+        if (offered or config.behind_api) and (
             missing := next((name for name in needed if name not in offered), None)
         ):
             found.append((item.entry, missing, offered))
@@ -125,7 +124,7 @@ def _check_expected_tools(loaded: list[_Loaded], tools: tuple[Tool, ...], config
     others = f" The same goes for {count(len(found) - 1, 'more case')}." if len(found) > 1 else ""
     problem = f"expects a call of '{one_line(missing, 80)}', which is not among the tools offered."
     error = entry.refusal(f"{problem} {one_line(cure, 300)}{others}")
-    if behind_api and offered:
+    if config.behind_api and offered:
         raise error
     log.warning("%s", error)
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol
 
@@ -102,3 +102,9 @@ class Agent(ABC):
             params=self.config.params,
             trial=index,
         )
+
+    def as_json(self, case: Case, index: int) -> dict[str, Any]:
+        """The same, side by side in one object, for an agent in another language."""
+        shown, context = self.arguments(case, index)
+        asked = {name: getattr(shown, name) for name in ("id", "input", "kind", "metadata", "tool_results")}
+        return asked | {"tools": [asdict(tool) for tool in shown.tools or ()]} | asdict(context)

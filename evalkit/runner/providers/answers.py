@@ -1,7 +1,9 @@
 """Reads what the user's own agent answered, whether a function, a command or a service gave it."""
 
 import json
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import fields, replace
 from typing import Annotated, Any, Literal
 
@@ -9,13 +11,17 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, StrictBool, S
 
 from evalkit.core import limits
 from evalkit.core.cases import Case, after_last_question
-from evalkit.core.faults import Misbehaved
+from evalkit.core.faults import Misbehaved, too_large
 from evalkit.core.reading import too_deep
 from evalkit.core.trials import Reply, ToolCall
-from evalkit.runner.providers.wire import Json, as_messages, read_call
+from evalkit.runner.providers.wire import Json, as_messages, assistant_message, read_call
 
 REPLY_KEYS = tuple(part.name for part in fields(Reply) if part.name != "turns")
 
+# As evalkit, OpenAI, Anthropic, LangChain and the AI SDK spell a call.
+_TOOL_KEYS = ("tool", "name", "toolName")
+_ARGS_KEYS = ("args", "arguments", "input")
+_CALL_BLOCK = re.compile(r"(server_|mcp_)?tool_use|(function|mcp|tool)[_-]call")
 _ALLOWED = 'Give text, a {"tool", "args"} dict, a list of those, or an evalkit.Reply.'
 
 
@@ -63,8 +69,30 @@ def reply_of(stated: Json, case: Case) -> Reply:
     return _with_calls_of_transcript(reply, case) if messages else reply
 
 
-def too_large() -> Misbehaved:
-    return Misbehaved("reply too large", f"The limit is {limits.REPLY_BYTES // limits.MB} MB.")
+def read_output(text: str, case: Case) -> Reply:
+    """A command's output, or a service's: plain text, or a JSON object with `Reply`'s keys."""
+    text = text.strip()
+    # A library's banner may come first, and the calls would go unseen if the whole were taken for text.
+    stated = reply_keys_in(json_in(text)) or reply_keys_in(json_in(text.rpartition("\n")[2]))
+    return reply_of(stated or {"text": text}, case)
+
+
+def json_in(text: str) -> Any:
+    """None where the text is not JSON."""
+    with suppress(ValueError, RecursionError):
+        return json.loads(text)
+    return None
+
+
+def reply_keys_in(value: object) -> Json | None:
+    """None for JSON that is itself the answer, as a classifier's is."""
+    if value and all(isinstance(one, dict) and one.keys() == {"tool", "args"} for one in _as_list(value)):
+        return {"calls": value}
+    if not isinstance(value, dict) or not value.keys() & {"text", "calls", "messages"}:
+        return None
+    if "calls" not in value and (others := [key for key in value if re.search("(?i)tool.?(call|use)", key)]):
+        raise _unreadable(f"The reply has the key '{others[0]}'. Its calls are read only from `calls`.")
+    return value
 
 
 def _with_calls_of_transcript(reply: Reply, case: Case) -> Reply:
@@ -83,7 +111,7 @@ def _as_transcript(messages: object) -> tuple[Json, ...]:
         return ()
     try:
         text = json.dumps(messages, allow_nan=False, default=lambda one: one.model_dump(exclude_none=True))
-        plain = json.loads(text)
+        plain = [message for item in json.loads(text) for message in _in_chat_form(item)]
         called = [call["function"]["name"] for message in plain for call in message.get("tool_calls") or ()]
         names = [*called, *(message["role"] for message in plain)]
         if all(isinstance(name, str) for name in names) and not too_deep(plain):
@@ -92,6 +120,29 @@ def _as_transcript(messages: object) -> tuple[Json, ...]:
         pass
     cure = 'Give a list of chat messages, such as {"role": "assistant", "content": "Hello"}.'
     raise _unreadable(f"The Reply's `messages` are no transcript. {cure}")
+
+
+def _in_chat_form(item: Json) -> list[Json]:
+    """Anthropic keeps calls and their results in a message's blocks, and Responses in items of their own."""
+    blocks = item["content"] if isinstance(item.get("content"), list) else [item]
+    calls, results, others = [], [], []
+    for block in blocks:
+        kind = block.get("type", "") if isinstance(block, dict) else ""
+        if _CALL_BLOCK.fullmatch(kind):
+            calls.append((block.get("call_id") or block.get("id", ""), _as_call(block)))
+        elif kind in ("tool_result", "function_call_output"):
+            name, result = (
+                block.get("tool_use_id", block.get("call_id")),
+                block.get("content", block.get("output")),
+            )
+            results.append({"role": "tool", "tool_call_id": name, "content": result})
+        elif kind in ("text", "output_text"):
+            others.append(block["text"])
+    if calls and not item.get("tool_calls"):
+        return [assistant_message("".join(others), calls)]
+    if item.get("role") == "assistant" and others:  # so that `not_contains` reads it
+        return [item | {"content": "".join(others)}]
+    return results or ([] if item.get("type") == "reasoning" else [item])
 
 
 def _as_list(value: object) -> list[Any]:
@@ -106,12 +157,15 @@ def _as_call(call: object) -> ToolCall:
     if not isinstance(call, Mapping):
         kind = "None" if call is None else f"a {type(call).__name__}"
         raise _unreadable(f"The agent returned {kind}. {_ALLOWED}")
-    if not isinstance(call.get("tool"), str) or ("args" not in call and len(call) > 1):
+    call = call["function"] if isinstance(call.get("function"), Mapping) else call
+    tool = next((call[key] for key in _TOOL_KEYS if key in call), None)
+    args = [call[key] for key in _ARGS_KEYS if key in call]
+    if not isinstance(tool, str) or not (args or call.keys() == {"tool"}):
         raise _unreadable(f"The agent returned a dict with the keys {list(call)}. {_ALLOWED}")
     try:
-        return read_call(call["tool"], call.get("args"))
+        return read_call(tool, args[0] if args else None)
     except (TypeError, ValueError, RecursionError) as error:
-        return ToolCall(call["tool"], malformed=f"not JSON values: {error}")
+        return ToolCall(tool, malformed=f"not JSON values: {error}")
 
 
 def _unreadable(problem: str) -> Misbehaved:

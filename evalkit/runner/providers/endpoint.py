@@ -1,24 +1,19 @@
-"""Where a model API's requests go, the key that they carry, and the body that each case makes."""
+"""Where a model API's requests go, and the body that each case makes."""
 
-import base64
 import json
 import logging
 import os
-import re
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from importlib import import_module
 from pathlib import Path
-from typing import get_args
-from urllib.parse import SplitResult, unquote, urlsplit
 
 from evalkit.core.cases import Case
-from evalkit.core.config import Api, Config, Judge
-from evalkit.core.errors import EvalkitError, SetupError
+from evalkit.core.config import Config, Judge
+from evalkit.core.errors import EvalkitError
 from evalkit.core.plaintext import one_line
 from evalkit.core.runs import Setup
-from evalkit.core.secrets import Scrubber, is_variable_name, keys_among, without_scheme
+from evalkit.runner.providers.access import WIRES, headers_for, web_address
 from evalkit.runner.providers.agent import Agent, Provider
 from evalkit.runner.providers.wire import (
     NATIVE,
@@ -26,23 +21,14 @@ from evalkit.runner.providers.wire import (
     Prompt,
     ToolNames,
     Unsendable,
-    Wire,
     as_messages,
     assistant_message,
 )
 
 log = logging.getLogger(__name__)
 
-WIRES: dict[str, Wire] = {
-    api: import_module(f"{__package__}.{api.replace('-', '_')}").WIRE for api in get_args(Api)
-}
-"""Each API has a module of its name, beside this one."""
-
 _SAMPLING = ("temperature", "top_p", "top_k")
 _RESERVED_PARAMS = ("model", "messages", "input", "stream")
-_KEY_HEADERS = {"authorization", "api-key", "x-api-key"}
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-_VARIABLE = re.compile(r"\$\{(\w+)\}|\$([A-Za-z_]\w*)|\$\$")
 _tool_names = lru_cache(maxsize=256)(ToolNames)
 
 
@@ -66,8 +52,8 @@ class Endpoint:
         self, model: str, setup: Setup, access: Config | Judge, *, forced: str | None = None
     ) -> None:
         self.wire = WIRES[setup.provider]
-        self.key_variable = key_variable(setup.provider, access)
-        self._base = _base_url(access.base_url, self.wire)
+        stated = access.base_url or os.environ.get(self.wire.url_variable, "").strip() or self.wire.base_url
+        self._base = web_address(stated, "`base_url`" if access.base_url else self.wire.url_variable)
         self._model, self._setup, self._access, self._forced = model, setup, access, forced
         for name in _RESERVED_PARAMS:
             if access.params.get(name):
@@ -90,16 +76,7 @@ class Endpoint:
         return f"{self.address}?{self._base.query}" if self._base.query else self.address
 
     def headers(self) -> dict[str, str]:
-        """Credentials in `base_url` take the key's place, as they do in the vendors' SDKs."""
-        headers = {"Content-Type": "application/json", "User-Agent": "evalkit", **self.wire.headers}
-        if self._base.username:
-            login = unquote(f"{self._base.username}:{self._base.password or ''}")
-            headers["Authorization"] = f"Basic {base64.b64encode(login.encode()).decode()}"
-        elif self.key_variable:
-            headers["Authorization"] = f"Bearer {_read_key(self.key_variable)}"
-        own = {name: _header(name, value) for name, value in self._access.headers.items()}
-        replaced = {name.lower() for name in own}
-        return {name: value for name, value in headers.items() if name.lower() not in replaced} | own
+        return headers_for(self._base, self._setup.provider, self._access, self.wire.headers)
 
     def request(self, case: Case) -> Request:
         try:
@@ -172,36 +149,6 @@ def _in_outline(case: Case) -> Case:
     return replace(case, input=said[:-1]) if said else case
 
 
-def key_variable(provider: str, access: Config | Judge) -> str:
-    """Where the key is, if one is sent. A gateway with a key among its `headers` never gets the vendor's."""
-    if access.api_key_env is not None:
-        return access.api_key_env
-    has_own = any(name.lower() in _KEY_HEADERS for name in access.headers)
-    return "" if has_own or provider not in WIRES else WIRES[provider].key_variable
-
-
-def header_variables(access: Config | Judge) -> list[str]:
-    """The environment's variables that `headers` names."""
-    matches = (
-        match for value in access.headers.values() for match in _VARIABLE.finditer(_with_dollar(value))
-    )
-    return list(dict.fromkeys(name for match in matches if (name := match[1] or match[2])))
-
-
-def scrubber_of(*models: tuple[str, Config | Judge]) -> Scrubber:
-    """Hides every key that these providers are given."""
-    scrubber = Scrubber()
-    for provider, access in models:
-        variables = [key_variable(provider, access), *header_variables(access)]
-        scrubber.add(os.environ.get(name, "").strip() for name in variables)
-        scrubber.add(map(without_scheme, access.headers.values()))
-        scrubber.add(keys_among([access.base_url, access.params]))
-        if isinstance(access, Config):
-            scrubber.add(keys_among([access.url, access.url_on_base, access.body]))
-            scrubber.read_dotenv(access.folder)
-    return scrubber
-
-
 def _calls(message: Json) -> list[Json]:
     return [] if NATIVE in message else message.get("tool_calls") or []
 
@@ -213,53 +160,3 @@ def _with_sent_names(message: Json, names: ToolNames) -> Json:
         return {"type": "function", **call, "function": {"name": names.sent(name), "arguments": text}}
 
     return message | {"tool_calls": list(map(renamed, calls))} if (calls := _calls(message)) else message
-
-
-def _base_url(stated: str | None, wire: Wire) -> SplitResult:
-    try:
-        url = urlsplit((stated or os.environ.get(wire.url_variable, "").strip() or wire.base_url).strip())
-        if url.scheme in ("http", "https") and url.hostname and url.port != 0:
-            return url
-    except ValueError:
-        pass
-    named = "`base_url`" if stated else wire.url_variable
-    raise SetupError(f'{named} is not a web address. Write it in full, as in "http://localhost:8000/v1".')
-
-
-def _header(name: str, value: str) -> str:
-    def filled(match: re.Match[str]) -> str:
-        if not (variable := match[1] or match[2]):
-            return "$"
-        if text := os.environ.get(variable, "").strip():
-            return text
-        named = variable if is_variable_name(variable) else "a variable"
-        raise SetupError(
-            f"The header '{name}' names {named}, which is empty or not set. Set it, or write $$ for a dollar."
-        )
-
-    if not _HEADER_NAME.fullmatch(name):
-        raise SetupError("A name in `headers` has a space, a colon or the like. Write each as name = value.")
-    text = _VARIABLE.sub(filled, _with_dollar(value)).strip()
-    if not (text.isascii() and text.isprintable()):
-        raise SetupError(f"The header '{name}' holds a line break or a character outside ASCII. Remove it.")
-    return text
-
-
-def _with_dollar(value: str) -> str:
-    """A value that is just the name of a variable means that variable, as it does in `api_key_env`."""
-    return f"${value}" if re.fullmatch(r"[A-Z0-9]+_[A-Z0-9_]+", value) and value in os.environ else value
-
-
-def _read_key(variable: str) -> str:
-    # Neither message repeats a value, since a key is easily pasted where its variable's name belongs.
-    if variable not in os.environ and not is_variable_name(variable):
-        raise SetupError("`api_key_env` should be the name of an environment variable, never the key itself.")
-    key = os.environ.get(variable, "").strip()
-    if not key:
-        state = "empty, as secrets are in pull requests from forks" if variable in os.environ else "not set"
-        raise SetupError(
-            f'{variable} is {state}. Set it to your API key, or set api_key_env = "" if none is needed.'
-        )
-    if not (key.isascii() and key.isprintable()):
-        raise SetupError(f"{variable} holds a line break or another character that no key has. Set it again.")
-    return key

@@ -48,6 +48,8 @@ class Child(asyncio.SubprocessProtocol):
         self.output, self._log = bytearray(), bytearray()
         self.exited, self.closed = asyncio.Event(), asyncio.Event()
         """The program itself has ended; and then, all that shared its pipes have too."""
+        self.gone = asyncio.Event()
+        """It has failed, or has left nothing running in the background."""
         self._processes = processes
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -56,18 +58,22 @@ class Child(asyncio.SubprocessProtocol):
 
     def pipe_data_received(self, fd: int, data: bytes | str) -> None:
         assert isinstance(data, bytes)
-        self._log += data
-        del self._log[:-_KEPT_BYTES]
         if fd == 1 and self._processes.keeps_output:
             self.output += data
             if len(self.output) > limits.REPLY_BYTES:
                 self.kill()
+        else:
+            self._log += data
+            del self._log[:-_KEPT_BYTES]
 
     def process_exited(self) -> None:
         self.exited.set()
+        if self.code:
+            self.gone.set()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.closed.set()
+        self.gone.set()
 
     def kill(self, *, gently: bool = False) -> None:
         kill_group(self.transport.get_pid(), gently=gently)
@@ -83,7 +89,7 @@ class Child(asyncio.SubprocessProtocol):
 
     @property
     def last_words(self) -> str:
-        lines = self._log.decode(errors="replace").strip().splitlines()
+        lines = (self._log or self.output[-_KEPT_BYTES:]).decode(errors="replace").strip().splitlines()
         return "\n".join(lines[-_SHOWN_LINES:]) or "(It wrote nothing.)"
 
 

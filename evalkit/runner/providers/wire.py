@@ -75,7 +75,7 @@ def read_call(name: object, arguments: object) -> ToolCall:
         return ToolCall(name)
     text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
     try:
-        args = json.loads(text, parse_constant=_finite, parse_float=_finite)
+        args = _ARGUMENTS.decode(text)
     except (ValueError, RecursionError):
         args = None
     if not isinstance(args, dict) or too_deep(args):
@@ -124,6 +124,9 @@ def _finite(text: str) -> float:
     if not math.isfinite(number := float(text)):
         raise ValueError(f"{text} is not a JSON number")
     return number
+
+
+_ARGUMENTS = json.JSONDecoder(parse_constant=_finite, parse_float=_finite)
 
 
 class ToolNames:

@@ -49,7 +49,7 @@ def test_an_agent_may_answer_in_any_of_the_forms(shop, answer, reply):
     [
         ("None", "unreadable answer"),
         ("{'name': 'find_order'}", "unreadable answer"),
-        ("{'tool': 'find_order', 'arguments': {}}", "unreadable answer"),
+        ("{'tool': 'find_order', 'argz': {}}", "unreadable answer"),
         ("Reply(text=None)", "unreadable answer"),
         ("Reply(input_tokens='many')", "unreadable answer"),
         ("{'tool': 'find_order', 'args': {'id': object()}}", "malformed arguments"),
