@@ -1,6 +1,5 @@
 """The commands `report`, `show` and `render`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -67,7 +66,7 @@ def show(
 
     settled = settle(config)
     verdict = verdict_for(case, run and load_run(run, config=settled, **keywords(reading)), settled, judging)
-    (card,) = cards_of([case], verdict, longest=sys.maxsize)
+    (card,) = cards_of([case], verdict)
     title = run_title(verdict.run) if verdict.run.trials else "No saved run has this case."
     path = {"path": verdict.run.path and str(verdict.run.path)}
     outputs.show(card, lambda _: f"{title}\n\n{card_text(card)}", lambda _: card_json(card) | path)

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from itertools import groupby
 from statistics import fmean
+from textwrap import dedent
 from typing import Any, NamedTuple
 
 from evalkit.analysis.comparisons import Comparison, Shortlist
@@ -26,6 +27,8 @@ from evalkit.gating.judging import explain
 from evalkit.gating.options import GateOptions
 from evalkit.gating.verdicts import Verdict
 from evalkit.reporting.markup import Section, part, within_budget
+from evalkit.reporting.summaries.layout import Table, table
+from evalkit.reporting.summary import laid_out
 from evalkit.reporting.transcripts import Line, as_json, input_text, lines_of, marked_against
 from evalkit.results.loading import ConfigSource, HistorySource, RunSource, settle
 from evalkit.results.run_file import read_run, safe_name
@@ -98,14 +101,18 @@ class Card:
         return next((answer.trial.turn for answer in self.sides[-1][1]), None)
 
     @property
-    def wordings(self) -> dict[str | None, list[tuple[int, int]]]:
-        """By wording, each side's passes and graded trials. Empty if the case was only asked as written."""
+    def wordings(self) -> Table:
+        """Each side's passes in each wording. It has no rows if the case was only asked as written."""
         sides = [side.trials(self.case.id) for side, _ in self.sides]
-        asked = dict.fromkeys([None, *(trial.wording for trials in sides for trial in trials)])
-        counts = {
-            one: [_passes([t for t in trials if t.wording == one]) for trials in sides] for one in asked
-        }
-        return counts if len(asked) > 1 else {}
+        others = [*dict.fromkeys(trial.wording for own in sides for trial in own if trial.wording)]
+
+        def row(name: str, *wordings: str | None) -> list[str]:
+            counts = (_passes(trial for trial in own if trial.wording in wordings) for own in sides)
+            return [name, *(f"{passes}/{graded}" if graded else "" for passes, graded in counts)]
+
+        rows = [row("As written", None), row("In all others", *others), *(row(one, one) for one in others)]
+        header = ["wording", *(side.label for side, _ in self.sides)]
+        return Table(header, rows if others else [], "Passes in each wording", right=range(1, len(header)))
 
 
 def show(
@@ -131,8 +138,9 @@ def show(
         return Section(title=title)
     if not isinstance(source, Verdict | Comparison | Shortlist):
         source = verdict_for(ids[0], source, settle(config), GateOptions(history=history))
-    cards = within_budget((part("card", card, not folded) for card in cards_of(ids, source)), _BUDGET_BYTES)
-    return Section(part("cards", cards, len(ids) - len(cards), folded), title)
+    every = (part("card", card, laid_out(card.wordings), not folded) for card in cards_of(ids, source))
+    cards = within_budget(every, _BUDGET_BYTES)
+    return Section(part("cards", cards, len(ids) - len(cards)), title)
 
 
 def verdict_for(case: str, run: RunSource | None, config: Config, judging: GateOptions) -> Verdict:
@@ -159,9 +167,7 @@ def _newest_run_with(case: str, config: Config) -> Run:
     return Run(name="", model=config.model or "", time=datetime.now(UTC), cases=load_suite(config).cases)
 
 
-def cards_of(
-    ids: Sequence[str], source: Verdict | Comparison | Shortlist, longest: int = 0
-) -> Iterator[Card]:
+def cards_of(ids: Sequence[str], source: Verdict | Comparison | Shortlist) -> Iterator[Card]:
     sides = sides_of(source)
     if isinstance(source, Verdict):
         yield from _cards_of_run(ids, source, sides)
@@ -260,14 +266,8 @@ def card_text(card: Card) -> str:
     for name, means in card.night_scores.items():
         by_night = "  ".join("–" if mean is None else f"{mean:.3g}" for mean in means)
         blocks[f"{one_line(name, 60)} by night, ending with this run"] = by_night
-    if card.wordings:
-        blocks[f"Passes in each wording ({one_line('; '.join(side.label for side, _ in card.sides))})"] = (
-            "\n".join(
-                "".join(f"{passes}/{graded}  " for passes, graded in counts)
-                + one_line(wording or "as written")
-                for wording, counts in card.wordings.items()
-            )
-        )
+    if (asked := card.wordings).rows:
+        blocks[asked.title] = dedent("\n".join(table([asked.header, *asked.rows], right=asked.right)))
     for side, answers in card.sides:
         blocks[one_line(side.label)] = "\n".join(map(_answer_text, answers)) or "No trial was drawn."
     blocks |= {wrapped(card.note): ""} if card.note else {}

@@ -63,15 +63,12 @@ def _joined(spans: Sequence[Span]) -> list[Span]:
     return [(mark, "".join(text for _, text in run)) for mark, run in runs]
 
 
-def of_patch(patch: str) -> dict[str, list[Span]]:
-    """By file, the lines of a diff that git wrote, with those that it removes and adds marked."""
-    files = {}
-    for text in re.split(r"^diff --git ", patch, flags=re.MULTILINE)[1:]:
-        head, at, hunks = text.partition("\n@@")
-        lines = (f"@@{hunks}" if at else head.partition("\n")[2]).splitlines(keepends=True)
-        name = head.partition("\n")[0].rpartition(" b/")[2]
-        files[name] = _joined([({"-": "del", "+": "ins"}.get(line[0], ""), line) for line in lines])
-    return files
+def of_patch(patch: str) -> Iterator[tuple[str, list[Span]]]:
+    """Each file's name and lines in a diff such as git writes, with those that it removes and adds marked."""
+    for text in filter(None, re.split(r"^(?=diff --git )", patch, flags=re.MULTILINE)):
+        head = re.match(r"diff --git .* b/(.*)\n(?:(?:.*\n)*?(?=@@))?", text)
+        lines = text[head.end() if head else 0 :].splitlines(keepends=True)
+        yield head[1] if head else "", _joined([({"-": "del", "+": "ins"}.get(n[0], ""), n) for n in lines])
 
 
 def folded(spans: Sequence[Span]) -> Iterator[tuple[str, str, str, str]]:

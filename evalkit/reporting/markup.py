@@ -97,7 +97,7 @@ def visible(value: Any) -> Any:
     return re.sub(r"[^\n\t]+", lambda line: one_line(line[0]), value.replace("\r\n", "\n"))
 
 
-def _prose(sentence: str) -> Markup:
+def prose(sentence: str) -> Markup:
     """A sentence from the summaries, with its `commands` set as code."""
     pieces = re.split(r"`([^`]+)`", one_line(sentence))
     return Markup().join(Markup("<code>%s</code>") % one if at % 2 else one for at, one in enumerate(pieces))
@@ -113,7 +113,6 @@ def _macros() -> object:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(
-        anchor=case_anchor, clip=clip, counted=count, folded=folded, moment=moment, prose=_prose
-    )
+    environment.filters |= {one.__name__: one for one in (case_anchor, clip, folded, moment, prose)}
+    environment.filters["counted"] = count
     return environment.get_template("parts.html").module

@@ -26,16 +26,16 @@ _LONGEST_OUTPUT = 100_000
 _OUR_STYLE = re.compile(r"<style>\.evalkit \{.*?</style>", re.DOTALL)
 
 
-def to_html(notebook: NotebookNode, title: str) -> str:
+def to_html(notebook: NotebookNode, name: str) -> str:
     """Each Markdown cell and each output in order, without the code or the cells tagged `remove-cell`."""
     cells = [cell for cell in notebook.cells if "remove-cell" not in cell.metadata.get("tags", [])]
     body = _with_sound_links("\n".join(piece for cell in cells for piece in _pieces(cell)))
     headings = re.findall(
         r'<(?:section id="([^"]+)"[^>]*>\s*<h2>|h2 id="([^"]+)">)(.*?)</h2>', body, re.DOTALL
     )
-    script = asset("page.js")
+    script, heading = asset("page.js"), re.search("<h1>(.*?)</h1>", body, re.DOTALL)
     resources = {
-        "title": one_line(title, 200),
+        "title": one_line(Markup(heading[1]).striptags() if heading else name, 200),
         "style": style(),
         "menu": [(ours or own, re.sub("<[^>]*>", "", text)) for ours, own, text in headings],
         "body": body,

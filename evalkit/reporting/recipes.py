@@ -1,7 +1,7 @@
 """For each subject of a report: its notebook, its page's name, and what it takes to make it again."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -24,58 +24,44 @@ Subject = Verdict | Comparison | Shortlist | Calibration | HistoryReview
 class Recipe:
     notebook: str
     stem: str
-    title: str
-    inputs: dict[str, object]
+    inputs: Mapping[str, object]
     """By parameter. A run, a side or a history is named by its file."""
     settings: object = field(default_factory=dict)
     """The config's keys as they were, after any flags."""
 
     def parameters(self, config: Path | None, spare: Path) -> dict[str, str]:
         """As text. An input that has no file from which it would be read the same is saved under `spare`."""
-        given = {
-            name: value for name, value in (self.inputs | {"config": config}).items() if value is not None
-        }
+        given = {**self.inputs, "config": config}
         settings = json.dumps(to_jsonable_python(self.settings) | {"folder": str(Path.cwd())})
-        return {name: _named(value, spare / name) for name, value in given.items()} | {"settings": settings}
+        named = {name: _named(value, spare / name) for name, value in given.items() if value is not None}
+        return named | {"settings": settings}
 
 
 def recipe_for(subject: Subject) -> Recipe:
     if isinstance(subject, Verdict):
-        run, base = subject.run, subject.base
+        run, base, limits = subject.run, subject.base, subject.thresholds
         inputs = {"run": run, "history": subject.history, "base": base.run if base and not run.base else None}
-        limits = {"floor": subject.thresholds.floor, "max_error_share": subject.thresholds.max_error_share}
-        return Recipe(
-            "run",
-            f"{safe_name(run.name)}_{safe_name(run.model)}",
-            f"{subject.verdict.capitalize()}: {run.name}, {run.model}",
-            inputs | {"method": subject.method, "baseline_model": subject.baseline_model, **limits},
-            subject.thresholds,
-        )
+        how = {"method": subject.method, "baseline_model": subject.baseline_model}
+        given = inputs | how | {"floor": limits.floor, "max_error_share": limits.max_error_share}
+        return Recipe("run", f"{safe_name(run.name)}_{safe_name(run.model)}", given, limits)
     if isinstance(subject, Calibration):
         # A judge's grades cost calls, and a report's kernel has no key to make them with.
         labels = subject if subject.judge_model else subject.path
-        return Recipe("calibrate", "calibration", f"Calibration: {subject.path.name}", {"labels": labels})
+        return Recipe("calibrate", "calibration", {"labels": labels})
     if isinstance(subject, HistoryReview):
         declared = {name: track.score for name, track in subject.scores.items() if track.declared}
-        return Recipe(
-            "history",
-            "history",
-            f"History: {subject.model or 'no nights yet'}",
-            {"history": subject.history, "model": subject.model},
-            {"window": subject.window, "scores": declared},
-        )
+        given = {"history": subject.history, "model": subject.model}
+        return Recipe("history", "history", given, {"window": subject.window, "scores": declared})
     pairs, (a, *others) = pairs_of(subject), models_of(subject)
-    inputs = {"a": a, "max_error_share": pairs[0].max_error_share}
+    given = {"a": a, "max_error_share": pairs[0].max_error_share}
     settings = {
         "scores": {name: gap.score for pair in pairs for name, gap in pair.scores.items() if gap.declared},
         "budgets": {n: c.budget for pair in pairs for n, c in pair.costs.items() if c.budget is not None},
     }
     if isinstance(subject, Comparison):
-        title = f"{subject.verdict.capitalize()}: {subject.b.name} against {a.name}"
         stem = f"compare_{safe_name(a.model)}_{safe_name(subject.b.model)}"
-        return Recipe("compare", stem, title, inputs | {"b": subject.b}, settings)
-    title, stem = f"{len(others)} candidates against {a.name}", f"candidates_{safe_name(a.model)}"
-    return Recipe("candidates", stem, title, inputs | {"candidates": others}, settings)
+        return Recipe("compare", stem, given | {"b": subject.b}, settings)
+    return Recipe("candidates", f"candidates_{safe_name(a.model)}", given | {"candidates": others}, settings)
 
 
 def _named(value: object, spare: Path) -> str:

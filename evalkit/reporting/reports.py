@@ -78,7 +78,7 @@ def report(
         _write("*\n", page.with_name(".gitignore"))
     with _writing(page):
         given = recipe.parameters(settled.file, page.with_suffix(".inputs")) | dict(parameters or {})
-    _write(to_html(_executed(read, source, page, given, subject), recipe.title), page)
+    _write(to_html(_executed(read, source, page, given, subject), page.stem), page)
     return page
 
 
@@ -106,20 +106,14 @@ def render(
         log.warning(
             "a cell of %s failed when it last ran, as the page shows. --execute runs it again.", source
         )
-    shown = (c.source for c in read.cells if c.cell_type == "markdown" and "remove-cell" not in _tags(c))
-    heading = re.search(r"^# +(.+)", "\n".join(shown), re.MULTILINE)
-    _write(to_html(read, heading[1] if heading else source.stem), page)
+    _write(to_html(read, source.stem), page)
     return page
-
-
-def _tags(cell: NotebookNode) -> list[str]:
-    return list(cell.metadata.get("tags", []))
 
 
 def _read_with(source: Path, parameters: Mapping[str, str]) -> NotebookNode:
     """papermill only warns of a parameter that no cell reads, and the page would then mislead."""
     notebook = read_notebook(source)
-    defaults = "\n".join(cell.source for cell in notebook.cells if "parameters" in _tags(cell))
+    defaults = "\n".join(one.source for one in notebook.cells if "parameters" in one.metadata.get("tags", []))
     declared = re.findall(r"^(\w+) *(?::[^=\n]+)?=", defaults, re.MULTILINE)
     for name in parameters:
         if name not in declared:

@@ -7,7 +7,7 @@ from functools import cache
 
 import evalkit
 from evalkit.analysis.comparing import compare_all
-from evalkit.core.cases import Case
+from evalkit.core.cases import Case, Turn
 from evalkit.core.config import Config
 from evalkit.core.history import Exclusion, History, Restart
 from evalkit.core.runs import Price, Setup
@@ -204,3 +204,38 @@ def marked_up():
         ),
         "history": reviewed(history_of(*good, *bad)),
     }
+
+
+def _policy(days):
+    """4,000 characters, with the days in the middle."""
+    filler = [f"Clause {number} of the policy applies to every order that we ship." for number in range(64)]
+    return " ".join([*filler[:32], f"Returns are taken for {days} days.", *filler[32:]])
+
+
+def _side(days):
+    """A run whose prompt, template and replies give these days. 90 is wrong, in every wording."""
+    outcome, ids = "pass" if days == 30 else "fail", ["a.b c", *(f"sample_{n}" for n in range(79, -1, -1))]
+    trials = [
+        Trial(case=case, index=index, outcome=outcome if place < 60 else "pass", reply=Reply(_policy(days)))
+        for place, case in enumerate(ids)
+        for index in range(3)
+    ]
+    for index, wording in enumerate(["Hello! {{ input }}", "{{ input }} <b>Thanks</b>"], 3):
+        trials.append(replace(trials[0], index=index, wording=wording, follow_up=True))
+    said = [(role, f"{role} {turn}") for turn in range(1, 41) for role in ("user", "assistant")]
+    chat = {
+        "reply": Reply(messages=tuple({"role": role, "content": text} for role, text in said)),
+        "turn": 35 if outcome == "fail" else None,
+        "judgements": (Judgement(rubric="Is it polite?", reason="It is curt.", value=0, turn=35),),
+    }
+    trials += [Trial(case="chat", index=index, outcome=outcome, **chat) for index in range(3)]
+    turns = tuple(Turn(input=text, expect={"calls": []}) for _, text in said[::2])
+    setup = Setup(provider="openai", system=_policy(days), template=f"Within {days} days: {{{{ input }}}}")
+    run = run_of(dict.fromkeys(ids, ""), day=days // 30, setup=setup)
+    return replace(run, cases=(*run.cases, Case(id="chat", turns=turns)), trials=tuple(trials))
+
+
+@cache
+def buried():
+    """A fall in 61 of 82 cases, whose causes lie deep in long texts and late in a conversation."""
+    return judged(_side(90), History(), base=_side(30), floor=None)

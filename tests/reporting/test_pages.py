@@ -4,10 +4,13 @@ import shutil
 from dataclasses import dataclass, field
 from functools import cache
 
+import nbformat
+import pandas as pd
 import pytest
+from nbformat.v4 import new_code_cell, new_notebook, new_output
 from playwright.sync_api import sync_playwright
 
-from evalkit.reporting.markup import case_anchor
+import evalkit
 from tests.reporting import scenes
 from tests.reporting.pages import page_of
 
@@ -21,7 +24,7 @@ SUBJECTS = {
         ("markup", scenes.marked_up()),
     )
     for name, subject in subjects.items()
-}
+} | {"run/buried": scenes.buried()}
 ROWS = "#every-case tbody tr:visible"
 
 
@@ -60,10 +63,10 @@ def tab(browser):
 def visit(tab, tmp_path):
     """Opens a page. The test fails if that page ever loads anything, or complains."""
 
-    def opened(name, anchor="", page=tab.page):
+    def opened(name, anchor="", page=tab.page, width=1280):
         file = tmp_path / f"{name.replace('/', '-')}.html"
         file.write_text(html_of(name), encoding="utf-8")
-        page.set_viewport_size({"width": 1280, "height": 900})
+        page.set_viewport_size({"width": width, "height": 900})
         page.emulate_media(media="screen", color_scheme="light")
         page.goto(file.as_uri() + anchor)
         return page
@@ -81,18 +84,29 @@ def cases_shown(page):
     return page.locator(f"{ROWS} td:first-child").all_inner_texts()
 
 
+def cut_off(page):
+    """The cells that hold something, and are hidden or lie beyond the right edge of their place."""
+    return page.evaluate(
+        """() => [...document.querySelectorAll('tbody tr')].filter(row => row.checkVisibility())
+            .flatMap(row => [...row.cells]).filter(cell => cell.textContent.trim() != '–')
+            .filter(cell => !cell.checkVisibility() || cell.getBoundingClientRect().right >
+                cell.closest('.table').getBoundingClientRect().right + 1).map(cell => cell.textContent)"""
+    )
+
+
 @pytest.mark.parametrize("name", SUBJECTS)
-def test_a_page_stands_alone_and_fits_a_desktop_and_a_phone(visit, name):
+def test_a_page_stands_alone_and_loses_no_column_on_a_desktop_or_a_phone(visit, name):
     page = visit(name)
     unfold(page)
     for width in (1280, 390):
         page.set_viewport_size({"width": width, "height": 900})
-        page.wait_for_function("() => [...document.images].every(image => image.complete)")
-        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        page.evaluate("Promise.all([...document.images].map(one => one.decode().catch(() => one.decode())))")
+        page.evaluate("new Promise(requestAnimationFrame)")
+        assert (page.evaluate("document.documentElement.scrollWidth") <= width, cut_off(page)) == (True, [])
         assert page.evaluate("[...document.images].every(image => image.naturalWidth && image.alt)")
     assert page.locator("h1").count() == 1
     targets = page.evaluate("[...document.querySelectorAll('[id]')].map(one => '#' + one.id)")
-    links = page.evaluate("[...document.links].map(link => link.getAttribute('href'))")
+    links = page.evaluate("[...document.links].map(link => decodeURIComponent(link.hash))")
     assert (set(links) - set(targets), len(set(targets))) == (set(), len(targets))
 
 
@@ -190,7 +204,6 @@ def test_a_cases_link_is_the_same_in_every_report_and_opens_it(visit):
         "other-31"
         in visit("history/eventful", "#case-other-31").locator("tr:has(:target):visible").inner_text()
     )
-    assert len({case_anchor(case) for case in ("a b", "a-b", "a/b", "A-b", "注", "文")}) == 6
 
 
 def test_a_link_opens_a_case_that_a_search_had_hidden(visit):
@@ -230,7 +243,78 @@ def test_only_the_rows_that_a_search_found_are_printed(visit):
     assert len(cases_shown(page)) == 32
 
 
-def test_long_ids_leave_room_for_the_figures_on_a_phone(visit):
-    page = visit("markup/run")
-    page.set_viewport_size({"width": 375, "height": 800})
-    assert page.locator(f"{ROWS} td:first-child").first.bounding_box()["width"] < 375 / 2
+@pytest.mark.parametrize("name", ["markup/run", "markup/compare", "history/eventful"])
+def test_no_column_runs_off_a_sheet_of_a4(visit, name):
+    page = visit(name)
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": 703, "height": 1000})  # 210 mm, less the margins
+    assert (page.evaluate("document.documentElement.scrollWidth") <= 703, cut_off(page)) == (True, [])
+
+
+def test_a_phone_shows_the_first_reply_on_its_first_screen_and_labels_each_figure(visit):
+    page = visit("run/buried", width=390)
+    assert page.locator(".reply").first.bounding_box()["y"] < 844
+    page.get_by_text("Figures and next steps").click()
+    assert page.locator(".figures dt").first.is_visible()
+    row = visit("run/scores-alone", width=390).locator(ROWS).first
+    labels = row.locator("td").evaluate_all("all => all.map(one => one.dataset.label)")
+    assert {"tone before", "tone", "input"} <= set(labels)
+
+
+def test_one_word_that_changed_deep_in_a_reply_a_prompt_or_a_template_is_on_show(visit):
+    page = visit("run/buried")
+    for place, edits in (("#the-clearest-case .card >> nth=0", 1), ("#what-changed", 2)):
+        marked = [page.locator(place).locator(f"{mark}:visible").all_inner_texts() for mark in ("del", "ins")]
+        assert marked == [["30"] * edits, ["90"] * edits]
+    reply = page.locator(".reply").first
+    assert "Clause 16 " not in reply.inner_text()
+    reply.locator(".fold summary").first.click()
+    assert "Clause 16 " in reply.inner_text()
+
+
+def test_a_long_conversation_opens_at_its_failing_turn_which_the_judge_names(visit):
+    reply = visit("run/buried", "#case-chat").locator(".card:has(:target) .reply.fail").inner_text()
+    assert ("assistant 35" in reply, "assistant 20" in reply, "Judge at turn 35" in reply) == (
+        True,
+        False,
+        True,
+    )
+
+
+def test_a_suspect_case_has_its_wordings_on_both_sides(visit):
+    rows = visit("run/buried", "#case-a.b c").locator(".card:has(:target) tbody tr:visible").all_inner_texts()
+    assert [row.split("\t") for row in rows] == [
+        ["As written", "3/3", "0/3"],
+        ["In all others", "2/2", "0/2"],
+        ["Hello! {{ input }}", "1/1", "0/1"],
+        ["{{ input }} <b>Thanks</b>", "1/1", "0/1"],
+    ]
+
+
+def test_every_case_behind_a_verdict_is_listed_and_a_search_puts_the_very_id_first(visit):
+    page = visit("run/buried")
+    assert page.locator("#cases-behind-the-verdict tbody tr").count() == len(scenes.buried().blamed) > 8
+    for place in ("#every-case", "#cases-in-full"):
+        page.locator(f"{place} input").fill("sample_7")
+        assert page.locator(f"{place} a:visible").first.inner_text() == "sample_7"
+
+
+def test_figures_sort_by_their_size_whatever_their_form(tab, tmp_path):
+    frame = pd.DataFrame(
+        {
+            "passes": [9, 1, 2],
+            "graded": [10, 2, 20],
+            "latency": [1200, 1.5, 0.9],
+            "difference": [0.1, -0.02, -0.3],
+        }
+    )
+    output = new_output(
+        "display_data", {"text/html": evalkit.table(frame.set_axis([*"cba"]))._repr_html_()[0]}
+    )
+    nbformat.write(new_notebook(cells=[new_code_cell("x", outputs=[output])]), tmp_path / "one.ipynb")
+    tab.page.goto(evalkit.render(tmp_path / "one.ipynb", tmp_path / "one.html").as_uri())
+    for heading in tab.page.locator("th button").all():
+        for order in ("abc", "cba"):
+            heading.click()
+            assert "".join(tab.page.locator("td:first-child").all_inner_texts()) == order

@@ -1,6 +1,5 @@
 """What a reviewer reads on a page is true, and is said once."""
 
-import re
 from dataclasses import replace
 
 import pandas as pd
@@ -13,17 +12,8 @@ from evalkit.reporting.summaries.history import history_text
 from evalkit.reporting.summaries.verdict_wording import put_in_words
 from tests.builders import history_of, run_of
 from tests.reporting import scenes
-from tests.reporting.pages import page_of
+from tests.reporting.pages import cells, page_of, section
 from tests.scored import scored_run
-
-
-def section(page, anchor):
-    return page.split(f'<section id="{anchor}"')[1].split("</section>")[0]
-
-
-def cells(html):
-    rows = re.findall("<tr>(.*?)</tr>", html, re.DOTALL)
-    return [[re.sub("<.*?>", "", cell).strip() for cell in re.split("<t[dh][^>]*>", row)[1:]] for row in rows]
 
 
 def test_a_scores_fall_is_said_once_and_a_run_without_text_is_not_said_to_have_replies():

@@ -1,17 +1,17 @@
 """The sections of a comparison's report. Each takes the Comparison."""
 
+from dataclasses import replace
+
 from evalkit.analysis.comparisons import Comparison
 from evalkit.analysis.findings import changes_frame, coverage_frame, gaps_frame, reliability_frame
 from evalkit.analysis.frames import cases_frame
-from evalkit.core.plaintext import count, percent
 from evalkit.reporting import plots
 from evalkit.reporting.cases import show
 from evalkit.reporting.charts import chart
 from evalkit.reporting.markup import Section, part
 from evalkit.reporting.sections import shared
-from evalkit.reporting.summaries.comparison import adoption_commands, gap_range, how_to_adopt, put_in_words
-from evalkit.reporting.summaries.layout import model_name, signed, signed_range
-from evalkit.reporting.summaries.scores import score_value
+from evalkit.reporting.summaries.comparison import adoption_commands, how_to_adopt, put_in_words
+from evalkit.reporting.summary import summarised
 from evalkit.reporting.tables import table
 
 
@@ -26,23 +26,7 @@ def headings(comparison: Comparison) -> dict[str, str]:
 
 def summary(comparison: Comparison, *, linked: bool = True, title: str = "") -> Section:
     """The verdict, the gaps and what to do next. `linked` says that the cases follow."""
-    sides, rerun, others = (comparison.a, comparison.b), comparison.rerun_interval, comparison.interval
-    about = [f"{model_name(s.name, scripted=s.scripted)}, {count(len(s.runs), 'run')}" for s in sides]
-    tiles = []
-    if comparison.difference is not None:
-        for side in sides:
-            interval = " to ".join(map(percent, side.stats.interval or ()))
-            tiles.append((side.name, percent(side.stats.rate), f"95% interval {interval}"))
-        noise = f"{signed_range(rerun)} on a rerun of these cases" if rerun else "rerun noise is not known"
-        tiles.append(("The gap, in points", signed(comparison.difference), noise))
-        tiles.append(("On other cases", signed_range(others) if others else "not known", "paired interval"))
-    for gap in comparison.deciding_scores[:8]:
-        means = " → ".join(score_value(mean, gap.score) for mean in (gap.mean_a, gap.mean_b))
-        tiles.append((gap.name, means, f"{gap.verdict}; {gap_range(gap.interval, gap.score)}"))
-    alarm = comparison.newly_failing_critical or comparison.worse_kinds or comparison.always_to_never
-    tone = "worse" if comparison.is_worse else "notice" if alarm else comparison.verdict
-    words = put_in_words(comparison, in_report=linked)
-    return Section(part("summary", about, tone, words, tiles, "h3" if title else "h1"), title)
+    return summarised(replace(put_in_words(comparison, in_report=linked), tone=comparison.verdict), title)
 
 
 def kinds(comparison: Comparison, *, linked: bool = True) -> Section:

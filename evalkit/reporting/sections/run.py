@@ -1,65 +1,55 @@
 """The sections of a run's report. Each takes the Verdict."""
 
 import re
-from collections.abc import Iterator
+from dataclasses import replace
 
 from evalkit.analysis.findings import changes_frame
 from evalkit.analysis.frames import cases_frame, nights_frame
-from evalkit.core.plaintext import count, one_line, percent
 from evalkit.core.runs import Run
 from evalkit.gating.verdicts import Verdict
 from evalkit.reporting import plots
 from evalkit.reporting.cases import show
 from evalkit.reporting.charts import chart
 from evalkit.reporting.diffs import of_patch
-from evalkit.reporting.markup import Section, moment, part
+from evalkit.reporting.markup import Section, part
 from evalkit.reporting.sections import shared
-from evalkit.reporting.summaries.layout import model_name
-from evalkit.reporting.summaries.scores import cost_value, score_value
+from evalkit.reporting.summaries.layout import Summary
+from evalkit.reporting.summaries.run import run_facts, run_title
 from evalkit.reporting.summaries.verdict_wording import put_in_words
-from evalkit.reporting.tables import strength, table
+from evalkit.reporting.summary import summarised
+from evalkit.reporting.tables import table
 
 _COUNTS = ["case", "kind", "passes", "graded", "baseline_passes", "baseline_trials", "drop"]
 _MARKS = ["critical", "collapsed", "flaky", "new"]
 
 
 def headings(verdict: Verdict) -> dict[str, str]:
-    """For `table`: against a base, the columns of the baseline are the base's."""
+    """For `table`: where the control is the base branch, its columns say so."""
     named = {"baseline_passes": "passed on the base", "baseline_rate": "base's rate", "baseline_mean": "base"}
-    return (
-        named | {f"baseline_scores.{name}": f"{name} on the base" for name in verdict.scores}
-        if verdict.base
-        else {}
-    )
+    named |= {f"baseline_scores.{name}": f"{name} on the base" for name in verdict.scores}
+    return named if verdict.base else {}
 
 
 def summary(verdict: Verdict, *, linked: bool = True) -> Section:
     """The verdict, its cause and figures, and what to do next. `linked` says that the cases follow."""
-    words = put_in_words(verdict, in_report=linked)
-    return Section(part("summary", _about(verdict.run), verdict.verdict, words, list(_tiles(verdict))))
+    words, run = put_in_words(verdict, in_report=linked), verdict.run
+    return summarised(replace(words, title=run_title(run), facts=run_facts(run), tone=verdict.verdict))
 
 
 def changes(verdict: Verdict) -> Section:
     """How the prompt, tools, settings, served model and commit differ from the baseline's."""
-    night, setup = verdict.changed_since, verdict.run.setup
-    commits = next(([c.before, c.after] for c in verdict.changes if c.what == "commit"), [])
-    hashes = [found[0] for commit in commits if (found := re.match("[0-9a-f]{7,}", commit or ""))]
-    control, known = "", False
-    if base := verdict.base:
-        control, known = f"the base, {one_line(base.ref, 80)}", bool(base.run.setup)
-    elif night:
-        which = "baseline" if verdict.baseline_nights else "usable"
-        control, known = f"the newest {which} night, {one_line(night.run, 80)}", bool(night.setup)
-    note = f"Against {control}."
-    note += f" To see the commits' edits: `git diff {' '.join(hashes)}`" if len(set(hashes)) == 2 else ""
-    same = (
-        f"The prompt, tools, settings, served model and commit are those of {control}, as far as is recorded."
-    )
-    if setup and setup.provider == "python":
-        same += " Uncommitted edits to the agent's code are not recorded: `git diff HEAD` shows them."
-    shown = table(changes_frame(verdict), "What changed", note=note, empty=same if setup and known else "")
-    if verdict.run.base and verdict.run.base.diff:
-        shown += Section(part("patch", of_patch(verdict.run.base.diff)), "" if shown.body else shown.title)
+    night, base, setup = verdict.changed_since, verdict.base, verdict.run.setup
+    control = f"the base, {base.ref}" if base else f"the newest usable night, {night and night.run}"
+    diff, rows = verdict.run.base.diff if verdict.run.base else "", changes_frame(verdict)
+    commits = re.findall("[0-9a-f]{7,}", " ".join(rows.query("what == 'commit'").to_numpy().astype(str).flat))
+    note = f" To see the commits' edits: `git diff {' '.join(commits)}`" * (len({*commits}) == 2 and not diff)
+    same = f"The prompt, tools, settings and commit are those of {control}, as far as is recorded."
+    if setup and setup.provider == "python" and not setup.clean:
+        same += " Uncommitted edits to the agent's code are not shown: `git diff HEAD` has them."
+    is_known = setup and (base.run.setup if base else night and night.setup) and not diff
+    shown = table(rows, "What changed", note=f"Against {control}.{note}", empty=same if is_known else "")
+    if diff:
+        shown += Section(part("patch", of_patch(diff)), "" if shown.body else shown.title)
     if shown.body and setup and setup.system:
         shown += Section(part("folded_text", "This run's system prompt", setup.system))
     return shown
@@ -112,59 +102,5 @@ def usage(verdict: Verdict) -> Section:
 
 def overview(run: Run) -> Section:
     """A run that has not been judged: its counts, rates by kind and failure reasons."""
-    counts = cases_frame(run)
-    by_kind = counts.groupby("kind")[["rate", *counts.filter(regex=r"^scores\.")]].mean()
-    top = Section(part("summary", _about(run), "", None, [_rate_tile("Pass rate", run)]))
-    return top + table(by_kind) + shared.failure_reasons(run, [])
-
-
-def _about(run: Run) -> list[str | None]:
-    return [
-        f"Run {one_line(run.name, 160)} of {model_name(run.model, scripted=run.scripted)}",
-        run.suite_name and f"suite {one_line(run.suite_name, 160)}",
-        run.filter and f"only “{one_line(run.filter, 160)}”",
-        run.shard and f"shard {run.shard[0]} of {run.shard[1]}",
-        run.imported_from and f"imported from {run.imported_from}",
-        None if run.finished else "unfinished",
-        f"{moment(run.time)} UTC",
-    ]
-
-
-def _rate_tile(label: str, run: Run) -> shared.Tile:
-    tally = run.tally
-    counts = f"{sum(tally.passes):,} passed, {sum(tally.fails):,} failed, {count(sum(tally.errors), 'error')}"
-    return label, percent(run.rate), f"the mean of {count(len(tally.graded_rows), 'case')}; trials: {counts}"
-
-
-def _tiles(verdict: Verdict) -> Iterator[shared.Tile]:
-    band, finding, floor = verdict.baseline, verdict.evidence, verdict.thresholds.floor
-    if verdict.rate is not None or not verdict.scores:
-        yield _rate_tile("Pass rate" if verdict.conclusive else "Pass rate (not judged)", verdict.run)
-        nights = count(len(verdict.baseline_nights), "usable night")
-        if base := verdict.base:
-            figure, drawn = percent(base.rate), base.run.tally
-            if base.rate is None and base.nights:  # only suspect cases were put to it, so it has no rate
-                figure, drawn = count(base.calls, "call"), base.run.full_tally
-            yield "The base", figure, f"{one_line(base.ref, 80)}; {count(len(drawn.graded_rows), 'case')}"
-        else:
-            yield "Baseline", percent(band.mean) if band else "none", f"from {nights}"
-        if finding and (finding.regressed or verdict.verdict != "fail"):
-            word = strength(finding.ratio) if finding.regressed or finding.ratio < 3 else "not enough"
-            yield "Evidence of a drop", word, f"after {count(len(verdict.run.trials), 'call')}"
-        elif band and verdict.method == "band":
-            yield "Lower limit", percent(band.lower_limit), "nightly noise explains a fall to here"
-        if floor is not None:
-            yield "Floor", percent(floor), "any rate under it fails"
-    before = "on the base" if verdict.base else "usually"
-    for score in [one for one in verdict.scores.values() if one.declared][:8]:
-        usual = score.baseline_mean
-        now = score_value(score.mean if usual is None else score.compared_mean, score.score)
-        yield (
-            score.name,
-            now,
-            "no baseline" if usual is None else f"{before} {score_value(usual, score.score)}",
-        )
-    for name, cost in verdict.costs.items():
-        if cost.budget is not None and cost.baseline_mean is not None:
-            usually = f"a trial; {before} {cost_value(name, cost.baseline_mean)}"
-            yield name.replace("_", " ").capitalize(), cost_value(name, cost.mean), usually
+    top = summarised(Summary(headline=run_title(run), facts=run_facts(run)))
+    return top + shared.failure_reasons(run, [])

@@ -8,9 +8,6 @@ from evalkit.gating.verdicts import Verdict
 from evalkit.reporting.markup import Section
 from evalkit.reporting.tables import table
 
-Tile = tuple[str, str, str]
-"""A label, a figure and a remark."""
-
 
 def failure_reasons(source: Run | Verdict | Comparison, by: list[str]) -> Section:
     missed = trials_frame(source).query("outcome in ('fail', 'error')").fillna({"reason": "not recorded"})

@@ -5,10 +5,12 @@ const SHOWN = 20;
 const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
 const collator = new Intl.Collator("en", { numeric: true });
 
+// Figures sort by their first number: 3/5 as 0.6, and 900 ms before 1.2 s.
 function sortKey(cell) {
-  const text = cell.dataset.v ?? cell.textContent.trim();
+  const text = cell.textContent.trim().replaceAll(",", "").replace("−", "-");
   if (["", "–", "NaN"].includes(text)) return null;
-  return Number.isNaN(Number(text)) ? text : Number(text);
+  const figure = (cell.matches(".n") || !Number.isNaN(Number(text))) && text.match(/(-?[\d.]+(?:e[+-]?\d+)?)(?:\/(\d+)|( ms))?/);
+  return figure ? figure[1] / (figure[2] ?? (figure[3] ? 1000 : 1)) : text;
 }
 
 function sortable(table, rows, update) {
@@ -90,7 +92,7 @@ function enhance(box, rows, table) {
   }
 
   if (table && rows.length > 2) sortable(table, rows, update);
-  if (rows.length < 10) return;
+  if (rows.length < 10 || box.closest(".card")) return;
   const tools = make("div", { className: "tools", oninput: update });
   tools.append(search, ...filters.map((one) => one.select), tally);
   more.onclick = () => { most = Infinity; update(); };
@@ -125,6 +127,7 @@ addEventListener("DOMContentLoaded", () => {
     }
   }
   for (const list of document.querySelectorAll(".cards")) enhance(list, [...list.children]);
+  if (innerWidth <= 720 && document.querySelector(".card[open]")) document.querySelector(".figures")?.removeAttribute("open");
   document.documentElement.classList.remove("loading");
   fitAll();
   reveal();
