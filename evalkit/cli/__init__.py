@@ -22,7 +22,7 @@ def main() -> int:
     _end_with(COULD_NOT)
     WATCHDOG.allowed = True
     prepare_streams()
-    gc.set_threshold(50_000)  # modules and records live to the end, so frequent collections find nothing
+    gc.set_threshold(200_000)  # modules and records live to the end, so frequent collections find nothing
     code = execute(sys.argv[1:])
     gc.freeze()  # nor would the last one
     # Python would wait for ever for a thread that a hung agent started.

@@ -37,7 +37,7 @@ def review(
     found = review_change(base, out, settled)
     for finding in found.findings or ["No change to the model, the thresholds, the cases or the history."]:
         say(wrapped(finding))
-    flags = ["--history", str(found.history), *(["--base", found.fork[:12]] if found.control else [])]
+    flags = ["--history", str(found.history), *(["--base", found.base[:12]] if found.base else [])]
     say(f"Next: judge it with `{shlex.join(flags)}`.")
     if found.findings:
         publish_text(
@@ -45,8 +45,8 @@ def review(
             found.findings,
             markdown=outputs.markdown,
         )
-    set_output("model_changed", found.base_checkout is not None)
-    set_output("has_control", found.control is not None)
+    set_output("model_changed", found.new_model)
+    set_output("has_control", found.base is not None)
     set_output("has_baseline", found.has_baseline)
 
 

@@ -24,6 +24,9 @@ def init(
         Literal["band", "evidence"] | None,
         typer.Option(metavar="band|evidence", help="How the workflow reads the history."),
     ] = None,
+    blame: Annotated[
+        bool, typer.Option("--blame", help="Have the workflow name the edit that made a check fail.")
+    ] = False,
     secret: Annotated[
         list[str] | None,
         typer.Option(
@@ -34,14 +37,14 @@ def init(
 ) -> None:
     """Start a project, or add a GitHub workflow to one.
 
-    A folder without a config gets the example suite. No existing file is changed. The workflow judges pull
-    requests with `check --base`; with --method band, by the band first.
+    A folder without a config gets one for its package.json or go.mod, or else the example suite. No existing
+    file is changed. The workflow judges pull requests with `check --base`, and records the nights.
     """
     from evalkit.core.plaintext import wrapped
     from evalkit.project import starting
 
     started = starting.init(
-        folder, github=github, source=source, method=method, secrets=secret or (), config=config
+        folder, github=github, source=source, method=method, blame=blame, secrets=secret or (), config=config
     )
     blocks = [
         [*(f"Wrote {path}" for path in started.written), *(f"Kept  {path}" for path in started.kept)],

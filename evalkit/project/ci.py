@@ -1,6 +1,7 @@
 """The two steps of a CI job that need git: reviewing a pull request, and committing a night."""
 
 import logging
+import os
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,6 +10,7 @@ from pathlib import Path
 
 from evalkit.core.config import Config, load_config
 from evalkit.core.errors import EvalkitError, FileError
+from evalkit.core.history import History
 from evalkit.core.plaintext import count, one_line
 from evalkit.gating.band import MIN_BASELINE_RUNS
 from evalkit.gating.judging import gate_all
@@ -38,12 +40,10 @@ class Review:
     """Sentences for the top of the summary."""
     history: Path
     """The history to judge it against."""
-    base_checkout: Path | None
-    """Where the model changes: the repository without the pull request, to run the old model from."""
-    fork: str
-    """The commit without the pull request, for `check --base`."""
-    control: Path | None
-    """That commit's files, to install its packages from. None where the two cannot be paired."""
+    base: str | None
+    """The commit for `check --base`, whose files are in `control/`. None where the two cannot be paired."""
+    new_model: bool
+    """Whether the model changes. The files to run the old one from are then in `base/`."""
     has_baseline: bool
 
 
@@ -53,21 +53,20 @@ def review_change(base: str, out: Path, config: Config) -> Review:
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise FileError(out, "is already in use. Name a new or empty folder.")
     proposed, fork = history_file.read_history(config.history), repository.fork_point(base)
-    with repository.checked_out(fork) as tree:
-        theirs, findings = _config_in(tree, config, repository)
-        before = theirs or config.with_settings(history=tree.root / repository.relative(config.history))
-        findings += changed_settings(before, config) + _changed_cases(before, config)
-        history_path = tree.relative(before.history)
-        at_fork = history_file.read_history(before.history)
+    # `export` gives it the LFS content and the submodules that this checkout has, and needs no login.
+    tree = Repository(out.resolve() / "control")
+    repository.git("worktree", "add", "--force", "--detach", "--no-checkout", "--", tree.root, fork)
+    repository.export(fork, tree.root)
+    theirs, findings = _config_in(tree, config, repository)
+    before = theirs or config.with_settings(history=tree.root / repository.relative(config.history))
+    findings += changed_settings(before, config) + _changed_cases(before, config)
+    history_path, at_fork = tree.relative(before.history), history_file.read_history(before.history)
     if history_path != repository.relative(config.history):
         findings.append(f"`history` changes from {history_path} to {repository.relative(config.history)}.")
-    out.mkdir(parents=True, exist_ok=True)
     judged_by = out / "history.jsonl"
-    with repository.checked_out(base) as tree:
-        at_tip = history_file.read_history(tree.root / history_path)
-        for history in (config.history, tree.root / history_path):
-            if replies_folder(history).is_dir():
-                shutil.copytree(replies_folder(history), replies_folder(judged_by), dirs_exist_ok=True)
+    if replies_folder(config.history).is_dir():
+        shutil.copytree(replies_folder(config.history), replies_folder(judged_by))
+    at_tip = _history_at(repository, base, history_path, judged_by)
 
     # `check --base` would take an acceptance that the fork lacks for this change's own, and spare its cases.
     known = (*at_fork.acceptances, *proposed.acceptances)
@@ -77,12 +76,15 @@ def review_change(base: str, out: Path, config: Config) -> Review:
     new_model = before.model and config.model and before.model != config.model
     # A new model or an announced restart differs from the base on purpose.
     paired = theirs and theirs.model and not new_model and not brings_a_baseline(trusted, at_tip)
+    if new_model:
+        repository.git("worktree", "move", tree.root, out.resolve() / "base")
+    elif not paired:
+        repository.git("worktree", "remove", "--force", tree.root)
     return Review(
         findings=(*own_lines, *findings),
         history=judged_by,
-        base_checkout=repository.check_out(fork, out / "base").root if new_model else None,
-        fork=fork,
-        control=repository.check_out(fork, out / "control").root if paired else None,
+        base=fork if paired else None,
+        new_model=bool(new_model),
         has_baseline=len(trusted.usable_nights(config.model or "")) >= MIN_BASELINE_RUNS,
     )
 
@@ -120,6 +122,19 @@ def _repository_of(config: Config) -> Repository:
         config.folder.resolve(),
         "is not in a repository that git can open. Run this in a checkout, with git installed.",
     )
+
+
+def _history_at(repository: Repository, commit: str, path: Path, copy: Path) -> History:
+    """A commit's history. Its sample of replies is left beside `copy`, and that file is left empty."""
+    for name in repository.paths(
+        "ls-tree", "-r", "--name-only", "-z", commit, "--", path, replies_folder(path)
+    ):
+        file = copy if Path(name) == path else replies_folder(copy) / Path(name).name
+        file.parent.mkdir(exist_ok=True)
+        file.write_bytes(os.fsencode(repository.git("cat-file", "--filters", f"{commit}:{name}") + "\n"))
+    history = history_file.read_history(copy)
+    copy.write_bytes(b"")
+    return history
 
 
 def _config_in(tree: Repository, config: Config, repository: Repository) -> tuple[Config | None, list[str]]:

@@ -5,9 +5,8 @@ import os
 import re
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from evalkit.core import bundled
 from evalkit.core.config import DEFAULT_FILE, Config, load_config
@@ -15,10 +14,11 @@ from evalkit.core.errors import EvalkitError, FileError
 from evalkit.core.history import Method
 from evalkit.core.plaintext import count
 from evalkit.gating.options import check_method
+from evalkit.project.toolchains import Program, Toolchain
+from evalkit.project.workflow import SMOKE, filled, workflow_for
 from evalkit.results.loading import StrPath
-
-if TYPE_CHECKING:
-    from evalkit.project.workflow import Workflow
+from evalkit.results.repository import Repository
+from evalkit.suite.loading import load_suite
 
 IGNORED = ("runs/", "reports/", "*.jsonl.lock")
 
@@ -40,69 +40,86 @@ def init(
     github: bool = False,
     source: str | None = None,
     method: Method | None = None,
+    blame: bool = False,
     secrets: Sequence[str] = (),
     config: StrPath | None = None,
 ) -> Started:
     """Start a project. No existing file is overwritten or altered.
 
-    A folder without a config gets the example suite. Any project gets `.gitignore` and `.gitattributes`.
+    A folder without a config gets one for its Node or Go program, or else the example suite. Any project
+    gets `.gitignore`, `.gitattributes` and `notebooks/explore.ipynb`.
 
     Args:
         folder: The project's folder, made if need be.
         github: Also write a GitHub workflow, at the root of the repository that holds the project.
         source: What the workflow hands to pip; by default the remote URL and commit of this copy.
         method: How the workflow judges a pull request: `evidence` (the default) or `band`.
+        blame: Have the workflow name the edit that made a check fail.
         secrets: Variables that the agent needs from GitHub's secrets, beside the config's key.
         config: The project's own config, if it is not `evalkit.toml`. Its folder is the project's.
     """
-    if not github and (source is not None or method or secrets):
-        raise EvalkitError("--source, --method and --secret shape the workflow. Add --github.")
+    if not github and (source is not None or method or blame or secrets):
+        raise EvalkitError("--source, --method, --blame and --secret shape the workflow. Add --github.")
     if config and Path(folder) != Path():
         raise EvalkitError(
             "a project's folder is the one that holds its config. Give DIR or --config, not both."
         )
+    check_method(method or "evidence")
     file = Path(config) if config else Path(folder, DEFAULT_FILE)
-    example = not config and not os.path.lexists(file)
-    settings = Config(history=file.parent / Config().history) if example else load_config(file)
+    is_new = not config and not os.path.lexists(file)
+    program = _program_in(file.parent) if is_new else None
+    settings, starter = _starter(file, program) if is_new else (load_config(file), {})
 
-    files, notes = git_files(file.parent, settings)
-    workflow = _workflow(file, settings, example, method or "evidence", source, secrets) if github else None
-    if workflow:
-        files[workflow.path] = workflow.text.encode()
+    files, notes = _git_files(file.parent, settings, (*IGNORED, *(program.ignored if program else ())))
+    files[file.parent / "notebooks" / "explore.ipynb"] = bundled.notebook("explore").read_bytes()
+    needed = None
+    if github:
+        if not settings.model:
+            raise FileError(
+                file,
+                "names no `model`, so a workflow has nothing to run. Set one. If another tool runs your "
+                "evals, add `evalkit gate RESULTS` to that tool's job instead, as docs/ci.md shows.",
+            )
+        has_smoke = not program and any(case.matches(SMOKE) for case in load_suite(settings).cases)
+        workflow = workflow_for(
+            file, settings, has_smoke=has_smoke, source=source, secrets=secrets, method=method, blame=blame
+        )
+        files[workflow.path], needed = workflow.text.encode(), workflow.secrets
         stale = f"To write {workflow.path} afresh, delete it and run this again."
         notes += [stale] if workflow.path.exists() else workflow.notes
-    if example:
-        files |= example_files(file.parent)
+    files |= starter  # the config comes last, so that a start cut short can be repeated
 
     kept = [path for path in files if os.path.lexists(path)]
     written = [path for path in files if path not in kept]
     for path in written:
         _create(path, files[path])
-    needed = workflow.secrets if workflow else None
     return Started(
         written=tuple(written),
-        kept=tuple(kept if example else [file, *kept]),
+        kept=tuple(kept if is_new else [file, *kept]),
         notes=tuple(notes),
-        next_steps=tuple(next_steps(file, settings, example=example, secrets=needed)),
+        next_steps=tuple(_next_steps(file, settings, is_new=is_new, secrets=needed)),
     )
 
 
-def _workflow(
-    file: Path, config: Config, example: bool, method: Method, source: str | None, secrets: Sequence[str]
-) -> "Workflow":
-    from evalkit.project.workflow import SMOKE, workflow_for
-    from evalkit.suite.loading import load_suite
+def _program_in(folder: Path) -> Program | None:
+    repository = Repository.around(folder)
+    return Toolchain(folder.resolve(), repository.root if repository else folder.resolve()).program()
 
-    check_method(method)
-    if not example and not config.model:
-        raise FileError(
-            file,
-            "names no `model`, so a workflow has nothing to run. Set one. If another tool runs your evals, "
-            "add `evalkit gate RESULTS` to that tool's job instead, as evalkit's docs/ci.md shows.",
-        )
-    suite = load_suite(load_config(bundled.example_folder() / DEFAULT_FILE) if example else config)
-    has_smoke = any(case.matches(SMOKE) for case in suite.cases)
-    return workflow_for(file, config, has_smoke=has_smoke, method=method, source=source, secrets=secrets)
+
+def _starter(file: Path, program: Program | None) -> tuple[Config, dict[Path, bytes]]:
+    """A new project's settings, and its files by where they go."""
+    history = file.parent / Config().history
+    if program:
+        files = {file.parent / Config().cases: "cases.jsonl", file: "evalkit.toml"}
+        settings = Config(provider="command", model=program.name, setup=program.setup, history=history)
+        return settings, {path: filled(name, **asdict(program)).encode() for path, name in files.items()}
+    example = bundled.example_folder()
+    suite = sorted(path for path in (example / "suite").iterdir() if path.is_file())
+    contents = {file.parent / path.relative_to(example): path.read_bytes() for path in suite}
+    # The example's own nights never grow newer, so one block turns the age check off. A user's do.
+    blocks = (example / DEFAULT_FILE).read_text("utf-8").rstrip().split("\n\n")
+    contents[file] = ("\n\n".join(one for one in blocks if "max_history_age_days" not in one) + "\n").encode()
+    return load_config(example / DEFAULT_FILE).with_settings(history=history), contents
 
 
 def _create(path: Path, content: bytes) -> None:
@@ -114,20 +131,10 @@ def _create(path: Path, content: bytes) -> None:
         raise FileError(path, f"cannot be written ({error.strerror}). Choose another folder.") from None
 
 
-def example_files(folder: Path) -> dict[Path, bytes]:
-    """The example's files by where they go. The config is last, so that a start cut short can be repeated."""
-    example = bundled.example_folder()
-    suite = sorted(path for path in (example / "suite").iterdir() if path.is_file())
-    files = {folder / path.relative_to(example): path.read_bytes() for path in suite}
-    files[folder / "notebooks" / "explore.ipynb"] = bundled.notebook("explore").read_bytes()
-    files[folder / DEFAULT_FILE] = _with_the_age_check((example / DEFAULT_FILE).read_text("utf-8")).encode()
-    return files
-
-
-def git_files(folder: Path, config: Config) -> tuple[dict[Path, bytes], list[str]]:
+def _git_files(folder: Path, config: Config, ignored: tuple[str, ...]) -> tuple[dict[Path, bytes], list[str]]:
     """`.gitignore` and `.gitattributes`, and for one that exists, the lines to add to it by hand."""
     attributes, union = _union_rule(folder, config.history)
-    wanted = {folder / ".gitignore": IGNORED, attributes: (union,)}
+    wanted = {folder / ".gitignore": ignored, attributes: (union,)}
     notes = [
         f"Add to {path}, each as a line: {', '.join(f'`{line}`' for line in missing)}."
         for path, lines in wanted.items()
@@ -156,20 +163,17 @@ def _lines_missing(path: Path, lines: tuple[str, ...]) -> list[str]:
     return [line for line in lines if plain(line) not in present]
 
 
-def _with_the_age_check(config: str) -> str:
-    """The example's own nights never grow newer, so its last block turns the age check off. A user's do."""
-    blocks = config.rstrip().split("\n\n")
-    return "\n\n".join(b for b in blocks if not re.search(r"^max_history_age_days = 0", b, re.M)) + "\n"
-
-
-def next_steps(
-    file: Path, config: Config, *, example: bool, secrets: tuple[str, ...] | None
+def _next_steps(
+    file: Path, config: Config, *, is_new: bool, secrets: tuple[str, ...] | None
 ) -> Iterator[str]:
     """In order. `secrets` are the workflow's, and None where there is no workflow."""
     flag = "" if file.name == DEFAULT_FILE.name else f" --config {shlex.quote(file.name)}"
     if file.parent.resolve() != Path.cwd().resolve():
         yield f"`cd {shlex.quote(str(file.parent))}`"
-    if example:
+    if is_new and config.setup:
+        yield f"Point `command` in {file.name} at a program that reads a question and prints its answer."
+        yield "Put your own cases in suite/cases.jsonl. `evalkit run` then tries them."
+    if is_new and not config.setup:
         yield "`evalkit baseline --runs 10` records a history. The model is scripted, and needs no key."
         yield "`evalkit check` passes. Delete the refund paragraph from the system prompt, and it fails."
         yield f"Put your own model or agent in {file.name}, and your own cases in suite/."
@@ -181,7 +185,7 @@ def next_steps(
         yield f"Commit the project. `evalkit check --base HEAD{flag}` then judges your changes against it."
         yield f"`evalkit baseline --runs 5{flag}` records a history, which saves calls and shows drift."
     if secrets is None:
-        if example or config.model:
+        if config.model:
             yield f"`evalkit init --github{flag}` adds a check for pull requests, and a nightly run."
         return
     if secrets:

@@ -11,13 +11,11 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from evalkit.core import limits
 from evalkit.core.config import DEFAULT_FILE, Config, Judge
 from evalkit.core.errors import EvalkitError
-from evalkit.core.history import Method
-from evalkit.core.reading import read_text
 from evalkit.core.secrets import is_variable_name
 from evalkit.project.source import install_source
+from evalkit.project.toolchains import Toolchain
 from evalkit.results.repository import Repository
 from evalkit.results.run_file import safe_name
 from evalkit.runner.providers.access import header_variables, key_variable
@@ -34,7 +32,13 @@ class Workflow:
 
 
 def workflow_for(
-    file: Path, config: Config, *, has_smoke: bool, method: Method, source: str | None, secrets: Sequence[str]
+    file: Path,
+    config: Config,
+    *,
+    has_smoke: bool,
+    source: str | None,
+    secrets: Sequence[str],
+    **judging: object,
 ) -> Workflow:
     """The workflow for the config `file`, which need not be written yet."""
     found = Repository.around(file)
@@ -44,31 +48,34 @@ def workflow_for(
     name = "evalkit" if place == DEFAULT_FILE else f"evalkit-{_label(place)}"
     source, notes = install_source(source, repository.root)
     secrets = _secrets(config, secrets)
-    requirements = _requirements(file.parent.resolve(), repository) if config.provider == "python" else None
-
-    text = _render(
-        name=name,
-        folder=place.parent,
-        config="" if place.name == DEFAULT_FILE.name else f" --config {shlex.quote(place.name)}",
-        config_file=place,
-        filter=f" --filter {SMOKE}" if has_smoke else "",
-        method=method,
-        source=source,
-        secrets=secrets,
-        requirements=requirements,
-        python=f"{sys.version_info.major}.{sys.version_info.minor}",
-    )
+    tools = _tools(config, Toolchain(file.parent.resolve(), repository.root))
+    large = ("ls-files", "--cached", "--others", "--exclude-standard", ":(attr:filter=lfs)")
+    values = {
+        "name": name,
+        "folder": place.parent,
+        "config": "" if place.name == DEFAULT_FILE.name else f" --config {shlex.quote(place.name)}",
+        "config_file": place,
+        "filter": f" --filter {SMOKE}" if has_smoke else "",
+        "source": source,
+        "secrets": secrets,
+        "lfs": bool(found and found.git(*large, GIT_LITERAL_PATHSPECS="0")),
+        "submodules": (repository.root / ".gitmodules").is_file(),
+    }
+    # GitHub would run the one, and the other ends a line of YAML.
+    if re.search(r"\$\{\{|\\[nr]", repr(values)):
+        raise EvalkitError(
+            "a path or the source holds '${{' or a line break, which a workflow cannot. Rename it."
+        )
+    text = filled("workflow.yml", **values, **tools, **judging)
     if found is None:
         notes.append(
             "This folder is in no git repository yet. The workflow expects it to become the root of one."
         )
     if not has_smoke:
         notes.append(f'Pull requests run every case, since none has "suite": "{SMOKE}".')
-    if config.provider == "python" and not requirements:
-        notes.append(
-            "No requirements.txt or package was found. Add what the agent imports to the Install steps."
-        )
-    if config.provider == "python" and not secrets:
+    if config.provider == "python" and not tools["packages"]:
+        notes.append("No list of packages was found. Add what the agent imports to the Install steps.")
+    if config.has_own_agent and not secrets:
         notes.append("The workflow gives the agent no secret. If it needs a key, use --secret NAME.")
     path = Path(os.path.relpath(repository.root / ".github" / "workflows" / f"{name}.yml"))
     return Workflow(path=path, text=text, secrets=secrets, notes=tuple(notes))
@@ -98,32 +105,26 @@ def _secrets(config: Config, given: Sequence[str]) -> tuple[str, ...]:
     return names
 
 
-def _requirements(folder: Path, repository: Repository) -> dict[str, str] | None:
-    """pip's arguments for the agent's own packages: the nearest list or package, from `folder` up."""
-    for relative in (repository.relative(folder), *repository.relative(folder).parents):
-        here = repository.root / relative
-        if (here / "requirements.txt").is_file():
-            return {"folder": relative.as_posix(), "arguments": "-r requirements.txt"}
-        if (here / "setup.py").is_file() or _is_package(here / "pyproject.toml"):
-            return {"folder": relative.as_posix(), "arguments": "."}
-    return None
+def _tools(config: Config, toolchain: Toolchain) -> dict[str, object]:
+    """What the workflow sets up. It installs Python's packages, and leaves all others to `setup`."""
+    in_python = config.provider == "python" or (config.has_own_agent and not config.setup)
+    builds = config.provider in ("command", "http") or config.setup
+    node = {
+        "manager": toolchain.node_install.split()[0],
+        "version_file": toolchain.nearest(".nvmrc", ".node-version"),
+    }
+    return {
+        "python": f"{sys.version_info.major}.{sys.version_info.minor}",
+        "packages": in_python and toolchain.python_folder,
+        "node": builds and toolchain.nearest("package.json") and node,
+        "go": builds and toolchain.nearest("go.mod"),
+    }
 
 
-def _is_package(pyproject: Path) -> bool:
-    """Many a `pyproject.toml` only holds tools' settings."""
-    text = read_text(pyproject, limits.CONFIG_BYTES) if pyproject.is_file() else ""
-    return re.search(r"^\[(project|build-system)\]", text, re.MULTILINE) is not None
-
-
-def _render(**values: object) -> str:
-    if re.search(
-        r"\$\{\{|\\[nr]", repr(values)
-    ):  # GitHub would run the one, and the other ends a line of YAML
-        raise EvalkitError(
-            "a path or the source holds '${{' or a line break, which a workflow cannot. Rename it."
-        )
+def filled(template: str, /, **values: object) -> str:
+    """One of the files in `templates/`, with these values."""
     environment = Environment(
-        loader=FileSystemLoader(Path(__file__).parent),
+        loader=FileSystemLoader(Path(__file__).with_name("templates")),
         variable_start_string="[[",  # GitHub has the usual braces
         variable_end_string="]]",
         trim_blocks=True,
@@ -131,10 +132,7 @@ def _render(**values: object) -> str:
         keep_trailing_newline=True,
         undefined=StrictUndefined,
     )
-    environment.filters["yaml"] = lambda value: json.dumps(_text(value), ensure_ascii=False)
-    environment.filters["shell"] = lambda value: shlex.quote(_text(value))
-    return environment.get_template("workflow.yml.jinja").render(values)
-
-
-def _text(value: str | Path) -> str:
-    return value.as_posix() if isinstance(value, Path) else value
+    # JSON's strings and lists are also YAML's and TOML's.
+    environment.filters["quoted"] = lambda value: json.dumps(value, ensure_ascii=False, default=Path.as_posix)
+    environment.filters["shell"] = lambda value: shlex.quote(Path(value).as_posix())
+    return environment.get_template(f"{template}.jinja").render(values)

@@ -1,6 +1,6 @@
 """Plays a generated workflow's jobs against a local bare repository, in place of GitHub.
 
-The shell steps are the workflow's own. The actions are imitated, and `pip` only logs its arguments.
+The shell steps are the workflow's own. The actions are imitated, and the installers only log their arguments.
 """
 
 import os
@@ -19,7 +19,10 @@ EVALKIT = f"""#!/usr/bin/env bash
 if [ -z "$RENDER" ] && [ "${{*: -2:1}}" = --report ]; then set -- "${{@:1:$#-2}}"; fi
 exec "{sys.executable}" -c 'import sys, evalkit.cli; sys.exit(evalkit.cli.main())' "$@"
 """
-PYTHON = '#!/bin/sh\necho "in ${PWD##*/}: python $*"\n'
+INSTALLER = """#!/bin/sh
+echo "in ${PWD##*/}: ${0##*/} $*"
+if [ "$2" = venv ]; then mkdir -p "$3/lib/python3/site-packages"; fi
+"""
 
 
 def git(folder, *args):
@@ -43,6 +46,8 @@ class Job:
     log: str = ""
     summary: str = ""
     context: dict = field(default_factory=dict)
+    actions: dict = field(default_factory=dict)
+    """Those that it used, each with its inputs."""
 
     def value(self, expression):
         """As much of GitHub's expressions as the workflow uses."""
@@ -51,9 +56,10 @@ class Job:
             lambda name: repr(self.context.get(name[0], "")),
             expression,
         )
-        for theirs, ours in {"&&": "and", "||": "or", "!cancelled()": "True", "always()": "True"}.items():
+        spelt = {"&&": "and", "||": "or", "!cancelled()": "True", "always()": "True", "!(": "not ("}
+        for theirs, ours in spelt.items():
             python = python.replace(theirs, ours)
-        return eval(python, {"__builtins__": {}})
+        return eval(python, {"__builtins__": {}, "format": str.format})
 
     def filled(self, text):
         return re.sub(r"\$\{\{(.*?)\}\}", lambda found: str(self.value(found[1].strip())), str(text))
@@ -71,7 +77,9 @@ class GitHub:
         self.origin, self.artifacts = folder / "origin.git", folder / "artifacts"
         self.secrets, self.render, self.runs = {}, False, 0
         write_script(folder / "bin" / "evalkit", EVALKIT)
-        write_script(folder / "bin" / "python", PYTHON)
+        for name in ("python", "pipx"):
+            write_script(folder / "bin" / name, INSTALLER)
+        (folder / "bin" / "python3").symlink_to(os.path.realpath(sys.executable))
         git(folder, "init", "--bare", "--initial-branch", branch, self.origin)
         git(clone, "remote", "add", "origin", self.origin)
 
@@ -98,10 +106,14 @@ class GitHub:
             "github.event.merge_group.base_sha": git(self.origin, "rev-parse", self.branch)
             if event == "merge_group"
             else "",
+            "github.event.repository.default_branch": self.branch,
+            "github.base_ref": self.branch if event == "pull_request" else "",
+            "github.ref_name": "7/merge" if event == "pull_request" else branch or self.branch,
             "github.run_number": self.runs,
             "github.run_attempt": 1,
         }
-        assert job.wants(spec)
+        if not job.wants(spec):
+            return None
         job.workspace.mkdir()
         variables = workflow["env"] | spec.get("env", {})
         environment = {key: job.filled(value) for key, value in variables.items()} | {
@@ -110,8 +122,10 @@ class GitHub:
             "RENDER": "yes" if self.render else "",
             "RUNNER_TEMP": str(temp),
             "GITHUB_ACTIONS": "true",
-            "GITHUB_BASE_REF": self.branch if event == "pull_request" else "",
-            "GITHUB_REF_NAME": "7/merge" if event == "pull_request" else branch or self.branch,
+            "GITHUB_BASE_REF": job.context["github.base_ref"],
+            "GITHUB_REF_NAME": job.context["github.ref_name"],
+            "GITHUB_SERVER_URL": "https://example.com",
+            "PYTHONPATH": os.environ.get("PYTHONPATH", ""),
         }
         for step in spec["steps"]:
             job.context[f"steps.{step.get('id')}.outcome"] = "success" if job.wants(step) else "skipped"
@@ -124,7 +138,7 @@ class GitHub:
     def _run(self, job, step, environment):
         files = {
             name: job.workspace.parent / name
-            for name in ("GITHUB_STEP_SUMMARY", "GITHUB_OUTPUT", "GITHUB_ENV")
+            for name in ("GITHUB_STEP_SUMMARY", "GITHUB_OUTPUT", "GITHUB_ENV", "GITHUB_PATH")
         }
         for path in files.values():
             path.write_text("")
@@ -147,6 +161,7 @@ class GitHub:
             job.code = job.code or (0 if step.get("continue-on-error") else done.returncode)
 
     def _imitate(self, job, action, inputs, commit):
+        job.actions[action.partition("@")[0]] = inputs
         if action.startswith("actions/checkout"):
             git(job.workspace, "init")
             git(job.workspace, "remote", "add", "origin", self.origin.as_uri())

@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import pytest
@@ -6,6 +7,7 @@ from evalkit.core.config import load_config
 from evalkit.project.starting import init
 from evalkit.suite.loading import load_suite
 from tests.project.actions import git
+from tests.repositories import write
 
 
 def contents(folder):
@@ -34,17 +36,55 @@ def test_no_existing_file_is_altered_and_the_lines_to_add_are_named(folder, cli)
     assert "`history/*.jsonl merge=union`" in said
 
 
+def package(**keys):
+    return {"package.json": json.dumps({"name": "@shop/bot", **keys})}
+
+
+@pytest.mark.parametrize(
+    ("files", "setup", "command"),
+    [
+        (package(), "npm install --no-package-lock", ("node", "index.js")),
+        (
+            package(main="dist/a.js", scripts={"build": "tsc"}) | {"package-lock.json": "{}"},
+            "npm ci && npm run build",
+            ("node", "dist/a.js"),
+        ),
+        (
+            package(main="lib.js", bin={"bot": 'my "cli".js'}) | {"../pnpm-lock.yaml": ""},
+            "pnpm install --frozen-lockfile",
+            ("node", 'my "cli".js'),
+        ),
+        ({"go.mod": "", "main.go": ""} | package(), "go build -o build/agent .", ("build/agent",)),
+        ({"go.mod": "", "cmd/bot/main.go": ""}, "go build -o build/agent ./cmd/bot", ("build/agent",)),
+    ],
+)
+def test_a_node_or_go_program_gets_a_config_that_builds_and_runs_it(files, setup, command, folder):
+    git(folder, "init")
+    write(folder / "app", files)
+    init("app")
+    config = load_config("app/evalkit.toml")
+    assert (config.provider, config.setup, config.command) == ("command", setup, command)
+    assert load_suite(config).cases
+
+
+@pytest.mark.parametrize("text", ["{ oops", "[]"])
+def test_a_broken_package_file_is_named_and_nothing_is_written(text, folder, cli):
+    Path("package.json").write_text(text)
+    result = cli("init")
+    assert (result.code, "package.json" in result.err, len(contents(folder))) == (3, True, 1)
+
+
 def test_a_second_start_writes_nothing(project):
     again = init()
     assert (again.written, again.notes) == ((), ())
 
 
 @pytest.mark.parametrize("history", ["history/main.jsonl", "suite/my nights.jsonl", "../nights.jsonl"])
-def test_a_project_of_its_own_gets_only_the_git_files_and_they_work(history, folder):
+def test_a_project_of_its_own_gets_the_notebook_and_git_files_that_work(history, folder):
     git(folder, "init")
     Path("evals").mkdir()
     Path("evals/evalkit.toml").write_text(f'history = "{history}"')
-    assert {path.name for path in init("evals").written} == {".gitignore", ".gitattributes"}
+    assert {path.name for path in init("evals").written} == {".gitignore", ".gitattributes", "explore.ipynb"}
     assert git("evals", "check-attr", "merge", history).endswith("union")
     assert git("evals", "check-attr", "merge", "suite/cases.jsonl").endswith("unspecified")
     assert (

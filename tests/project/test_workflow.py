@@ -1,3 +1,4 @@
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -5,7 +6,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.project.actions import git
+from tests.project.actions import INSTALLER, git, write_script
+from tests.repositories import write
 
 GITHUB = ("init", "--github", "--source", "git+https://example.com/team/evalkit.git@0123abc")
 CASE = '{"id": "a", "input": "Hello", "expect": {"contains": "Hi"}}\n'
@@ -33,10 +35,12 @@ def test_every_shape_of_workflow_passes_actionlint_and_keeps_expressions_out_of_
     own_project("api", 'provider = "anthropic"\nmodel = "m"\n')
     Path("api/evalkit.toml").rename("api/my evals.toml")
     variants = [[], ["it's an agent", "--secret", "A", "--secret", "B"], ["--config", "api/my evals.toml"]]
-    for variant in [*variants, ["band", "--method", "band"]]:
+    write(folder, {"node/package.json": "{}", "node/yarn.lock": "", "node/.nvmrc": "", "go/go.mod": ""})
+    write(folder, {".gitmodules": "", ".gitattributes": "*.bin filter=lfs", "index.bin": ""})
+    for variant in [*variants, ["band", "--method", "band"], ["node", "--blame"], ["go"]]:
         assert cli(*GITHUB, *variant).code == 0
     files = list(Path(".github/workflows").iterdir())
-    assert len(files) == 4
+    assert len(files) == 6
     assert not [
         job for file in files for job in workflow(file.stem)["jobs"].values() if "${{" in scripts(job)
     ]
@@ -79,16 +83,46 @@ def test_without_a_smoke_suite_every_case_runs(folder, cli):
     assert "--filter" not in scripts(workflow()["jobs"]["check"])
 
 
-@pytest.mark.parametrize(("pyproject", "installed"), [("[project]", True), ("[tool.ruff]", False)])
-def test_an_agent_that_is_a_package_is_installed_where_it_runs(pyproject, installed, folder, cli):
+@pytest.mark.parametrize(
+    ("files", "installer"),
+    [
+        ({"pyproject.toml": "[project]"}, "pipx run uv pip install -r pyproject.toml"),
+        ({"pyproject.toml": "[project]\n[build-system]"}, "python -m pip install -e ."),
+        ({"pyproject.toml": "[project]", "uv.lock": "", "requirements.txt": ""}, "pipx run uv sync --locked"),
+        ({"evals/pyproject.toml": "[project]", "uv.lock": ""}, "pipx run uv sync --locked"),
+        ({"pyproject.toml": "[tool.poetry]", "poetry.lock": ""}, "pipx run poetry install"),
+        ({"evals/pyproject.toml": "[tool.ruff]", "requirements.txt": ""}, "-r requirements.txt"),
+    ],
+)
+def test_a_python_agents_packages_come_from_its_lock_file_or_list(files, installer, folder, cli):
     git(folder, "init")
     own_project("evals", AGENT)
-    Path("pyproject.toml").write_text(pyproject)
-    assert ("No requirements" in cli(*GITHUB, "evals").out) != installed
-    installs = [
-        name for name, job in workflow("evalkit-evals")["jobs"].items() if "install .\n" in scripts(job)
-    ]
-    assert installs == (["check", "nightly"] if installed else [])
+    write(folder, files)
+    cli(*GITHUB, "evals")
+    for name in ("python", "pipx"):
+        write_script(folder / "bin" / name, INSTALLER)
+    script = ["bash", "-ec", workflow("evalkit-evals")["env"]["INSTALL_PACKAGES"], "-", folder / "venv"]
+    path = {"PATH": f"{folder / 'bin'}{os.pathsep}{os.environ['PATH']}"}
+    assert installer in subprocess.check_output(script, env=path, text=True)
+
+
+@pytest.mark.parametrize(
+    ("files", "action", "inputs"),
+    [
+        ({"app/package.json": "{}"}, "setup-node", {"node-version": "lts/*"}),
+        ({"app/package.json": "{}", ".nvmrc": "22"}, "setup-node", {"node-version-file": ".nvmrc"}),
+        ({"app/go.mod": ""}, "setup-go", {"go-version-file": "app/go.mod"}),
+    ],
+)
+def test_the_jobs_that_run_the_agent_set_its_toolchain_up(files, action, inputs, folder, cli):
+    git(folder, "init")
+    write(folder, files)
+    cli(*GITHUB, "app")
+    used = {
+        name: [step["with"] for step in job["steps"] if action in step.get("uses", "")]
+        for name, job in workflow("evalkit-app")["jobs"].items()
+    }
+    assert used == {"check": [inputs], "nightly": [inputs], "record": []}
 
 
 @pytest.mark.parametrize(

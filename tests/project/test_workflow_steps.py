@@ -2,12 +2,16 @@
 
 import json
 import re
+import shutil
 from pathlib import Path
 
 import pytest
 
+from evalkit import init, load_config
 from evalkit.results.history_file import read_history
+from evalkit.runner.changes import watched_changes
 from tests.project.actions import GitHub, git, write_script
+from tests.repositories import commit, write
 
 SOURCE = "git+https://example.com/team/evalkit.git@0123abc"
 WORKFLOW = Path(".github/workflows/evalkit.yml")
@@ -129,13 +133,13 @@ def test_without_secrets_it_says_not_evaluated_and_one_line_makes_that_fail(agen
     job = agent.pull_request()
     assert job.code == 0
     assert "not evaluated" in job.summary
-    assert re.fullmatch(r"::warning title=evalkit::.*not evaluated.*AGENT_KEY.*\n", job.log)
+    assert re.search(r"^::warning title=evalkit::.*not evaluated.*AGENT_KEY", job.log, re.MULTILINE)
     edit(next(WORKFLOW.parent.iterdir()), 'FAIL_WITHOUT_SECRETS: "false"', 'FAIL_WITHOUT_SECRETS: "true"')
     assert agent.pull_request().code == 1
 
 
 def test_the_base_has_the_ignored_files_that_the_job_builds(agent):
-    edit("apps/help desk/evals.toml", "floor = 0.5", "")
+    edit("apps/help desk/evals.toml", "floor = 0.5", 'share = ["index.db"]')
     edit("apps/help desk/bot.py", "return ANSWER", 'return open("index.db").read() + ANSWER')
     Path(".gitignore").write_text("index.db\n")
     edit(next(WORKFLOW.parent.iterdir()), r"^( +)evalkit ci review", r"\1touch index.db\n\g<0>")
@@ -151,7 +155,7 @@ def test_with_no_history_the_base_branch_judges(agent):
     job = agent.pull_request()
     assert (job.code, headings(job)) == (0, ["Pass"])
     assert "in help desk: python -m pip install -r requirements.txt" in job.log
-    assert "control-packages -r requirements.txt" in job.log
+    assert re.findall(r"-m venv .*/(.*)", job.log) == ["venv", "base-venv"]
     edit("apps/help desk/bot.py", 'ANSWER = "yes"', 'ANSWER = "no"')
     job = agent.play("check", agent.push("queue"), event="merge_group")
     assert (job.code, headings(job)) == (1, ["Fail"])
@@ -234,7 +238,7 @@ def test_the_old_model_runs_from_the_base_branchs_code(agent, cli):
     (results,) = agent.artifacts.iterdir()
     sides = [cli("stats", results / name, "--json").json for name in ("old.jsonl", "new.jsonl")]
     assert [(side["model"], side["rate"]) for side in sides] == [("v1", 1), ("v2", 0)]
-    assert "pip install --target" in job.log
+    assert "base-venv" in job.log
 
 
 def test_an_old_model_that_no_longer_runs_does_not_block_the_check(agent):
@@ -300,11 +304,82 @@ def test_a_refused_push_fails_with_the_cure_and_keeps_the_run(example):
     assert (example.artifacts / "evalkit-run" / "run.jsonl").exists()
 
 
-def test_a_night_started_by_hand_on_another_branch_is_recorded_only_there(agent):
-    agent.push("trial")
-    assert nightly(agent, event="workflow_dispatch", branch="trial").code == 0
-    assert len(pushed_nights(agent, "apps/nights.jsonl", "trial")) == 1
-    assert git(agent.origin, "ls-tree", "trunk", "apps/nights.jsonl") == ""
+def test_started_by_hand_it_records_the_default_branch_and_checks_any_other(agent):
+    main = git(agent.clone, "rev-parse", "HEAD")
+    assert agent.play("check", main, event="workflow_dispatch") is None
+    assert nightly(agent, event="workflow_dispatch").code == 0
+    assert len(pushed_nights(agent, "apps/nights.jsonl")) == 1
+    edit("apps/help desk/bot.py", '"yes"', '"no"')
+    on_a_branch = {"commit": agent.push("trial"), "event": "workflow_dispatch", "branch": "trial"}
+    assert agent.play("nightly", **on_a_branch) is None
+    assert agent.play("check", **on_a_branch).code == 1
+
+
+@pytest.mark.parametrize(
+    ("watch", "edited", "skips"),
+    [
+        ('["src/**"]', "README.md", True),
+        ('["src/**"]', "../../other.py", True),
+        ('["src/**/*.txt"]', "src/a.txt", False),
+        ('["src"]', "src/deep/new.md", False),
+        ('["src", "../../l*"]', "../../lib/a.txt", False),
+        ('["scr"]', "README.md", False),
+        ('["src"]', "evals.toml", False),
+        ('["src"]', "cases.jsonl", False),
+        ('["src"]', "bot.py", False),
+        ('["src"]', "real prompt.md", False),
+        ('["src"]', "../nights.jsonl", False),
+        ("", "README.md", False),
+    ],
+)
+def test_the_install_is_skipped_only_where_check_would_skip_too(watch, edited, skips, agent):
+    project = Path("apps/help desk")
+    write(project, {"src/a.txt": "", "real prompt.md": "Be brief.", "../../lib/a.txt": ""})
+    (project / "link.md").symlink_to("real prompt.md")
+    edit(project / "evals.toml", "floor = 0.5", 'system = "link.md"' + (watch and f"\nwatch = {watch}"))
+    agent.push()
+    (project / edited).parent.mkdir(exist_ok=True)
+    with (project / edited).open("a") as file:
+        file.write("\n")
+    agent.secrets = {}  # so that a job which goes on ends at its next step
+    job = agent.pull_request()
+    assert (job.code, headings(job)) == (0, ["Pass" if skips else "This"])
+    assert list(job.actions) == ["actions/checkout"]
+    assert (watched_changes(load_config(project / "evals.toml"), "origin/trunk") == []) == skips
+
+
+def test_both_sides_get_their_own_submodules_even_one_that_the_change_removes(agent):
+    commit(agent.folder / "words", {"answer.txt": "yes"})
+    git(agent.folder, "config", "--file", ".gitconfig", "protocol.file.allow", "always")
+    git(".", "-c", "protocol.file.allow=always", "submodule", "add", agent.folder / "words", "words")
+    answer_from(agent, "../../words/answer.txt")
+    git(".", "rm", "words")
+    write(Path(), {"words/answer.txt": "no"})
+    job = agent.pull_request()
+    assert (job.code, headings(job)) == (1, ["Fail"])
+
+
+@pytest.mark.skipif(not shutil.which("git-lfs"), reason="git-lfs is not on PATH")
+def test_both_sides_get_their_own_large_files(agent):
+    git(".", "lfs", "install", "--local")
+    git(".", "lfs", "track", "*.bin")
+    for name in ("clean", "smudge", "process"):
+        key = f"filter.lfs.{name}"
+        git(agent.folder, "config", "--file", ".gitconfig", key, git(".", "config", key))
+    Path("answer.bin").write_text("yes")
+    answer_from(agent, "../../answer.bin")
+    Path("answer.bin").write_text("no")
+    job = agent.pull_request()
+    assert (job.code, headings(job)) == (1, ["Fail"])
+
+
+def answer_from(agent, file):
+    """Have the agent read its answer from a file, write the workflow afresh, and push both."""
+    edit("apps/help desk/evals.toml", "floor = 0.5", "")
+    edit("apps/help desk/bot.py", "return ANSWER", f'return open("{file}").read()')
+    next(WORKFLOW.parent.iterdir()).unlink()
+    init(github=True, source=SOURCE, config="apps/help desk/evals.toml")
+    agent.push()
 
 
 def test_a_pull_request_that_adopts_a_snapshot_merges_with_later_nights(example, cli):
