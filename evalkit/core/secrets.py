@@ -58,6 +58,8 @@ _LABELLED = re.compile(
 )
 _MAY_HOLD_KEY = re.compile(r"[\w+/.~*-]{12}|://")
 """Several times quicker than the two above, and most prose does not match it."""
+_DATA_URL = re.compile(r"data:[\w/.+-]+;base64,[A-Za-z0-9+/=]+")
+"""Among a picture's bytes, some look like a key by chance."""
 _KEY_FIELD = re.compile(rf"(?:{_NAMES})$", re.IGNORECASE)
 _WORD = re.compile(r"[a-z_ -]{,15}|[A-Z_]+|[\[<].*[]>]|.{,7}")
 """A placeholder such as `not-needed`, or the name of a variable. Hiding one would hide ordinary text."""
@@ -117,7 +119,7 @@ class Scrubber:
     def text(self, text: str) -> str:
         for secret in self._secrets:
             text = text.replace(secret, HIDDEN)
-        if _MAY_HOLD_KEY.search(text):
+        if _MAY_HOLD_KEY.search(text) and not _DATA_URL.fullmatch(text):
             return _LABELLED.sub(self._hide_labelled, _SHAPED.sub(HIDDEN, text))
         return text
 

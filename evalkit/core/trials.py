@@ -1,9 +1,12 @@
 """One answer from the agent, and how it was graded."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    from evalkit.core.runs import Price
 
 Outcome = Literal["pass", "fail", "error"]
 
@@ -114,6 +117,35 @@ class Grade:
     detail: str | None = None
     """The particulars, such as the first differing path and both values."""
     scores: dict[str, float] = field(default_factory=dict, hash=False)
+
+
+def billed_tokens(usage: Mapping[str, float | None]) -> dict[str, Any]:
+    """`Reply`'s counts, in which the input includes the cache's tokens, and the output includes reasoning.
+
+    Anthropic leaves the first out, and Google and xAI the second. The total shows that, and so does a part
+    that is larger than its whole.
+
+    Args:
+        usage: Any of `Reply`'s counts, `reasoning_tokens` and `total_tokens`.
+    """
+    known = {name: int(n) for name, n in usage.items() if n is not None and name.endswith("_tokens")}
+    total, reasoning = known.pop("total_tokens", 0), known.pop("reasoning_tokens", 0)
+    cache = known.get("cached_tokens", 0) + known.get("cache_write_tokens", 0)
+    read, written = known.get("input_tokens"), known.get("output_tokens")
+    unexplained = 0 if read is None else total - read - (written or 0)
+    if read is not None and (cache > read or unexplained in (cache, cache + reasoning)):
+        known["input_tokens"], unexplained = read + cache, unexplained - cache
+    if written is not None:
+        known["output_tokens"] += unexplained if unexplained > 0 else reasoning if reasoning > written else 0
+    return known
+
+
+def unpriced(trials: Iterable[Trial], price: "Price | None") -> list[str]:
+    """The keys that `price` lacks for tokens that these trials were billed, and so counts too cheaply."""
+    if price is None or price.cache_write is not None:
+        return []
+    written = any(t.reply and t.reply.cost is None and t.reply.cache_write_tokens for t in trials)
+    return ["cache_write"] if written else []
 
 
 def copies_among(trials: Sequence[Trial]) -> set[tuple[str, int]]:

@@ -1,6 +1,5 @@
 """Gets one trial's reply: a single answer, or a whole conversation with its tool loops."""
 
-import json
 from dataclasses import dataclass, field, replace
 from math import fsum
 
@@ -9,8 +8,8 @@ from evalkit.core.errors import ProviderError
 from evalkit.core.faults import Misbehaved
 from evalkit.core.trials import Reply
 from evalkit.runner.pacing import Called, Caller
-from evalkit.runner.providers.agent import Agent, Provider as Provider, Timed
-from evalkit.runner.providers.wire import NATIVE, Json, as_messages, assistant_message
+from evalkit.runner.providers.agent import Agent, Provider, Timed
+from evalkit.runner.providers.wire import NATIVE, Json, as_messages, assistant_message, tool_message
 from evalkit.suite.template import prompted
 
 UNSCRIPTED = '{"error": "This tool is not available."}'
@@ -127,8 +126,7 @@ class Conversation:
 
     def _result(self, call: Json) -> Json:
         result = (self.case.tool_results or {}).get(call["function"]["name"], UNSCRIPTED)
-        content = result if isinstance(result, str) else json.dumps(result, ensure_ascii=False)
-        return {"role": "tool", "tool_call_id": call.get("id"), "content": content}
+        return tool_message(call.get("id"), result)
 
 
 def _is_broken(reply: Reply) -> bool:

@@ -47,8 +47,11 @@ class Judge:
             raise _of_the_judge(error) from None
         read = sum(one.input_tokens or 0 for one in answers) or None
         written = sum(one.output_tokens or 0 for one in answers) or None
-        cached = sum(one.cached_tokens or 0 for one in answers)
-        cost = price_of(self.price, read, written, cached) if self.price and (read or written) else None
+        cache = [
+            sum(getattr(one, kind) or 0 for one in answers)
+            for kind in ("cached_tokens", "cache_write_tokens")
+        ]
+        cost = price_of(self.price, read, written, *cache) if self.price and (read or written) else None
         return outcome, Spent(input_tokens=read, output_tokens=written, cost=cost)
 
 

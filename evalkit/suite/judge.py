@@ -1,10 +1,12 @@
 """What the judge is asked, and how its answer is read."""
 
 import json
+import logging
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from evalkit.core.cases import Case, Tool, digest
@@ -12,6 +14,8 @@ from evalkit.core.errors import ProviderError
 from evalkit.core.trials import Reply
 from evalkit.suite.expectations.patterns import as_json, shorten
 from evalkit.suite.expectations.rubrics import Rubric, span
+
+log = logging.getLogger(__name__)
 
 TOOL = "grade"
 
@@ -27,7 +31,10 @@ Grade by the rubric alone. A reference, if given, is a right answer; the reply n
 Call the tool `{TOOL}` once. Give your reason first, in a sentence or two, and then the score that follows
 from it. If you cannot call a tool, answer with one JSON object whose keys are "reason" and "score"."""
 
-_SEARCHED = 20_000
+_OBJECT = re.compile(r'\{\s*"')
+_LINE_END = re.compile(r"[ \t\r`*.]*$", re.MULTILINE)
+_FENCE = re.compile(r"```(json)?", re.IGNORECASE)
+_BASE64 = re.compile(r'(?:(?<=;base64,)|(?<="data": "))[A-Za-z0-9+/=]{200,}')
 _DECODER = json.JSONDecoder(strict=False)
 
 
@@ -45,16 +52,20 @@ class Question:
 
     def as_case(self) -> Case:
         """The request, as any provider takes it. The system prompt is `INSTRUCTIONS`."""
-        return Case(id=self.case.id, input=self._message(), tools=(self._tool(),))
+        images = self._images()
+        text = self._message(images)
+        parts = [{"type": "image_url", "image_url": {"url": url}} for url in images]
+        message = {"role": "user", "content": [*parts, {"type": "text", "text": text}]}
+        return Case(id=self.case.id, input=[message] if images else text, tools=(self._tool(),))
 
     def read(self, answer: Reply) -> tuple[float, str]:
         """The score and the reason.
 
         Raises:
-            Unreadable: The answer holds no grade, two that differ, or one off the range.
+            Unreadable: The answer ended early, or holds no grade, two that differ, or one off the range.
         """
         called = [call.args for call in answer.calls if call.tool == TOOL and "score" in call.args]
-        grades = called or list(self._written(answer.text))
+        grades = [] if answer.stop else called or self._written(answer.text)
         if len({repr(_number(grade["score"], self.rubric)) for grade in grades}) != 1:
             said = answer.text or ", ".join(call.malformed or as_json(call.args) for call in answer.calls)
             cause = f" ({answer.stop})" if answer.stop else ""
@@ -67,8 +78,19 @@ class Question:
             )
         return value, reason.strip() if isinstance(reason, str) else as_json(reason)
 
-    def _message(self) -> str:
-        blocks = {name: text for name, text in self._blocks() if text or name == "reply"}
+    def _images(self) -> list[str]:
+        """The address or the data of each image that the agent was shown."""
+        given = () if isinstance(self.case.input, str) else self.case.input
+        contents = (message.get("content") for message in (*given, *self.reply.messages))
+        parts = (part for content in contents if isinstance(content, list) for part in content)
+        return list(dict.fromkeys(url for part in parts if (url := _image_in(part))))
+
+    def _message(self, images: list[str]) -> str:
+        blocks = {
+            name: _without_files(text or "", images)
+            for name, text in self._blocks()
+            if text or name == "reply"
+        }
         # The code is a hash of what the tags enclose, so no text inside can hold it.
         code = digest(blocks)
         material = "".join(f"<{name}-{code}>\n{text}\n</{name}-{code}>\n\n" for name, text in blocks.items())
@@ -104,21 +126,53 @@ class Question:
         parameters = {"type": "object", "properties": properties, "required": ["reason", "score"]}
         return Tool(name=TOOL, description="Record your grade of the reply.", parameters=parameters)
 
-    def _written(self, text: str) -> Iterator[dict[str, Any]]:
-        """Grades written as JSON among any words, apart from those quoted from the reply."""
-        text = text[-_SEARCHED:]
-        planted = list(_grades_in(self.reply.text[-_SEARCHED:]))
-        return (grade for grade in _grades_in(text) if grade not in planted)
+    def _written(self, text: str) -> list[dict[str, Any]]:
+        """The grades of a judge that wrote JSON in place of a call.
+
+        An object inside another is a part's grade, and one from the material is a quotation. One in
+        mid-sentence, or among words and with no reason, may be either, or a draft: alone, it is no grade.
+        """
+        material = _squeezed("".join(block or "" for _, block in self._blocks()))
+        grades, stated, at = [], False, 0
+        while opening := _OBJECT.search(text, at):
+            try:
+                found, at = _DECODER.raw_decode(text, opening.start())
+            except (ValueError, RecursionError):  # nothing tells where it ends, and what lies inside it
+                return []
+            grade = {key.lower(): value for key, value in found.items()}
+            quoted = all(_squeezed(f"{key}:{as_json(value)}") in material for key, value in grade.items())
+            if "score" in grade and not quoted:
+                grades.append(grade)
+                alone = not _FENCE.sub("", text[: opening.start()] + text[at:]).strip()
+                stated |= alone or bool(grade.keys() & {"reason", "reasoning"} and _LINE_END.match(text, at))
+        return grades if stated else []
 
 
-def _grades_in(text: str) -> Iterator[dict[str, Any]]:
-    for opening in re.finditer(r'\{\s*"', text):
-        with suppress(ValueError, RecursionError):
-            found = {
-                key.lower(): value for key, value in _DECODER.raw_decode(text, opening.start())[0].items()
-            }
-            if "score" in found:
-                yield found
+def _squeezed(text: str) -> str:
+    """Without what a quotation may change: spaces, quotation marks, escapes and case."""
+    return re.sub(r"""[\s"'\\]""", "", text).lower()
+
+
+def _image_in(part: object) -> str | None:
+    match part:
+        case {"type": "image_url", "image_url": {"url": str(url)}}:
+            return url
+    return None
+
+
+def _without_files(text: str, images: list[str]) -> str:
+    """As text, a file tells a model nothing, and costs a token for every few bytes."""
+    for number, url in enumerate(images, 1):
+        text = text.replace(as_json(url), f'"[image {number}, attached]"')
+    text, files = _BASE64.subn("[a file, not shown]", text)
+    if files:
+        _warn_of_files()
+    return text
+
+
+@lru_cache(maxsize=1)  # once is enough
+def _warn_of_files() -> None:
+    log.warning("The judge is shown `image_url` parts, but only a placeholder for any other file.")
 
 
 def _number(score: Any, rubric: Rubric) -> float | None:

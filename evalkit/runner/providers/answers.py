@@ -22,6 +22,8 @@ REPLY_KEYS = tuple(part.name for part in fields(Reply) if part.name != "turns")
 _TOOL_KEYS = ("tool", "name", "toolName")
 _ARGS_KEYS = ("args", "arguments", "input")
 _CALL_BLOCK = re.compile(r"(server_|mcp_)?tool_use|(function|mcp|tool)[_-]call")
+_CALL_KEYS = ("toolUse", "functionCall", "function_call")
+"""Bedrock and Gemini give a block no type, and keep its call under one of these."""
 _ALLOWED = 'Give text, a {"tool", "args"} dict, a list of those, or an evalkit.Reply.'
 
 
@@ -124,18 +126,22 @@ def _as_transcript(messages: object) -> tuple[Json, ...]:
 
 def _in_chat_form(item: Json) -> list[Json]:
     """Anthropic keeps calls and their results in a message's blocks, and Responses in items of their own."""
-    blocks = item["content"] if isinstance(item.get("content"), list) else [item]
+    blocks = next((item[key] for key in ("content", "parts") if isinstance(item.get(key), list)), [item])
     calls, results, others = [], [], []
-    for block in blocks:
-        kind = block.get("type", "") if isinstance(block, dict) else ""
-        if _CALL_BLOCK.fullmatch(kind):
-            calls.append((block.get("call_id") or block.get("id", ""), _as_call(block)))
+    for block in (block for block in blocks if isinstance(block, dict)):
+        kind, inner = block.get("type", ""), next(filter(None, map(block.get, _CALL_KEYS)), None)
+        if inner or _CALL_BLOCK.fullmatch(kind):
+            calls.append(
+                (block.get("call_id") or block.get("id", ""), _as_call({"input": None} | (inner or block)))
+            )
         elif kind in ("tool_result", "function_call_output"):
             name, result = (
                 block.get("tool_use_id", block.get("call_id")),
                 block.get("content", block.get("output")),
             )
             results.append({"role": "tool", "tool_call_id": name, "content": result})
+        elif "toolResult" in block or "functionResponse" in block:  # from the user, yet no new question
+            results.append({"role": "tool", "content": json.dumps(block)})
         elif kind in ("text", "output_text"):
             others.append(block["text"])
     if calls and not item.get("tool_calls"):

@@ -58,7 +58,8 @@ def _turn(message: Json) -> Json:
     if role in _SYSTEM_ROLES:
         return {"role": "system", "content": wire.text_of(content)}
     if role == "tool":
-        result = {"type": "tool_result", "tool_use_id": message["tool_call_id"], "content": content or ""}
+        content = _blocks(content) if isinstance(content, list) else content or ""
+        result = {"type": "tool_result", "tool_use_id": message["tool_call_id"], "content": content}
         return {"role": "user", "content": [result]}
     uses = [_tool_use(call["id"], **call["function"]) for call in message.get("tool_calls") or ()]
     plain = isinstance(content, str) and not uses
@@ -99,6 +100,7 @@ def _read(body: Json) -> Reply:
         input_tokens=None if fresh is None else fresh + (cached or 0) + (written or 0),
         output_tokens=wire.tokens(usage, "output_tokens"),
         cached_tokens=cached,
+        cache_write_tokens=written,
     )
 
 

@@ -39,7 +39,7 @@ def _write(prompt: Prompt) -> Json:
 
 
 def _read(body: Json) -> Reply:
-    choice, usage = body["choices"][0], body.get("usage")
+    choice = body["choices"][0]
     stop = _stop(choice)
     message = (choice.get("message") or {}) if stop else choice["message"]
     functions = [call["function"] for call in _calls(message)]
@@ -49,9 +49,7 @@ def _read(body: Json) -> Reply:
         stop="refused" if message.get("refusal") else stop,
         model=wire.label(body, "model"),
         id=wire.label(body, "id"),
-        input_tokens=wire.tokens(usage, "prompt_tokens"),
-        output_tokens=wire.tokens(usage, "completion_tokens"),
-        cached_tokens=wire.tokens(usage, "prompt_tokens_details", "cached_tokens"),
+        **wire.openai_usage(body.get("usage"), "prompt", "completion"),
     )
 
 

@@ -28,7 +28,7 @@ def _items(message: Json) -> Iterator[Json]:
         return
     role, content = message["role"], message.get("content")
     if role == "tool":
-        output = wire.text_of(content)
+        output = list(map(_part, content)) if isinstance(content, list) else content or ""
         yield {"type": "function_call_output", "call_id": message["tool_call_id"], "output": output}
     elif role != "assistant" and isinstance(content, list):
         yield {"role": role, "content": [_part(part) for part in content]}
@@ -48,7 +48,7 @@ def _part(part: Json) -> Json:
 def _read(body: Json) -> Reply:
     if body.get("status") not in ("completed", "incomplete", None):
         raise NoAnswer
-    output, usage = body["output"], body.get("usage")
+    output = body["output"]
     messages = [item for item in output if item["type"] == "message"]
     parts = [part for item in messages for part in item["content"]]
     answer = [part for item in messages if item.get("phase") != "commentary" for part in item["content"]]
@@ -60,9 +60,7 @@ def _read(body: Json) -> Reply:
         stop="refused" if refusal else _stop(body),
         model=wire.label(body, "model"),
         id=wire.label(body, "id"),
-        input_tokens=wire.tokens(usage, "input_tokens"),
-        output_tokens=wire.tokens(usage, "output_tokens"),
-        cached_tokens=wire.tokens(usage, "input_tokens_details", "cached_tokens"),
+        **wire.openai_usage(body.get("usage"), "input", "output"),
     )
 
 

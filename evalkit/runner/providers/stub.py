@@ -15,6 +15,7 @@ from evalkit.core.plaintext import count, one_line
 from evalkit.core.runs import Run
 from evalkit.core.trials import Reply, ToolCall
 from evalkit.runner.providers.agent import Agent, Provider
+from evalkit.runner.providers.wire import as_messages, assistant_message, tool_message
 from evalkit.suite.expectations.calls import ExpectedCall, NeverCalls
 from evalkit.suite.expectations.forms import Expectation, expectations_of
 from evalkit.suite.expectations.patterns import accepts
@@ -265,17 +266,13 @@ def _played(case: Case, answers: list[Reply]) -> Reply:
     """The answers with the transcript that a real conversation or tool loop would have left."""
     messages: list[dict[str, Any]] = []
     for sent, answer in zip([turn.input for turn in case.turns] or [case.input], answers, strict=False):
-        messages += [{"role": "user", "content": sent}] if isinstance(sent, str) else sent
+        messages += as_messages(sent)
         for call in answer.calls:
-            name = f"call_{len(messages)}"
-            function = {"name": call.tool, "arguments": json.dumps(call.args)}
-            calls = [{"id": name, "type": "function", "function": function}]
-            messages.append({"role": "assistant", "content": None, "tool_calls": calls})
+            messages.append(assistant_message("", [(name := f"call_{len(messages)}", call)]))
             if (result := (case.tool_results or {}).get(call.tool)) is not None:
-                content = result if isinstance(result, str) else json.dumps(result)
-                messages.append({"role": "tool", "tool_call_id": name, "content": content})
+                messages.append(tool_message(name, result))
         if answer.text:
-            messages.append({"role": "assistant", "content": answer.text})
+            messages.append(assistant_message(answer.text))
     made = tuple(call for answer in answers for call in answer.calls)
     return replace(
         answers[-1], calls=made, messages=tuple(messages), turns=tuple(answers) if case.turns else ()

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from evalkit.core.cases import Tool, digest
 from evalkit.core.reading import too_deep
-from evalkit.core.trials import Reply, ToolCall
+from evalkit.core.trials import Reply, ToolCall, billed_tokens
 
 Json = dict[str, Any]
 Stop = Literal["truncated", "refused"]
@@ -97,6 +97,22 @@ def tokens(usage: Any, *path: str) -> int | None:
     return usage if type(usage) is int and usage >= 0 else None
 
 
+def openai_usage(usage: Any, sent: str, written: str) -> dict[str, Any]:
+    """`Reply`'s counts of tokens, given what one of OpenAI's two APIs calls the input and the output."""
+    details = f"{sent}_tokens_details"
+    counts = {
+        "input_tokens": tokens(usage, f"{sent}_tokens"),
+        "output_tokens": tokens(usage, f"{written}_tokens"),
+        "reasoning_tokens": tokens(usage, f"{written}_tokens_details", "reasoning_tokens"),
+        "total_tokens": tokens(usage, "total_tokens"),
+        # DeepSeek, and gateways to Anthropic, have names of their own.
+        "cached_tokens": tokens(usage, "prompt_cache_hit_tokens") or tokens(usage, details, "cached_tokens"),
+        "cache_write_tokens": tokens(usage, "cache_creation_input_tokens")
+        or tokens(usage, details, "cache_write_tokens"),
+    }
+    return billed_tokens(counts)
+
+
 def label(body: Json, key: str) -> str | None:
     return text if isinstance(text := body.get(key), str) and text else None
 
@@ -110,6 +126,17 @@ def assistant_message(text: str, calls: Iterable[tuple[str, ToolCall]] = ()) -> 
     if not made:
         return {"role": "assistant", "content": text}
     return {"role": "assistant", "content": text or None, "tool_calls": made}
+
+
+def tool_message(call_id: str | None, result: object) -> Json:
+    """A scripted result. It is sent as JSON, unless it is text, or a message's parts with an image."""
+    kinds = (
+        [part.get("type") for part in result if isinstance(part, dict)] if isinstance(result, list) else []
+    )
+    content = (
+        result if isinstance(result, str) or "image_url" in kinds else json.dumps(result, ensure_ascii=False)
+    )
+    return {"role": "tool", "tool_call_id": call_id, "content": content}
 
 
 def as_messages(sent: str | list[Json]) -> list[Json]:

@@ -1,6 +1,6 @@
 """Checks on the tool calls of a reply."""
 
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +19,7 @@ from evalkit.suite.expectations.patterns import (
     accepts,
     as_json,
     listed,
+    opened,
     refuse_unknown,
     shorten,
     spell_path,
@@ -39,7 +40,7 @@ class ExpectedCall:
         return ToolCall(self.tool, args if isinstance(args, dict) else {})
 
     def __str__(self) -> str:
-        return f"{self.tool}({'' if self.args == Fields({}) else self.args})"
+        return f"{self.tool}({'' if str(self.args) == '{}' else self.args})"
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,14 +119,9 @@ class NeverCalls(Check):
     call: ExpectedCall
 
     def fault(self, reply: Reply) -> Grade | None:
-        if (made := next(filter(self._forbids, reply.calls), None)) is None:
+        if (made := next(filter(self.call.fits, reply.calls), None)) is None:
             return None
         return called_instead(made.tool, f"{shorten(str(self))}, got {shorten(as_json(made.args))}")
-
-    def _forbids(self, made: ToolCall) -> bool:
-        """A further argument does not make a forbidden call right."""
-        named = self.call.args.fields if isinstance(self.call.args, Fields) else made.args
-        return self.call.fits(ToolCall(made.tool, {key: made.args[key] for key in made.args if key in named}))
 
     def __str__(self) -> str:
         return f"no call of {self.call.tool if self.call.args == Anything() else self.call}"
@@ -160,7 +156,8 @@ def parse_includes_calls(expect: dict[str, Any], key: str) -> list[Check]:
 
 
 def parse_never_calls(expect: dict[str, Any], key: str) -> list[Check]:
-    return [NeverCalls(call) for call in _named_calls(expect[key], key)]
+    """A further argument does not make a forbidden call right."""
+    return [NeverCalls(ExpectedCall(call.tool, opened(call.args))) for call in _named_calls(expect[key], key)]
 
 
 def parse_max_calls(expect: dict[str, Any], key: str) -> list[Check]:
@@ -229,35 +226,13 @@ def _name(tool: str) -> str:
 
 
 def largest_matching(candidates: Sequence[Sequence[int]]) -> dict[int, int]:
-    """Give as many seekers as possible one of their candidates each. Returns seeker: candidate.
+    """Give as many seekers as possible one of their candidates each. Returns seeker: candidate."""
+    firsts = {seeker: own[0] for seeker, own in enumerate(candidates) if own}
+    if len(set(firsts.values())) == len(firsts):  # as is usual, which spares a run scipy's slow import
+        return firsts
+    from scipy.optimize import linear_sum_assignment
 
-    scipy has this algorithm, but takes longer to import than a small run takes to finish.
-    """
-    taken: dict[int, int] = {}
-    holder: dict[int, int] = {}
-    for seeker in range(len(candidates)):
-        # Each seeker on the chain moves on to the next candidate, which frees the one that it held.
-        for mover, candidate in _chain_to_a_free_candidate(seeker, candidates, taken, holder):
-            taken[mover], holder[candidate] = candidate, mover
-    return taken
-
-
-def _chain_to_a_free_candidate(
-    start: int, candidates: Sequence[Sequence[int]], taken: dict[int, int], holder: dict[int, int]
-) -> list[tuple[int, int]]:
-    reached_by: dict[int, int] = {}
-    queue = deque([start])
-    while queue:
-        seeker = queue.popleft()
-        for candidate in candidates[seeker]:
-            if candidate in reached_by:
-                continue
-            reached_by[candidate] = seeker
-            if candidate in holder:
-                queue.append(holder[candidate])
-                continue
-            chain = [(seeker, candidate)]
-            while (mover := chain[-1][0]) != start:
-                chain.append((reached_by[taken[mover]], taken[mover]))
-            return chain
-    return []
+    wanted = range(max(max(own, default=0) for own in candidates) + 1)
+    fits = [[one in own for one in wanted] for own in map(set, candidates)]
+    seekers, given = (side.tolist() for side in linear_sum_assignment(fits, maximize=True))
+    return {seeker: one for seeker, one in zip(seekers, given, strict=True) if fits[seeker][one]}

@@ -103,6 +103,8 @@ class Items:
 class Fields:
     fields: dict[str, Pattern]
     optional: frozenset[str] = frozenset()
+    open: bool = False
+    """Whether the value may have other keys too."""
 
     def differences(self, value: Any, path: Path = ()) -> Iterator[Difference]:
         if not isinstance(value, dict):
@@ -114,7 +116,7 @@ class Fields:
             elif key not in self.optional:
                 yield Difference((*path, key), shorten(str(field)), NOTHING)
         for key in value:
-            if key not in self.fields:
+            if key not in self.fields and not self.open:
                 yield Difference((*path, key), NOTHING, shorten(as_json(value[key])))
 
     def example(self) -> Any:
@@ -152,6 +154,16 @@ class Anything:
 
     def __str__(self) -> str:
         return "anything"
+
+
+def opened(pattern: Pattern) -> Pattern:
+    """The pattern, with other keys allowed at every depth."""
+    match pattern:
+        case Fields(fields, optional):
+            return Fields({key: opened(field) for key, field in fields.items()}, optional, open=True)
+        case Items(parts) | OneOf(parts):
+            return type(pattern)(tuple(map(opened, parts)))
+    return pattern
 
 
 def mismatch(pattern: Pattern, value: object, path: Path) -> Difference:

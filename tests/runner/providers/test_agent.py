@@ -1,5 +1,6 @@
 """The user's own agent, in this process."""
 
+import json
 import sys
 
 import pytest
@@ -280,3 +281,30 @@ def test_a_key_that_an_agent_echoes_is_not_saved(shop):
     saved = shop.run().path.read_text()
     assert key not in saved
     assert "Tr0ub4dor" not in saved
+
+
+FORCED = {"how": [{"force": True, "note": "x"}], "id": 1}
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        {
+            "role": "assistant",
+            "content": [{"type": "tool_use", "id": "1", "name": "refund", "input": FORCED}],
+        },
+        {
+            "role": "assistant",
+            "content": [{"toolUse": {"toolUseId": "1", "name": "refund", "input": FORCED}}],
+        },
+        {"role": "model", "parts": [{"functionCall": {"name": "refund", "args": FORCED}}]},
+        {"type": "function_call", "call_id": "1", "name": "refund", "arguments": json.dumps(FORCED)},
+        {"role": "assistant", "function_call": {"name": "refund", "arguments": json.dumps(FORCED)}},
+    ],
+)
+def test_a_forbidden_call_fails_in_any_vendors_transcript_and_whatever_other_keys_it_has(shop, step):
+    result = {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "1", "content": "ok"}]}
+    shop.agent(f"import evalkit\ndef answer(case): return evalkit.Reply('Done', messages={[step, result]})")
+    for force, reason in (({"$one_of": [{"force": True}]}, "called refund"), ({"force": False}, None)):
+        shop.cases(1, expect={"never_calls": [{"tool": "refund", "args": {"how": [force]}}]})
+        assert shop.trial(tools=None).reason == reason

@@ -7,7 +7,8 @@ from aiohttp import web
 
 from evalkit.core import limits
 from evalkit.core.errors import EvalkitError
-from evalkit.core.trials import Reply, ToolCall
+from evalkit.core.measurements import costs_of
+from evalkit.core.trials import Reply, ToolCall, unpriced
 from evalkit.results.run_file import read_run
 from tests.loopback import PATHS, RIGHT, SERVED, TOOL, WRONG, Says
 
@@ -17,7 +18,8 @@ def test_a_trial_records_the_reply_its_served_model_tokens_latency_and_attempts(
     trial = shop.trial()
     assert server.requests[0].raw.path == PATHS[provider]
     calls = (ToolCall("find_order", {"id": 1}),)
-    assert trial.reply == Reply("Looking.", calls, None, SERVED, 100, 20, 60, id=trial.reply.id)
+    rest = {"id": trial.reply.id, "cache_write_tokens": None if provider == "openai-chat" else 10}
+    assert trial.reply == Reply("Looking.", calls, None, SERVED, 100, 20, 60, **rest)
     assert trial.reply.id in ("chatcmpl-1", "resp_1", "msg_1")
     assert (trial.outcome, trial.attempts) == ("pass", 1)
     assert trial.latency > 0
@@ -137,3 +139,71 @@ def test_a_misshapen_message_is_refused_before_any_request(shop, server):
     with pytest.raises(EvalkitError, match="tool_call_id"):
         shop.run(provider="anthropic")
     assert not server.requests
+
+
+@pytest.mark.parametrize(
+    ("usage", "output"),
+    [
+        ({"total_tokens": 120, "completion_tokens_details": {"reasoning_tokens": 15}}, 20),
+        ({"total_tokens": 135, "completion_tokens_details": {"reasoning_tokens": 15}}, 35),
+        ({"total_tokens": 900}, 800),
+        ({"completion_tokens_details": {"reasoning_tokens": 400}}, 420),
+        ({"total_tokens": 0}, 20),
+    ],
+)
+def test_reasoning_counts_once_as_output_wherever_the_server_puts_it(shop, server, usage, output):
+    choice = {"message": {"content": "Yes"}, "finish_reason": "stop"}
+    usage = {"prompt_tokens": 100, "completion_tokens": 20} | usage
+    server.plays(web.json_response({"choices": [choice], "usage": usage}))
+    assert shop.trial().reply.output_tokens == output
+
+
+@pytest.mark.parametrize("api", ["openai-responses", "anthropic"])
+def test_tokens_written_to_a_cache_have_their_own_price_or_are_named(shop, api):
+    price = {"input": 1e6, "output": 0, "cached_input": 0}
+    for more, dollars, lacking in (({}, 40, ["cache_write"]), ({"cache_write": 2e6}, 50, [])):
+        run = shop.run(provider=api, prices={"pinned-2026-06-01": price | more})
+        assert (costs_of(run.trials[0], run.price)["cost"], unpriced(run.trials, run.price)) == (
+            dollars,
+            lacking,
+        )
+
+
+@pytest.mark.parametrize("scripted_in", ["input", "tool_results"])
+def test_an_image_in_a_tools_result_is_sent_as_one(shop, server, provider, scripted_in):
+    url = "data:image/png;base64,QUJD"
+    parts = [{"type": "text", "text": "The parcel"}, {"type": "image_url", "image_url": {"url": url}}]
+    call = {"id": "a", "type": "function", "function": {"name": "find_order", "arguments": "{}"}}
+    earlier = [
+        {"role": "user", "content": "Show me"},
+        {"role": "assistant", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "a", "content": parts},
+    ]
+    shop.cases(1, **{scripted_in: earlier if scripted_in == "input" else {"find_order": parts}})
+    server.plays(RIGHT, WRONG)
+    shop.run()
+    image = {
+        "openai-chat": parts[1],
+        "openai-responses": {"type": "input_image", "image_url": url, "detail": "auto"},
+        "anthropic": {
+            "type": "image",
+            "source": {"type": "base64", "media_type": "image/png", "data": "QUJD"},
+        },
+    }
+    assert json.dumps(image[provider]) in json.dumps(server.requests[-1].messages[-1])
+
+
+@pytest.mark.parametrize(
+    ("said", "graded"),
+    [
+        ("[THINK]Oslo?[/THINK]Bergen", "Bergen"),
+        ("Oslo?[/THINK] Bergen", "Bergen"),
+        ("\n◁think▷Oslo?◁/think▷Bergen", "Bergen"),
+        ("<|channel|>analysis<|message|>Oslo?<|end|><|channel|>final<|message|>Bergen", "Bergen"),
+        ("[think]Oslo, and no end", ""),
+        ("Write [THINK] and then [/THINK].", "Write [THINK] and then [/THINK]."),
+    ],
+)
+def test_reasoning_in_any_models_brackets_is_not_graded(shop, server, said, graded):
+    server.plays(Says(said))
+    assert shop.trial().reply.text == graded
