@@ -17,7 +17,7 @@ lint: .venv/.lint
 	$(BIN)/lint-imports
 
 BENCHMARKS := startup scale score_scale importing runner base reports \
-	'gate_rates --unchanged 500 --regressed 100' 'scores --runs 200'
+	'gate_rates --unchanged 500 --regressed 100' 'scores --runs 200' 'blame --runs 200'
 
 benchmarks: .venv/.test
 	$(BIN)/python -m compileall -q evalkit

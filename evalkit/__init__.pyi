@@ -1,5 +1,7 @@
 # The public names. `__init__.py` reads this list, and imports each name on first use.
 
+from .analysis.blame.blaming import blame as blame
+from .analysis.blame.results import Blame as Blame, blame_frame as blame_frame
 from .analysis.calibration import Calibration as Calibration, calibrate as calibrate
 from .analysis.comparing import compare as compare, compare_all as compare_all
 from .analysis.comparisons import Comparison as Comparison, Shortlist as Shortlist

@@ -17,6 +17,7 @@ COMMANDS = {
     "regrade": "regrading:regrade",
     "gate": "judging:gate",
     "check": "judging:check",
+    "blame": "blaming:blame",
     "baseline": "judging:baseline",
     "accept": "judging:accept",
     "report": "reports:report",

@@ -136,11 +136,12 @@ def _load_agent(target: str, folders: tuple[Path, ...]) -> None:
         raise SetupError(Scrubber().text(str(error))) from None
 
 
-def open_variant(drawing: Drawing, source: Source, out: Path) -> int:
+def open_variant(drawing: Drawing, source: Source, out: Path, *, model: str | None = None) -> int:
     """Add a side that is built from this source, and give its number.
 
     Args:
         out: Its run file. If that exists, the side starts with its trials.
+        model: In place of the one that its config names.
 
     Raises:
         Unbuildable: It does not load, build or start.
@@ -154,7 +155,7 @@ def open_variant(drawing: Drawing, source: Source, out: Path) -> int:
         with tree.as_its_own_fault():
             if not _prompt_is_enough(repository, source, tree, config):
                 write_tree(repository, source, tree.root, config)
-            theirs = tree.config(config)
+            theirs = tree.config(config).with_settings(model=model)
             if theirs.provider == "http" and not theirs.start:
                 raise EvalkitError("It is a service with no `start`, so it cannot be run from its source.")
             side = started_side(drawing, tree, theirs, held, whose=source.commit[:12], name=out.stem)

@@ -1,0 +1,120 @@
+"""How likely each story of a fall is, given the trials so far, and which trials would tell most.
+
+A story gives each variant a level: 0 where it is well, 1 where it is broken. The cases that follow the story
+share two unknown rates, one at each level. Any case may instead be steady at a rate of its own, or be
+borderline, so no single case can force a name.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import betaln, entr, logsumexp, softmax
+
+Floats = NDArray[np.float64]
+
+_WELL = {0.995: 0.42, 0.96: 0.32, 0.88: 0.16, 0.75: 0.07, 0.55: 0.03}
+"""The rate before the fall, with its prior. Cases that are seen to fall mostly used to pass."""
+_KEPT = {0.01: 0.32, 0.12: 0.15, 0.3: 0.2, 0.5: 0.17, 0.7: 0.16}
+"""The share of its passes that a broken variant keeps, with its prior."""
+_BEFORE = np.repeat(list(_WELL), len(_KEPT))
+_AFTER = np.outer(list(_WELL), list(_KEPT)).ravel()
+_RATES_PRIOR = np.log(np.outer(list(_WELL.values()), list(_KEPT.values())).ravel())
+
+_FOLLOWS = 0.75
+_OWN = np.array([0.25, 0.25, 0.5])
+"""A case that follows no story is steady, or is borderline and is flipped by any edit, or by one."""
+_LITERAL, _LITERAL_RATE = 0.03, 0.005
+"""The share of cases that every variant fails in other words, and which are therefore judged as written."""
+_STEADY_SHAPE, _SCATTERED_SHAPE = 0.5, np.array([0.15, 1.0])
+_TIPPED = np.array([0.99, 0.8])
+"""As written, a borderline case nearly always passes or nearly always fails. Reworded, it wavers."""
+
+
+class Belief:
+    """The posterior over stories.
+
+    Args:
+        levels: Stories × variants. The first story is that no case follows any, and its row is not read.
+        prior: Each story's weight.
+        good: Variants × cases × (as written, reworded): how many trials went well.
+        bad: How many did not.
+        rewordable: For each case. As written, one edit that tips it looks like one that breaks it.
+    """
+
+    def __init__(
+        self, levels: Floats, prior: Floats, good: Floats, bad: Floats, rewordable: NDArray[np.bool_]
+    ) -> None:
+        self._steady = (good.sum(axis=(0, 2)) + _STEADY_SHAPE) / (
+            (good + bad).sum(axis=(0, 2)) + 2 * _STEADY_SHAPE
+        )
+        tipped = _tipped(levels, prior, good, bad)
+        self._tipped_by = softmax(tipped, axis=0)
+        kinds = np.log(_OWN)[:, None] + [
+            _beta_binomial(good.sum(axis=(0, 2)), bad.sum(axis=(0, 2)), _STEADY_SHAPE),
+            _beta_binomial(good, bad, _SCATTERED_SHAPE).sum(axis=(0, 2)),
+            np.where(rewordable, logsumexp(tipped, axis=0), -np.inf),
+        ]
+        self._kinds, alone = softmax(kinds, axis=0), logsumexp(kinds, axis=0)
+        own = np.log1p(-_FOLLOWS) + alone
+        follows, literal = _following(levels, good, bad)
+        each = np.logaddexp(follows, own)  # stories × rates × cases
+        # A story that no case follows is the first story, so each of the others needs one case at least.
+        some = -np.expm1(np.minimum((own - each).sum(axis=2), -1e-300))
+        joint = each.sum(axis=2) + np.log(some) + _RATES_PRIOR - np.log1p(-((1 - _FOLLOWS) ** len(own)))
+        evidence = logsumexp(joint, axis=1)
+        evidence[0] = alone.sum()
+        self.posterior: Floats = softmax(evidence + np.log(prior))
+
+        weights = softmax(joint, axis=1)[..., None] * np.minimum(np.exp(follows - each) / some[..., None], 1)
+        weights[0] = 0
+        self.follows: Floats = weights.sum(axis=1)
+        """Stories × cases: the chance that the case follows the story, if the story is true."""
+        self.borderline: Floats = (1 - self._kinds[0]) * (self.posterior @ (1 - self.follows))
+        """For each case, the chance that it is borderline."""
+        # What following a story adds to a trial's chance, at each level: stories × cases × wordings.
+        heeded = np.stack([weights, weights * (1 - literal)], axis=-1)
+        self._well, self._broken = (np.einsum("srcw,r->scw", heeded, rate) for rate in (_BEFORE, _AFTER))
+
+    def information(self, levels: Floats, good: Floats, bad: Floats) -> Floats:
+        """Variants × cases × wordings: what one more trial there is expected to tell about the story."""
+        steady, scattered, tipped = self._kinds[:, :, None]
+        own = (
+            steady * self._steady[:, None]
+            + scattered * (good + _SCATTERED_SHAPE) / (good + bad + 2 * _SCATTERED_SHAPE)
+            + tipped * _tipped_rates(levels.T @ self._tipped_by)
+        )
+        alive = self.posterior > 1e-4 * self.posterior.max()
+        weights, level = self.posterior[alive] / self.posterior[alive].sum(), levels[alive, :, None, None]
+        chance = (1 - level) * self._well[alive, None] + level * self._broken[alive, None]
+        chance += (1 - self.follows[alive])[:, None, :, None] * own
+        gain: Floats = _entropy(np.tensordot(weights, chance, 1)) - np.tensordot(weights, _entropy(chance), 1)
+        return np.maximum(gain, 1e-12)
+
+
+def _following(levels: Floats, good: Floats, bad: Floats) -> tuple[Floats, Floats]:
+    """Stories × rates × cases: the log weight of following the story, and the chance that it is literal."""
+    rates = _BEFORE[:, None] + levels[:, None, :] * (_AFTER - _BEFORE)[:, None]
+    passing, failing = np.log(rates), np.log1p(-rates)
+    written, reworded = (passing @ good[..., w] + failing @ bad[..., w] for w in (0, 1))
+    lost = good[..., 1].sum(axis=0) * np.log(_LITERAL_RATE) + np.log(_LITERAL)
+    either = np.logaddexp(reworded + np.log1p(-_LITERAL), lost)
+    return np.log(_FOLLOWS) + written + either, np.exp(lost - either)
+
+
+def _tipped(levels: Floats, prior: Floats, good: Floats, bad: Floats) -> Floats:
+    """Stories × cases: the log weight of being a borderline case that the story's culprits happen to tip."""
+    rates = _tipped_rates(levels)
+    fits = np.einsum("svw,vcw->sc", np.log(rates), good) + np.einsum("svw,vcw->sc", np.log1p(-rates), bad)
+    return np.asarray(fits + np.log(prior / prior.sum())[:, None])
+
+
+def _tipped_rates(levels: Floats) -> Floats:
+    return np.asarray(_TIPPED + levels[..., None] * (1 - 2 * _TIPPED))
+
+
+def _beta_binomial(good: Floats, bad: Floats, shape: float | Floats) -> Floats:
+    return np.asarray(betaln(good + shape, bad + shape) - betaln(shape, shape))
+
+
+def _entropy(chance: Floats) -> Floats:
+    chance = np.clip(chance, 0, 1)
+    return np.asarray(entr(chance) + entr(1 - chance))
