@@ -28,6 +28,8 @@ _BLANK = re.compile(
 _GROUPED = re.compile(
     r"-?\d{1,3}(?![.,]\d{3}$)(?P<between>[.,'’ ])\d{3}((?P=between)\d{3})*((?!(?P=between))[.,]\d+)?"
 )
+_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}|[1-9]\d?\.\d{3}")
+_UNIT = re.compile(r"(?:US)?\$|USD|(?<=[\d\s])m?s$", re.IGNORECASE)
 _LONGEST_NUMBER = 40
 _OPENS_LIST = re.compile(r"\[\s*['\"{]")
 
@@ -55,6 +57,13 @@ def as_number(cell: object) -> float | None:
     """A pass is 1 and a fail is 0."""
     word = word_of(cell)
     return {"pass": 1.0, "fail": 0.0}.get(word) if word else number_of(cell)
+
+
+def amount_of(cell: object, *, counted: bool = False) -> float | None:
+    """Dollars, seconds or tokens. In what is `counted` in whole units, `1,234` is over a thousand."""
+    text = _UNIT.sub("", str(cell)).strip()
+    number = number_of(re.sub("[.,]", "", text) if counted and _THOUSANDS.fullmatch(text) else text)
+    return number if number is not None and 0 <= number < 1e15 else None
 
 
 def is_blank(cell: object) -> bool:

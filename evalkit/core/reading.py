@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +15,7 @@ from evalkit.core.errors import FileError
 from evalkit.core.plaintext import one_line
 
 TOO_DEEP = f"is nested more than {limits.NESTING} levels deep. Flatten it."
+_NEXT_VALUE = re.compile(r"[^\s,\ufeff]")
 
 
 class Spelt(float):
@@ -59,23 +61,48 @@ def read_text(path: Path, limit: int) -> str:
         raise FileError(path, "is not UTF-8 text. Save it again with the UTF-8 encoding.", line) from None
 
 
-def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
+def parse_json(text: str, path: Path) -> Any:
     """Parse JSON that a person wrote: no repeated key, no NaN, and nesting within the limit."""
-    try:
+    line = None if "\n" in text.strip() else 1
+    with _json_faults(path, line):
         value = json.loads(
             text,
-            object_pairs_hook=_without_repeats,
+            object_pairs_hook=without_repeats,
             parse_constant=_refuse_constant,
             parse_float=parse_decimal,
         )
-    except json.JSONDecodeError as error:
-        problem = f"is not valid JSON ({error.msg}: column {error.colno}). Correct it there."
-        raise FileError(path, problem, first_line + error.lineno - 1) from None
-    except (ValueError, RecursionError) as error:
-        problem = TOO_DEEP if isinstance(error, RecursionError) else str(error)
-        raise FileError(path, problem, None if "\n" in text.strip() else first_line) from None
-    check_nesting(value, path, None if "\n" in text.strip() else first_line)
+    check_nesting(value, path, line)
     return value
+
+
+def json_values(text: str, path: Path, decoder: json.JSONDecoder) -> Iterator[tuple[int, Any]]:
+    """The one value of JSON, or each value of JSON Lines, with the line that it starts on."""
+    line, start, end = 1, 0, 0
+    with _json_faults(path):
+        while found := _NEXT_VALUE.search(text, end):
+            line, start = line + text.count("\n", start, found.start()), found.start()
+            value, end = decoder.raw_decode(text, start)
+            yield line, value
+
+
+@contextmanager
+def _json_faults(path: Path, line: int | None = None) -> Iterator[None]:
+    try:
+        yield
+    except json.JSONDecodeError as error:
+        if error.doc.startswith(("```", "//", "#"), error.pos):
+            raise FileError(
+                path, "has a comment or a code fence in its JSON. Delete it.", error.lineno
+            ) from None
+        # What is missing belongs after the last thing that was read, which may be on the line before.
+        at = len(error.doc[: error.pos].rstrip()) if "delimiter" in error.msg else error.pos
+        where = json.JSONDecodeError(error.msg, error.doc, at)
+        problem = (
+            f"is not valid JSON, or was cut short ({error.msg}: column {where.colno}). Correct it there."
+        )
+        raise FileError(path, problem, where.lineno) from None
+    except (ValueError, RecursionError) as error:
+        raise FileError(path, TOO_DEEP if isinstance(error, RecursionError) else str(error), line) from None
 
 
 def too_deep(value: object) -> bool:
@@ -120,7 +147,7 @@ def describe_invalid(error: ValidationError, known_keys: Iterable[str] = ()) -> 
     return f"'{key}' is {one_line(repr(first['input']), 60)}, but {message}." if key else f"{message}."
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     merged: dict[str, Any] = {}
     for key, value in pairs:
         if key in merged:

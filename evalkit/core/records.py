@@ -23,7 +23,9 @@ def records_in(whole: dict[str, Any], known: Collection[str]) -> Records:
         return sum(column_name(key) in known for key in record)
 
     parts = list(whole.values())
-    names, rows = whole.get("columns"), whole.get("data")
+    if len(parts) == 1 and isinstance(parts[0], list) and not fit(whole):
+        return Records(parts[0], tuple(whole))
+    names, rows = whole.get("columns", []), whole.get("data", [])
     if all_are(str, names) and all_are(list, rows) and {len(row) for row in rows} == {len(names)}:
         return Records([dict(zip(names, row, strict=True)) for row in rows])  # pandas' `split`, and MLflow
     if lists := {key: part for key, part in whole.items() if all_are(dict, part)}:

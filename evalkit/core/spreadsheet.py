@@ -78,6 +78,11 @@ def column_name(cell: str) -> str:
     return re.sub(r"[\s_-]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", cell.strip())).lower()
 
 
+def spelt_as(name: str, known: Collection[str]) -> str:
+    """A file's `Answer Relevancy` is the score that was declared as `answer_relevancy`."""
+    return name if name in known else next((n for n in known if column_name(n) == column_name(name)), name)
+
+
 def read_table(path: Path, limit: int, known: Collection[str]) -> Table:
     """The table in a file. Whatever stands above its header is passed over, as are empty rows.
 

@@ -1,6 +1,6 @@
 """Brings in results that evalkit did not draw."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime
 from os import PathLike
@@ -13,9 +13,9 @@ from evalkit.core.options import picked
 from evalkit.core.plaintext import listing, one_line
 from evalkit.core.runs import Run
 from evalkit.core.scores import Score
-from evalkit.results.importers.formats import Found, distinct_runs, read_results
+from evalkit.results.importers.formats import Found, distinct_runs, read_results, results_among
 from evalkit.results.importers.table import read_frame
-from evalkit.results.loading import ConfigSource, StrPath, check_directions, logs_among, result_files, settle
+from evalkit.results.loading import ConfigSource, StrPath, check_directions, result_files, settle, several
 from evalkit.results.options import Columns, ImportOptions
 from evalkit.results.run_file import is_run_file, save_runs
 
@@ -60,18 +60,15 @@ def import_results(
     """
     options = picked(ImportOptions, locals()).under(settle(config, scores=scores))
     if hasattr(sources, "columns"):
-        runs = sorted(
-            read_frame(cast("pd.DataFrame", sources), _FRAME_NAME, options), key=lambda run: run.time
-        )
+        runs = read_frame(cast("pd.DataFrame", sources), _FRAME_NAME, options)
+        runs.sort(key=lambda run: run.time)
     else:
         paths = [sources] if isinstance(sources, str | PathLike) else sources
         runs = distinct_runs(found for path in paths for found in _read(Path(path), options))
-    runs = _declaring(scores, runs)
+    runs = [replace(run, read_with=options.arguments) for run in _declaring(scores, runs)]
     for run in runs:
         check_directions(run, options.declared)
-    if out is None:
-        return runs
-    return save_runs([replace(run, read_with=options.arguments) for run in runs], Path(out))
+    return runs if out is None else save_runs(runs, Path(out))
 
 
 def from_frame(
@@ -98,21 +95,19 @@ def from_frame(
     options = picked(ImportOptions, locals()).under(settle(Config(), scores=scores))
     runs = _declaring(scores, read_frame(frame, name, options))
     if len(runs) > 1:
-        names = listing([f"{run.model}/{run.name}" for run in runs], most=4)
         cure = "Pass the rows of one, or get them all from `evalkit.import_results(frame)`."
-        raise EvalkitError(f"the frame holds {len(runs)} runs ({names}). {cure}")
+        raise EvalkitError(f"the frame holds {several(runs)}. {cure}")
     return runs[0]
 
 
-def _read(source: Path, options: ImportOptions) -> Iterator[Found]:
+def _read(source: Path, options: ImportOptions) -> list[Found]:
     """A file that is named must hold results. In a folder, one that holds none is passed over."""
     if not source.is_dir():
-        yield from ((source, run) for run in read_results(source, options))
-        return
-    found = logs_among((path for path in result_files(source) if not is_run_file(path)), options)
+        return [(source, run) for run in read_results(source, options)]
+    found = results_among((path for path in result_files(source) if not is_run_file(path)), options)
     if not found:
         raise FileError(source, "holds no results to import. Check the path.")
-    yield from found
+    return found
 
 
 def _declaring(scores: Declarations, runs: list[Run]) -> list[Run]:
@@ -120,11 +115,8 @@ def _declaring(scores: Declarations, runs: list[Run]) -> list[Run]:
     declared = settle(Config(), scores=scores).scores
     for name in declared:
         if not any(name in run.scores for run in runs):
-            held = list(
-                dict.fromkeys(score for run in runs for trial in run.trials for score in trial.scores)
-            )
+            held = list({score: 0 for run in runs for trial in run.trials for score in trial.scores})
+            problem = f"--score names '{one_line(name, 60)}', of which the results hold no value."
             cure = f"Name one of: {listing(held, most=30)}." if held else "They have no scores at all."
-            raise EvalkitError(
-                f"--score names '{one_line(name, 60)}', of which the results hold no value. {cure}"
-            )
+            raise EvalkitError(f"{problem} {cure}")
     return [replace(run, scores=run.scores | declared) for run in runs] if declared else runs

@@ -1,7 +1,6 @@
 """Turns what a caller has, a path or an object, into settings, a run or a history."""
 
 import json
-import logging
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -22,8 +21,6 @@ from evalkit.core.spreadsheet import WORKBOOK_SUFFIXES, column_name
 from evalkit.results.history_file import read_history
 from evalkit.results.options import Columns, ImportOptions
 from evalkit.results.run_file import imported_with, is_run_file, read_run
-
-log = logging.getLogger(__name__)
 
 StrPath = str | PathLike[str]
 ConfigSource = Config | StrPath | None
@@ -88,28 +85,6 @@ def open_runs(
     return sorted((_open(one, options) for one in found), key=lambda run: run.time)
 
 
-def logs_among(paths: Iterable[Path], options: ImportOptions) -> list[tuple[Path, Run]]:
-    """The runs in other tools' files. One that holds no results is passed over, with a warning."""
-    from evalkit.results.importers.drafts import NoResultsError
-    from evalkit.results.importers.formats import read_results
-
-    found = []
-    for path in paths:
-        try:
-            found += [(path, run) for run in read_results(path, options)]
-        except NoResultsError as error:
-            log.warning("passed over %s", error)
-    # Any sheet with ids and numbers reads as scores, and a folder often has a summary or its cases.
-    judged = {path for path, run in found if run.scores or run.passes or run.fails}
-    for path in dict.fromkeys(path for path, run in found if judged and not run.errors):
-        if path not in judged:
-            log.warning(
-                "passed over %s: it has no outcomes. To read its scores, declare one with --score.", path
-            )
-            found = [one for one in found if one[0] != path]
-    return found
-
-
 def result_files(folder: Path) -> list[Path]:
     """The files under a folder that may hold results, less hidden ones and Excel's locks."""
     return [
@@ -140,7 +115,10 @@ def _open(source: RunSource, options: ImportOptions) -> Run:
     else:
         from evalkit.results.importers.formats import read_results
 
-        run = replace(_only_run(read_results(path, options), path), path=path, read_with=options.arguments)
+        if len(runs := read_results(path, options)) > 1:
+            cure = "Split it with `evalkit import FILE --out DIR`, and name one of the files that it writes."
+            raise FileError(path, f"holds {several(runs)}. {cure}")
+        run = replace(runs[0], path=path, read_with=options.arguments)
     check_directions(run, options.declared)
     prices = options.settings.prices if options.settings else {}
     return replace(run, price=prices[run.model]) if run.price is None and run.model in prices else run
@@ -160,9 +138,9 @@ def _runs_in(folder: Path, options: ImportOptions) -> list[Run]:
     ours = {path: is_run_file(path) for path in result_files(folder)}
     runs = [read_run(path) for path in ours if ours[path]]
     if logs := [path for path in ours if not ours[path]]:
-        from evalkit.results.importers.formats import distinct_runs
+        from evalkit.results.importers.formats import distinct_runs, results_among
 
-        found = logs_among(logs, options)
+        found = results_among(logs, options)
         held = Counter(path for path, _ in found)
         runs += distinct_runs(
             (path, replace(run, path=path, read_with=options.arguments) if held[path] == 1 else run)
@@ -175,42 +153,16 @@ def _runs_in(folder: Path, options: ImportOptions) -> list[Run]:
 
 def _refuse_idle_options(sources: list[RunSource], runs: list[Run], options: ImportOptions) -> None:
     """A run that is already evalkit's is not read again, so an option that would change it does nothing."""
-    if not options.arguments:
-        return
-    paths = [Path(source) for source in sources if not isinstance(source, Run)]
-    if not all(
-        is_run_file(file) for path in paths for file in (result_files(path) if path.is_dir() else [path])
-    ):
-        return
-    for run in runs:
-        for name in _idle_options(run, options):
-            problem = f"--{name} has no effect on {run.path or run.name}, which is already a run."
-            raise EvalkitError(f"{problem} Leave it out, or give it with the other tool's own file.")
+    paths = [Path(source) for source in sources if options.arguments and not isinstance(source, Run)]
+    files = (file for path in paths for file in (result_files(path) if path.is_dir() else [path]))
+    for run in runs if options.arguments and all(map(is_run_file, files)) else ():
+        before = imported_with(run.path) if run.path and is_run_file(run.path) else run.read_with
+        harmless = {*pairwise(before), ("--model", run.model), ("--model", run.model.partition(" [")[0])}
+        for flag, value in pairwise(options.arguments):
+            if flag.startswith("--") and (flag, value) not in harmless:
+                problem = f"{flag} has no effect on {run.path or run.name}, which is already a run."
+                raise EvalkitError(f"{problem} Leave it out, or give it with the other tool's own file.")
 
 
-def _idle_options(run: Run, options: ImportOptions) -> list[str]:
-    """Those that say something else than the run does, and that its import was not given either."""
-    from evalkit.results.importers.drafts import given_time
-
-    scorers = (options.scorer or "", run.graded_by.get("scorer", ""))
-    asked, used = (column_name(name).replace("outcome", "score") for name in scorers)
-    threshold = None if options.threshold is None else f"{options.threshold:g}"
-    differs = {
-        "model": options.model not in (None, run.model) and not run.model.startswith(f"{options.model} ["),
-        "time": given_time(options) not in (None, run.time),
-        "scorer": asked not in ("", used),
-        "threshold": threshold not in (None, run.graded_by.get("threshold")),
-        "column": options.columns and not run.imported_from,
-    }
-    is_saved = run.path and run.path.is_file() and is_run_file(run.path)
-    before = imported_with(run.path) if run.path and is_saved else run.read_with
-    again = {flag for flag, _ in set(pairwise(before)) & set(pairwise(options.arguments))}
-    return [name for name, is_idle in differs.items() if is_idle and f"--{name}" not in again]
-
-
-def _only_run(runs: list[Run], path: Path) -> Run:
-    if len(runs) != 1:
-        names = listing([f"{run.model}/{run.name}" for run in runs], most=4)
-        cure = "Split it with `evalkit import FILE --out DIR`, and name one of the files that it writes."
-        raise FileError(path, f"holds {len(runs)} runs ({names}). {cure}")
-    return runs[0]
+def several(runs: list[Run]) -> str:
+    return f"{len(runs)} runs ({listing([f'{run.model}/{run.name}' for run in runs], most=4)})"

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Self
 
 from evalkit.core.errors import EvalkitError
 from evalkit.core.options import as_arguments, option, parse_column
+from evalkit.core.times import TimeError, parse_time
 
 if TYPE_CHECKING:
     from evalkit.core.config import Config
@@ -32,6 +33,7 @@ class ImportOptions:
     def __post_init__(self) -> None:
         if self.threshold is not None and not math.isfinite(self.threshold):
             raise EvalkitError(f"--threshold is {self.threshold}. Give the least score that passes.")
+        _ = self.given_time  # a wrong one is refused even where the file has times of its own
         object.__setattr__(self, "model", (self.model or "").strip() or None)
 
     def under(self, config: "Config | None") -> Self:
@@ -42,6 +44,13 @@ class ImportOptions:
         """As flags, whether they were given as flags or from Python."""
         columns = [f"{ours}={theirs}" for ours, theirs in self.column_map.items()]
         return tuple(as_arguments(replace(self, time=self.time and str(self.time), columns=columns)))
+
+    @property
+    def given_time(self) -> datetime | None:
+        try:
+            return None if self.time is None else parse_time(str(self.time))
+        except TimeError as error:
+            raise EvalkitError(f"--time {error}") from None
 
     @property
     def declared(self) -> "dict[str, Score]":

@@ -5,7 +5,6 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
 from typing import Any
 
 from evalkit.core.config import Config
@@ -45,10 +44,10 @@ _RUBRIC = "Is a right answer, and agrees with any reference"
 
 def columns_advice(config: Config) -> str | None:
     """For a file that is refused as it stands: the table with which it loads, or what to put in one."""
-    entries: list[Entry] = []
-    with suppress(EvalkitError):  # a fault further down shows once the table is in
-        known = [*_USUAL_NAMES["input"], "turns"]
-        entries.extend(islice(read_records(config.cases, known), _MOST_RECORDS))
+    try:
+        entries = read_records(config.cases, [*_USUAL_NAMES["input"], "turns"])[:_MOST_RECORDS]
+    except EvalkitError:
+        return None
     records, sample = [entry.value for entry in entries], entries[:_SAMPLE]
     if not all_are(dict, records) or max(map(len, records)) > _MOST_NAMES or _is_ours(records[0]):
         return None
@@ -67,11 +66,8 @@ def columns_advice(config: Config) -> str | None:
     # A name that is one of our keys is set aside, unless the records load as well with it.
     others = (name for entry in sample for name in entry.value if name not in columns.values())
     aside = {key: "" for key in map(column_name, others) if key in KEYS and key not in columns}
-    for key in list(aside):
-        fewer = {other: "" for other in aside if other != key}
-        if _loading(sample, columns | fewer, judged) >= max(1, _loading(sample, columns | aside, judged)):
-            aside = fewer
-    columns |= aside
+    enough = max(1, _loading(sample, columns | aside, judged))
+    columns |= {key: "" for key in aside if _loading(sample, columns | aside | {key: key}, judged) < enough}
     if not (loading := _loading(sample, columns, judged)):
         return None
     remark = tables = ""

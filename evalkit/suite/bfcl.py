@@ -9,7 +9,7 @@ from typing import Any
 from evalkit.core.plaintext import one_line
 from evalkit.suite.cases import Entry
 from evalkit.suite.expectations.bfcl import OMITTED, TYPES
-from evalkit.suite.files import read_json
+from evalkit.suite.files import read_items
 
 _SCHEMA_TYPES = {"dict": "object", "float": "number", "tuple": "array", "any": "string"}
 _OTHER_RULES = re.compile(r"java|multi_turn|memory|web_search|(?<!ir)relevance|^(exec|rest|sql|chatable)")
@@ -70,7 +70,7 @@ def _parts(entry: Entry) -> tuple[str, list[Any], list[dict[str, Any]]]:
 
 def _read_answers(path: Path) -> dict[str, Entry]:
     answers: dict[str, Entry] = {}
-    for entry in read_json(path, "cases"):
+    for entry in read_items(path, ["id"]):
         match entry.value:
             case {"id": str(case_id), "ground_truth": list(calls)}:
                 if case_id in answers:

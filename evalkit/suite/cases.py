@@ -22,14 +22,6 @@ CASE_KEYS = (
 _TURN_KEYS = ("input", "expect", "note")
 _MOST_STEPS = 1000
 
-_OTHER_TOOLS_WORDS = {
-    **dict.fromkeys(("prompt", "question", "messages", "vars"), "input"),
-    **dict.fromkeys(("target", "ideal", "answer", "assert"), "expect"),
-    **dict.fromkeys(("description", "comment"), "note"),
-    "tags": "suite",
-    "category": "kind",
-    "name": "id",
-}
 JUDGE_CURE = (
     'To have a model compare replies with it, set judge = "Agrees with the reference" under [expect].'
 )
@@ -47,7 +39,7 @@ _KEYS = ("name", "description", *_SCHEMA_KEYS)
 @dataclass(frozen=True, slots=True)
 class Entry:
     path: Path
-    line: int
+    line: int | None
     value: Any
 
     def __post_init__(self) -> None:
@@ -57,7 +49,7 @@ class Entry:
         except UnicodeEncodeError:
             raise self.refusal("holds half of a \\u surrogate pair. Write the whole character.") from None
         except ValueError:
-            raise self.refusal("holds a number that is too large. Put it in quotes.") from None
+            raise self.refusal("holds NaN, or a number that is too large. Put it in quotes.") from None
 
     def refusal(self, problem: str) -> FileError:
         return FileError(self.path, problem, self.line)
@@ -72,11 +64,8 @@ def parse_case(entry: Entry, shared: dict[str, Any]) -> Case:
     turns, expect = _turns(entry), _with_answers_as_text(raw.get("expect"))
     if shared and isinstance(expect, dict | None):
         expect = with_shared(expect or {}, shared)
-    for key, value in (
-        ("id", raw.get("id")),
-        ("input", turns or raw.get("input")),
-        ("expect", turns or expect),
-    ):
+    needed = {"id": raw.get("id"), "input": turns or raw.get("input"), "expect": turns or expect}
+    for key, value in needed.items():
         if value is None:
             unchecked = key == "expect" and raw.get("reference") is not None
             cure = f"A 'reference' is no check. {JUDGE_CURE}" if unchecked else "Add it."
@@ -85,6 +74,10 @@ def parse_case(entry: Entry, shared: dict[str, Any]) -> Case:
         raise _invalid(entry, "critical", "true or false")
     if not (case_id := _name(entry, "id", raw["id"])):
         raise entry.refusal("'id' is empty. Give the case a name that will not change.")
+    if (steps := raw.get("max_steps")) is not None and not (type(steps) is int and 1 <= steps <= _MOST_STEPS):
+        raise _invalid(entry, "max_steps", f"a whole number from 1 to {_MOST_STEPS:,}")
+    if not isinstance(tools := raw.get("tools"), list | None):
+        raise _invalid(entry, "tools", "a list of tool definitions")
     suites = raw["suite"] if isinstance(raw.get("suite"), list) else [raw.get("suite")]
     return Case(
         id=case_id,
@@ -93,12 +86,12 @@ def parse_case(entry: Entry, shared: dict[str, Any]) -> Case:
         kind=_name(entry, "kind", raw.get("kind")),
         suite=tuple(filter(None, (_name(entry, "suite", name) for name in suites))),
         critical=critical,
-        tools=_tools(entry),
+        tools=None if tools is None else parse_tools(replace(entry, value=tool) for tool in tools),
         metadata=_object(entry, "metadata", 'an object, such as {"plan": "pro"}') or {},
         reference=as_text(raw.get("reference")) or None,
         turns=turns,
         tool_results=_object(entry, "tool_results", "an object with a result for each tool's name"),
-        max_steps=_max_steps(entry),
+        max_steps=steps,
     )
 
 
@@ -135,8 +128,7 @@ def _check_keys(entry: Entry, known: tuple[str, ...], noun: str) -> None:
         if key in EXPECT_KEYS:
             raise entry.refusal(f"unknown key '{key}' in a {noun}. Move it inside 'expect'.")
         if key not in known:
-            cure = suggest(_OTHER_TOOLS_WORDS.get(key, key), known)
-            raise entry.refusal(f"unknown key '{shorten(key, 60)}' in a {noun}. {cure}")
+            raise entry.refusal(f"unknown key '{shorten(key, 60)}' in a {noun}. {suggest(key, known)}")
 
 
 def _turns(entry: Entry) -> tuple[Turn, ...]:
@@ -161,13 +153,6 @@ def _object(entry: Entry, key: str, wanted: str) -> dict[str, Any] | None:
     if not isinstance(value := entry.value.get(key), dict | None):
         raise _invalid(entry, key, wanted)
     return value
-
-
-def _max_steps(entry: Entry) -> int | None:
-    steps = entry.value.get("max_steps")
-    if steps is None or (type(steps) is int and 1 <= steps <= _MOST_STEPS):
-        return steps
-    raise _invalid(entry, "max_steps", f"a whole number from 1 to {_MOST_STEPS:,}")
 
 
 def _name(entry: Entry, key: str, value: object) -> str:
@@ -195,15 +180,6 @@ def _input(entry: Entry) -> str | list[dict[str, Any]]:
     if len(answer) == len(value):
         raise entry.refusal("'input' ends in the agent's message, and has none of the user's. Add one.")
     return value[: len(value) - len(answer)]
-
-
-def _tools(entry: Entry) -> tuple[Tool, ...] | None:
-    tools = entry.value.get("tools")
-    if tools is None:
-        return None
-    if not isinstance(tools, list):
-        raise _invalid(entry, "tools", "a list of tool definitions")
-    return parse_tools(replace(entry, value=tool) for tool in tools)
 
 
 def _invalid(entry: Entry, key: str, wanted: str) -> FileError:

@@ -5,8 +5,6 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +13,12 @@ from evalkit.core.cases import digest
 from evalkit.core.cells import list_in
 from evalkit.core.config import DEFAULT_FILE, Config
 from evalkit.core.errors import FileError
-from evalkit.core.plaintext import count, listing, one_line
+from evalkit.core.plaintext import count, one_line
 from evalkit.core.reading import suggest
-from evalkit.core.records import all_are, records_in
+from evalkit.core.records import all_are
 from evalkit.core.scores import COSTS
 from evalkit.core.secrets import Scrubber
-from evalkit.core.spreadsheet import column_name, named_rows, read_table
+from evalkit.core.spreadsheet import column_name, named_rows, read_table, spelt_as
 from evalkit.suite.cases import Entry, as_text
 from evalkit.suite.files import ANSWER_KEYS, KEYS, gathered, is_sheet, misspelt, parse_cell, read_items
 
@@ -55,37 +53,28 @@ def read_dataset(config: Config) -> Iterator[Entry]:
     """Each record as the entry of an ordinary case, for a config that has only its `case_columns`."""
     asked = config.columns.get("input") or config.columns.get("turns") or "input"
     texts = [theirs for ours, theirs in config.columns.items() if ours in _TEXT_KEYS]
-    entries = list(read_records(config.cases, [asked], texts, warn=True))
-    _check_names(entries, config.columns)
-    _check_blanks(entries, config)
+    entries = read_records(config.cases, [asked], texts)
+    for entry in entries:
+        if not isinstance(entry.value, dict):
+            raise entry.refusal("a record should be an object, with a name for each of its parts.")
+    if entries:
+        _check_names(entries, config.columns)
+        _check_blanks(entries, config)
     yield from _with_ids(as_case(entry, config.columns) for entry in entries)
 
 
-def read_records(
-    path: Path, inputs: Sequence[str], texts: Sequence[str] = (), *, warn: bool = False
-) -> Iterator[Entry]:
+def read_records(path: Path, inputs: Sequence[str], texts: Sequence[str] = ()) -> list[Entry]:
     """A file's records under their own names.
 
     Args:
         inputs: Names that the input may have, by which a sheet's header and the list of records are found.
         texts: Names whose values are text, even where YAML would read a number.
-        warn: Whether to name the lists and objects around the records, which are passed over.
     """
     known = {column_name(part) for name in inputs for part in (name, name.partition(".")[0])}
-    if is_sheet(path):
-        table = read_table(path, limits.SUITE_BYTES, known | set(map(column_name, texts)))
-        return (Entry(path, line, row) for line, row in named_rows(table.names(), table.rows()))
-    entries = read_items(path, None, as_text=texts)
-    first = list(islice(entries, 2))
-    if len(first) != 1 or not isinstance(whole := first[0].value, dict):
-        return chain(first, entries)
-    records, keys = records_in(whole, known)
-    others = [name for name in whole if name not in keys and isinstance(whole[name], dict | list)]
-    if warn and keys and others:
-        log.warning("%s: these keys stand outside its cases, and are ignored: %s.", path, listing(others))
-    if len(keys) == 1:  # read again, so that each record has its own line
-        return read_items(path, keys[0], among_others=True, as_text=texts)
-    return (replace(first[0], value=record) for record in records)
+    if not is_sheet(path):
+        return read_items(path, known, texts)
+    table = read_table(path, limits.SUITE_BYTES, known | set(map(column_name, texts)))
+    return [Entry(path, line, row) for line, row in named_rows(table.names(), table.rows())]
 
 
 def value_at(record: object, name: str) -> Any:
@@ -105,11 +94,7 @@ def _find(record: object, name: str) -> Steps | None:
     for head, rest in ((name, ""), name.partition(".")[::2]):
         step: str | int | None = None
         if isinstance(record, dict):
-            step = (
-                head
-                if head in record
-                else next((k for k in record if column_name(k) == column_name(head)), None)
-            )
+            step = key if (key := spelt_as(head, record)) in record else None
         elif isinstance(record, list) and re.fullmatch(r"\d{1,9}", head) and int(head) < len(record):
             step = int(head)
         if step is not None:
@@ -138,8 +123,6 @@ def _without(value: Any, taken: Sequence[Steps]) -> Any:
 
 
 def _check_names(entries: list[Entry], columns: Mapping[str, str]) -> None:
-    if not entries or not isinstance(entries[0].value, dict):
-        return
     names = list(leaves(entries[0].value))
     for ours, theirs in columns.items():
         if theirs.startswith("__expected"):
@@ -151,12 +134,8 @@ def _check_names(entries: list[Entry], columns: Mapping[str, str]) -> None:
     present = {*names, *columns}
     for name in set(map(column_name, names)) - {*KEYS, *map(column_name, columns.values())}:
         if near := misspelt(name, present):
-            log.warning(
-                "%s: '%s' is kept as metadata. If it means '%s', say so in [columns].",
-                entries[0].path,
-                one_line(name, 60),
-                near,
-            )
+            cure = f"If it means '{near}', say so in [columns]."
+            log.warning("%s: '%s' is kept as metadata. %s", entries[0].path, one_line(name, 60), cure)
 
 
 def _check_blanks(entries: list[Entry], config: Config) -> None:
@@ -170,19 +149,14 @@ def _check_blanks(entries: list[Entry], config: Config) -> None:
         others = f", and in {count(len(blank) - 1, 'more record')}" if blank[1:] else ""
         problem = f"'{one_line(theirs, 60)}' is blank here{others}."
         own = as_case(blank[0], config.columns).value
-        if (
-            isinstance(own, dict)
-            and "turns" not in own
-            and not ("input" in own and (own.get("expect") or config.expect))
-        ):
+        if not ("turns" in own or ("input" in own and (own.get("expect") or config.expect))):
             raise blank[0].refusal(f"{problem} Fill it in, or remove the record.")
         log.warning("%s", blank[0].refusal(f"{problem} Such a case has no '{ours}'."))
 
 
 def as_case(entry: Entry, columns: Mapping[str, str]) -> Entry:
     """A name that is one of evalkit's keys means that key, unless `[columns]` says otherwise."""
-    if not isinstance(record := entry.value, dict):
-        return entry
+    record = entry.value
     ways = {ours: steps for ours, theirs in columns.items() if theirs and (steps := _find(record, theirs))}
     mapped = {steps[0] for steps in ways.values()} - {"metadata"}
     ways |= {
@@ -233,13 +207,10 @@ def _with_ids(entries: Iterable[Entry]) -> Iterator[Entry]:
     """A case with no id gets one from its input, and a repeated input is numbered."""
     seen, scrub = Counter[str](), Scrubber()
     for entry in entries:
-        if isinstance(case := entry.value, dict) and "id" not in case:
+        if "id" not in (case := entry.value):
             seen[name := id_for(case.get("input") or case.get("turns"), scrub)] += 1
             case["id"] = name if seen[name] == 1 else f"{name}-{seen[name]}"
         yield entry
     if repeats := seen.total() - len(seen):
-        log.warning(
-            "%s repeats an earlier input in %s. Each is a case of its own.",
-            entry.path,
-            count(repeats, "record"),
-        )
+        where = count(repeats, "record")
+        log.warning("%s repeats an earlier input in %s. Each is a case of its own.", entry.path, where)

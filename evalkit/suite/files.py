@@ -11,14 +11,24 @@ from typing import Any
 from evalkit.core import limits
 from evalkit.core.errors import FileError
 from evalkit.core.plaintext import listing, one_line
-from evalkit.core.reading import parse_json, read_text
+from evalkit.core.reading import (
+    check_nesting,
+    json_values,
+    parse_decimal,
+    parse_json,
+    read_text,
+    without_repeats,
+)
+from evalkit.core.records import records_in
 from evalkit.core.spreadsheet import WORKBOOK_SUFFIXES, named_rows, read_table
 from evalkit.suite.cases import CASE_KEYS, Entry, parse_flag
 from evalkit.suite.expectations.forms import EXPECT_KEYS, FLAG_KEYS
 
-_BETWEEN_ITEMS = re.compile(r"(?:[\s,\ufeff]+|(?://|#).*)*+")
-_GAP_AND_END = re.compile(r"\s*\}")
-_DECODER = json.JSONDecoder()
+_STRING = r'"(?:[^"\\\n]++|\\.)*+"?'
+_BRACE_OR_BREAK = re.compile(rf'(?:{_STRING}|[^"{{}}\n]++)*+(.?)', re.DOTALL)
+_COMMENT = r"(?://|#).*"
+_NOT_JSON = re.compile(rf"((?:{_STRING}|[^\"/#,]++|,(?!(?:\s|{_COMMENT})*+[]}}]))++)|{_COMMENT}|,")
+"""Comments, and commas before a closing bracket. What stands between them is the first group."""
 
 log = logging.getLogger(__name__)
 
@@ -41,88 +51,56 @@ def is_sheet(path: Path) -> bool:
     return path.suffix.lower() in (".csv", ".tsv", *WORKBOOK_SUFFIXES)
 
 
-def read_items(
-    path: Path, wrapper: str | None, *, among_others: bool = False, as_text: Collection[str] = ()
-) -> Iterator[Entry]:
-    """The items of a JSON or YAML file.
+def read_items(path: Path, known: Collection[str], texts: Collection[str] = ()) -> list[Entry]:
+    """The records of a JSON or YAML file, each with its first line.
 
     Args:
-        wrapper: A key under which the list may stand.
-        among_others: The file is one object, which has that key and others.
-        as_text: Further keys whose unquoted YAML values are text as written.
+        known: Names that a record's keys may have, by which the records are found inside an object.
+        texts: Keys whose values are text, even where YAML would read a number.
     """
+
+    def records_among(documents: list[Any]) -> list[Any]:
+        for document in documents:
+            check_nesting(document, path)
+        if len(documents) != 1 or not isinstance(whole := documents[0], dict):
+            return [item for one in documents for item in (one if isinstance(one, list) else [one])]
+        records, keys = records_in(whole, known)
+        others = [name for name in whole if name not in keys and isinstance(whole[name], dict | list)]
+        if keys and others:
+            log.warning("%s: these keys stand outside its list, and are ignored: %s.", path, listing(others))
+        return records
+
     if path.suffix.lower() in (".yaml", ".yml"):
         from evalkit.suite.yaml_file import read_yaml
 
-        return read_yaml(path, wrapper, among_others=among_others, as_text=as_text)
-    return _read_list_under(path, wrapper) if wrapper and among_others else read_json(path, wrapper)
+        return read_yaml(path, records_among, texts)
+    text, lines = _NOT_JSON.sub(r"\1", read_text(path, limits.SUITE_BYTES)), dict[int, int]()
+    first_lines = _first_lines(text)
 
-
-def read_json(path: Path, wrapper: str | None) -> Iterator[Entry]:
-    """Each item with its first line. A list may be wrapped as `{wrapper: [...]}`.
-
-    Comment lines and stray commas between items are passed over.
-    """
-    return _read_json(read_text(path, limits.SUITE_BYTES), path, wrapper, 1)
-
-
-def _read_json(text: str, path: Path, wrapper: str | None, line: int) -> Iterator[Entry]:
-    counted = 0
-    for start, end in _spans(text, path, wrapper):
-        line, counted = line + text.count("\n", counted, start), start
+    def located(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        line = next(first_lines)
         try:
-            value = parse_json(text[start:end].rstrip(), path, line)
-        except FileError as error:
-            raise FileError(path, error.problem, error.line or line) from None
-        yield Entry(path, line, value)
+            lines[id(made := without_repeats(pairs))] = line
+        except ValueError as error:
+            raise FileError(path, str(error), line) from None
+        return made
+
+    found = list(
+        json_values(text, path, json.JSONDecoder(object_pairs_hook=located, parse_float=parse_decimal))
+    )
+    lines |= {id(value): line for line, value in found}
+    return [Entry(path, lines.get(id(one)), one) for one in records_among([value for _, value in found])]
 
 
-def _spans(text: str, path: Path, wrapper: str | None) -> Iterator[tuple[int, int]]:
-    opening = re.compile(rf'\[|\{{\s*"{wrapper}"\s*:\s*\[' if wrapper else r"\[")
-    at = 0
-    while (at := _next_item(text, at)) < len(text):
-        if not (opened := opening.match(text, at)):
-            yield at, (at := _end_of_item(text, at))
-            continue
-        at = opened.end()
-        while (at := _next_item(text, at)) < len(text) and text[at] != "]":
-            yield at, (at := _end_of_item(text, at))
-        if at == len(text):
-            problem = "the list that opens here never closes. End it with ']'."
-            raise FileError(path, problem, text.count("\n", 0, opened.start()) + 1)
-        at += 1
-        if opened[0] != "[":
-            if not (closed := _GAP_AND_END.match(text, at)):
-                problem = f"should end with '}}' after the list of {wrapper}. Remove any other keys."
-                raise FileError(path, problem, text.count("\n", 0, at) + 1)
-            at = closed.end()
-
-
-def _next_item(text: str, at: int) -> int:
-    gap = _BETWEEN_ITEMS.match(text, at)
-    return gap.end() if gap else at
-
-
-def _end_of_item(text: str, start: int) -> int:
-    """A broken item ends before the next line that opens one, so that the fault is shown on its own line."""
-    try:
-        return _DECODER.raw_decode(text, start)[1]
-    except (ValueError, RecursionError):
-        following = text.find("\n{", start)
-        return following if following >= 0 else len(text)
-
-
-def _read_list_under(path: Path, key: str) -> Iterator[Entry]:
-    """The items under one key of the object that a JSON file is known to be."""
-    text = read_text(path, limits.SUITE_BYTES)
-    at = _next_item(text, 0) + 1
-    while True:
-        name, at = _DECODER.raw_decode(text, _next_item(text, at))
-        at = _next_item(text, text.index(":", at) + 1)
-        end = _end_of_item(text, at)
-        if name == key:
-            return _read_json(text[at:end], path, None, text.count("\n", 0, at) + 1)
-        at = end
+def _first_lines(text: str) -> Iterator[int]:
+    """The line on which each object opens, in the order in which they close, as the decoder meets them."""
+    line, opened = 1, []
+    for token in _BRACE_OR_BREAK.finditer(text):
+        line += token[1] == "\n"
+        if token[1] == "{":
+            opened.append(line)
+        elif token[1] == "}":
+            yield opened.pop()
 
 
 def read_sheet(path: Path, shared: bool) -> Iterator[Entry]:

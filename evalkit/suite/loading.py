@@ -23,6 +23,9 @@ from evalkit.suite.template import read_template
 
 log = logging.getLogger(__name__)
 
+_TELLING = ("id", "input", "turns")
+"""The keys by which cases are told from whatever else a file holds."""
+
 
 @dataclass(frozen=True, slots=True)
 class Suite:
@@ -56,7 +59,7 @@ def load_suite(config: Config) -> Suite:
 
 def load_agent_files(config: Config, cases: Sequence[Case]) -> Suite:
     """A config's tools, system prompt and template, for cases that may come from another."""
-    tools = parse_tools(read_items(config.tools, "tools")) if config.tools else ()
+    tools = parse_tools(read_items(config.tools, ["name", "function"])) if config.tools else ()
     system = read_text(config.system, limits.SUITE_BYTES).strip() if config.system else None
     template = read_template(config.template, cases) if config.template else None
     return Suite(tuple(cases), system or None, tools, template)
@@ -90,7 +93,9 @@ def _entries(config: Config) -> Iterator[Entry]:
     if config.columns:
         entries = read_dataset(config)
     else:
-        entries = read_sheet(path, bool(config.expect)) if is_sheet(path) else read_items(path, "cases")
+        entries = (
+            read_sheet(path, bool(config.expect)) if is_sheet(path) else iter(read_items(path, _TELLING))
+        )
     if (first := next(entries, None)) is None:
         example = '{"id": "hours", "input": "When do you open?", "expect": {"contains": "9"}}'
         raise FileError(path, f"holds no cases. Add one, such as {example}.")

@@ -74,7 +74,7 @@ def test_cases_as_people_save_them_read_like_a_clean_file(load, name):
         ("a.jsonl", "\n", "holds no cases"),
         ("a.jsonl", LINES.encode("utf-16"), "is not UTF-8"),
         ("a.yaml", "- id: a\n  input: note: this\n", "line 2: is not valid YAML"),
-        ("a.yaml", "- id: !!python/name:os.system a\n", "line 1: has the tag"),
+        ("a.yaml", "- id: !!python/name:os.system a\n", "line 1: .*has the tag"),
         ("a.csv", as_csv().replace("critical", "critcal"), "Did you mean 'critical'"),
         ("a.csv", "id,input,tool\na,one, two,f\n", "line 2: has 4 cells"),
         ("a.csv", 'id,input,tool,args\na,?,f,"{x: 1}"\n', "line 2: the 'args' cell"),

@@ -5,18 +5,17 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from evalkit.core.cells import number_of
+from evalkit.core.cells import amount_of
 from evalkit.core.errors import EvalkitError
 from evalkit.core.plaintext import one_line
-from evalkit.core.spreadsheet import Table, column_name
+from evalkit.core.spreadsheet import Table, column_name, spelt_as
 from evalkit.core.trials import Reply
-from evalkit.results.importers.attempts import spelt_as
-from evalkit.results.importers.drafts import NoResultsError
-from evalkit.results.importers.tokens import billed
+from evalkit.results.importers.attempts import billed
+from evalkit.results.importers.sources import NoResultsError
 from evalkit.results.options import ImportOptions
 
 # Each of our names, then the names that stand in for it, best first. Ragas's are among them.
-_COSTS = {
+COSTS = {
     "cost": "cost cost_usd cost_($) cost_(usd) total_cost estimated_cost",
     "input_tokens": "input_tokens prompt_tokens",
     "output_tokens": "output_tokens completion_tokens",
@@ -25,7 +24,7 @@ _COSTS = {
     "reasoning_tokens": "reasoning_tokens",
     "total_tokens": "total_tokens",
 }
-_SPELLINGS = _COSTS | {
+_SPELLINGS = COSTS | {
     "case": "case case_id test_case test_id test id",
     "outcome": "outcome result passed pass score",
     "model": "model model_name model_id",
@@ -46,8 +45,6 @@ _SPELLINGS = _COSTS | {
 }
 _NAMES = {ours: names.split() for ours, names in _SPELLINGS.items()}
 _OURS = {name: ours for ours, names in reversed(_NAMES.items()) for name in names}
-COST_PARTS = tuple(_COSTS)
-LATENCY_PARTS = ("latency", "latency_ms")
 
 # Numbers that grade nothing: positions, times, codes, settings, and texts that may happen to be numbers.
 _NEVER_A_SCORE = re.compile(
@@ -60,8 +57,6 @@ _NEVER_A_SCORE = re.compile(
 _LISTED_SCORE = "scores."
 """`scores.tone` is the score `tone`, whatever else that word would mean."""
 _GROUP = re.compile(r"^(metrics|usage)\.")
-_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}|[1-9]\d?\.\d{3}")
-_UNIT = re.compile(r"(?:US)?\$|USD|(?<=[\d\s])m?s$", re.IGNORECASE)
 
 
 class Layout(NamedTuple):
@@ -81,14 +76,16 @@ def telling_names(options: ImportOptions) -> set[str]:
     return {*_NAMES["case"], *_NAMES["input"], *_NAMES["outcome"], *map(column_name, given)}
 
 
-def layout_of(table: Table, options: ImportOptions) -> Layout:
-    def lacking(column: str, cure: str) -> NoResultsError:
-        return NoResultsError(table.path, f"{table.lacks(column)} {cure}", table.line)
+def lacking(table: Table, column: str, cure: str = "") -> NoResultsError:
+    cure = f"{cure} with --column {column}=NAME." if cure else "Check its name."
+    return NoResultsError(table.path, f"{table.lacks(column)} {cure}", table.line)
 
+
+def layout_of(table: Table, options: ImportOptions) -> Layout:
     at, asked = {name: position for position, name in enumerate(table.names())}, _asked(options)
     for theirs in asked.values():
         if column_name(theirs) not in at:
-            raise lacking(theirs, "Check its name.")
+            raise lacking(table, theirs)
     mapped = {ours: theirs for ours, theirs in _offered(options).items() if ours not in at} | asked
     renamed = {ours: at[name] for ours, theirs in mapped.items() if (name := column_name(theirs)) in at}
     own = {name: position for name, position in at.items() if position not in renamed.values()}
@@ -106,14 +103,14 @@ def layout_of(table: Table, options: ImportOptions) -> Layout:
     if options.scorer:
         name = spelt_as(options.scorer, scores)
         if (position := scores.get(name, (own | at).get(column_name(name)))) is None:
-            raise lacking(options.scorer, "Check its name.")
+            raise lacking(table, options.scorer)
         parts["outcome"] = position
     for ours, names in _NAMES.items():
         free = (at[name] for name in names if name in at and (name == ours or at[name] not in parts.values()))
         if ours not in parts and (position := next(free, None)) is not None:
             parts[ours] = position
     if "case" not in parts and "input" not in parts:
-        raise lacking("case", "Name the column of ids with --column case=NAME.")
+        raise lacking(table, "case", "Name the column of ids")
     if "status" in parts and not options.scorer and "status" not in at:
         del parts["status"]
     if parts.get("date") == parts.get("time"):
@@ -144,23 +141,15 @@ def _offered(options: ImportOptions) -> dict[str, str]:
     return {ours: theirs for ours, theirs in offered.items() if ours in _NAMES or ours in options.declared}
 
 
-def reply_in(row: Mapping[str, str], text: str = "") -> Reply | None:
-    """A reply with this text and the row's cost and tokens, if there is any of them."""
-    amounts = {name: _amount(row[name], counted=name != "cost") for name in _COSTS if row.get(name)}
-    return billed(text, **amounts) if text or any(one is not None for one in amounts.values()) else None
+def reply_in(row: Mapping[str, str]) -> Reply | None:
+    """The row's reply, cost and tokens, if it has any of them."""
+    usage = {name: amount_of(row[name], counted=name != "cost") for name in COSTS if row.get(name)}
+    text = row.get("reply", "")
+    return billed(text, usage) if text or any(one is not None for one in usage.values()) else None
 
 
 def seconds_of(row: Mapping[str, str]) -> float | None:
-    cell = row.get("latency") or row.get("latency_ms")
-    if not cell:
-        return None
+    cell = row.get("latency") or row.get("latency_ms", "")
     in_ms = not row.get("latency") or cell.lower().endswith("ms")
-    amount = _amount(cell, counted=in_ms)
+    amount = amount_of(cell, counted=in_ms)
     return amount / 1000 if in_ms and amount else amount
-
-
-def _amount(cell: str, *, counted: bool) -> float | None:
-    """Dollars, seconds or tokens. In what is counted in whole units, `1,234` is over a thousand."""
-    text = _UNIT.sub("", cell).strip()
-    number = number_of(re.sub("[.,]", "", text) if counted and _THOUSANDS.fullmatch(text) else text)
-    return number if number is not None and 0 <= number < 1e15 else None

@@ -5,28 +5,26 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import Any, Literal
 
-from pydantic import AliasChoices, Field
-
-from evalkit.core.cases import Case, digest
+from evalkit.core.cases import Case
 from evalkit.core.errors import FileError
 from evalkit.core.plaintext import one_line
 from evalkit.core.runs import Run
-from evalkit.core.trials import Reply, ToolCall
-from evalkit.results.importers.attempts import GRADER_ERROR, Attempt, Mark, Marking
-from evalkit.results.importers.documents import Amount, CamelPart, Documents, Text, checked, only
-from evalkit.results.importers.drafts import Ending, NoResultsError, Source, kind_in
-from evalkit.results.importers.repeats import name_of, without_repeat_numbers
-from evalkit.results.importers.tokens import billed
+from evalkit.results.ids import name_of, without_repeat_numbers
+from evalkit.results.importers import attempts as logged
+from evalkit.results.importers.attempts import GRADER_ERROR, Attempt, Ending, Mark
+from evalkit.results.importers.drafts import Draft
+from evalkit.results.importers.marking import marking_of
+from evalkit.results.importers.sources import Amount, Documents, Part, Source, Text, at
 
 # With no name of its own, a test case is named for its position, or for its pytest parameter's.
-_BY_POSITION = re.compile(r"(conversational_)?test_case_\d+|.*\[(.*-)?(test_case|golden|case)\d+(-.*)?]")
+_BY_POSITION = re.compile(r"|(conversational_)?test_case_\d+|.*\[(.*-)?(test_case|golden|case)\d+(-.*)?]")
 _TIME_IN_NAME = re.compile(r"(\d{8})_(\d{6})")
 
 
-class Metric(CamelPart):
+class Metric(Part):
     """A metric's result. Those of `expectations`, which have no name, and of classifiers are alike."""
 
-    name: str = Field(default="Expectations", validation_alias=AliasChoices("name", "metric"))
+    name: str = at("name", "metric", default="Expectations")
     threshold: float | None = None
     success: bool | None = None
     score: float | None = None
@@ -49,32 +47,31 @@ class Metric(CamelPart):
             return None
         return "lower" if self.success == (self.score < (self.threshold or 0)) else "higher"
 
+    @property
+    def mark(self) -> Mark:
+        if self.gave_no_grade:
+            return Mark(None, GRADER_ERROR, self.error)
+        return Mark(self.success if self.expected_label else self.score, explanation=self.reason)
 
-class Call(CamelPart):
-    name: str = ""
-    input_parameters: dict[str, Any] = Field(default_factory=dict)
 
+class Turn(Part):
+    """Older versions hold a whole exchange in one turn, which has no role."""
 
-class Turn(CamelPart):
     role: str = ""
-    content: str = ""
-    input: str = ""
-    """Older versions hold a whole exchange in one turn."""
-    actual_output: str = ""
+    asked: str = at("input", "content", default="")
+    answer: str = at("actualOutput", "actual_output", "content", default="")
 
 
-class TestCase(CamelPart):
+class Test(Part):
     name: str = ""
     input: Text = ""
     scenario: str = ""
     turns: tuple[Turn, ...] = ()
     actual_output: Text | None = None
     expected_output: Text = ""
-    tools_called: tuple[Call | str, ...] = ()
+    tools_called: tuple[Any, ...] = ()
     success: bool | None = None
-    metrics: tuple[Metric, ...] | None = Field(
-        default=None, validation_alias=AliasChoices("metricsData", "metrics_data", "metricsMetadata")
-    )
+    measured: tuple[Metric, ...] | None = at("metricsData", "metrics_data", "metricsMetadata")
     expectations_data: Metric | None = None
     classifications: tuple[Metric, ...] = ()
     trace: Any = None
@@ -83,54 +80,37 @@ class TestCase(CamelPart):
     output_token_count: Amount = None
     completion_time: Amount = None
     order: int = 0
-    metadata: dict[str, Any] = Field(
-        default_factory=dict,
-        validation_alias=AliasChoices("metadata", "additionalMetadata", "additional_metadata"),
-    )
+    metadata: dict[str, Any] = at("metadata", "additionalMetadata", "additional_metadata", default={})
 
     @property
-    def graded(self) -> list[Metric]:
-        expectations = [self.expectations_data] if self.expectations_data else []
-        return [*(self.metrics or ()), *expectations, *self.classifications]
-
-    @property
-    def asked(self) -> str:
-        """A simulated user says something else each time, so a conversation goes by its scenario."""
-        said = (turn.input or turn.content for turn in self.turns if turn.role in ("", "user"))
-        return self.input or self.scenario or "\n".join(said)
+    def metrics(self) -> list[Metric]:
+        return [*(self.measured or ()), *filter(None, [self.expectations_data]), *self.classifications]
 
 
-class TestRun(CamelPart):
-    test_cases: tuple[TestCase, ...] = Field(
-        default=(), validation_alias=AliasChoices("testCases", "test_cases", "test_results")
-    )
-    """The last is in what `evaluate` returns, which some save themselves."""
-    conversational_test_cases: tuple[TestCase, ...] = ()
+class Log(Part):
+    test_cases: tuple[Test, ...] = at("testCases", "test_results", default=())
+    """The second is in what `evaluate` returns, which some save themselves."""
+    conversational_test_cases: tuple[Test, ...] = ()
     test_failed: Amount = None
-    hyperparameters: dict[str, Any] = Field(default_factory=dict)
+    hyperparameters: dict[str, Any] = at("hyperparameters", default={})
 
 
 def read_json(source: Source, documents: Documents) -> list[Run]:
-    path, document = source.path, only(documents, source.path)
-    saved = checked(TestRun, document.get("testRunData", document), "its test run", path)
+    path, document = source.path, source.only(documents)
+    saved = source.parse(Log, document.get("testRunData", document))
     source.scrub.learn(saved.hyperparameters)
     tests = sorted((*saved.test_cases, *saved.conversational_test_cases), key=lambda test: test.order)
     names, all_repeats_ran = without_repeat_numbers([name_of(test.name) for test in tests])
-    for test, (_, function, parameters) in zip(tests, names, strict=True):
-        test.name = f"{function}[{parameters}]" if parameters else function
-    attempts = list(map(_attempt, tests, _cases(tests, source)))
-    marking = Marking.of(attempts, source)
-    draft = marking.draft(attempts)
-    if not draft.trials:
-        raise NoResultsError(path, "has no test case that was measured. Run the evaluation again.")
-    metrics, better = defaultdict[str, list[Metric]](list), dict[str, str]()
-    for metric in (metric for test in tests for metric in test.graded):
+    attempts = [_attempt(test, name.in_full, source) for test, name in zip(tests, names, strict=True)]
+    marking = marking_of(attempts, source)
+    draft = Draft(marking, logged.with_short_ids(attempts))
+    metrics = defaultdict[str, list[Metric]](list)
+    for metric in (metric for test in tests for metric in test.metrics):
         metrics[metric.name].append(metric)
-        if metric.better:
-            better[metric.name] = metric.better
-    if better.get(marking.scorer or "") == "lower":
+    better: dict[str, str] = {name: use.better for name in metrics for use in metrics[name] if use.better}
+    if marking.scorer and better.get(marking.scorer) == "lower":
         cure = "--scorer passes high scores. Leave it out, and DeepEval's own verdicts are read."
-        raise FileError(path, f"passes '{one_line(marking.scorer or '', 60)}' when it is low. {cure}")
+        raise FileError(path, f"passes '{one_line(marking.scorer, 60)}' when it is low. {cure}")
     for name, uses in metrics.items():
         if marking.scorer is None:
             draft.note_yardstick(f"threshold of {name}", (use.threshold for use in uses))
@@ -140,70 +120,44 @@ def read_json(source: Source, documents: Documents) -> list[Run]:
     stamp = _TIME_IN_NAME.search(path.stem)
     run = draft.to_run(
         "deepeval",
+        source.options.model or str(named.get("model") or ""),
+        source.time(f"{stamp[1]}T{stamp[2]}" if stamp else ""),
         name=path.stem.lstrip("."),
-        model=source.options.model or str(named.get("model") or ""),
-        time=source.time(f"{stamp[1]}T{stamp[2]}" if stamp else ""),
         finished=all_repeats_ran and not (saved.test_failed and all(test.success for test in tests)),
     )
     return [replace(run, better=better)]
 
 
-def _cases(tests: list[TestCase], source: Source) -> list[Case]:
+def _attempt(test: Test, name: str, source: Source) -> Attempt:
     """A case goes by its name where that is its own, and else by what it asks and expects."""
-    contents = defaultdict[str, set[str]](set)
-    for test in tests:
-        contents[test.name].add(digest([test.asked, test.expected_output]))
-    cases = []
-    for test in tests:
-        case_id, content = test.name, [test.asked, test.expected_output]
-        if not test.name or _BY_POSITION.fullmatch(test.name):
-            case_id = source.id_from(test.asked, content)
-        elif len(contents[test.name]) > 1:
-            case_id = source.id_from(test.name, [test.name, *content])
-        expected = {"expected": test.expected_output} if test.expected_output else None
-        cases.append(Case(id=case_id, input=test.asked, expect=expected, kind=kind_in(test.metadata)))
-    return cases
-
-
-def _attempt(test: TestCase, case: Case) -> Attempt:
-    metrics = test.graded
-    failed = [metric for metric in metrics if metric.success is False and not metric.flaky]
-    blamed = next((metric for metric in failed if not metric.gave_no_grade), None)
-    erred = next((metric for metric in metrics if metric.gave_no_grade and not metric.flaky), None)
-    if blamed:
-        verdict = Ending("fail", f"failed {blamed.name}", blamed.reason)
-    elif erred:
-        verdict = Ending("error", GRADER_ERROR, erred.error)
-    elif not metrics and (test.success is None or (test.success and test.metrics == () and not test.trace)):
-        verdict = Ending("skip")  # every metric lacked a parameter, and was skipped
-    elif test.success is None and all(metric.success is None for metric in metrics):
-        verdict = Ending(None)  # its metrics have no thresholds
-    else:
-        verdict = Ending("fail", "failed") if test.success is False else Ending("pass")
-    return Attempt(
-        case=case,
-        verdict=verdict,
-        marks={
-            metric.name: Mark(None, GRADER_ERROR, metric.error)
-            if metric.gave_no_grade
-            else Mark(metric.success if metric.expected_label else metric.score, explanation=metric.reason)
-            for metric in metrics
-        },
-        reply=_reply(test),
-        latency=test.completion_time,
+    # A simulated user says something else each time, so a conversation goes by its scenario.
+    said = "\n".join(turn.asked for turn in test.turns if turn.role in ("", "user"))
+    asked, expected = test.input or test.scenario or said, test.expected_output
+    name = "" if _BY_POSITION.fullmatch(name) else name
+    case = Case(
+        id=source.id_from(name or asked, [name, asked, expected] if name else [asked, expected]),
+        input=asked,
+        expect={"expected": expected} if expected else None,
+        kind=logged.kind_in(test.metadata),
     )
+    text = [test.actual_output, *(turn.answer for turn in test.turns if turn.role != "user")][-1]
+    calls = logged.calls_among(test.tools_called, "name", "inputParameters", "input_parameters")
+    tokens = {"input_tokens": test.input_token_count, "output_tokens": test.output_token_count}
+    reply = None if text is None else logged.billed(text, tokens | {"cost": test.token_cost}, calls=calls)
+    marks = {metric.name: metric.mark for metric in test.metrics}
+    return Attempt(case, marks, _verdict(test), None, reply, test.completion_time, (name,))
 
 
-def _reply(test: TestCase) -> Reply | None:
-    answers = [turn.actual_output or turn.content for turn in test.turns if turn.role != "user"]
-    text = answers[-1] if answers else test.actual_output
-    if text is None:
-        return None
-    calls = (Call(name=call) if isinstance(call, str) else call for call in test.tools_called)
-    return billed(
-        text,
-        calls=tuple(ToolCall(call.name, call.input_parameters) for call in calls),
-        input_tokens=test.input_token_count,
-        output_tokens=test.output_token_count,
-        cost=test.token_cost,
-    )
+def _verdict(test: Test) -> Ending:
+    counted = [metric for metric in test.metrics if not metric.flaky]
+    if failed := [metric for metric in counted if metric.success is False and not metric.gave_no_grade]:
+        return Ending("fail", f"failed {failed[0].name}", failed[0].reason)
+    if erred := [metric for metric in counted if metric.gave_no_grade]:
+        return Ending("error", GRADER_ERROR, erred[0].error)
+    if not test.metrics and (
+        test.success is None or (test.success and test.measured == () and not test.trace)
+    ):
+        return Ending("skip")  # every metric lacked a parameter, and was skipped
+    if test.success is None and all(metric.success is None for metric in test.metrics):
+        return Ending(None)  # its metrics have no thresholds
+    return Ending("fail", "failed") if test.success is False else Ending("pass")

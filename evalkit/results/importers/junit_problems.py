@@ -1,10 +1,9 @@
 """What a JUnit failure or error means, in the words of each test runner."""
 
 import re
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from evalkit.results.importers.attempts import ending_of_fault, is_outside_fault
-from evalkit.results.importers.drafts import Ending
+from evalkit.results.importers.attempts import Ending, ending_of_fault, is_outside_fault
 
 _EXCEPTION = re.compile(r'(?:[\w$]{1,80}(?:\.|::|\\)){0,12}(\w{1,80})(?: ?:|"?$)')
 _IN_FIXTURE = re.compile(r'failed on \w+ with "')
@@ -36,8 +35,7 @@ _WORDS_OF_TAG = {
 TAG_OF_WORD = {word: tag for tag, words in _WORDS_OF_TAG.items() for word in words.split()}
 
 
-@dataclass(frozen=True, slots=True)
-class Problem:
+class Problem(NamedTuple):
     """A `failure`, `error` or `skipped` element, or a `rerun`, of which pytest keeps nothing."""
 
     tag: str
@@ -59,9 +57,7 @@ def ending_of(problem: Problem) -> Ending:
     """By what was raised. Test runners do not agree on what is a `failure` and what is an `error`."""
     detail = problem.text.strip() or problem.message
     if problem.tag == "skipped":
-        return (
-            Ending("fail", "expected failure", detail) if problem.type == "pytest.xfail" else Ending("skip")
-        )
+        return Ending("fail" if problem.type == "pytest.xfail" else "skip", "expected failure", detail)
     if problem.tag == "rerun":
         return Ending("fail", "failed, and was run again")
     if problem.is_gos and (ending := gos_ending(detail)):
@@ -75,7 +71,7 @@ def ending_of(problem: Problem) -> Ending:
         said = said[in_fixture.end() :]
     if problem.type == "testCodeFailure":
         raised, said = next(iter(_NODES_CAUSE.findall(detail)), ("", said))
-        problem = replace(problem, type=raised)
+        problem = problem._replace(type=raised)
     # pytest opens the message with the exception's type; most other tools have an attribute for it.
     named = _EXCEPTION.match("" if problem.type in TAG_OF_WORD else problem.type) or _EXCEPTION.match(said)
     exception = named[1] if named else ""
@@ -83,12 +79,12 @@ def ending_of(problem: Problem) -> Ending:
         return Ending("fail", "timed out", detail)
     if not (exception.endswith(("Error", "Exception")) or _is_a_check(exception, said)):
         exception, said = _head_of_stack(problem) or (exception, said)
+    failed_check = Ending("fail", "failed assertion", detail)
     if _is_a_check(exception, said):
-        return Ending("fail", "failed assertion", detail)
+        return failed_check
     if in_fixture:
         return Ending("error", exception or "error", detail)
-    causes = [(exception, said), *_causes(exception, detail)[:8]]
-    for name, words in causes:
+    for name, words in [(exception, said), *_causes(exception, detail)[:8]]:
         if is_outside_fault(name, words):
             return ending_of_fault(name, words)._replace(detail=detail)
     is_exception = exception.endswith(("Error", "Exception", "panic")) or (
@@ -96,11 +92,7 @@ def ending_of(problem: Problem) -> Ending:
     )
     if is_exception:
         return ending_of_fault(exception, said)._replace(detail=detail)
-    return (
-        Ending("error", "error", detail)
-        if problem.tag == "error"
-        else Ending("fail", "failed assertion", detail)
-    )
+    return Ending("error", "error", detail) if problem.tag == "error" else failed_check
 
 
 def _is_a_check(exception: str, said: str) -> bool:

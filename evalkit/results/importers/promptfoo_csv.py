@@ -2,9 +2,8 @@
 
 import json
 import re
-from collections.abc import Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any
 
 from evalkit.core.cells import number_of
@@ -12,9 +11,9 @@ from evalkit.core.errors import FileError
 from evalkit.core.plaintext import one_line
 from evalkit.core.runs import Run
 from evalkit.core.spreadsheet import Table
-from evalkit.results.importers.drafts import Source
 from evalkit.results.importers.promptfoo import runs_of
-from evalkit.results.importers.promptfoo_rows import ERRED, FAILED, Row, Summary, is_a_judges_fault
+from evalkit.results.importers.promptfoo_rows import ERRED, FAILED, NO_GRADE, Row, Summary
+from evalkit.results.importers.sources import Source
 
 _PROMPT = re.compile(r"\[(.+?)] ?(.*)", re.DOTALL)
 # Older versions write all of a result in one cell: `[PASS] (1.00, tone: 0.80) The reply`.
@@ -24,8 +23,6 @@ _OF_A_PROMPT = re.compile(r"Status|Score|Named Scores|Metric: .*|Grader Reason|C
 
 
 def is_export(table: Table) -> bool:
-    if not any(map(_PROMPT.match, table.header)):
-        return False
     first = [cell for _, cells in islice(table.rows(), 1) for cell in cells]
     return {"Status", "Named Scores"} <= set(table.header) or any(map(_RESULT.match, first))
 
@@ -38,7 +35,9 @@ def read_export(table: Table, source: Source) -> list[Run]:
         description = variables.pop("Description", "")
         test = {"description": description, "vars": {name: text for name, text in variables.items() if text}}
         for position, (at, prompt) in enumerate(prompts.items()):
-            own = _own_cells(table.header, cells, at)
+            own = dict(
+                zip(takewhile(_OF_A_PROMPT.fullmatch, table.header[at + 1 :]), cells[at + 1 :], strict=False)
+            )
             if not (own.get("Status") or cells[at]):
                 continue  # the test was not put to this prompt
             if (result := _result(cells[at], own)) is None:
@@ -50,18 +49,9 @@ def read_export(table: Table, source: Source) -> list[Run]:
     return runs_of(Summary(), rows, source)
 
 
-def _own_cells(header: Sequence[str], cells: Sequence[str], at: int) -> dict[str, str]:
-    own = {}
-    for name, cell in zip(header[at + 1 :], cells[at + 1 :], strict=False):
-        if not _OF_A_PROMPT.fullmatch(name):
-            break
-        own[name] = cell
-    return own
-
-
 def _result(cell: str, own: dict[str, str]) -> dict[str, Any] | None:
     """The result as the JSON output holds it."""
-    reason, named = own.get("Grader Reason", ""), {}
+    status, reason, named = "", own.get("Grader Reason", ""), {}
     if "Status" in own:
         status, score, text = own["Status"].upper(), own.get("Score"), cell
         with suppress(ValueError, TypeError, RecursionError):
@@ -71,18 +61,15 @@ def _result(cell: str, own: dict[str, str]) -> dict[str, Any] | None:
         named = {name: value for name, _, value in (other.rpartition(": ") for other in others)}
         if said := _REASON.search(text):
             text, reason = text[: said.start()], said[1]
-    else:
+    if (failure := {"PASS": 0, "FAIL": FAILED, "ERROR": ERRED}.get(status)) is None:
         return None
-    if status not in ("PASS", "FAIL", "ERROR"):
-        return None
-    failure = {"PASS": 0, "FAIL": FAILED, "ERROR": ERRED}[status]
-    check = {"pass": not failure, "reason": reason, "metadata": {"graderError": is_a_judges_fault(reason)}}
+    check = {"pass": not failure, "reason": reason, "metadata": {"graderError": bool(NO_GRADE.match(reason))}}
     return {
         "success": not failure,
         "failureReason": failure,
         "error": (reason or text if failure == ERRED else reason) if failure else "",
         "response": {"output": None if failure == ERRED else text},
         "score": number_of(score) if score else float(not failure),
-        "namedScores": {str(name): number_of(value) for name, value in named.items()},
+        "namedScores": {str(name): value for name, value in named.items()},
         "gradingResult": None if failure == ERRED else check,
     }

@@ -2,16 +2,20 @@
 
 import math
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Annotated, Any
 
-from pydantic import AliasChoices, AliasPath, BeforeValidator, Field
+from pydantic import BeforeValidator
 
-from evalkit.results.importers.attempts import GRADER_ERROR, OVERALL, ending_of_fault, is_outside_fault
-from evalkit.results.importers.documents import Amount, CamelPart, Number, Text
-from evalkit.results.importers.drafts import Ending
+from evalkit.results.importers.attempts import (
+    GRADER_ERROR,
+    OVERALL,
+    Ending,
+    ending_of_fault,
+    is_outside_fault,
+)
+from evalkit.results.importers.sources import Amount, Number, Part, Text, at
 
 FAILED, ERRED = 1, 2
 """Values of `failureReason`."""
@@ -24,7 +28,7 @@ _ASKS_A_MODEL = re.compile(
     r"|conversation-relevance|select-best|similar|classifier|moderation|pi$|trajectory:goal|promptfoo:redteam)"
 )
 # promptfoo's own words for a judge that gave no grade. Only its later versions also set `graderError`.
-_NO_GRADE = re.compile(
+NO_GRADE = re.compile(
     r"(\w+ )?API (call |response )?error|Could not (extract JSON|perform remote grading)"
     r"|No (output|embedding)$|Error parsing (output|response)"
     r"|([\w-]+ ){1,3}produced (a )?malformed response(:|$| - )|Search rubric evaluation failed"
@@ -46,67 +50,45 @@ _VENDOR = re.compile(r"(?!(file|exec|python|golang|ruby|package|https?|wss?):)[\
 """A provider such as `google:gemini` runs no code of the user's, so there is no agent that could crash."""
 
 
-class Provider(CamelPart):
-    id: Text = ""
-    label: Text = ""
-
-
-class Prompt(CamelPart):
+class Prompt(Part):
     raw: Text = ""
-    label: Text = Field(default="", validation_alias=AliasChoices("label", "display"))
+    label: Text = at("label", "display", default="")
 
 
-def _detail(key: str, *others: str) -> Any:
-    return Field(default=None, validation_alias=AliasChoices(AliasPath("completionDetails", key), *others))
+class Tokens(Part):
+    input_tokens: Amount = at("prompt")
+    output_tokens: Amount = at("completion")
+    total_tokens: Amount = at("total")
+    reasoning_tokens: Amount = at("completionDetails.reasoning")
+    cached_tokens: Amount = at("completionDetails.cacheReadInputTokens", "cached")
+    cache_write_tokens: Amount = at("completionDetails.cacheCreationInputTokens")
 
 
-class Tokens(CamelPart):
-    input_tokens: Amount = Field(default=None, validation_alias="prompt")
-    output_tokens: Amount = Field(default=None, validation_alias="completion")
-    total_tokens: Amount = Field(default=None, validation_alias="total")
-    reasoning_tokens: Amount = _detail("reasoning")
-    cached_tokens: Amount = _detail("cacheReadInputTokens", "cached")
-    cache_write_tokens: Amount = _detail("cacheCreationInputTokens")
-
-
-class Response(CamelPart):
-    output: Any = None
-    error: Text = ""
-    cached: Any = False
-    finish_reason: Text = ""
-    token_usage: Tokens = Tokens()
-    date: Text = Field(default="", validation_alias=AliasPath("metadata", "http", "headers", "date"))
-
-
-class Assertion(CamelPart):
+class Assertion(Part):
     type: Text = ""
     metric: Text = ""
-    weight: Number = None
     threshold: Number = None
     provider: Any = None
-    inner: Any = Field(default=None, validation_alias="assert")
+    inner: Any = at("assert")
 
 
-class Check(CamelPart):
+class Check(Part):
     """The result of one assertion, or of a set of them."""
 
-    passed: Any = Field(default=True, validation_alias="pass")
+    passed: Any = at("pass", default=True)
     score: Number = None
     reason: Text = ""
     assertion: Assertion = Assertion()
-    set_metric: Text = Field(default="", validation_alias=AliasPath("metadata", "assertionSet", "metric"))
-    grader_error: Any = Field(default=False, validation_alias=AliasPath("metadata", "graderError"))
+    metric: Text = at("assertion.metric", "metadata.assertionSet.metric", default="")
+    weight: float = at("assertion.weight", default=1)
+    grader_error: Any = at("metadata.graderError")
     component_results: "tuple[Check | None, ...]" = ()
     named_score_weights: Any = None
-    judge_wrote: Amount = Field(default=None, validation_alias=AliasPath("tokensUsed", "completion"))
+    judge_wrote: Amount = at("tokensUsed.completion")
 
     @property
     def parts(self) -> "list[Check]":
         return [part for part in self.component_results if part]
-
-    @property
-    def metric(self) -> str:
-        return self.assertion.metric or self.set_metric
 
     @property
     def leaves(self) -> "list[Check]":
@@ -117,23 +99,26 @@ class Check(CamelPart):
 
     @property
     def gave_no_grade(self) -> bool:
-        if _met_an_outage(self.reason):
+        # Any other exception in the user's own assertion may come of a bad reply, and stays a fail.
+        if (raised := _OWN_CHECK_RAISED.match(self.reason)) and is_outside_fault(raised[2] or "", raised[1]):
             return True
         # Older versions leave the assertion out of such a result, and name its type in the reason.
         kind = self.assertion.type or "".join(re.findall(r"\bllm-rubric\b", self.reason)[:1])
         if self.grader_error is True or not _ASKS_A_MODEL.match(kind):
             return self.grader_error is True
         # A judge's own prose may speak of rate limits too, so other words count only if it wrote nothing.
-        return is_a_judges_fault(self.reason) or (self.judge_wrote == 0 and is_outside_fault("", self.reason))
+        return bool(
+            NO_GRADE.match(self.reason) or (self.judge_wrote == 0 and is_outside_fault("", self.reason))
+        )
 
 
-class Test(CamelPart):
+class Test(Part):
     description: Text = ""
     vars: dict[str, Any] | None = None
-    asserts: list[Any] = Field(default_factory=list, validation_alias="assert")
+    asserts: list[Any] = at("assert", default=[])
     threshold: Number = None
-    judge: Any = Field(default=None, validation_alias=AliasPath("options", "provider"))
-    metadata: dict[str, Any] = Field(default_factory=dict)
+    judge: Any = at("options.provider")
+    metadata: dict[str, Any] = at("metadata", default={})
 
     @property
     def assertions(self) -> list[Assertion]:
@@ -143,22 +128,28 @@ class Test(CamelPart):
         return outer + [Assertion.model_validate(one) for one in inner if isinstance(one, dict)]
 
 
-class Row(CamelPart):
+class Row(Part):
     """One test, put once to one prompt and provider."""
 
     success: bool
-    provider: Provider = Provider()
+    provider_id: Text = at("provider.id", default="")
+    provider_label: Text = at("provider.label", default="")
     prompt: Prompt = Prompt()
     prompt_idx: int | None = None
     test_idx: int = 0
     test_case: Test = Test()
-    vars: dict[str, Any] = Field(default_factory=dict)
-    response: Response = Response()
+    vars: dict[str, Any] = at("vars", default={})
+    output: Any = at("response.output")
+    provider_error: Any = at("response.error")
+    cached: Any = at("response.cached")
+    finish_reason: Text = at("response.finishReason", default="")
+    tokens: Tokens = at("response.tokenUsage", default=Tokens())
+    date: Text = at("response.metadata.http.headers.date", default="")
     grading_result: Check | None = None
     error: Text = ""
     failure_reason: int | None = None
     score: Number = 0
-    named_scores: dict[str, Number] = Field(default_factory=dict)
+    named_scores: dict[str, Number] = at("namedScores", default={})
     latency_ms: Amount = None
     cost: Amount = None
 
@@ -189,9 +180,8 @@ class Row(CamelPart):
     def fault(self) -> Ending | None:
         """Why it was never graded, if so. `error` does not tell: a failed assertion sets it too."""
         # Files from before `failureReason` show a fault as an error that was never graded.
-        ungraded = (
-            self.failure_reason is None and not self.grading_result and self.error not in ("", _NO_OUTPUT)
-        )
+        is_old = self.failure_reason is None
+        ungraded = is_old and not self.grading_result and self.error not in ("", _NO_OUTPUT)
         if not self.success and (self.failure_reason == ERRED or ungraded):
             return self._raised()
         # The verdict rests on a judge that gave no grade, unless another assertion settles it.
@@ -202,27 +192,23 @@ class Row(CamelPart):
     def _raised(self) -> Ending:
         if self.was_aborted or self.error.startswith(_STEP_TIMED_OUT):
             return Ending("error", "aborted" if self.was_aborted else "timed out")
-        if self.response.output not in (None, "") and not self.response.error:
+        if self.output not in (None, "") and not self.provider_error:
             return Ending("error", GRADER_ERROR)  # the provider had answered, so an assertion raised
         status = re.search(r"(?:API error|status(?: code)?|HTTP):? ([45]\d\d)\b", self.error[:200])
         outage = f"HTTP {status[1]}" if status else "provider error"
         ending = ending_of_fault("", self.error, outage=outage)
-        is_promptfoos_own = ending.reason.startswith("crashed") and _VENDOR.match(self.provider.id)
+        is_promptfoos_own = ending.reason.startswith("crashed") and _VENDOR.match(self.provider_id)
         return Ending("error", outage) if is_promptfoos_own else ending
 
     @property
     def scores(self) -> dict[str, float | None]:
         """The overall score and each named one. None where a judge's fault has been counted as a zero."""
         if self.error == _NO_OUTPUT:
-            return dict.fromkeys(
-                [OVERALL, *filter(None, (one.metric for one in self.test_case.assertions))], 0
-            )
+            return {OVERALL: 0} | {one.metric: 0 for one in self.test_case.assertions if one.metric}
         scores = {OVERALL: None if any(check.gave_no_grade for check in self.checks) else self.score}
-        by_metric = defaultdict[str, list[Check]](list)
-        for part in self.grading_result.parts if self.grading_result else []:
-            by_metric[part.metric].append(part)
+        parts = self.grading_result.parts if self.grading_result else []
         for name, value in self.named_scores.items():
-            own = by_metric[name]
+            own = [part for part in parts if part.metric == name]
             lost = any(leaf.gave_no_grade for part in own for leaf in part.leaves)
             scores[name] = None if lost else self._mean_of_summed(value, own)
         return scores
@@ -231,30 +217,16 @@ class Row(CamelPart):
         """Files from before `namedScoreWeights` hold the sum of the assertions that share a metric."""
         if value is None or len(own) < 2 or (self.grading_result and self.grading_result.named_score_weights):
             return value
-        given = [
-            (check.score or 0, 1 if check.assertion.weight is None else check.assertion.weight)
-            for check in own
-        ]
-        total = sum(weight for _, weight in given)
-        if total and math.isclose(value, sum(score for score, _ in given), abs_tol=1e-6):
-            return sum(score * weight for score, weight in given) / total
-        return value
+        if not (total := sum(check.weight for check in own)):
+            return value
+        is_sum = math.isclose(value, sum(check.score or 0 for check in own), abs_tol=1e-6)
+        return sum((check.score or 0) * check.weight for check in own) / total if is_sum else value
 
     def judges(self, summary: "Summary") -> Iterator[str]:
         """The model behind each assertion that asks one."""
         for assertion in self.test_case.assertions or [check.assertion for check in self.checks]:
             if _ASKS_A_MODEL.match(assertion.type):
                 yield _name_of(assertion.provider or self.test_case.judge or summary.default_test.judge)
-
-
-def is_a_judges_fault(reason: str) -> bool:
-    return _NO_GRADE.match(reason) is not None
-
-
-def _met_an_outage(reason: str) -> bool:
-    """Any other exception in the user's own assertion may come of a bad reply, and stays a fail."""
-    raised = _OWN_CHECK_RAISED.match(reason)
-    return raised is not None and is_outside_fault(raised[2] or "", raised[1])
 
 
 def _name_of(judge: object) -> str:
@@ -264,15 +236,8 @@ def _name_of(judge: object) -> str:
     if not isinstance(judge, dict):
         return str(judge or _DEFAULT_JUDGE)
     config = judge.get("config")
-    names = [judge.get("id") or judge.get("modelName") or judge.get("label") or "a custom provider"]
-    return " ".join(
-        map(str, names + ([config["model"]] if isinstance(config, dict) and "model" in config else []))
-    )
-
-
-def _in_results(*keys: str) -> Any:
-    """The command wraps in `results` what the Node package gives bare."""
-    return AliasChoices(AliasPath("results", *keys), AliasPath(*keys))
+    name = judge.get("id") or judge.get("modelName") or judge.get("label") or "a custom provider"
+    return f"{name} {config['model']}" if isinstance(config, dict) and "model" in config else str(name)
 
 
 def _inline(test: object) -> object:
@@ -282,23 +247,18 @@ def _inline(test: object) -> object:
     return {key: value for key, value in given if isinstance(value, shapes.get(key, object))}
 
 
-class Summary(CamelPart):
-    """A `.json` file. A `.jsonl` file has only the rows."""
+class Summary(Part):
+    """A `.json` file. The command wraps in `results` what the Node package gives bare."""
 
-    rows: list[Any] = Field(default_factory=list, validation_alias=_in_results("results"))
-    timestamp: Text = Field(default="", validation_alias=_in_results("timestamp"))
-    prompts: tuple[Prompt, ...] = Field(
-        default=(),
-        validation_alias=AliasChoices(
-            *_in_results("prompts").choices, *_in_results("table", "head", "prompts").choices
-        ),
+    rows: list[Any] = at("results.results", "results", default=[])
+    timestamp: Text = at("results.timestamp", "timestamp", default="")
+    prompts: tuple[Prompt, ...] = at(
+        "results.prompts", "prompts", "results.table.head.prompts", "table.head.prompts", default=()
     )
     """One for each provider and prompt, with the template as `raw`."""
-    default_test: Annotated[Test, BeforeValidator(_inline)] = Field(
-        default=Test(), validation_alias=AliasPath("config", "defaultTest")
-    )
-    repeat: Amount = Field(default=None, validation_alias=AliasPath("runtimeOptions", "repeat"))
-    tests: Any = Field(default=None, validation_alias=AliasPath("config", "tests"))
-    failures: Amount = Field(default=None, validation_alias=_in_results("stats", "failures"))
-    duration: Amount = Field(default=None, validation_alias=_in_results("stats", "durationMs"))
+    default_test: Annotated[Test, BeforeValidator(_inline)] = at("config.defaultTest", default=Test())
+    repeat: Amount = at("runtimeOptions.repeat")
+    tests: Any = at("config.tests")
+    failures: Amount = at("results.stats.failures", "stats.failures")
+    duration: Amount = at("results.stats.durationMs", "stats.durationMs")
     """Set when the eval ends, by the versions that also give `repeat`."""

@@ -116,7 +116,7 @@ DEEP = json.loads('{"a":' * 100 + "1" + "}" * 100)
             },
             "nested",
         ),
-        ('{"doc_id": 0, "filtered_resps": [], "doc": ' + "[" * 100_000, "nested too deeply"),
+        ('{"doc_id": 0, "filtered_resps": [], "doc": ' + "[" * 100_000, "nested more than"),
         (
             "case,outcome," + ",".join(map("c{}".format, range(10_000))) + "\n" + "a,pass\n" * 999,
             "far shorter",

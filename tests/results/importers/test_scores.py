@@ -55,11 +55,10 @@ def test_a_number_reads_alike_in_every_spelling_that_is_not_ambiguous(cell):
     assert (trial.scores, trial.latency) == ({"points": 1300.5}, 1300.5)
 
 
-def test_a_word_among_scores_and_a_run_spelt_in_two_ways_draw_warnings(caplog):
-    Path("t.csv").write_text("run,case,tone\nmon,a,4\nmon,b,about 4\nMon,c,5\n")
-    assert len(evalkit.import_results("t.csv")) == 2
-    assert "'tone' has 1 cell with no number" in caplog.text
-    assert "differ only in spelling: unknown/mon, unknown/Mon" in caplog.text
+def test_a_word_among_scores_draws_a_warning_and_a_run_spelt_in_two_ways_is_one(caplog):
+    run = read("run,case,tone\nmon,a,4\nmon,b,about 4\nMon,c,5\n")
+    assert (run.name, scores(run)) == ("mon", [{"tone": 4}, {}, {"tone": 5}])
+    assert "1 cell with no number under 'tone'" in caplog.text
 
 
 def test_import_keeps_a_declaration_in_the_run_file_under_the_declared_spelling(cli):

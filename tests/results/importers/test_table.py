@@ -9,7 +9,7 @@ from hypothesis import given, strategies as st
 
 import evalkit
 from evalkit.core.errors import EvalkitError, FileError
-from evalkit.results.importers.times import TimeError, parse_time, parse_times
+from evalkit.core.times import TimeError, parse_time, parse_times
 
 CLEAN = (
     "model,run,time,case,outcome\n"
