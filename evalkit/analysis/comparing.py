@@ -1,39 +1,39 @@
 """Compares candidates with what a team has, on the cases that they share."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from string import ascii_uppercase
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from evalkit.analysis.comparisons import CaseMove, Comparison, Direction, Gap, KindGap, Shortlist, Side
-from evalkit.analysis.score_gaps import cost_gaps, score_gaps
+from evalkit.analysis.comparisons import Comparison, Gap, Shortlist, Side
 from evalkit.core.cases import Case
 from evalkit.core.config import Config
 from evalkit.core.errors import EvalkitError
-from evalkit.core.history import Thresholds
+from evalkit.core.moves import RATE, Level, Measure, Move
 from evalkit.core.options import as_arguments, keywords, picked
-from evalkit.core.plaintext import count, listing, one_line
+from evalkit.core.panel import Mask, Panel, Series
+from evalkit.core.plaintext import count, listing
 from evalkit.core.runs import Run
-from evalkit.core.scores import Score
-from evalkit.core.tally import Tally, has_too_many_errors
-from evalkit.estimates.gaps import GapEstimate, Gaps
+from evalkit.core.scores import COSTS, CostName, Score
+from evalkit.core.tally import Tally
+from evalkit.estimates.costs import compare_costs
+from evalkit.estimates.gaps import GapEstimate, Gaps, score_gap, tested_together
 from evalkit.estimates.reruns import Counts
 from evalkit.gating.options import LimitOptions
-from evalkit.results import measures
+from evalkit.gating.scores import CostResult
 from evalkit.results.ids import with_known_ids
 from evalkit.results.loading import ConfigSource, RunSource, open_runs, settle
+from evalkit.results.measures import Stats, columns_by_kind, scores_of
 from evalkit.results.options import ImportOptions
 from evalkit.results.run_file import is_run_file
 
 SideSource = RunSource | Iterable[RunSource]
 """A run, a file that holds one, a folder of one model's runs, or a list of those."""
-
-Versions = dict[str, tuple[Case, str]]
-"""Each case of a side by its id, with its fingerprint: empty where the case was imported."""
 
 
 def compare(
@@ -91,31 +91,28 @@ def shortlist_of(
     """The first source is A."""
     settled = settle(config, **keywords(limits))
     paths = [Path(source) if isinstance(source, str | PathLike) else None for source in sources]
-    sides = [_load_side(_letter(place), one, settled, reading) for place, one in enumerate(sources)]
-    a, *others = map(Runs, _names(sides, paths), sides, paths)
+    first, *rest = (_load_side(_letter(place), one, settled, reading) for place, one in enumerate(sources))
+    loaded = [first, *([with_known_ids(run, [one.tally for one in first]) for run in own] for own in rest)]
+    a, *others = (
+        Side(name, path, Stats.of(runs, settled.scores), settled.max_error_share)
+        for name, path, runs in zip(_names(loaded, paths), paths, loaded, strict=True)
+    )
     named = [] if config is None or settled.file is None else ["--config", str(settled.file)]
     comparisons = []
     for b in others:
         # A run file has been read already, and a command refuses a flag that has no effect.
         is_log = any(run.imported_from and run.path and not is_run_file(run.path) for run in b.runs)
         flags = (*named, *(as_arguments(reading) if is_log else ()), *as_arguments(limits))
-        comparisons.append(replace(_compare(a, b, settled.thresholds, len(others)), flags=flags))
-    return Shortlist(tuple(comparisons))
-
-
-def compare_runs(runs_a: Sequence[Run], runs_b: Sequence[Run], *, max_error_share: float) -> Comparison:
-    """Compare B with A under the default settings. Each side is one model's runs, oldest first."""
-    sides = runs_a, runs_b
-    a, b = map(Runs, _names(sides, (None, None)), sides)
-    return _compare(a, b, Config(max_error_share=max_error_share).thresholds, 1)
-
-
-class Runs(NamedTuple):
-    """A side as it was given."""
-
-    name: str
-    runs: Sequence[Run]
-    path: Path | None = None
+        comparisons.append(replace(_compare(a, b, settled, len(others)), flags=flags))
+    shortlist = Shortlist(tuple(comparisons))
+    leader, runner_up, *_ = shortlist.ranking
+    if not (leader.comparison and runner_up.comparison):
+        return replace(shortlist, leaders=leader.comparison or runner_up.comparison)
+    try:  # the two were picked for their results, so the test allows for every pair that they could have been
+        pairs = len(sources) * len(others) // 2
+        return replace(shortlist, leaders=_compare(runner_up.side, leader.side, settled, pairs))
+    except EvalkitError:  # each shares cases with A, but none with the other
+        return shortlist
 
 
 def _letter(place: int) -> str:
@@ -152,57 +149,54 @@ def _names(sides: Sequence[Sequence[Run]], paths: Sequence[Path | None]) -> list
     return names
 
 
-def _compare(side_a: Runs, side_b: Runs, thresholds: Thresholds, candidates: int) -> Comparison:
-    runs_b = [with_known_ids(run, [one.tally for one in side_a.runs]) for run in side_b.runs]
-    runs_a, side_b = side_a.runs, side_b._replace(runs=runs_b)
-    in_a, in_b = _newest_versions(runs_a), _newest_versions(runs_b)
+def _compare(a: Side, b: Side, config: Config, candidates: int) -> Comparison:
+    in_a, in_b = _newest_versions(a.runs), _newest_versions(b.runs)
     common = [case for case in in_b if case in in_a]
     edited = {case: None for case in common if len({in_a[case][1], in_b[case][1]} - {""}) > 1}
     alike = {case: _joined(in_a[case], in_b[case]) for case in common if case not in edited}
-    everything = _blank(alike)
-    graded_a, graded_b = (measures.pooled(runs, everything).graded_by_case for runs in (runs_a, runs_b))
-    rated = {
-        case: alike[case] for case, *graded in zip(alike, graded_a, graded_b, strict=True) if all(graded)
-    }
-    scores, unshared = score_gaps(runs_a, runs_b, everything, thresholds.scores, candidates)
-    scored = {case: alike[case] for case in alike if any(case in gap.case_means for gap in scores.values())}
-    ungraded = [case for case in alike if case not in rated and case not in scored]
-    if not rated and not scored:
-        raise EvalkitError(_why_nothing_is_shared(side_a, side_b, [*edited], ungraded, unshared))
 
-    shared = _blank(rated or scored)
-    a, b = _side(side_a, shared, thresholds), _side(side_b, shared, thresholds)
-    gaps = Gaps(_counts(runs_a, shared), _counts(runs_b, shared), candidates) if rated else None
-    yardsticks = measures.changes_between(runs_a[-1].graded_by, runs_b[-1].graded_by)
-    comparison = Comparison(
-        **_gap(gaps.overall() if gaps else None, len(shared.ids), a.stats.rate, b.stats.rate),
+    def in_cases(side: Side, ids: Iterable[str]) -> Side:
+        blank = Tally.of([alike[case][0] for case in ids], (), imported=True)
+        cases = replace(blank, fingerprints=tuple(alike[case][1] for case in blank.ids))
+        return replace(side, stats=replace(side.stats, panel=Panel.of(cases, side.stats.panel.lines)))
+
+    on_a, on_b = (in_cases(side, alike).stats.panel for side in (a, b))
+    named = scores_of(Panel.of(on_a.cases, [*on_a.lines, *on_b.lines]))
+    ranges = {(name, score.range) for run in (*a.runs, *b.runs) for name, score in run.scores.items()}
+    scales = Counter(name for name, _ in ranges)
+    scores = _score_gaps(on_a, on_b, {name: named[name] for name in named if scales[name] < 2}, candidates)
+    unshared = [name for name in named if name not in scores]
+    rated = on_a.ids(on_a.outcome.shared_with(on_b.outcome))
+    seen = {*rated, *(case for gap in scores.values() for case in gap.move.cases)}
+    compared = np.array([case in seen for case in alike], dtype=bool)
+    if not seen:
+        raise EvalkitError(_why_nothing_is_shared(a, b, len(alike), len(edited), unshared))
+
+    a, b = (in_cases(side, rated or on_a.ids(compared)) for side in (a, b))
+    counts = [Counts(side.stats.panel.passes, side.stats.panel.outcome.count) for side in (a, b)]
+    gaps = Gaps(counts[0], counts[1], candidates) if rated else None
+    costs = {name: _cost(name, on_a, on_b, compared, config.budgets.get(name)) for name in COSTS}
+    return Comparison(
         a=a,
         b=b,
-        kinds=_kinds(gaps, a, b) if gaps else (),
-        moves=_moves([case for case, _ in rated.values()], a.stats.tally, b.stats.tally) if gaps else (),
+        rate=_rate_gap(gaps, a.stats, b.stats) if gaps else None,
+        scores=scores,
+        costs={name: cost for name, cost in costs.items() if cost},
+        definitions={case: alike[case][0] for case in on_a.ids(compared)},
         only_in_a=tuple(case for case in in_a if case not in in_b),
         only_in_b=tuple(case for case in in_b if case not in in_a),
         edited=tuple(edited),
-        ungraded=tuple(ungraded),
-        changes=measures.changes_between(_setup(runs_a[-1]), _setup(runs_b[-1])),
-        day_to_day=max(gaps.a.repeats, gaps.b.repeats) > 1 if gaps else max(len(runs_a), len(runs_b)) > 1,
+        ungraded=on_a.ids(~compared),
+        unshared_scores=tuple(unshared),
+        day_to_day=max(gaps.a.repeats, gaps.b.repeats) > 1 if gaps else max(len(a.runs), len(b.runs)) > 1,
         runs_to_settle=gaps.runs_to_settle() if gaps else None,
         cases_to_settle=gaps.cases_to_settle() if gaps else None,
-        max_error_share=thresholds.max_error_share,
-        scores=scores,
-        unshared_scores=tuple(unshared),
-        costs=cost_gaps(runs_a, runs_b, _blank(rated | scored), thresholds.budgets),
-        regraded=tuple(change for change in yardsticks if change.before and change.after),
         candidates=candidates,
     )
-    if gaps:
-        return comparison
-    verdicts = {gap.verdict for gap in comparison.deciding_scores}
-    order: tuple[Direction, ...] = ("worse", "better")
-    return replace(comparison, verdict=next((one for one in order if one in verdicts), "undecided"))
 
 
-def _newest_versions(runs: Sequence[Run]) -> Versions:
+def _newest_versions(runs: Sequence[Run]) -> dict[str, tuple[Case, str]]:
+    """Each case by its id, with its fingerprint: empty where the case was imported."""
     return {
         case.id: (case, fingerprint)
         for run in runs
@@ -218,101 +212,108 @@ def _joined(a: tuple[Case, str], b: tuple[Case, str]) -> tuple[Case, str]:
     return case, fingerprint_a or fingerprint_b
 
 
-def _blank(versions: Versions) -> Tally:
-    zeros = (0,) * len(versions)
-    return Tally(
-        ids=tuple(versions),
-        fingerprints=tuple(fingerprint for _, fingerprint in versions.values()),
-        kinds=tuple(case.kind for case, _ in versions.values()),
-        passes=zeros,
-        fails=zeros,
-        errors=zeros,
-    )
-
-
-def _why_nothing_is_shared(
-    a: Runs, b: Runs, edited: list[str], ungraded: list[str], unshared_scores: list[str]
-) -> str:
-    if ungraded and unshared_scores:
+def _why_nothing_is_shared(a: Side, b: Side, alike: int, edited: int, unshared_scores: list[str]) -> str:
+    if alike and unshared_scores:
         return (
             f"the sides share no outcome, and no score on one range ({listing(unshared_scores, 4)}). "
             "Grade both alike: `evalkit regrade` does that for saved replies."
         )
-    if ungraded:
+    if alike:
         return "no case has a graded trial on both sides. Rerun the side whose trials are errors or missing."
     if edited:
         return (
-            f"the sides share {count(len(edited), 'case id')}, but each has another input or expected answer "
+            f"the sides share {count(edited, 'case id')}, but each has another input or expected answer "
             "on the other side. Run both sides on the same cases."
         )
-    owned = (
-        f"{one_line(s.name, 80)} has {listing([*_newest_versions(s.runs)], 3) or 'none'}" for s in (a, b)
-    )
+    owned = (f"{side.label} has {listing([*_newest_versions(side.runs)], 3) or 'none'}" for side in (a, b))
     return f"the sides share no case: {'; '.join(owned)}. Compare runs of the same suite."
 
 
-def _setup(run: Run) -> dict[str, str]:
-    return run.setup.summary() if run.setup else {}
-
-
-def _side(side: Runs, shared: Tally, thresholds: Thresholds) -> Side:
-    name, runs, path = side
-    errors = sum(sum(run.tally.errors) for run in runs)
-    trials = errors + sum(sum(run.tally.answered_by_case) for run in runs)
-    changes = (change for run in runs for change in measures.changes_between(_setup(runs[0]), _setup(run)))
-    mixed = [*{change.what: None for change in changes if change.what != "commit"}]
-    if len({run.served_model for run in runs} - {None}) > 1:
-        mixed.append("served model")
-    return Side(
-        name=name,
-        runs=tuple(runs),
-        path=path,
-        stats=measures.stats_of(runs, shared, thresholds.scores),
-        errors=errors,
-        trials=trials,
-        too_many_errors=has_too_many_errors(errors, trials, thresholds.max_error_share),
-        mixed=tuple(mixed),
+def _rate_gap(gaps: Gaps, a: Stats, b: Stats) -> Gap:
+    kinds = columns_by_kind(a.panel.cases.kinds)
+    numbers = {kind: number for number, kind in enumerate(kinds)}
+    by_kind = gaps.by_kind(np.array([numbers[kind] for kind in a.panel.cases.kinds])) if kinds else []
+    return _gap(
+        RATE, a.panel.cases, a.outcome, b.outcome, gaps.overall(), dict(zip(kinds, by_kind, strict=True))
     )
 
 
-def _counts(runs: Sequence[Run], shared: Tally) -> Counts:
-    tallies = [run.tally.aligned_to(shared) for run in runs]
-    return Counts(np.array([t.passes for t in tallies]), np.array([t.graded_by_case for t in tallies]))
+def _score_gaps(
+    a: Panel, b: Panel, scores: Mapping[str, tuple[Score, bool]], candidates: int
+) -> dict[str, Gap]:
+    kinds = columns_by_kind(a.cases.kinds)
+    series = {name: (a.score(name, score), b.score(name, score)) for name, (score, _) in scores.items()}
+    overall, by_kind = {}, {}
+    for name, (on_a, on_b) in series.items():
+        if (shared := on_a.shared_with(on_b)).any():
+            overall[name] = score_gap(on_a.cells[:, shared], on_b.cells[:, shared], candidates)
+        for kind, columns in kinds.items() if len(kinds) > 1 else ():
+            if own := [column for column in columns if shared[column]]:
+                by_kind[name, kind] = score_gap(on_a.cells[:, own], on_b.cells[:, own], candidates)
+    gaps, by_kind = {}, tested_together(by_kind)
+    for name, estimate in tested_together(overall).items():
+        score, declared = scores[name]
+        of_kinds = {kind: by_kind[name, kind] for kind in kinds if (name, kind) in by_kind}
+        gap = _gap(Measure(name, score), a.cases, *series[name], estimate, of_kinds)
+        gaps[name] = replace(gap, declared=declared)
+    return gaps
 
 
 def _gap(
-    estimate: GapEstimate | None, cases: int, rate_a: float | None, rate_b: float | None
-) -> dict[str, Any]:
-    if estimate is None:
-        return {**dict.fromkeys(part.name for part in fields(Gap)), "cases": cases, "verdict": "undecided"}
-    verdict = ("better" if estimate.difference > 0 else "worse") if estimate.is_clear else "undecided"
-    return {**asdict(estimate), "cases": cases, "rate_a": rate_a, "rate_b": rate_b, "verdict": verdict}
-
-
-def _kinds(gaps: Gaps, a: Side, b: Side) -> tuple[KindGap, ...]:
-    numbers = {rate.kind: number for number, rate in enumerate(a.stats.kinds)}
-    if not numbers:
-        return ()
-    estimates = gaps.by_kind(np.array([numbers[kind] for kind in a.stats.tally.kinds]))
-    kinds = [
-        KindGap(
-            **_gap(estimate, on_a.cases, on_a.rate, on_b.rate),
-            kind=on_a.kind,
-            passes_a=on_a.passes,
-            graded_a=on_a.graded,
-            passes_b=on_b.passes,
-            graded_b=on_b.graded,
-        )
-        for estimate, on_a, on_b in zip(estimates, a.stats.kinds, b.stats.kinds, strict=True)
-    ]
-    return tuple(sorted(kinds, key=lambda gap: gap.difference))
-
-
-def _moves(cases: Sequence[Case], a: Tally, b: Tally) -> tuple[CaseMove, ...]:
-    columns = zip(cases, a.passes, a.graded_by_case, b.passes, b.graded_by_case, strict=True)
-    moves = [
-        CaseMove(definition=case, passes_a=passes_a, graded_a=graded_a, passes_b=passes_b, graded_b=graded_b)
-        for case, passes_a, graded_a, passes_b, graded_b in columns
-    ]
+    measure: Measure,
+    cases: Tally,
+    a: Series,
+    b: Series,
+    overall: GapEstimate,
+    kinds: Mapping[str, GapEstimate],
+) -> Gap:
+    shared, labels = a.shared_with(b), np.array(cases.kinds, dtype=object)
+    sign = 1 if measure.is_worse(-1) else -1
     # Rounded, so that equal moves keep the suite's order whatever their last bits.
-    return tuple(sorted(moves, key=lambda move: round(move.difference, 9)))
+    worst_first = np.argsort((sign * (b.by_case - a.by_case)).round(9), kind="stable")
+    levels = list(zip(_case_levels(measure, a), _case_levels(measure, b), strict=True))
+
+    def gap_in(kind: str | None) -> Gap:
+        own = shared if kind is None else shared & (labels == kind)
+        before, after = (
+            replace(measure.level(side[:, own]), mean=side[:, own].mean or 0.0) for side in (a, b)
+        )
+        columns = worst_first[own[worst_first]].tolist()
+        move = Move(
+            measure=measure,
+            before=before,
+            after=after,
+            shape="diffuse" if kind is None else "kind",
+            kind=kind,
+            cases=tuple(cases.ids[column] for column in columns),
+            levels=tuple(levels[column] for column in columns),
+        )
+        return Gap(move=move, **asdict(overall if kind is None else kinds[kind]))
+
+    by_kind = sorted(map(gap_in, kinds), key=lambda gap: sign * gap.difference)
+    return replace(gap_in(None), kinds=tuple(by_kind), one_sided=int((a.known != b.known).sum()))
+
+
+def _case_levels(measure: Measure, series: Series) -> list[Level]:
+    if measure == RATE:
+        return list(map(Level.counted, series.total[0].tolist(), series.count[0].tolist()))
+    return list(map(Level, series.by_case.tolist()))
+
+
+def _cost(name: CostName, a: Panel, b: Panel, cases: Mask, budget: float | None) -> CostResult | None:
+    """B's cost, with A's runs in the place of nights. None where B did not measure it."""
+    on_a, on_b = a.cost(name)[:, cases], b.cost(name)[:, cases]
+    if on_b.mean is None:
+        return None
+    result = partial(
+        CostResult,
+        name=name,
+        budget=budget,
+        unmeasured=int((on_a.known & ~on_b.known).sum()),
+        uncompared=int((on_b.known & ~on_a.known).sum()),
+    )
+    if change := compare_costs(on_a.cells, on_b.by_case, is_latency=name == "latency"):
+        return result(
+            mean=change.mean, baseline_mean=change.baseline_mean, judged=True, clear_rise=change.clear_rise
+        )
+    return result(mean=on_b.mean)

@@ -1,14 +1,22 @@
 """Two models, or two versions of an agent, side by side. Every difference is B less A."""
 
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from operator import attrgetter
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from evalkit.core.cases import Case
+from evalkit.core.moves import Change, Level, Measure, Move, changes_between
+from evalkit.core.plaintext import clip
 from evalkit.core.runs import Run
-from evalkit.core.scores import CostName, Score
+from evalkit.core.scores import CostName
+from evalkit.core.tally import has_too_many_errors
+from evalkit.estimates.gaps import GapEstimate
 from evalkit.gating.scores import CostResult
-from evalkit.results.measures import Change, Interval, Stats
+from evalkit.results.measures import Stats
 
 Direction = Literal["better", "worse", "undecided"]
 
@@ -16,26 +24,34 @@ ALWAYS_TRIALS = 2
 """One pass is not "always", and one failure is not "never"."""
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
+def view(path: str) -> Any:
+    """An attribute that is another's, such as `move.before.mean`. It is None where that record is."""
+    owner, _, name = path.partition(".")
+    return property(lambda self: getattr(self, owner) and attrgetter(name)(getattr(self, owner)))
+
+
+@dataclass(frozen=True, repr=False)
 class Side:
     """One model's runs, oldest first."""
 
     name: str
     """What tells it from the other sides: its model or, where they share one, its folder or run."""
-    runs: tuple[Run, ...]
     path: Path | None
     """The file or folder that was named; each run has its own `path` too."""
     stats: Stats
     """Over the shared cases alone, so that the two sides' figures can be read together."""
-    errors: int
-    """Like `trials`, over all its cases, shared or not."""
-    trials: int
-    too_many_errors: bool
-    mixed: tuple[str, ...]
-    """The parts of the set-up, such as `prompt`, that are not the same in all its runs."""
+    max_error_share: float
 
     def __repr__(self) -> str:
         return f"Side({self.model!r}, {len(self.runs)} runs)"
+
+    @property
+    def runs(self) -> tuple[Run, ...]:
+        return tuple(self.stats.runs)
+
+    @property
+    def label(self) -> str:
+        return clip(self.name)
 
     @property
     def model(self) -> str:
@@ -45,190 +61,180 @@ class Side:
     def scripted(self) -> bool:
         return any(run.scripted for run in self.runs)
 
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class CaseMove:
-    """One shared case on both sides. Counts are summed over a side's runs."""
-
-    definition: Case
-    """With its input and expected answer, where either side has them."""
-    passes_a: int
-    graded_a: int
-    passes_b: int
-    graded_b: int
+    @property
+    def errors(self) -> int:
+        """Like `trials`, over all its cases, shared or not."""
+        return sum(sum(run.tally.errors) for run in self.runs)
 
     @property
-    def case(self) -> str:
-        return self.definition.id
+    def trials(self) -> int:
+        return self.errors + sum(run.tally.graded + sum(run.tally.scored) for run in self.runs)
 
     @property
-    def kind(self) -> str:
-        return self.definition.kind
+    def too_many_errors(self) -> bool:
+        return has_too_many_errors(self.errors, self.trials, self.max_error_share)
 
     @property
-    def critical(self) -> bool:
-        return self.definition.critical
-
-    @property
-    def rate_a(self) -> float:
-        return self.passes_a / self.graded_a
-
-    @property
-    def rate_b(self) -> float:
-        return self.passes_b / self.graded_b
-
-    @property
-    def difference(self) -> float:
-        return self.rate_b - self.rate_a
-
-    @property
-    def newly_failing(self) -> bool:
-        return self.passes_a == self.graded_a and self.passes_b < self.graded_b
-
-    @property
-    def always_to_never(self) -> bool:
-        return self.difference == -1 and min(self.graded_a, self.graded_b) >= ALWAYS_TRIALS
-
-
-@dataclass(frozen=True, kw_only=True)
-class Gap:
-    """How far B's rate is from A's on a set of cases, and how sure that is. Scores alone give no rate."""
-
-    cases: int
-    rate_a: float | None
-    rate_b: float | None
-    difference: float | None
-    interval: Interval | None
-    """The paired t interval, which says whether the gap would hold on other cases; None with one case."""
-    rerun_interval: Interval | None
-    """From rerunning these same cases; None where a side has one trial of one run."""
-    plausible: Interval | None
-    """The gaps that the data leaves open: `rerun_interval`, or else `interval` widened on thin data."""
-    p_value: float | None
-    verdict: Direction
-
-
-@dataclass(frozen=True, kw_only=True)
-class KindGap(Gap):
-    """One kind's gap. Its `p_value` and `verdict` are corrected for the number of kinds; its intervals
-    are not."""
-
-    rate_a: float
-    rate_b: float
-    difference: float
-    plausible: Interval
-    p_value: float
-    kind: str
-    passes_a: int
-    graded_a: int
-    passes_b: int
-    graded_b: int
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class ScoreGap:
-    """How far B's mean score is from A's, in the score's own units, on the cases that both scored."""
-
-    name: str
-    score: Score
-    """Its declaration or, if it has none, the one that its values suggest."""
-    declared: bool
-    cases: int
-    mean_a: float
-    mean_b: float
-    difference: float
-    interval: Interval | None
-    """The paired t interval; None with one case."""
-    p_value: float
-    """Corrected for the number of scores or, for a kind, of kinds and scores."""
-    verdict: Direction
-    one_sided: int = 0
-    """The shared cases that only one side scored. Zero for a kind."""
-    kind: str | None = None
-    kinds: tuple["ScoreGap", ...] = ()
-    """The same for each kind, worst first; empty with fewer than two."""
-    case_means: dict[str, tuple[float, float]] = field(default_factory=dict, repr=False, hash=False)
-    """Each case's mean on A and on B, the largest move for the worse first. Empty for a kind."""
-
-    @property
-    def worse_kinds(self) -> list["ScoreGap"]:
-        """Those that stand out: none where every kind is worse."""
-        worse = [kind for kind in self.kinds if kind.verdict == "worse"]
-        return [] if self.verdict == "worse" and len(worse) == len(self.kinds) else worse
+    def mixed(self) -> tuple[str, ...]:
+        """The parts of the set-up, such as `prompt`, that are not the same in all its runs."""
+        parts = {change.what: None for run in self.runs for change in _changes(self.runs[0], run)}
+        served = {run.served_model for run in self.runs} - {None}
+        return (*(part for part in parts if part != "commit"), *["served model"] * (len(served) > 1))
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Comparison(Gap):
-    """The gap over all the cases that both sides graded, with all that is needed to explain it.
+class Gap(GapEstimate):
+    """The move from A to B in the rate or a score: on all cases, on one kind, or on one case."""
 
-    `verdict` is the rate's. With scores alone it is `worse` if any of `deciding_scores` is, and so on.
-    """
+    move: Move
+    """It lists every case that was compared, the largest move for the worse first."""
+    kinds: tuple["Gap", ...] = ()
+    """The same for each kind, worst first."""
+    declared: bool = True
+    """False for a score that is taken to be better when higher."""
+    one_sided: int = 0
+    """The cases that only one side measured."""
+
+    name, kind = view("move.measure.name"), view("move.kind")
+    rate_a = mean_a = view("move.before.mean")
+    rate_b = mean_b = view("move.after.mean")
+    passes_a, graded_a = view("move.before.passes"), view("move.before.trials")
+    passes_b, graded_b = view("move.after.passes"), view("move.after.trials")
+
+    def __repr__(self) -> str:
+        return f"Gap({self.move.clause})"
+
+    @property
+    def measure(self) -> Measure:
+        return self.move.measure
+
+    @property
+    def cases(self) -> int:
+        return len(self.move.cases)
+
+    @property
+    def case(self) -> str:
+        """The one that did worst."""
+        return self.move.cases[0]
+
+    @property
+    def verdict(self) -> Direction:
+        return (
+            ("worse" if self.measure.is_worse(self.difference) else "better")
+            if self.is_clear
+            else "undecided"
+        )
+
+    @property
+    def worse_cases(self) -> list[str]:
+        return [case for case, (a, b) in self.by_case.items() if self.measure.is_worse(b.mean - a.mean)]
+
+    @cached_property
+    def by_case(self) -> dict[str, tuple[Level, Level]]:
+        return dict(zip(self.move.cases, self.move.levels, strict=True))
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Comparison:
+    """The gaps on the cases that both sides graded, with all that is needed to explain them."""
 
     a: Side
     b: Side
-    kinds: tuple[KindGap, ...]
-    """Worst first; empty where no case has a kind."""
-    moves: tuple[CaseMove, ...]
-    """Every shared case, the largest fall first."""
+    rate: Gap | None
+    """None with scores alone, and so then are the attributes that it gives."""
+    scores: dict[str, Gap]
+    costs: dict[CostName, CostResult]
+    """B's as `mean` and A's as `baseline_mean`."""
+    definitions: dict[str, Case]
+    """The cases that were compared, with their inputs and expected answers where either side has them."""
     only_in_a: tuple[str, ...]
     only_in_b: tuple[str, ...]
     edited: tuple[str, ...]
     """On both sides, with another input or expected answer."""
     ungraded: tuple[str, ...]
     """On both sides, with no graded trial on one."""
-    changes: tuple[Change, ...]
-    """How the set-up of B's newest run differs from that of A's."""
+    unshared_scores: tuple[str, ...]
+    """Those that no case has on both sides, or whose range differs between them."""
     day_to_day: bool
     """Whether a side has repeated runs, so that `rerun_interval` holds day-to-day variation."""
     runs_to_settle: int | None
     """Runs a side that would show a gap of this size four times in five; None where there is no gap."""
     cases_to_settle: int | None
     """Cases that would show, four times in five, that a gap of this size holds on other cases."""
-    max_error_share: float
-    scores: dict[str, ScoreGap] = field(default_factory=dict)
-    unshared_scores: tuple[str, ...] = ()
-    """Those that no case has on both sides, or whose range differs between them."""
-    costs: dict[CostName, CostResult] = field(default_factory=dict)
-    """B's as `mean` and A's as `baseline_mean`."""
-    regraded: tuple[Change, ...] = ()
-    """How what graded B differs from what graded A."""
     candidates: int = 1
     """How many sides were held against A. Intervals, p-values and verdicts allow for it."""
     flags: tuple[str, ...] = ()
     """The arguments that a command needs, to treat B as this comparison did."""
 
+    cases, rate_a, rate_b = view("a.stats.cases"), view("rate.rate_a"), view("rate.rate_b")
+    difference, p_value = view("rate.difference"), view("rate.p_value")
+    interval, rerun_interval = view("rate.interval"), view("rate.rerun_interval")
+    plausible, max_error_share = view("rate.plausible"), view("a.max_error_share")
+
     def __repr__(self) -> str:
-        gap = "" if self.difference is None else f", difference={self.difference:+.4f}"
+        gap = f", difference={self.difference:+.4f}" if self.rate else ""
         return (
             f"Comparison({self.verdict!r}, a={self.a.model!r}, b={self.b.model!r}, cases={self.cases}{gap})"
         )
 
     @property
-    def deciding_scores(self) -> list[ScoreGap]:
+    def verdict(self) -> Direction:
+        """The rate's. With scores alone it is `worse` if any of `deciding_scores` is, and so on."""
+        return (self.rate or self.decided_by).verdict
+
+    @property
+    def deciding_scores(self) -> list[Gap]:
         """The declared scores. With neither those nor a rate, all scores."""
         declared = [gap for gap in self.scores.values() if gap.declared]
-        return declared if declared or self.difference is not None else [*self.scores.values()]
+        return declared if declared or self.rate else [*self.scores.values()]
+
+    @property
+    def decided_by(self) -> Gap:
+        """The gap that says whether to adopt B. One that is worse overrules the rest."""
+        scores = sorted(self.deciding_scores, key=lambda gap: (gap.verdict != "worse", gap.p_value))
+        gaps = [self.rate, *scores] if self.rate else scores
+        return min(gaps, key=lambda gap: gap.verdict != "worse")
 
     @property
     def is_worse(self) -> bool:
-        """On the rate, or on a deciding score."""
-        return "worse" in (self.verdict, *(gap.verdict for gap in self.deciding_scores))
+        return self.decided_by.verdict == "worse"
 
     @property
-    def newly_failing_critical(self) -> list[CaseMove]:
-        return [move for move in self.moves if move.critical and move.newly_failing]
+    def kinds(self) -> tuple[Gap, ...]:
+        return self.rate.kinds if self.rate else ()
 
     @property
-    def always_to_never(self) -> list[CaseMove]:
-        return [move for move in self.moves if move.always_to_never]
-
-    @property
-    def worse_kinds(self) -> list[KindGap]:
+    def worse_kinds(self) -> list[Gap]:
         return [gap for gap in self.kinds if gap.verdict == "worse"]
 
+    @cached_property
+    def moves(self) -> tuple[Gap, ...]:
+        """The rate's gap on each shared case, the largest fall first. No single case is tested."""
+        moves = (
+            Move(before=a, after=b, shape="cases", kind=self.definitions[case].kind, cases=(case,))
+            for case, (a, b) in (self.rate.by_case if self.rate else {}).items()
+        )
+        return tuple(Gap(move=move, difference=move.change) for move in moves)
+
     @property
-    def better_kinds(self) -> list[KindGap]:
-        return [gap for gap in self.kinds if gap.verdict == "better"]
+    def newly_failing_critical(self) -> list[Gap]:
+        fell = (gap for gap in self.moves if gap.rate_b < gap.rate_a == 1)
+        return [gap for gap in fell if self.definitions[gap.case].critical]
+
+    @property
+    def always_to_never(self) -> list[Gap]:
+        return [g for g in self.moves if g.difference == -1 and min(g.graded_a, g.graded_b) >= ALWAYS_TRIALS]
+
+    @property
+    def changes(self) -> tuple[Change, ...]:
+        """How the set-up of B's newest run differs from that of A's."""
+        return _changes(self.a.runs[-1], self.b.runs[-1])
+
+
+def _changes(before: Run, after: Run) -> tuple[Change, ...]:
+    return (
+        changes_between(before.setup.summary(), after.setup.summary()) if before.setup and after.setup else ()
+    )
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -237,20 +243,18 @@ class Standing:
 
     side: Side
     comparison: Comparison | None
-    """None for A, which the others are held against."""
+    """None for A, which the others are held against, like `gap` and `verdict`."""
     cases: int
     quality: float | None
     """The rate or the mean score, as `Shortlist.measure` says."""
-    difference: float | None
-    """From A, on the cases that they share."""
-    interval: Interval | None
-    """The gaps from A that the data leaves open, allowing for the number of candidates."""
-    verdict: Direction | None
-    """`worse` if the rate or any deciding score is."""
+    gap: Gap | None
+    """In that measure, from A."""
     cost: float | None
     """Mean dollars a trial."""
     latency: float | None
     """Mean seconds a trial."""
+
+    verdict = view("comparison.decided_by.verdict")
 
 
 @dataclass(frozen=True, repr=False)
@@ -258,41 +262,50 @@ class Shortlist:
     """Several candidates, each held against A."""
 
     comparisons: tuple[Comparison, ...]
+    leaders: Comparison | None = None
+    """The first two of `ranking`: the runner-up as A, and the leader as B, unless one of them is A itself."""
 
     def __repr__(self) -> str:
         verdicts = {standing.side.name: standing.verdict for standing in self.standings[1:]}
         return f"Shortlist(against {self.comparisons[0].a.name!r}: {verdicts})"
 
     @property
-    def measure(self) -> ScoreGap | None:
-        """The score that stands for quality where no pair has a rate; None for the rate."""
-        if any(pair.difference is not None for pair in self.comparisons):
+    def measure(self) -> Measure | None:
+        """What stands for quality: None for the rate or, with no rate, the score that decided most often."""
+        if any(pair.rate for pair in self.comparisons):
             return None
-        return next((gap for pair in self.comparisons for gap in pair.deciding_scores), None)
+        decided = [pair.decided_by for pair in self.comparisons if pair.verdict != "undecided"]
+        gaps: Sequence[Gap] = decided or self.comparisons[0].deciding_scores
+        return Counter(gap.measure for gap in gaps).most_common()[0][0]
 
     @property
     def standings(self) -> list[Standing]:
         """A, on the most cases that it shares with a candidate, and then the candidates as given."""
-        widest = max(self.comparisons, key=lambda pair: pair.cases)
-        return [
-            self._standing(widest, widest.a),
-            *(self._standing(pair, pair.b) for pair in self.comparisons),
-        ]
+        widest = max(self.comparisons, key=attrgetter("cases"))
+        return [self._standing(widest, is_b=False), *(self._standing(p, is_b=True) for p in self.comparisons)]
 
-    def _standing(self, pair: Comparison, side: Side) -> Standing:
-        is_b, measure = side is pair.b, self.measure
-        quality, difference, interval = (pair.rate_a, pair.rate_b), pair.difference, pair.plausible
-        if measure and (gap := pair.scores.get(measure.name)):
-            quality, difference, interval = (gap.mean_a, gap.mean_b), gap.difference, gap.interval
+    @property
+    def ranking(self) -> list[Standing]:
+        """The best first, by the gap from A. One that is worse than A in anything cannot lead."""
+        sign = 1 if self.measure and self.measure.is_worse(1) else -1
+        return sorted(
+            self.standings,
+            key=lambda one: (
+                one.verdict == "worse",
+                one.quality is None,
+                one.gap.difference * sign if one.gap else 0,
+            ),
+        )
+
+    def _standing(self, pair: Comparison, *, is_b: bool) -> Standing:
+        side, gap = (pair.a, pair.b)[is_b], pair.scores.get(self.measure.name) if self.measure else pair.rate
         spent = {name: (cost.baseline_mean, cost.mean)[is_b] for name, cost in pair.costs.items()}
         return Standing(
             side=side,
             comparison=pair if is_b else None,
             cases=pair.cases,
-            quality=quality[is_b],
-            difference=difference if is_b else None,
-            interval=interval if is_b else None,
-            verdict=("worse" if pair.is_worse else pair.verdict) if is_b else None,
-            cost=spent.get("cost", side.stats.usage.cost_per_trial),
+            quality=(gap.mean_a, gap.mean_b)[is_b] if gap else None,
+            gap=gap if is_b else None,
+            cost=spent.get("cost") or side.stats.usage.cost_per_trial,
             latency=spent.get("latency"),
         )

@@ -7,19 +7,27 @@ import pandas as pd
 from evalkit.analysis.calibration import Calibration
 from evalkit.analysis.comparisons import Comparison, Gap, Shortlist
 from evalkit.analysis.frames import TIME, attributes, frame_of, typed
-from evalkit.analysis.replies import changes_of, models_of
-from evalkit.analysis.reviews import HistoryReview
+from evalkit.analysis.replies import changes_of, changes_on, models_of
+from evalkit.analysis.reviews import HistoryReview, Step
 from evalkit.core.runs import Run
 from evalkit.gating.verdicts import Verdict
 from evalkit.results.measures import usage
 
 _UNITS = {"cost": "dollars", "latency": "seconds", "input_tokens": "tokens", "output_tokens": "tokens"}
-_GAP = typed(int64="cases", float64="rate_a rate_b difference low high", str="verdict")
+_WHEN = typed(str="since") | {"time": TIME}
 
 
-def changes_frame(source: Verdict | Comparison) -> pd.DataFrame:
-    """A row for each change of set-up, and for each edit to the prompt or the tools where both are known."""
-    return attributes(changes_of(source), typed(str="what", string="before after"))
+def changes_frame(source: Verdict | Comparison | HistoryReview) -> pd.DataFrame:
+    """A row for each change of set-up, and for each edit to the prompt or the tools where both are known.
+
+    A review gives those of each night on which a lasting move began, under `since` and `time`.
+    """
+    columns = typed(str="what", string="before after")
+    if not isinstance(source, HistoryReview):
+        return attributes(changes_of(source), columns)
+    steps = sorted({step.since.identity: step for step in source.moves}.items(), reverse=True)
+    rows = (_when(step) | asdict(change) for _, step in steps for change in changes_on(source, step))
+    return frame_of(rows, _WHEN | columns)
 
 
 def coverage_frame(source: Verdict | Comparison) -> pd.DataFrame:
@@ -37,14 +45,29 @@ def coverage_frame(source: Verdict | Comparison) -> pd.DataFrame:
 
 def gaps_frame(comparison: Comparison) -> pd.DataFrame:
     """The gap in the pass rate with its 95% interval: a row for all cases, then one for each kind."""
-    named = [("All cases", comparison), *((gap.kind or "(no kind)", gap) for gap in comparison.kinds)]
-    rows = ({"kind": kind} | _gap_row(gap) for kind, gap in named if gap.difference is not None)
-    return frame_of(rows, typed(str="kind") | _GAP)
+    rows = map(_gap_row, (comparison.rate, *comparison.kinds) if comparison.rate else ())
+    columns = typed(str="kind", int64="cases", float64="rate_a rate_b difference low high")
+    return frame_of(rows, columns | typed(str="verdict"))
 
 
 def _gap_row(gap: Gap) -> dict[str, object]:
+    """Under the names of all the frames that give a gap."""
     low, high = gap.plausible or (None, None)
-    return {name: getattr(gap, name, None) for name in _GAP} | {"low": low, "high": high}
+    return {
+        **{
+            name: getattr(gap, name)
+            for name in ("cases", "rate_a", "rate_b", "mean_a", "mean_b", "difference", "verdict")
+        },
+        "kind": "All cases" if gap.kind is None else gap.kind or "(no kind)",
+        **{
+            "score": gap.name,
+            "gap": gap.difference,
+            "low": low,
+            "high": high,
+            "gap_low": low,
+            "gap_high": high,
+        },
+    }
 
 
 def scores_frame(source: Verdict | Comparison) -> pd.DataFrame:
@@ -53,13 +76,7 @@ def scores_frame(source: Verdict | Comparison) -> pd.DataFrame:
     A comparison adds the gap with its interval, and after each score's row one for each kind.
     """
     if isinstance(source, Comparison):
-        gaps = [(gap.name, one) for gap in source.scores.values() for one in (gap, *gap.kinds)]
-        rows = [
-            {"score": name, "kind": "All cases" if gap.kind is None else gap.kind or "(no kind)"}
-            | {"cases": gap.cases, "mean_a": gap.mean_a, "mean_b": gap.mean_b, "verdict": gap.verdict}
-            | dict(zip(("gap", "gap_low", "gap_high"), (gap.difference, *(gap.interval or ())), strict=False))
-            for name, gap in gaps
-        ]
+        rows = [_gap_row(one) for gap in source.scores.values() for one in (gap, *gap.kinds)]
         figures = typed(int64="cases", float64="mean_a mean_b gap gap_low gap_high")
         return frame_of(rows, typed(str="score kind") | figures | typed(str="verdict"))
     rows = [
@@ -89,7 +106,7 @@ def usage_frame(source: Run | Verdict | Comparison | Shortlist) -> pd.DataFrame:
     """A row for the run, or for each side: the tokens, dollars and seconds that its trials took."""
     if isinstance(source, Run | Verdict):
         run = source if isinstance(source, Run) else source.run
-        used = {run.model: usage(run)}
+        used = {run.model: usage([run])}
     else:
         used = {side.name: side.stats.usage for side in models_of(source)}
     columns = typed(str="model", int64="trials", Int64="input_tokens cached_tokens output_tokens")
@@ -106,20 +123,18 @@ def candidates_frame(shortlist: Shortlist) -> pd.DataFrame:
     """A row for each model, the control first: its quality, its gap from the control, its cost and latency.
 
     `quality` is the pass rate or, with no outcomes, the leading score. Intervals allow for their number.
+    `rank` is 1 for the best, and `decided_by` names the measure that gave the verdict.
     """
+    ranks = {one.side.name: rank for rank, one in enumerate(shortlist.ranking, 1)}
     rows = (
-        {
-            "model": one.side.name,
-            "cases": one.cases,
-            "quality": one.quality,
-            "verdict": one.verdict or "control",
-        }
-        | dict(zip(("gap", "gap_low", "gap_high"), (one.difference, *(one.interval or ())), strict=False))
-        | {"cost": one.cost, "latency": one.latency}
+        (_gap_row(one.gap) if one.gap else {})
+        | {name: getattr(one, name) for name in ("cases", "quality", "cost", "latency")}
+        | {"model": one.side.name, "verdict": one.verdict or "control", "rank": ranks[one.side.name]}
+        | {"decided_by": one.comparison and one.comparison.decided_by.name}
         for one in shortlist.standings
     )
     columns = typed(str="model", int64="cases", float64="quality gap gap_low gap_high") | {"verdict": "str"}
-    return frame_of(rows, columns | typed(float64="cost latency"))
+    return frame_of(rows, columns | typed(float64="cost latency", int64="rank", string="decided_by"))
 
 
 def labels_frame(calibration: Calibration) -> pd.DataFrame:
@@ -145,14 +160,15 @@ def regressions_frame(review: HistoryReview) -> pd.DataFrame:
     counts |= typed(int64="passes_after graded_after nights")
     rows = (
         {name: getattr(fall, name) for name in counts}
-        | {"scope": fall.scope, "name": fall.name, "since": fall.since.run, "time": fall.since.time}
-        | {
-            "changes": ", ".join(f"{change.what} {change.after or 'unset'}" for change in fall.changes)
-            or None
-        }
+        | {"scope": fall.scope, "name": fall.name, **_when(fall)}
+        | {"changes": ", ".join(f"{one.what} {one.after or 'unset'}" for one in fall.changes) or None}
         for fall in review.regressions
     )
-    return frame_of(rows, typed(str="scope name since") | {"time": TIME} | counts | typed(string="changes"))
+    return frame_of(rows, typed(str="scope name") | _WHEN | counts | typed(string="changes"))
+
+
+def _when(step: Step) -> dict[str, object]:
+    return {"since": step.since.run, "time": step.since.time}
 
 
 def events_frame(review: HistoryReview) -> pd.DataFrame:
@@ -167,12 +183,12 @@ def events_frame(review: HistoryReview) -> pd.DataFrame:
 
 
 def weak_cases_frame(review: HistoryReview) -> pd.DataFrame:
-    """A row for each case that is flaky, never passes or only errs, over the nights of today's baseline."""
+    """A row for each case that is flaky, never passes or only errs, over the newest nights."""
     records = [("flaky", one) for one in review.flaky] + [("never passes", one) for one in review.never_pass]
     columns = typed(str="case kind status", int64="passes graded nights", float64="sd")
     rows = [asdict(record) | {"status": status} for status, record in records]
     for case in review.always_err:
-        nights = [night.cases for night in review.nights if night.model == review.model][-review.window :]
+        nights = [night.cases for night in review.own_nights][-review.window :]
         kinds = [tally.kinds[tally.ids.index(case)] for tally in nights if case in tally.ids] or [""]
         rows.append({"case": case, "kind": kinds[-1], "status": "only errs", "passes": 0, "graded": 0})
     return frame_of(rows, columns | {"nights": "Int64"})

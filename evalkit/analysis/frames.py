@@ -15,7 +15,9 @@ from evalkit.analysis.replies import accepted_cases, models_of, sides_of
 from evalkit.analysis.reviews import HistoryReview, last_whole_night
 from evalkit.core.cases import Case
 from evalkit.core.history import History, Night
-from evalkit.core.measurements import Measurements, costs_of, mean_of
+from evalkit.core.measurements import Measurements, costs_of
+from evalkit.core.moves import Level
+from evalkit.core.panel import Panel, Series
 from evalkit.core.plaintext import one_line
 from evalkit.core.runs import Run
 from evalkit.core.scores import COSTS
@@ -42,7 +44,7 @@ _RUN = typed(str="run model") | {"time": TIME}
 _CASE = typed(str="case kind")
 _COUNTS = typed(int64="passes fails errors", float64="rate")
 _ANSWER = typed(str="outcome", string="reason detail text calls")
-_STEPS = typed(Int64="turn", string="judge_reason messages")
+_STEPS = typed(Int64="turn", string="judge_reason messages wording")
 _TRIAL = (
     _CASE
     | typed(int64="trial")
@@ -60,7 +62,7 @@ _RESULT = (
 _MOVE = (
     _CASE
     | typed(bool="critical", int64="passes_a graded_a passes_b graded_b", float64="rate_a rate_b difference")
-    | typed(bool="always_to_never")
+    | typed(bool="always_to_never", str="moved")
 )
 _READING = typed(str="status input", int64="priority")
 _NIGHT = (
@@ -141,18 +143,16 @@ def nights_frame(
     if isinstance(history, Verdict):
         return _nights_before(history)
     loaded = load_history(history.history if isinstance(history, HistoryReview) else history, config=config)
-    rows = {n.identity: _night_row(n, n.cases, loaded) | _night_means(n) for n in loaded.nights}
+    rows = {night.identity: _night_row(night, loaded) | _night_means(night) for night in loaded.nights}
     columns = _RUN | _NIGHT | dict.fromkeys(COSTS, "float64")
     if isinstance(history, HistoryReview):
-        tracks = {
-            **{str(name): track for name, track in history.costs.items()},
-            **_spread(history.scores, "scores"),
-        }
+        tracks = history.costs | _spread(history.scores, "scores")
         place_of = {night.identity: place for place, night in enumerate(history.tracked)}
-        for identity, row in rows.items():
-            row["tracked"] = (place := place_of.get(identity)) is not None
+        for night in loaded.nights:
+            place, row = place_of.get(night.identity), rows[night.identity]
+            row |= {"tracked": place is not None, "shown": history.verdict_on(night)}
             row |= {} if place is None else {name: track.means[place] for name, track in tracks.items()}
-        columns["tracked"] = "bool"
+        columns |= typed(bool="tracked", str="shown")
     return frame_of(rows.values(), columns)
 
 
@@ -205,6 +205,7 @@ def _answer_row(trial: Trial) -> dict[str, Any]:
         "text": trial.reply and reply.text,
         "calls": trial.reply and _as_json(calls),
         "turn": trial.turn,
+        "wording": trial.wording,
         "judge_reason": "\n".join(judgement.reason for judgement in trial.judgements) or None,
         "messages": _as_json(reply.messages) if reply.messages else None,
         **_spread(trial.scores, "scores"),
@@ -269,47 +270,46 @@ def _status(result: CaseResult) -> str:
 
 
 def _moves(comparison: Comparison) -> pd.DataFrame:
-    """With scores alone a case has no counts, and its `status` is that of the score that leads."""
-    runs, moves = (*comparison.a.runs, *comparison.b.runs), {move.case: move for move in comparison.moves}
-    known = {case.id: case for run in runs for case in run.cases} | {
-        c: m.definition for c, m in moves.items()
-    }
-    scores = sorted(comparison.deciding_scores, key=lambda gap: (gap.verdict != "worse", gap.p_value))
-    by_score = scores and (not moves or (scores[0].verdict == "worse" and comparison.verdict != "worse"))
-    means = scores[0].case_means if by_score else {}
-    order = sorted(means, key=lambda case: -round(abs(means[case][1] - means[case][0]), 9))
-    order += _furthest_first(comparison)
-    gaps = {gap.name: gap for gap in scores} | comparison.scores  # the leading score's columns come first
-    scored = (case for gap in comparison.scores.values() for case in gap.case_means)
-    places = {case: place for place, case in enumerate(dict.fromkeys([*order, *scored]), 1)}
+    """`status` and `moved` are in the measure that decided. With scores alone a case has no counts."""
+    leading, never = comparison.decided_by, {gap.case for gap in comparison.always_to_never}
+    changes = {case: round(b.mean - a.mean, 9) for case, (a, b) in leading.by_case.items()}
+    places = {case: place for place, case in enumerate(_reading_order(comparison, changes), 1)}
+    scores = sorted(comparison.scores.values(), key=lambda gap: gap is not leading)
+    rated = comparison.rate.by_case if comparison.rate else {}
     rows = []
-    for name in dict.fromkeys([*moves, *places]):
-        case, move = known[name], moves.get(name)
-        row = {
-            column: getattr(move, column, 0 if kind == "int64" else None) for column, kind in _MOVE.items()
-        }
-        row |= {"case": name, "kind": case.kind, "critical": case.critical}
-        change = move.difference if move else 0
-        for gap in (gap for gap in gaps.values() if name in gap.case_means):
-            row[f"scores_a.{gap.name}"], row[f"scores_b.{gap.name}"] = before, after = gap.case_means[name]
-            change = after - before if by_score and gap is scores[0] else change
-        status = "fell" if change < 0 else "rose" if change > 0 else "same"
-        rows.append(
-            row | {"always_to_never": bool(row["always_to_never"])} | _reading(case, status, places[name])
+    for name in dict.fromkeys([*rated, *places]):
+        case, change, (a, b) = (
+            comparison.definitions[name],
+            changes.get(name, 0),
+            rated.get(name, (Level(np.nan),) * 2),
         )
+        row = {"case": name, "kind": case.kind, "critical": case.critical, "difference": b.mean - a.mean}
+        for side, level in (("a", a), ("b", b)):
+            row |= {
+                f"passes_{side}": level.passes,
+                f"graded_{side}": level.trials,
+                f"rate_{side}": level.mean,
+            }
+        for gap in (gap for gap in scores if name in gap.by_case):
+            row[f"scores_a.{gap.name}"], row[f"scores_b.{gap.name}"] = (one.mean for one in gap.by_case[name])
+        row["moved"] = "worse" if leading.measure.is_worse(change) else "better" if change else "same"
+        status = "fell" if change < 0 else "rose" if change else "same"
+        rows.append(row | {"always_to_never": name in never} | _reading(case, status, places[name]))
     return frame_of(rows, _MOVE | _READING)
 
 
-def _furthest_first(comparison: Comparison) -> list[str]:
-    """Critical cases that newly fail, then the largest moves either way. Among equals, kinds take turns."""
-    worst_kinds = {gap.kind: place for place, gap in enumerate(comparison.kinds)}
-    seen: Counter[tuple[str, float]] = Counter()
-    ranks = {}
-    for move in comparison.moves:
-        size = round(abs(move.difference), 9)
-        seen[move.kind, size] += 1
-        urgent = move.critical and move.newly_failing
-        ranks[move.case] = not urgent, -size, seen[move.kind, size], worst_kinds.get(move.kind, 0)
+def _reading_order(comparison: Comparison, changes: Mapping[str, float]) -> list[str]:
+    """Critical cases that newly fail, then the falls of a worse side, then the largest moves either way.
+
+    Among equals, kinds take turns.
+    """
+    leading, urgent = comparison.decided_by, {gap.case for gap in comparison.newly_failing_critical}
+    falls = set(leading.worse_cases if comparison.is_worse else ())
+    kinds, seen, ranks = {gap.kind: place for place, gap in enumerate(leading.kinds)}, Counter[object](), {}
+    for name, case in comparison.definitions.items():
+        seen[case.kind, change := changes.get(name, 0)] += 1
+        turn = seen[case.kind, change], kinds.get(case.kind, 0)
+        ranks[name] = name not in urgent, name not in falls, -abs(change), turn
     return sorted(ranks, key=ranks.__getitem__)
 
 
@@ -324,15 +324,24 @@ def _counts(runs: Sequence[tuple[tuple[Any, ...], Tally, Measurements]]) -> pd.D
         frame[name] = pd.Series(list(values), dtype=(_CASE | _COUNTS)[name])
     graded = frame["passes"] + frame["fails"]
     frame["rate"], frame["graded"] = frame["passes"] / graded, graded
+    panels = [Panel.of(tally, [(tally, own)]) if own.scores else None for _, tally, own in runs]
     for name in dict.fromkeys(name for _, _, own in runs for name in own.scores):
-        means = (own.case_means(name, own.declared.get(name)) or [None] * len(t.ids) for _, t, own in runs)
-        frame[f"scores.{name}"] = np.array(list(chain.from_iterable(means)), dtype=float)
+        means = (
+            _own_score(one, name).cells[0] if one else np.full(n, np.nan)
+            for one, n in zip(panels, sizes, strict=True)
+        )
+        frame[f"scores.{name}"] = np.concatenate(list(means))
     return frame
+
+
+def _own_score(line: Panel, name: str) -> Series:
+    """Of one run or night, on the range that it declared."""
+    return line.score(name, line.lines[0][1].declared.get(name))
 
 
 def _counts_by_night(review: HistoryReview) -> pd.DataFrame:
     """`current` marks the reviewed model's rows for the cases that it has today, as they are today."""
-    own = review.tracked or [night for night in review.nights if night.model == review.model]
+    own = review.tracked or review.own_nights
     cases = last_whole_night(own).cases if own else None
     today = set(zip(cases.ids, cases.fingerprints, strict=True)) if cases else set()
     current = (
@@ -350,8 +359,12 @@ def _nights_before(verdict: Verdict) -> pd.DataFrame:
     own = [night for night in before if night.model == (verdict.baseline_model or run.model)] or before
     place_of = {night.identity: place for place, night in enumerate(verdict.baseline_nights)}
     rows = []
-    for night in own[-max(_NIGHTS_BEFORE, len(place_of)) :]:
-        row = _night_row(night, night.cases.aligned_to(run.tally), history)
+    panel = Panel.of_nights(run.tally, own := own[-max(_NIGHTS_BEFORE, len(place_of)) :])
+    counts = zip(panel.passes.sum(1), panel.fails.sum(1), panel.errors.sum(1), strict=True)
+    for night, rate, (passes, fails, errors) in zip(
+        own, panel.outcome.by_run(filled=False), counts, strict=True
+    ):
+        row = _night_row(night, history) | _night_counts(passes, fails, errors) | {"rate": rate}
         if (place := place_of.get(night.identity)) is not None:
             # As the gate read them. A run with no graded trial has baseline nights, but no rates for them.
             row["rate"] = verdict.baseline_rates[place] if verdict.baseline_rates else row["rate"]
@@ -360,13 +373,15 @@ def _nights_before(verdict: Verdict) -> pd.DataFrame:
     means = {
         name: s.mean if s.compared_mean is None else s.compared_mean for name, s in verdict.scores.items()
     }
-    now = (
-        _night_row(night_of(verdict), run.tally, history) | _spread(means, "scores") | {"in_baseline": False}
-    )
+    now = _night_row(night_of(verdict), history) | _spread(means, "scores") | {"in_baseline": False}
     return frame_of([*rows, now], _RUN | _NIGHT | typed(bool="in_baseline"))
 
 
-def _night_row(night: Night, counts: Tally, history: History) -> dict[str, Any]:
+def _night_counts(passes: int, fails: int, errors: int) -> dict[str, int]:
+    return {"passes": passes, "fails": fails, "errors": errors, "graded": passes + fails}
+
+
+def _night_row(night: Night, history: History) -> dict[str, Any]:
     return {
         "run": night.run,
         "model": night.model,
@@ -377,11 +392,8 @@ def _night_row(night: Night, counts: Tally, history: History) -> dict[str, Any]:
         "conclusive": night.conclusive,
         "excluded": any(exclusion.identity == night.identity for exclusion in history.exclusions),
         "cases": len(night.cases.ids),
-        "passes": sum(counts.passes),
-        "fails": sum(counts.fails),
-        "errors": sum(counts.errors),
-        "graded": counts.graded,
-        "rate": night.rate if counts is night.cases and counts.graded else counts.rate,
+        **_night_counts(*map(sum, (night.cases.passes, night.cases.fails, night.cases.errors))),
+        "rate": night.rate,
         "mean": night.baseline and night.baseline.mean,
         "lower_limit": night.baseline and night.baseline.lower_limit,
         "floor": night.thresholds.floor,
@@ -392,5 +404,8 @@ def _night_row(night: Night, counts: Tally, history: History) -> dict[str, Any]:
 
 def _night_means(night: Night) -> dict[str, Any]:
     own = night.measurements
-    scores = {name: own.mean(name, own.declared.get(name)) for name in own.scores}
-    return {str(name): mean_of(means) for name, means in own.costs.items()} | _spread(scores, "scores")
+    if not (own.scores or own.costs):
+        return {}
+    line = Panel.of_nights(night.cases, [night])
+    scores = {name: _own_score(line, name).mean for name in own.scores}
+    return {str(name): line.cost(name).mean for name in own.costs} | _spread(scores, "scores")

@@ -2,7 +2,8 @@
 
 import logging
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from functools import partial
+from itertools import compress, product
 from math import ceil
 
 import numpy as np
@@ -13,19 +14,21 @@ from evalkit.analysis.plans import Growth, Outlook, Plan, PlanMethod, SuitePlan
 from evalkit.analysis.reviews import last_whole_night
 from evalkit.analysis.simulation import Scope, simulate
 from evalkit.core.cases import Case
-from evalkit.core.config import Config
 from evalkit.core.errors import EvalkitError, FileError
-from evalkit.core.history import History, Night
-from evalkit.core.plaintext import count, one_line
+from evalkit.core.history import MIN_BASELINE_RUNS, History, Night
+from evalkit.core.moves import RATE
+from evalkit.core.panel import Panel
+from evalkit.core.plaintext import clip, count
 from evalkit.core.reading import suggest
 from evalkit.core.tally import Tally
-from evalkit.estimates.suite_model import Ints, SuitePosterior
-from evalkit.gating.band import MIN_BASELINE_RUNS
+from evalkit.estimates.suite_model import SuitePosterior
 from evalkit.results.loading import ConfigSource, HistorySource, load_history, settle
+from evalkit.suite.loading import load_suite
 
 log = logging.getLogger(__name__)
 
 FIXED_METHODS: tuple[PlanMethod, ...] = ("band", "evidence")
+CHECKS: tuple[PlanMethod, ...] = ("check", "base")
 FILTERS_BY_DEFAULT = 2
 FEWEST_SIMULATIONS, USUAL_SIMULATIONS, MOST_SIMULATIONS = 80, 600, 100_000
 CASES_AT_FULL_EFFORT = 100
@@ -70,198 +73,107 @@ def plan(
     if model is None and any(night.model == settled.model for night in loaded.nights):
         model = settled.model
 
-    from evalkit.suite.loading import load_suite
+    suite = load_suite(settled).cases if settled.cases.exists() else ()
+    nights, cases, panel = _past(loaded, suite, model, settled.window)
+    outcome = panel.outcome[:, (known := panel.outcome.known)]
+    new_cases, cases = panel.ids(~known), list(compress(cases, known))
+    kinds, critical = np.array([case.kind for case in cases]), np.array([case.critical for case in cases])
+    full = Scope(np.arange(len(cases)), kinds, critical, outcome.by_case)
+    names = _usual_filters(cases) if filter is None else [filter] if isinstance(filter, str) else filter
+    scopes = {None: full} | {name: full.only(_matching(cases, name)) for name in names}
+    trials = trials or (
+        settled.trials if cases[0] in suite else int(np.median(outcome.count[outcome.count > 0]))
+    )
+    affordable = round(USUAL_SIMULATIONS * CASES_AT_FULL_EFFORT // sum(s.size for s in scopes.values()), -1)
+    simulations = simulations or min(USUAL_SIMULATIONS, max(FEWEST_SIMULATIONS, affordable))
+    posterior = SuitePosterior(outcome.total.astype(np.int64), outcome.count)
 
-    return make_plan(
-        loaded,
-        load_suite(settled).cases if settled.cases.exists() else (),
-        settled,
-        model=model,
-        filters=None if filter is None else [filter] if isinstance(filter, str) else list(filter),
+    def outlook(scope: Scope, method: PlanMethod, trials: int) -> Outlook:
+        draw_suite, config = (
+            partial(posterior.draw, rows=scope.rows),
+            settled.model_copy(update={"trials": trials}),
+        )
+        # The matrices are small, and further threads would spend more CPU waiting than working.
+        with threadpool_limits(1, "blas"):
+            return simulate(
+                draw_suite, scope, config, method, nights=len(nights), simulations=simulations, seed=seed
+            )
+
+    suites = []
+    rows = [
+        *product(FIXED_METHODS, sorted({ceil(trials / 2), trials, 2 * trials})),
+        *product(CHECKS, [trials]),
+    ]
+    for number, (name, scope) in enumerate(scopes.items(), 1):
+        log.info("Simulating %d of %d: %s.", number, len(scopes), count(scope.size, "case"))
+        suites.append(
+            SuitePlan(
+                filter=name,
+                cases=scope.size,
+                critical=int(scope.critical.sum()),
+                has_kinds=len(scope.exposed_kinds) > 1,
+                rate=float(scope.rates.mean()),
+                outlooks=tuple(outlook(scope, *row) for row in rows),
+            )
+        )
+    growth = (
+        Growth(
+            method=method,
+            now=suites[0].outlook(method, trials).drop,
+            more_cases=outlook(full.doubled(), method, trials).drop,
+            more_trials=suites[0].outlook(method, 2 * trials).drop,
+        )
+        for method in FIXED_METHODS
+    )
+    vital = RATE.level(outcome[:, critical])
+    return Plan(
+        nights=tuple(nights),
         trials=trials,
+        floor=settled.floor,
         simulations=simulations,
         seed=seed,
-    )
-
-
-def make_plan(
-    history: History,
-    suite: Sequence[Case],
-    config: Config,
-    *,
-    model: str | None = None,
-    filters: Sequence[str] | None = None,
-    trials: int | None = None,
-    simulations: int | None = None,
-    seed: int = 0,
-) -> Plan:
-    """Simulate each method on the full suite and on each filter. The same arguments give the same plan."""
-    past = past_of(history, suite, model=model, window=config.window)
-    names = [None, *dict.fromkeys(past.usual_filters() if filters is None else filters)]
-    scopes = {name: past.scope(name) for name in names}
-    full = scopes[None]
-    trials = trials or (config.trials if past.is_the_suites else int(np.median(past.trials[past.trials > 0])))
-    counts = sorted({ceil(trials / 2), trials, 2 * trials})
-    simulator = _Simulator(
-        posterior=SuitePosterior(past.passes, past.trials),
-        nights=len(past.nights),
-        config=config,
-        simulations=simulations or _usual_simulations(sum(scope.size for scope in scopes.values())),
-        seed=seed,
-        steps=len(scopes) * len(counts) + 1,
-    )
-
-    def suite_plan(name: str | None, scope: Scope) -> SuitePlan:
-        label = "the full suite" if name is None else f"'{one_line(name, 60)}'"
-        outlooks = [
-            outlook
-            for each in counts
-            for outlook in simulator.run(label, scope, each, with_check=each == trials)
-        ]
-        return SuitePlan(
-            filter=name,
-            cases=scope.size,
-            critical=int(scope.critical.sum()),
-            has_kinds=scope.has_kinds,
-            rate=float(scope.rates.mean()),
-            outlooks=tuple(sorted(outlooks, key=lambda one: (*FIXED_METHODS, "check").index(one.method))),
-        )
-
-    suites = [suite_plan(name, scope) for name, scope in scopes.items()]
-    doubled = simulator.run("twice the cases", full.doubled(), trials, with_check=False)
-    return Plan(
-        nights=past.nights,
-        trials=trials,
-        floor=config.floor,
-        simulations=simulator.simulations,
-        seed=seed,
         suites=tuple(suites),
-        growth=tuple(_growth(suites[0], outlook) for outlook in doubled),
-        new_cases=past.new_cases,
-        unfailed_critical_trials=_unfailed_critical_trials(past, full),
+        growth=tuple(growth),
+        new_cases=new_cases,
+        unfailed_critical_trials=vital.trials * (vital.passes == vital.trials),
     )
 
 
-@dataclass(frozen=True, kw_only=True)
-class Past:
-    """Today's baseline, in the cases that it graded. The counts are shaped (nights, cases)."""
-
-    nights: tuple[Night, ...]
-    cases: tuple[Case, ...]
-    new_cases: tuple[str, ...]
-    passes: Ints
-    trials: Ints
-    is_the_suites: bool
-    """Whether the cases are those of the config's suite, and not just the history's own."""
-
-    def scope(self, filter: str | None) -> Scope:
-        rates = (self.passes / np.maximum(self.trials, 1)).sum(axis=0) / (self.trials > 0).sum(axis=0)
-        critical = np.array([case.critical for case in self.cases])
-        full = Scope(np.arange(len(self.cases)), tuple(case.kind for case in self.cases), critical, rates)
-        if filter is None:
-            return full
-        if rows := [row for row, case in enumerate(self.cases) if filter and case.matches(filter)]:
-            return full.only(rows)
-        known = {label for case in self.cases for label in (case.kind, *case.suite) if label}
-        cure = one_line(suggest(filter, known), 400) if known else "No case has a suite or a kind."
-        raise EvalkitError(f"--filter '{one_line(filter, 80)}' matches no case that has a history. {cure}")
-
-    def usual_filters(self) -> list[str]:
-        """The first few suites that the cases name, `smoke` before the others."""
-        names = {name: None for case in self.cases for name in case.suite}
-        partial = [name for name in names if not all(case.matches(name) for case in self.cases)]
-        return sorted(partial, key=lambda name: name != "smoke")[:FILTERS_BY_DEFAULT]
-
-
-def past_of(history: History, suite: Sequence[Case], *, model: str | None, window: int) -> Past:
-    """The baseline in the suite's cases; where it has none of them, in those of its last whole night."""
-    ours = nights_of(history, model)
-    nights = tracked_nights(history, ours).nights[-window:]
+def _past(
+    history: History, suite: Sequence[Case], model: str | None, window: int
+) -> tuple[list[Night], Sequence[Case], Panel]:
+    """The nights in the suite's cases; where they have none of them, in those of the last whole night."""
+    ours, where = nights_of(history, model), history.path or "the history"
+    nights = tracked_nights(history, ours)[-window:]
     if nights and not any(night.cases.graded for night in nights):
         cure = "To plan for a score, import the runs with --scorer and --threshold, into another history."
-        raise FileError(
-            history.path or "the history", f"has scores alone, and a plan needs passes and fails. {cure}"
-        )
-    if len(nights) >= MIN_BASELINE_RUNS:
-        past = _in_cases(nights, suite, Tally.of(suite, (), imported=False), is_the_suites=True)
-        if not past.cases:
-            whole = last_whole_night(nights)
-            past = _in_cases(nights, _cases_of(whole), whole.cases, is_the_suites=False)
-        if len(nights := past.nights) >= MIN_BASELINE_RUNS:
-            return past
-    whose = f" of {one_line(ours[-1].model, 80)}" if ours else ""
+        raise FileError(where, f"has scores alone, and a plan needs passes and fails. {cure}")
+    panel = Panel.of_nights(Tally.of(suite, (), imported=False), nights)
+    if nights and not panel.outcome.known.any():
+        whole = last_whole_night(nights)
+        named = zip(whole.cases.ids, whole.cases.kinds, strict=True)
+        suite = [Case(id=case, kind=kind, critical=case in whole.critical) for case, kind in named]
+        panel = Panel.of_nights(whole.cases, nights)
+    if len(graded := np.flatnonzero(panel.outcome.count.any(1))) >= MIN_BASELINE_RUNS:
+        return [nights[place] for place in graded], suite, panel.only(graded)
+    whose = f" of {clip(ours[-1].model)}" if ours else ""
     raise FileError(
-        history.path or "the history",
-        f"has {count(len(nights), 'usable night')}{whose}, and a plan needs {MIN_BASELINE_RUNS}. "
+        where,
+        f"has {count(len(graded), 'usable night')}{whose}, and a plan needs {MIN_BASELINE_RUNS}. "
         "Run `evalkit baseline --runs 10`, or record runs that you have: `evalkit gate RUN... --record`.",
     )
 
 
-def _cases_of(night: Night) -> list[Case]:
-    critical = set(night.critical)
-    columns = zip(night.cases.ids, night.cases.kinds, strict=True)
-    return [Case(id=case, kind=kind, critical=case in critical) for case, kind in columns]
+def _usual_filters(cases: Sequence[Case]) -> list[str]:
+    """The first few suites that the cases name, `smoke` before the others."""
+    names = {name: None for case in cases for name in case.suite}
+    parts = [name for name in names if not all(case.matches(name) for case in cases)]
+    return sorted(parts, key=lambda name: name != "smoke")[:FILTERS_BY_DEFAULT]
 
 
-def _in_cases(nights: Sequence[Night], cases: Sequence[Case], rows: Tally, *, is_the_suites: bool) -> Past:
-    tallies = [night.cases.aligned_to(rows) for night in nights]
-    passes = np.array([tally.passes for tally in tallies], dtype=np.int64)
-    trials = np.array([tally.graded_by_case for tally in tallies], dtype=np.int64)
-    sharing, known = trials.sum(axis=1) > 0, trials.sum(axis=0) > 0
-    return Past(
-        nights=tuple(night for night, shares in zip(nights, sharing, strict=True) if shares),
-        cases=tuple(case for case, graded in zip(cases, known, strict=True) if graded),
-        new_cases=tuple(case.id for case, graded in zip(cases, known, strict=True) if not graded),
-        passes=passes[sharing][:, known],
-        trials=trials[sharing][:, known],
-        is_the_suites=is_the_suites,
-    )
-
-
-@dataclass(kw_only=True)
-class _Simulator:
-    posterior: SuitePosterior
-    nights: int
-    config: Config
-    simulations: int
-    seed: int
-    steps: int
-    step: int = 0
-
-    def run(self, label: str, scope: Scope, trials: int, *, with_check: bool) -> list[Outlook]:
-        self.step += 1
-        size = f"{count(scope.size, 'case')} at {count(trials, 'trial')}"
-        log.info("Simulating %d of %d: %s, %s.", self.step, self.steps, label, size)
-        # True rates have their own stream, so that each trial count is tried on the same suites and nights.
-        truth, rng = np.random.default_rng([self.seed, 0]), np.random.default_rng([self.seed, trials])
-        # The matrices are small, and further threads would spend more CPU waiting than working.
-        with threadpool_limits(1, "blas"):
-            return simulate(
-                lambda: self.posterior.draw(truth, scope.rows),
-                scope,
-                self.config.model_copy(update={"trials": trials}),
-                (*FIXED_METHODS, "check") if with_check else FIXED_METHODS,
-                nights=self.nights,
-                simulations=self.simulations,
-                rng=rng,
-                rates_rng=truth,
-            )
-
-
-def _usual_simulations(cases: int) -> int:
-    affordable = round(USUAL_SIMULATIONS * CASES_AT_FULL_EFFORT // cases, -1)
-    return min(USUAL_SIMULATIONS, max(FEWEST_SIMULATIONS, affordable))
-
-
-def _growth(full: SuitePlan, doubled: Outlook) -> Growth:
-    return Growth(
-        method=doubled.method,
-        now=full.outlook(doubled.method, doubled.trials).drop,
-        more_cases=doubled.drop,
-        more_trials=full.outlook(doubled.method, 2 * doubled.trials).drop,
-    )
-
-
-def _unfailed_critical_trials(past: Past, full: Scope) -> int:
-    passes, trials = (int(counts[:, full.critical].sum()) for counts in (past.passes, past.trials))
-    return trials if passes == trials else 0
+def _matching(cases: Sequence[Case], name: str) -> list[int]:
+    if rows := [row for row, case in enumerate(cases) if name and case.matches(name)]:
+        return rows
+    known = {label for case in cases for label in (case.kind, *case.suite) if label}
+    cure = clip(suggest(name, known), 400) if known else "No case has a suite or a kind."
+    raise EvalkitError(f"--filter '{clip(name)}' matches no case that has a history. {cure}")

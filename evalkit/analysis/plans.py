@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from evalkit.core.history import Night
-from evalkit.results.measures import Interval
+from evalkit.core.moves import Interval
 
-PlanMethod = Literal["band", "evidence", "check"]
-"""The two methods of `gate`, on a fixed number of trials, and `check`, which draws until it can decide."""
+PlanMethod = Literal["band", "evidence", "check", "base"]
+"""The two methods of `gate`, on fixed trials; then `check` and `check --base`, which draw as they go."""
 
 USEFUL_DROP = 0.10
 """A suite is too small for a band when the band misses a drop of this size more than one time in five."""
@@ -36,12 +36,15 @@ class Outlook:
     """The share of unchanged runs that fail, for any reason."""
     false_alarms_by_reason: dict[str, float]
     """Keyed by the gate's reasons. One run can fail for several."""
+    harmless_alarms: Estimate
+    """The share of harmless edits that fail."""
     drop: Estimate | None
-    """The smallest fall in the rate, spread over the cases, that is caught four times in five."""
+    """The smallest fall in the rate, spread over the cases by an edit, that is caught four times in five."""
     kind_loss: Estimate | None
     """The smallest share of one kind's passes whose loss is caught as often. None: not even all of them."""
     calls: Estimate
     """For an unchanged run."""
+    harmless_calls: Estimate
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -55,7 +58,7 @@ class SuitePlan:
     has_kinds: bool
     """Without kinds, a fifth of the cases stands in for one."""
     rate: float
-    """Over the baseline."""
+    """Over the nights."""
     outlooks: tuple[Outlook, ...]
 
     def outlook(self, method: PlanMethod, trials: int) -> Outlook:
@@ -88,19 +91,19 @@ class Plan:
     """What each method can detect on this suite, how often it cries wolf, and the calls that it takes."""
 
     nights: tuple[Night, ...]
-    """The baseline that the simulation was fitted to."""
+    """Those that the simulation was fitted to."""
     trials: int
     floor: float | None
     simulations: int
-    """Unchanged runs behind each outlook."""
+    """Unchanged runs behind each outlook of `gate`. A check, which is slower to play, has half as many."""
     seed: int
     suites: tuple[SuitePlan, ...]
     """The full suite, then the filtered ones."""
     growth: tuple[Growth, ...]
     new_cases: tuple[str, ...]
-    """In the suite but not in the baseline, and so left out."""
+    """In the suite but not in the nights, and so left out."""
     unfailed_critical_trials: int
-    """The critical cases' trials in the baseline, where none of them failed; otherwise 0."""
+    """The critical cases' trials in the nights, where none of them failed; otherwise 0."""
 
     def __repr__(self) -> str:
         return f"Plan(model={self.model!r}, {self.full.cases} cases, {len(self.nights)} nights)"

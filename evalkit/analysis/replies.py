@@ -10,12 +10,14 @@ from functools import cached_property
 from pathlib import Path
 
 from evalkit.analysis.comparisons import Comparison, Shortlist, Side
+from evalkit.analysis.reviews import HistoryReview, Step
 from evalkit.core.history import History, Night
+from evalkit.core.moves import Change
+from evalkit.core.panel import Panel
 from evalkit.core.runs import Run, Setup
 from evalkit.core.scores import Score
 from evalkit.core.trials import Trial
 from evalkit.gating.verdicts import Verdict
-from evalkit.results.measures import Change
 from evalkit.results.replies import alike, kept_replies, run_of_night
 from evalkit.results.run_file import safe_name
 
@@ -41,8 +43,9 @@ class Replies:
         return self._trials[case] if self.cases is None or case in self.cases else []
 
     def distinct(self, case: str, *, best_first: bool = False) -> list[list[Trial]]:
-        """The case's trials, grouped by reply: the worst first, and of equals the commonest."""
-        return sorted(alike(self.trials(case)), key=lambda same: self._merit(same[0]), reverse=best_first)
+        """The case's trials as written, by reply: the worst first, and of equals the commonest."""
+        written = [trial for trial in self.trials(case) if trial.wording is None]
+        return sorted(alike(written), key=lambda same: self._merit(same[0]), reverse=best_first)
 
     def _merit(self, trial: Trial) -> tuple[int, list[float]]:
         known = [(trial.scores[name], score) for name, score in self.scores.items() if name in trial.scores]
@@ -80,10 +83,8 @@ def scores_of(source: Verdict | Comparison | Shortlist) -> dict[str, Score]:
         results = sorted(source.scores.values(), key=lambda one: (one.verdict != "fail", not one.declared))
         return {one.name: one.score for one in results}
     gaps = [gap for pair in pairs_of(source) for gap in pair.scores.values()]
-    return {
-        gap.name: gap.score
-        for gap in sorted(gaps, key=lambda gap: (gap.verdict != "worse", not gap.declared))
-    }
+    gaps.sort(key=lambda gap: (gap.verdict != "worse", not gap.declared))
+    return {gap.name: gap.measure.score for gap in gaps if gap.measure.score}
 
 
 def pairs_of(source: Comparison | Shortlist) -> tuple[Comparison, ...]:
@@ -101,8 +102,8 @@ def _replies_then(verdict: Verdict) -> Replies | None:
     good = [night for night in usable if night.verdict != "fail"] or usable
     folders = [Path(verdict.suite).parent, *([run.path.parent] if run.path else [])]
     for then, night in _saved_runs(history, good[::-1][: verdict.thresholds.window], folders):
-        counts = night.cases.aligned_to(run.tally)
-        same = frozenset(c for c, asked in zip(counts.ids, counts.answered_by_case, strict=True) if asked)
+        panel = Panel.of_nights(run.tally, [night])
+        same = frozenset(panel.ids(panel.answered[0] > 0))
         label = f"Then: {then.name}, {then.time:%Y-%m-%d}"
         return Replies(label, (then,), sampled=not then.finished, cases=same)
     return None
@@ -134,10 +135,15 @@ def changes_of(source: Verdict | Comparison) -> list[Change]:
     return _with_edits(source.changes, (side.runs[-1] for side in sides_of(source)))
 
 
-def night_changes(history: History, before: Night, night: Night, changes: Iterable[Change]) -> list[Change]:
-    """The same for two nights, where the project still has their run files or a sample."""
+def changes_on(review: HistoryReview, step: Step) -> list[Change]:
+    """The same for the night of a step, where the project still has the run files or a sample."""
+    history, is_text = (
+        review.history,
+        any(one.what in ("prompt", "template", "tools") for one in step.changes),
+    )
     folders = [Path(), *history.path.parents[:2]] if history.path else []
-    return _with_edits(changes, (run for run, _ in _saved_runs(history, [before, night], folders)))
+    saved = _saved_runs(history, [step.previous, step.since] * is_text, folders)
+    return _with_edits(step.changes, (run for run, _ in saved))
 
 
 def _with_edits(changes: Iterable[Change], runs: Iterable[Run]) -> list[Change]:

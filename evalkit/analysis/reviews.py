@@ -1,40 +1,35 @@
 """What a history shows when it is read as a whole."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal
 
+from evalkit.analysis.comparisons import view
 from evalkit.core.history import MIN_BASELINE_RUNS, History, Night
-from evalkit.core.scores import CostName, Score
-from evalkit.results.measures import Change, Interval
+from evalkit.core.moves import RATE, Level, Measure, Move
+from evalkit.estimates.trends import Trend
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, slots=True)
 class Event:
     """Something that a chart of the nights should mark."""
 
     what: Literal["snapshot", "grader", "restart", "acceptance", "exclusion", "outage", "errors", "partial"]
-    """The last three enter no baseline. `errors` is a night lost to cases that never answer."""
+    """The last three are nights that cannot be used. `errors` is one lost to cases that never answer."""
     time: datetime
+    model: str
     night: Night | None
     """The night that it concerns; for a restart or an acceptance, the first one since, if any."""
     detail: str
     """The reason that was given, what changed, or the count of errors."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True, repr=False)
-class Drift:
-    """The trend of the newest nights."""
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Drift(Trend):
+    """The trend of the newest nights, over today's cases and in the measure's own units."""
 
-    flagged: bool
-    """Whether it is getting worse by more than chance explains, even when it is looked at every night."""
     nights: tuple[Night, ...]
-    fitted: tuple[float, ...]
-    """The trend line at each of `nights`, over today's cases."""
-    interval: Interval
-    """For `change`."""
-    p_value: float
 
     def __repr__(self) -> str:
         return f"Drift(flagged={self.flagged}, change={self.change:+.4f}, {len(self.nights)} nights)"
@@ -51,9 +46,9 @@ class Drift:
         return self.change / weeks if weeks >= 1 else None
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, slots=True)
 class CaseRecord:
-    """One case over the nights of today's baseline."""
+    """One case over the newest nights, as many as the config's `window`."""
 
     case: str
     kind: str
@@ -65,52 +60,74 @@ class CaseRecord:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Regression:
-    """A fall that began on one night and still holds."""
+class Step(Move):
+    """A move that began on one night, and lasted."""
 
-    scope: Literal["suite", "kind", "case"]
-    name: str
-    """The kind or the case; empty for the suite."""
     since: Night
+    previous: Night
+    """The last night before it, which `changes` are from."""
     nights: int
-    """From `since` to the newest, both counted."""
-    rate_before: float
-    rate_after: float
-    passes_before: int
-    graded_before: int
-    passes_after: int
-    graded_after: int
-    changes: tuple[Change, ...]
-    """How the set-up of `since` differs from that of the night before."""
+    """For how many it held."""
+    borderline: bool = False
+    """Whether that night may hold an edit, and a harmless one would move as much."""
 
+    rate_before, rate_after = view("before.mean"), view("after.mean")
+    passes_before, graded_before = view("before.passes"), view("before.trials")
+    passes_after, graded_after = view("after.passes"), view("after.trials")
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Step:
-    """A turn for the worse in a score or a cost, which began on one night and still holds."""
+    @property
+    def scope(self) -> str:
+        return {"diffuse": "suite", "kind": "kind", "cases": "case"}[self.shape]
 
-    since: Night
-    before: float
-    after: float
-    changes: tuple[Change, ...]
-    """How the set-up of `since` differs from that of the night before."""
+    @property
+    def name(self) -> str:
+        """The kind or the case; empty for the suite."""
+        return self.cases[0] if self.shape == "cases" else self.kind or ""
+
+    @property
+    def is_standing_loss(self) -> bool:
+        return self.is_worse and not (self.until or self.borderline)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Track:
-    """One score or cost over the tracked nights, in its own units."""
+    """The rate, a score or a cost over the tracked nights, in its own units."""
 
-    name: str
-    score: Score | None
-    """None for a cost. An undeclared score gets the likeliest range."""
+    measure: Measure
     declared: bool
+    """Whether the gate holds runs to it: the rate or a declared score."""
     means: tuple[float | None, ...]
-    """For each tracked night, over the newest one's cases; None where the night did not measure it."""
+    """For each tracked night, over today's cases; None where the night did not measure it."""
     drift: Drift | None
-    step: Step | None
+    """None with too few nights."""
+    steps: tuple[Step, ...]
+    """The suite's, and for the rate then those of kinds and of cases."""
+
+    @property
+    def step(self) -> Step | None:
+        """The newest turn for the worse that still holds."""
+        return max((s for s in self.steps if s.is_standing_loss), key=lambda s: s.since.time, default=None)
 
     @property
     def is_worse(self) -> bool:
         return self.step is not None or bool(self.drift and self.drift.flagged)
+
+    @property
+    def is_better(self) -> bool:
+        """A rise that only undoes a fall is no gain."""
+        undoing = {step.until.time for step in self.steps if step.until}
+        gains = (
+            s for s in self.steps if not (s.is_worse or s.until or s.borderline or s.since.time in undoing)
+        )
+        return any(gains) or bool(self.drift and self.drift.improving and not undoing)
+
+    @property
+    def slide(self) -> Move | None:
+        """The drift as a move, where it is clear."""
+        if not (self.drift and (self.drift.flagged or self.drift.improving)):
+            return None
+        before, after = Level(self.drift.fitted[0]), Level(self.drift.fitted[-1])
+        return Move(measure=self.measure, before=before, after=after, since=self.drift.nights[0])
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -127,32 +144,24 @@ class HistoryReview:
     """A history's nights and events, and what they show of one model."""
 
     history: History
+    """With no other model's lines, where a model was asked for."""
     events: tuple[Event, ...]
-    """In time order, for every model."""
+    """In time order."""
     model: str | None
     """The model that the fields below are about, by default the newest night's; None with no nights."""
-    tracked: tuple[Night, ...]
-    """Its conclusive nights since the last restart or new grader, less the excluded ones."""
-    rates: tuple[float, ...]
-    """Each tracked night's rate over today's cases, so that a changed suite does not move it.
-
-    Empty where the nights have scores alone.
-    """
     window: int
-    """How many of the newest tracked nights make today's baseline."""
-    drift: Drift | None
-    """None with too few tracked nights."""
-    flaky: tuple[CaseRecord, ...]
-    """By the gate's rule, the flakiest first. A case whose rate stepped down is a regression instead."""
-    never_pass: tuple[CaseRecord, ...]
-    regressions: tuple[Regression, ...]
-    """The suite's, then kinds', then cases', each the largest fall first."""
-    red_spells: tuple[RedSpell, ...]
+    """How many of the newest tracked nights a run is read against."""
+    strict: bool = False
+    tracked: tuple[Night, ...] = ()
+    """Its conclusive nights since the last restart or new grader, less the excluded ones."""
+    tracks: tuple[Track, ...] = ()
+    """What the last whole night measured: the rate, declared scores, other scores and costs."""
+    flaky: tuple[CaseRecord, ...] = ()
+    """The flakiest first. A case that stepped, or moved with its whole kind, is not flaky for that."""
+    never_pass: tuple[CaseRecord, ...] = ()
     always_err: tuple[str, ...] = ()
     """Cases that gave nothing but errors, on every recent night on which others answered."""
-    scores: dict[str, Track] = field(default_factory=dict)
-    """Those of the last whole night, the declared ones first."""
-    costs: dict[CostName, Track] = field(default_factory=dict)
+    red_spells: tuple[RedSpell, ...] = ()
 
     def __repr__(self) -> str:
         return f"HistoryReview({len(self.nights)} nights, model={self.model!r}, drift={self.drift!r})"
@@ -161,8 +170,50 @@ class HistoryReview:
     def nights(self) -> tuple[Night, ...]:
         return self.history.nights
 
+    @property
+    def own_nights(self) -> list[Night]:
+        return [night for night in self.nights if night.model == self.model]
+
+    @property
+    def open_spell(self) -> RedSpell | None:
+        """The failed nights up to now, unless the last of them has since been set aside."""
+        if not self.red_spells or (spell := self.red_spells[-1]).ended_by:
+            return None
+        is_tracked = any(night.identity == spell.nights[-1].identity for night in self.tracked[-1:])
+        return spell if is_tracked or not spell.nights[-1].conclusive else None
+
+    def excludes(self, night: Night) -> bool:
+        return any(line.identity == night.identity for line in self.history.exclusions)
+
+    @property
+    def rates(self) -> tuple[float | None, ...]:
+        """Each tracked night's rate over today's cases. Empty where the nights have scores alone."""
+        return next((track.means for track in self.tracks if track.measure == RATE), ())
+
+    @property
+    def drift(self) -> Drift | None:
+        return next((track.drift for track in self.tracks if track.measure == RATE), None)
+
+    @property
+    def scores(self) -> dict[str, Track]:
+        return {track.measure.name: track for track in self.tracks if track.measure.score}
+
+    @property
+    def costs(self) -> dict[str, Track]:
+        return {t.measure.name: t for t in self.tracks if not t.measure.score and t.measure != RATE}
+
+    @property
+    def moves(self) -> tuple[Step, ...]:
+        """Every lasting move of every measure, up or down, whether or not it has ended."""
+        return tuple(step for track in self.tracks for step in track.steps)
+
+    @property
+    def regressions(self) -> tuple[Step, ...]:
+        """The falls in a rate that still hold: the suite's, then kinds', then cases', the largest first."""
+        return tuple(step for step in self.moves if step.measure == RATE and step.is_standing_loss)
+
     def verdict_on(self, night: Night) -> str:
-        """As it was recorded, but `not judged` for a pass that had no baseline to be held against."""
+        """As it was recorded, but `not judged` for a pass that had too few nights to be held against."""
         if night.verdict != "pass" or night.baseline:
             return night.verdict
         if night.rate is None:  # scores have no band to tell by

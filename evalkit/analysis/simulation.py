@@ -1,44 +1,39 @@
-"""Plays simulated histories and runs through the gate's own rules, and sums up how each method fares."""
+"""Plays simulated histories and runs through the gate's own tests, and sums up how each method fares."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 from math import ceil
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
-from statsmodels.stats.proportion import proportion_confint
 from statsmodels.stats.weightstats import DescrStatsW
 
 from evalkit.analysis.plans import Estimate, Outlook, PlanMethod
 from evalkit.core.config import Config
-from evalkit.estimates.evidence import Reference
-from evalkit.estimates.rates import rate_interval
+from evalkit.core.panel import Counts, Floats, Mask
+from evalkit.core.tally import is_under
+from evalkit.estimates import edits
+from evalkit.estimates.rates import rate_interval, wilson
 from evalkit.estimates.staircase import Staircase
-from evalkit.estimates.suite_model import Floats, Ints, TrueSuite
-from evalkit.gating.band import band_of, has_collapsed
+from evalkit.estimates.suite_model import Draw, TrueSuite
+from evalkit.gating.band import band_of, has_collapsed, is_under_floor
 from evalkit.gating.checking import first_round_trials
-from evalkit.gating.rules import Facts, decide, is_open
-
-Mask = NDArray[np.bool_]
-Draw = Callable[[Ints], Ints]
-"""Runs so many more trials of each case, and returns the passes of each."""
 
 STAND_IN_KINDS = 5
-# Unchanged runs for each simulated history, since fitting one costs more than judging a run against it.
 RUNS_A_HISTORY = 8
-# For each of the two shapes of drop: the cheaper a method is to simulate, the more.
-HURT_RUNS_A_HISTORY = {"band": 8, "evidence": 3, "check": 2}
+# For each history, the runs that are no worse and the runs for each shape of drop. A check is slow to play.
+RUNS = {"band": (8, 8), "evidence": (8, 3), "check": (4, 2), "base": (4, 2)}
 
 
 @dataclass(frozen=True)
 class Scope:
     """Columns with one entry a case."""
 
-    rows: Ints
-    """Its column in the baseline."""
-    kinds: tuple[str, ...]
+    rows: Counts
+    """Its column in the history."""
+    kinds: np.ndarray
     critical: Mask
     rates: Floats
 
@@ -46,183 +41,145 @@ class Scope:
     def size(self) -> int:
         return len(self.rows)
 
-    def only(self, places: Sequence[int]) -> "Scope":
-        at = list(places)
-        return Scope(self.rows[at], tuple(self.kinds[p] for p in at), self.critical[at], self.rates[at])
+    def only(self, places: list[int]) -> "Scope":
+        return Scope(self.rows[places], self.kinds[places], self.critical[places], self.rates[places])
 
     def doubled(self) -> "Scope":
         """With one more case like each. None of those is critical, which would add false alarms."""
-        critical = np.concatenate([self.critical, np.zeros_like(self.critical)])
-        return Scope(np.tile(self.rows, 2), self.kinds * 2, critical, np.tile(self.rates, 2))
+        critical = np.r_[self.critical, np.zeros_like(self.critical)]
+        return Scope(np.tile(self.rows, 2), np.tile(self.kinds, 2), critical, np.tile(self.rates, 2))
 
     @cached_property
     def exposed(self) -> Mask:
         """The cases that a drop touches. One miss of a critical case fails, which would flatter a method."""
         return self.critical if self.critical.all() else ~self.critical
 
-    @property
-    def exposed_rate(self) -> float:
-        """What the suite's rate would lose if those cases never passed."""
-        return float(np.mean(self.rates * self.exposed))
-
-    @property
-    def has_kinds(self) -> bool:
-        return len(self._exposed_kinds) > 1
+    @cached_property
+    def exposed_kinds(self) -> list[str]:
+        return sorted(set(self.kinds[self.exposed]))
 
     def one_kind(self, rng: np.random.Generator) -> Mask:
         """The exposed cases of a kind picked at random, or with no kinds a random fifth of them."""
-        if self.has_kinds:
-            return np.asarray(self.exposed & (self._kind_numbers == rng.choice(self._exposed_kinds)))
+        if len(self.exposed_kinds) > 1:
+            return np.asarray(self.exposed & (self.kinds == rng.choice(self.exposed_kinds)))
         places = np.flatnonzero(self.exposed)
         picked = rng.choice(places, ceil(len(places) / STAND_IN_KINDS), replace=False)
         return np.isin(np.arange(self.size), picked)
 
-    @cached_property
-    def _kind_numbers(self) -> Ints:
-        return np.unique(self.kinds, return_inverse=True)[1]
 
-    @cached_property
-    def _exposed_kinds(self) -> Ints:
-        return np.unique(self._kind_numbers[self.exposed])
-
-
-def simulate(
-    draw_suite: Callable[[], TrueSuite],
-    scope: Scope,
-    config: Config,
-    methods: Sequence[PlanMethod],
-    *,
-    nights: int,
-    simulations: int,
-    rng: np.random.Generator,
-    rates_rng: np.random.Generator | None = None,
-) -> list[Outlook]:
-    """Each method's outlook at `config.trials`. The nights are drawn anew, at that many trials too."""
-    rates_rng = rates_rng or rng
-    scorecards = [_Scorecard(method, scope, rng) for method in methods]
-    for _ in range(ceil(simulations / RUNS_A_HISTORY)):
-        suite = draw_suite()
-        gates = Gates(rng.binomial(config.trials, suite.nightly_rates(rates_rng, nights)), scope, config)
-        # Every method meets the same days and runs, so that the luck of the draw does not rank them.
-        unchanged, spread, in_a_kind = (suite.nightly_rates(rates_rng, RUNS_A_HISTORY) for _ in range(3))
-        unchanged_passes = rng.binomial(config.trials, unchanged)
-        for scorecard in scorecards:
-            scorecard.play_unchanged(gates, unchanged, unchanged_passes)
-            scorecard.play_hurt(gates, spread, in_a_kind)
-    return [scorecard.outlook(config.trials) for scorecard in scorecards]
-
-
-@dataclass(frozen=True, slots=True)
-class Ruling:
+class Ruling(NamedTuple):
     failures: tuple[str, ...]
     """The reasons for a fail; empty on any other verdict."""
     calls: int
 
 
-class Gates:
-    """Turns counts into the facts that the gate's rules read, against one simulated history."""
+class Gate:
+    """One method, against one simulated history of nights × cases."""
 
-    def __init__(self, passes: Ints, scope: Scope, config: Config) -> None:
-        self._config, self._thresholds, self._critical = config, config.thresholds, scope.critical
-        self._nights, self._passes = len(passes), passes.sum(axis=0)
-        self.trials = np.full(scope.size, config.trials)
-        rates = passes / config.trials
-        self._band = band_of(rates.mean(axis=1).tolist(), scope.size * config.trials, config.sigma)
-        self._reference = Reference(passes, np.full_like(passes, config.trials), scope.kinds)
-        first_round = first_round_trials(rates.mean(axis=0).tolist(), config)
-        self._first_round = np.where(scope.critical, config.trials, first_round)
-
-    def judge(self, method: PlanMethod, passes: Ints, draw: Draw) -> Ruling:
-        """Judge a run with these passes out of `trials`. `check` keeps only those of the critical cases."""
-        trials = self.trials
-        if method == "check":
-            passes, trials = np.where(self._critical, passes, draw(self._first_round)), self._first_round
-        rate = float(np.mean(passes / trials))
-        facts = Facts(
-            thresholds=self._thresholds,
-            method="band" if method == "band" else "evidence",
-            rate=rate,
-            compared_rate=rate,
-            failed_critical=bool((passes < trials)[self._critical].any()),
-            band=self._band,
+    def __init__(
+        self, method: PlanMethod, passes: Counts, scope: Scope, config: Config, *, edited: bool
+    ) -> None:
+        self._method, self._config, self._critical, self._nights = method, config, scope.critical, passes
+        rates, adaptive = passes / config.trials, method in ("check", "base")
+        first = first_round_trials(rates.mean(0).tolist(), config) if adaptive else config.trials
+        self._first = np.where(scope.critical, config.trials, first)
+        self._band = band_of(rates.mean(1).tolist(), scope.size * config.trials, config.sigma)
+        self._scales = edits.Scales(
+            scope.kinds.tolist(),
+            None if method == "band" else edits.Counts.of(passes, np.full_like(passes, config.trials)),
+            adaptive=adaptive,
+            edited=edited,
+            strict=config.strict,
+            rewordable=config.wordings is not False,
+            max_trials=config.max_trials,
         )
-        if method == "check" and is_open(facts):
-            passes, trials = self._reference.draw_until_decided(
-                passes, trials, draw, max_trials=self._config.max_trials, drawable=~self._critical
+
+    def judge(self, draw: Draw, draw_base: Draw) -> Ruling:
+        config, method = self._config, self._method
+        first = edits.Counts.of(draw(self._first), self._first)
+        change, base, rate = edits.Side.of(first), None, float(first.means.mean())
+        failed = {
+            "floor": is_under_floor(rate, config.floor),
+            "critical": bool((first.total < first.trials)[self._critical].any()),
+        }
+        if method in ("check", "base") and not any(failed.values()):
+            drawn = [first.total]  # its first round is the one above
+            change, base = edits.play(
+                self._scales,
+                lambda counts, **how: drawn.pop() if drawn else draw(counts, **how),
+                draw_base if method == "base" else None,
+                min_trials=self._first,
+                drawable=~self._critical,
             )
         if method == "band":
-            facts = replace(facts, collapsed=self._any_collapsed(passes))
+            failed["band"] = self._band is not None and is_under(rate, self._band.lower_limit)
         else:
-            facts = replace(
-                facts, regressed=self._reference.has_regressed(passes, trials, sequential=method == "check")
-            )
-        status, reasons = decide(facts)
-        return Ruling(reasons if status == "fail" else (), int(trials.sum()))
-
-    def _any_collapsed(self, passes: Ints) -> bool:
-        trials = self._config.trials
-        return any(
+            failed["base" if base else "evidence"] = self._scales.fails(change, base)
+        failed["collapsed"] = config.strict and any(
             has_collapsed(
                 passes=0,
-                fails=trials,
-                baseline_passes=before,
-                baseline_trials=self._nights * trials,
-                baseline_runs=self._nights,
+                fails=change.written.trials[case],
+                baseline_passes=self._nights[:, case].sum(),
+                baseline_trials=len(self._nights) * config.trials,
+                baseline_runs=len(self._nights),
             )
-            for before in set(self._passes[passes == 0].tolist())
+            for case in np.flatnonzero(change.written.total == 0)
         )
+        calls = change.calls.sum() + (base.calls.sum() if base else 0)
+        return Ruling(tuple(reason for reason in failed if failed[reason]), int(calls))
 
 
-class _Scorecard:
-    """One method's results so far."""
+def simulate(
+    draw_suite: Callable[[np.random.Generator], TrueSuite],
+    scope: Scope,
+    config: Config,
+    method: PlanMethod,
+    *,
+    nights: int,
+    simulations: int,
+    seed: int,
+) -> Outlook:
+    """The method's outlook at `config.trials`. The nights are drawn anew, at that many trials too."""
+    # Every method and number of trials meets the same suites and days, so that luck does not rank them.
+    rng, (runs, hurt_runs) = np.random.default_rng([seed, config.trials]), RUNS[method]
+    unchanged: list[list[Ruling]] = []
+    harmless: list[list[Ruling]] = []
+    spread, in_a_kind = Staircase(), Staircase()
+    for history in range(ceil(simulations / RUNS_A_HISTORY)):
+        truth = np.random.default_rng([seed, 0, history])
+        suite = draw_suite(truth)
+        passes = rng.binomial(config.trials, suite.nightly_rates(truth, nights))
+        same, edited = (Gate(method, passes, scope, config, edited=edited) for edited in (False, True))
+        days = [suite.day(truth, spared=scope.critical) for _ in range(RUNS_A_HISTORY)]
+        unchanged.append([same.judge(day.base(rng), day.base(rng)) for day in days[:runs]])
+        harmless.append([edited.judge(day.change(rng), day.base(rng)) for day in days[:runs]])
+        for day in days[-hurt_runs:]:
+            for staircase, hurt in ((spread, scope.exposed), (in_a_kind, scope.one_kind(rng))):
+                ruling = edited.judge(day.change(rng, kept=1 - staircase.loss * hurt), day.base(rng))
+                staircase.record(caught=bool(ruling.failures))
+    reasons = Counter(reason for rulings in unchanged for ruling in rulings for reason in ruling.failures)
+    return Outlook(
+        method=method,
+        trials=config.trials,
+        false_alarms=_share_failed(unchanged),
+        false_alarms_by_reason={why: times / len(unchanged) / runs for why, times in reasons.most_common()},
+        harmless_alarms=_share_failed(harmless),
+        drop=_found(spread, float(np.mean(scope.rates * scope.exposed))),
+        kind_loss=_found(in_a_kind, 1),
+        calls=_calls(unchanged),
+        harmless_calls=_calls(harmless),
+    )
 
-    def __init__(self, method: PlanMethod, scope: Scope, rng: np.random.Generator) -> None:
-        self._method, self._scope, self._rng = method, scope, rng
-        self._by_history: list[list[Ruling]] = []
-        self._spread, self._in_a_kind = Staircase(), Staircase()
 
-    def play_unchanged(self, gates: Gates, days: Floats, passes: Ints) -> None:
-        runs = zip(days, passes, strict=True)
-        self._by_history.append([self._judge(gates, rates, drawn) for rates, drawn in runs])
-
-    def play_hurt(self, gates: Gates, spread: Floats, in_a_kind: Floats) -> None:
-        runs = HURT_RUNS_A_HISTORY[self._method]
-        tries = [
-            *((self._spread, rates, self._scope.exposed) for rates in spread[:runs]),
-            *((self._in_a_kind, rates, self._scope.one_kind(self._rng)) for rates in in_a_kind[:runs]),
-        ]
-        for staircase, rates, hurt in tries:
-            lowered = rates * (1 - staircase.loss * hurt)
-            ruling = self._judge(gates, lowered, self._rng.binomial(gates.trials, lowered))
-            staircase.record(caught=bool(ruling.failures))
-
-    def outlook(self, trials: int) -> Outlook:
-        rulings = [ruling for history in self._by_history for ruling in history]
-        reasons = Counter(reason for ruling in rulings for reason in ruling.failures)
-        return Outlook(
-            method=self._method,
-            trials=trials,
-            false_alarms=_share([[bool(run.failures) for run in history] for history in self._by_history]),
-            false_alarms_by_reason={reason: times / len(rulings) for reason, times in reasons.most_common()},
-            drop=_found(self._spread, self._scope.exposed_rate),
-            kind_loss=_found(self._in_a_kind, 1),
-            calls=_mean([[run.calls for run in history] for history in self._by_history]),
-        )
-
-    def _judge(self, gates: Gates, rates: Floats, passes: Ints) -> Ruling:
-        return gates.judge(self._method, passes, lambda counts: self._rng.binomial(counts, rates))
-
-
-def _share(by_history: list[list[bool]]) -> Estimate:
+def _share_failed(by_history: list[list[Ruling]]) -> Estimate:
     """Runs against one history are alike, as the trials of one case are, so the same interval serves."""
-    shares, runs = np.mean(by_history, axis=1), np.size(by_history)
-    if not shares.any():
-        return Estimate(0.0, (0.0, float(proportion_confint(0, runs, method="wilson")[1])))
-    return Estimate(float(shares.mean()), rate_interval(shares.tolist(), runs))
+    failed = np.array([[bool(ruling.failures) for ruling in rulings] for rulings in by_history])
+    interval = rate_interval(failed.mean(1), failed.size) if failed.any() else wilson(0, failed.size)
+    return Estimate(float(failed.mean()), interval)
 
 
-def _mean(by_history: list[list[int]]) -> Estimate:
-    sample = DescrStatsW(np.mean(by_history, axis=1))
+def _calls(by_history: list[list[Ruling]]) -> Estimate:
+    sample = DescrStatsW([np.mean([ruling.calls for ruling in rulings]) for rulings in by_history])
     low, high = sample.tconfint_mean()
     return Estimate(float(sample.mean), (float(low), float(high)))
 

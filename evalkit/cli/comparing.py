@@ -1,6 +1,5 @@
 """The commands `stats`, `compare` and `calibrate`. None gives a verdict, so none exits 1 or 2."""
 
-import logging
 from pathlib import Path
 from typing import Annotated
 
@@ -10,8 +9,6 @@ from evalkit.cli.options import ConfigFile, Outputs, Printing, Reporting, with_o
 from evalkit.core.options import keywords
 from evalkit.gating.options import LimitOptions
 from evalkit.results.options import ImportOptions
-
-log = logging.getLogger(__name__)
 
 
 @with_options
@@ -23,11 +20,11 @@ def stats(
     config: ConfigFile = None,
 ) -> None:
     """Show a run's rate, pass^k, pass@k, scores, cost and latency."""
-    from evalkit.reporting.summaries.run import stats_json, stats_text
+    from evalkit.reporting.summaries.run import stats_json, stats_summary
     from evalkit.results.measures import stats
 
     measured = stats(run, config=config, **keywords(reading), **keywords(limits))
-    outputs.show(measured, stats_text, stats_json)
+    outputs.summarise(stats_summary(measured), lambda: stats_json(measured))
 
 
 @with_options
@@ -47,18 +44,15 @@ def compare(
     """
     from evalkit.analysis.comparing import shortlist_of
     from evalkit.reporting.ci.publishing import publish_text
-    from evalkit.reporting.summaries import comparison, shortlist
+    from evalkit.reporting.summaries.comparison import comparison_json, comparison_summary
+    from evalkit.reporting.summaries.shortlist import shortlist_summary
     from evalkit.results.loading import settle
 
     outputs.check([settle(config)], a, *candidates)
     review = shortlist_of([a, *candidates], config, reading, limits)
     pairs = review.comparisons
-    words = shortlist.put_in_words(review) if len(pairs) > 1 else comparison.put_in_words(pairs[0])
-    if outputs.json:
-        for warning in words.warnings:
-            log.warning(warning)
-    text = shortlist.shortlist_text(review) if len(pairs) > 1 else comparison.comparison_text(pairs[0])
-    outputs.show(pairs, lambda _: text, lambda _: map(comparison.comparison_json, pairs))
+    words = shortlist_summary(review) if len(pairs) > 1 else comparison_summary(pairs[0])
+    outputs.summarise(words, lambda: map(comparison_json, pairs))
     sentences = [*words.warnings, *words.causes, *words.notes, *words.next_steps]
     publish_text(words.headline, sentences, markdown=outputs.markdown)
     outputs.write_report(review if len(pairs) > 1 else pairs[0], config)
@@ -80,10 +74,10 @@ def calibrate(
 ) -> None:
     """Measure how far a judge agrees with people's labels."""
     from evalkit.analysis.calibration import calibrate
-    from evalkit.reporting.summaries.calibration import calibration_json, calibration_text
+    from evalkit.reporting.summaries.calibration import calibration_json, calibration_summary
     from evalkit.results.loading import settle
 
     outputs.check([settle(config)], table)
     calibration = calibrate(table, config=config, rubric=rubric, score=score)
-    outputs.show(calibration, calibration_text, calibration_json)
+    outputs.summarise(calibration_summary(calibration), lambda: calibration_json(calibration))
     outputs.write_report(calibration, config)

@@ -30,7 +30,7 @@ def _text(played: "Demo") -> str:
     from evalkit.reporting.summaries.verdict_wording import put_in_words
 
     requests = (played.unchanged.band, played.regressed.band, played.outage)
-    upgrade = comparison.put_in_words(played.upgrade)
+    upgrade = comparison.comparison_summary(played.upgrade)
     blocks = [
         ["", f"The model is a {SCRIPTED}. Every verdict is computed."],
         ["Ten nights on main", *(f"  {verdict_line(night)}" for night in played.nights)],

@@ -18,6 +18,7 @@ from evalkit.core.plaintext import one_line
 if TYPE_CHECKING:
     from evalkit.core.config import Config
     from evalkit.reporting.reports import Subject
+    from evalkit.reporting.summaries.layout import Summary
     from evalkit.results.loading import ConfigSource
 
 log = logging.getLogger(__name__)
@@ -76,6 +77,14 @@ class Outputs(NotebookOptions):
         objects = as_json(result)
         for one in [objects] if isinstance(objects, dict) else objects:
             emit(one)
+
+    def summarise(self, summary: "Summary", as_json: Callable[[], JsonLines]) -> None:
+        """The same for a result that has a summary. Its warnings go to standard error."""
+        from evalkit.reporting.summaries.layout import terminal
+
+        for warning in summary.warnings:
+            log.warning(warning)
+        self.show(summary, terminal, lambda _: as_json())
 
     def write_report(self, subject: "Subject", config: "ConfigSource") -> None:
         if self.report:

@@ -31,7 +31,12 @@ def history(
     """
     from evalkit.analysis.drift import review_history
     from evalkit.gating import recording
-    from evalkit.reporting.summaries.history import exclusion_json, exclusion_text, history_json, history_text
+    from evalkit.reporting.summaries.history import (
+        exclusion_json,
+        exclusion_summary,
+        history_json,
+        history_summary,
+    )
     from evalkit.results.loading import settle
 
     history, settled = _existing(judging.history), settle(config)
@@ -39,14 +44,14 @@ def history(
     if exclude is not None:
         path = history or settled.history
         exclusion = recording.exclude(exclude, why=why or "", history=path)
-        outputs.show(exclusion, lambda line: exclusion_text(line, path), exclusion_json)
+        outputs.summarise(exclusion_summary(exclusion, path), lambda: exclusion_json(exclusion))
         if outputs.report:
             outputs.write_report(review_history(history, config=settled, model=model), config)
         return
     if why is not None:
         raise EvalkitError("--why is the reason for an exclusion. Add --exclude RUN, or leave it out.")
     review = review_history(history, config=settled, model=model)
-    outputs.show(review, history_text, history_json)
+    outputs.summarise(history_summary(review), lambda: history_json(review))
     outputs.write_report(review, config)
 
 
@@ -74,7 +79,7 @@ def plan(
     It simulates each gate on nights like the history's. It calls no model, and writes nothing.
     """
     from evalkit.analysis.planning import plan
-    from evalkit.reporting.summaries.plan import plan_json, plan_text
+    from evalkit.reporting.summaries.plan import plan_json, plan_summary
 
     history = _existing(judging.history)
     planned = plan(
@@ -87,7 +92,7 @@ def plan(
         seed=seed,
         **keywords(limits),
     )
-    outputs.show(planned, plan_text, plan_json)
+    outputs.summarise(plan_summary(planned), lambda: plan_json(planned))
 
 
 def _existing(history: object) -> Path | None:

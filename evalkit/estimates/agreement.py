@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 from statsmodels.stats.inter_rater import cohens_kappa
-from statsmodels.stats.proportion import proportion_confint
+
+from evalkit.estimates.rates import wilson
 
 Table = Sequence[Sequence[int]]
 """Counts, with one rater's categories down and the other's across."""
@@ -21,7 +22,7 @@ def kappa_of(table: Table) -> tuple[float, tuple[float, float] | None] | None:
     if counts.trace() == counts.sum():
         # That interval has no width here, so bound the agreement itself, as any other share.
         by_chance = float(((counts.diagonal() / counts.sum()) ** 2).sum())
-        least = float(proportion_confint(counts.sum(), counts.sum(), method="wilson")[0])
+        least = wilson(1, float(counts.sum()))[0]
         return 1.0, (max((least - by_chance) / (1 - by_chance), -1.0), 1.0)
     with np.errstate(all="ignore"):  # a variance of zero may come out just under it
         found = cohens_kappa(counts)

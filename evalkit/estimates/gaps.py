@@ -1,14 +1,15 @@
-"""How far side B is from side A, over all cases and by kind. docs/upgrades.md explains the method."""
+"""How far side B is from side A, in a rate or a score. docs/upgrades.md explains the method."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import ceil
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import stats
 from statsmodels.stats.multitest import multipletests
-from statsmodels.stats.power import normal_sample_size_one_tail
-from statsmodels.stats.weightstats import DescrStatsW
 
 from evalkit.estimates.reruns import Counts, Floats, Groups, Noise, Reruns
 
@@ -16,17 +17,22 @@ ALPHA = 0.05
 POWER = 0.8
 
 Interval = tuple[float, float]
+K = TypeVar("K")
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class GapEstimate:
-    """B less A on one group of cases; `records.comparisons.Gap` explains the fields."""
+    """B less A on one group of cases, and how sure that is."""
 
     difference: float
-    interval: Interval | None
-    rerun_interval: Interval | None
-    plausible: Interval
-    p_value: float
+    interval: Interval | None = None
+    """The paired t interval, which says whether the gap would hold on other cases; None with one case."""
+    rerun_interval: Interval | None = None
+    """From rerunning these same cases; None for a score, and where a side has one trial of one run."""
+    plausible: Interval | None = None
+    """The gaps that the data leaves open: `rerun_interval`, or else `interval`, widened on thin data."""
+    p_value: float = 1.0
+    """Unlike the intervals, it allows for the number of kinds and scores."""
 
     @property
     def is_clear(self) -> bool:
@@ -83,9 +89,10 @@ class Gaps:
         else:
             # On its own the t test takes three cases that all flipped for proof, having no spread.
             p_values = np.maximum([p for _, p in paired], self._reruns.shuffling(groups).p_value(gaps))
-        corrected = np.minimum(multipletests(p_values, method="simes-hochberg")[1] * self.candidates, 1)
         estimates = []
-        for gap, margin, (interval, _), p_value in zip(gaps, margins, paired, corrected, strict=True):
+        for gap, margin, (interval, _), p_value in zip(
+            gaps, margins, paired, _hochberg(p_values * self.candidates), strict=True
+        ):
             rerun = (max(float(gap - margin), -1.0), min(float(gap + margin), 1.0))
             estimates.append(
                 GapEstimate(
@@ -93,15 +100,32 @@ class Gaps:
                     interval=interval,
                     rerun_interval=rerun if repeated else None,
                     plausible=rerun if repeated else _unless_thin(interval, rerun, clear=p_value < ALPHA),
-                    p_value=float(p_value),
+                    p_value=p_value,
                 )
             )
         return estimates
 
     def _sample_size(self, deviation: float) -> int | None:
         gap = abs(round(float(self._differences.mean()), 12))
-        size = normal_sample_size_one_tail(gap, POWER, self._alpha / 2, std_null=deviation) if gap else None
-        return None if size is None else ceil(size)
+        distance = stats.norm.isf(self._alpha / 2) + stats.norm.ppf(POWER)
+        return ceil((distance * deviation / gap) ** 2) if gap else None
+
+
+def score_gap(a: Floats, b: Floats, candidates: int = 1) -> GapEstimate:
+    """From each side's mean scores, shaped runs × cases with NaN for none, in cases that both have."""
+    differences = (np.nanmean(b, axis=0) - np.nanmean(a, axis=0)).round(12)
+    interval, p_value = paired_t(differences, ALPHA / candidates)
+    # On its own the t test takes three cases that all moved alike for proof. Flipping their signs does not.
+    flipped = abs(differences.sum()) / (np.sqrt((differences**2).sum()) or 1)
+    p_value = max(p_value, 2 * stats.norm.sf(flipped), _allowing_for_days(differences, (a, b)))
+    gap, p_value = float(differences.mean()) + 0.0, min(1.0, float(p_value) * candidates)
+    return GapEstimate(difference=gap, interval=interval, plausible=interval, p_value=p_value)
+
+
+def tested_together(estimates: Mapping[K, GapEstimate]) -> dict[K, GapEstimate]:
+    """With p-values that allow for their number."""
+    p_values = _hochberg([estimate.p_value for estimate in estimates.values()])
+    return {key: replace(estimates[key], p_value=p) for key, p in zip(estimates, p_values, strict=True)}
 
 
 def paired_t(differences: Floats, alpha: float) -> tuple[Interval | None, float]:
@@ -111,9 +135,13 @@ def paired_t(differences: Floats, alpha: float) -> tuple[Interval | None, float]
     if np.ptp(differences) < 1e-12:
         gap = float(differences[0])
         return (gap, gap), float(gap == 0)
-    sample = DescrStatsW(differences)
-    low, high = sample.tconfint_mean(alpha)
-    return (float(low), float(high)), float(sample.ttest_mean()[1])
+    test = stats.ttest_1samp(differences, 0)
+    low, high = test.confidence_interval(1 - alpha)
+    return (float(low), float(high)), float(test.pvalue)
+
+
+def _hochberg(p_values: Sequence[float] | Floats) -> list[float]:
+    return [float(p) for p in multipletests(p_values, method="simes-hochberg")[1]] if len(p_values) else []
 
 
 def _unless_thin(interval: Interval | None, rerun: Interval, *, clear: bool) -> Interval:
@@ -122,3 +150,24 @@ def _unless_thin(interval: Interval | None, rerun: Interval, *, clear: bool) -> 
         return rerun
     low, high = interval if clear else (min(interval[0], rerun[0]), max(interval[1], rerun[1]))
     return max(low, -1.0), min(high, 1.0)
+
+
+def _allowing_for_days(differences: Floats, sides: Sequence[Floats]) -> float:
+    """The p-value with the variance that whole runs show beyond their cases', on Satterthwaite's freedom."""
+    cases, between, within, freedom, weight = len(differences), 0.0, 0.0, 0, 0.0
+    for side in sides:
+        whole = side[(~np.isnan(side)).mean(axis=1) > 0.5]  # a shard or a smoke run is no repeat
+        weight += 1 / max(len(whole), 1)
+        if len(whole) > 1:
+            whole = whole[:, ~np.isnan(whole).all(axis=0)]
+            residuals = np.nan_to_num(whole - np.nanmean(whole, axis=0))
+            days = residuals.mean(axis=1, keepdims=True)
+            between += float((days**2).sum())
+            within += float(((residuals - days) ** 2).sum()) / max(cases * (cases - 1), 1)
+            freedom += len(whole) - 1
+    if cases < 2 or between <= within:
+        return 0.0
+    day, sampling = weight * (between - within) / freedom, float(differences.var(ddof=1)) / cases
+    spread = (weight * between / freedom) ** 2 / freedom + sampling**2 / (cases - 1)
+    distance = abs(differences.mean()) / np.sqrt(day + sampling)
+    return float(2 * stats.t.sf(distance, max((day + sampling) ** 2 / spread, freedom)))

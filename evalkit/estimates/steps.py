@@ -1,79 +1,72 @@
-"""The night on which a rate stepped down and stayed down, for many series at once."""
-
-from dataclasses import dataclass
+"""The nights on which a rate stepped up or down, and stayed there for a while."""
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special, stats
+from scipy import special
 
 Floats = NDArray[np.float64]
 
 LEVEL = 0.01
-"""For all the series and all the nights of one call together."""
-MIN_NIGHTS_BEFORE = 3
+"""For all the series that are tested side by side, and all their nights."""
+FEWEST_OTHERS = 2
+"""The nights that a step or a spell must be held against."""
+WILDEST_NIGHTS = 0.5
+"""More than the nights of an unchanged agent commonly scatter, as a standard deviation in log-odds."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Fall:
-    series: int
-    start: int
-    """The first night of the level that it fell from."""
-    night: int
-    """The first night of the level that it is at now."""
+def steps_of(
+    rates: Floats, trials: Floats, *, series: int = 1, spells: bool = True
+) -> list[NDArray[np.int64]]:
+    """The nights of each level, in order. Each part is cut at its clearest step, until all are level.
 
-
-def standing_falls(passes: Floats, trials: Floats, *, series: int | None = None) -> list[Fall]:
-    """The series whose latest step is a fall. The counts are shaped (nights, series).
-
-    Each series is cut at its clearest step, and what follows is cut again, until the rest is level. So a
-    fall that was since mended ends in a rise, and is not listed. `series` is how many share the level, where
-    that is more than are given here.
+    A spell that has ended can leave both of its ends unclear as steps, so with `spells` it is sought whole.
+    A single night that is far from both its neighbours belongs to no level, and nor does one with no trials.
+    `series` is how many are tested side by side.
     """
-    nights, size = passes.shape
-    falls: dict[int, Fall] = {}
-    starts = np.zeros(size, dtype=np.intp)
-    active = np.arange(size if nights > MIN_NIGHTS_BEFORE else 0)
-    while active.size:
-        kept = np.arange(nights)[:, None] >= starts[active]
-        cuts, fell, p_values = _clearest_steps(passes[:, active] * kept, trials[:, active] * kept)
-        clear = p_values * nights * (series or size) < LEVEL
-        active = active[clear]
-        for column, cut, is_fall in zip(active.tolist(), cuts[clear].tolist(), fell[clear], strict=True):
-            falls.pop(column, None)
-            if is_fall:
-                falls[column] = Fall(series=column, start=int(starts[column]), night=cut)
-            starts[column] = cut
-    return sorted(falls.values(), key=lambda fall: fall.series)
+    parts, levels, level = [np.flatnonzero(trials)], [], LEVEL / series / len(rates)
+    while parts:
+        nights, span = parts.pop(), None
+        if (size := len(nights)) > FEWEST_OTHERS and np.ptp(rates[nights]) > 1e-12:
+            own, starts = (rates[nights], trials[nights]), np.arange(FEWEST_OTHERS, size)
+            span = _clear_span(*own, starts, np.full(len(starts), size), level)
+            if spells and not span:
+                starts, stops = np.triu_indices(size, 1)
+                span = _clear_span(*own, starts[starts > 0], stops[starts > 0], 2 * level / size)
+        if not span:
+            levels.append(nights)
+        elif span[0] + 1 == span[1] < size:
+            parts.append(np.delete(nights, span[0]))
+        else:
+            parts += [part for part in np.split(nights, span)[::-1] if len(part)]
+    return levels
 
 
-def _clearest_steps(passes: Floats, trials: Floats) -> tuple[NDArray[np.intp], NDArray[np.bool_], Floats]:
-    """For each series: the first night after its clearest step, whether that is a fall, and its p-value."""
-    all_passes, all_trials = passes.sum(axis=0), trials.sum(axis=0)
-    passes_before, trials_before = passes.cumsum(axis=0) - passes, trials.cumsum(axis=0) - trials
-    gain = (
-        _log_likelihood(passes_before, trials_before)
-        + _log_likelihood(all_passes - passes_before, all_trials - trials_before)
-        - _log_likelihood(all_passes, all_trials)
+def _clear_span(
+    rates: Floats, trials: Floats, starts: NDArray[np.intp], stops: NDArray[np.intp], level: float
+) -> tuple[int, int] | None:
+    """Of these spans, the one that differs most from the other nights, if chance does not explain it."""
+    sums = np.cumsum([np.r_[0, rates * trials], np.r_[0, trials]], axis=1)
+    inside, whole = sums[:, stops] - sums[:, starts], sums[:, -1:]
+    gains = _log_likelihood(*inside) + _log_likelihood(*(whole - inside)) - _log_likelihood(*whole)
+    best = gains.argmax()
+    distance = np.sqrt(2 * max(gains[best], 0))
+    if special.ndtr(-distance) >= level:
+        return None
+
+    # It stands clear of trial noise, and must also stand clear of how much these nights really scatter.
+    within = np.isin(np.arange(len(rates)), range(starts[best], stops[best]))
+    fitted = np.where(within, *(np.average(rates[part], weights=trials[part]) for part in (within, ~within)))
+    freedom = len(rates) - 2
+    scatter = (trials * (rates - fitted) ** 2 / (fitted * (1 - fitted) + 1e-12)).sum() / freedom + 1e-12
+    # A few nights measure that so loosely that nothing would be clear, so it is enough to beat wild ones.
+    mean = whole[0, 0] / whole[1, 0]
+    wildest = max(scatter, 1 + trials.mean() * mean * (1 - mean) * WILDEST_NIGHTS**2)
+    chance = min(
+        special.stdtr(freedom, -distance / np.sqrt(scatter)), special.ndtr(-distance / np.sqrt(wildest))
     )
-    graded_nights = (trials > 0).cumsum(axis=0)
-    gain[(trials == 0) | (graded_nights <= MIN_NIGHTS_BEFORE)] = 0
-    cuts = gain.argmax(axis=0)
-    after = np.arange(len(passes))[:, None] >= cuts
-    old, new = (_rate((passes * part).sum(axis=0), (trials * part).sum(axis=0)) for part in (~after, after))
-
-    # The step must stand clear both of trial noise and of how much these nights really scatter.
-    distance = np.sqrt(2 * gain.max(axis=0).clip(0))
-    level = np.where(after, new, old)
-    freedom = np.maximum(graded_nights[-1] - 2, 1)
-    scatter = _rate((passes - trials * level) ** 2, trials * level * (1 - level)).sum(axis=0) / freedom
-    p_values = np.maximum(stats.norm.sf(distance), stats.t.sf(distance / np.sqrt(scatter + 1e-12), freedom))
-    return cuts, new < old, p_values
-
-
-def _rate(part: Floats, whole: Floats) -> Floats:
-    return part / np.maximum(whole, 1e-12)
+    return (int(starts[best]), int(stops[best])) if chance < level else None
 
 
 def _log_likelihood(passes: Floats, trials: Floats) -> Floats:
-    rate = _rate(passes, trials).clip(0, 1)
+    rate = (passes / trials).clip(0, 1)
     return np.asarray(-trials * (special.entr(rate) + special.entr(1 - rate)))

@@ -2,17 +2,27 @@
 
 A case's log-odds on a night are its usual level, plus a night effect that all cases share, plus a case effect
 of its own. This is fitted apart from the evidence method, with other grids and priors, so that a plan does
-not just repeat that method's assumptions.
+not just repeat that method's assumptions. Only the sizes of an edit and of a wording are the gate's own.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special, stats
 
+from evalkit.estimates.edits.margins import EDIT_SIZES, WORDING_SIZE
+
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
+Draw = Callable[..., Ints]
+"""`draw(counts, reworded=False)` runs so many more trials of each case, and gives the passes of each."""
+
+# A polite prefix. A suite that passes more often than this is taken to have lost its hardest cases, so that
+# an edit can still break some.
+HARMLESS_EDIT, UNTUNED_RATE = EDIT_SIZES[2], 0.84
 
 # Log-odds, from one pass in 3,000 trials to one failure in 8,000.
 LEVELS = np.arange(-8, 9.1, 0.2)
@@ -39,8 +49,65 @@ class TrueSuite:
 
     def nightly_rates(self, rng: np.random.Generator, nights: int) -> Floats:
         """Nights × cases."""
+        return np.asarray(special.expit(self.levels + self._noise(rng, nights)))
+
+    def day(self, rng: np.random.Generator, *, spared: NDArray[np.bool_]) -> "Day":
+        """One more day, and a harmless edit that moves all but the `spared` cases."""
+        edit = _shifts(rng, HARMLESS_EDIT, len(self.levels)) * ~spared
+        return Day(self, self._noise(rng, 1)[0], edit, _shifts(rng, WORDING_SIZE, len(self.levels)))
+
+    def moved(self, cases: Ints, shifts: Floats) -> Floats:
+        """These cases' levels once their margins have shifted.
+
+        A level cannot tell a case that always passes by a hair from one that passes by a mile. So the cases
+        are ranked on a ladder, whose rungs are normal margins, and a shift takes a case to another's level.
+        """
+        margins, rungs, levels = self._ladder
+        return np.asarray(np.interp(margins[cases] + shifts, rungs, levels))
+
+    @cached_property
+    def _ladder(self) -> tuple[Floats, Floats, Floats]:
+        lost = max(round(special.expit(self.levels).sum() / UNTUNED_RATE) - len(self.levels), 0)
+        levels = np.r_[self.levels, np.full(lost, LEVELS[0])]
+        rungs = special.ndtri((np.arange(len(levels)) + 0.5) / len(levels))
+        return rungs[levels.argsort().argsort()], rungs, np.sort(levels)
+
+    def _noise(self, rng: np.random.Generator, nights: int) -> Floats:
         shared, own = rng.normal(size=(nights, 1)), rng.normal(size=(nights, len(self.levels)))
-        return np.asarray(special.expit(self.levels + self.night_sd * shared + self.case_sd * own))
+        return self.night_sd * shared + self.case_sd * own
+
+
+@dataclass(frozen=True)
+class Day:
+    """The base branch and an edit of it, which meet the same noise."""
+
+    suite: TrueSuite
+    noise: Floats
+    edit: Floats
+    as_written: Floats
+    """The shift that each case's own wording gives it, and which any other replaces."""
+
+    def base(self, rng: np.random.Generator) -> Draw:
+        return self._drawing(rng, 0 * self.edit, 1.0)
+
+    def change(self, rng: np.random.Generator, kept: Floats | float = 1.0) -> Draw:
+        """It keeps this share of each case's passes."""
+        return self._drawing(rng, self.edit, kept)
+
+    def _drawing(self, rng: np.random.Generator, edit: Floats, kept: Floats | float) -> Draw:
+        def draw(counts: Ints, reworded: bool = False) -> Ints:
+            cases = np.repeat(np.arange(len(counts)), counts)
+            wording = _shifts(rng, WORDING_SIZE, len(cases)) - self.as_written[cases] if reworded else 0
+            rates = special.expit(self.suite.moved(cases, edit[cases] + wording) + self.noise[cases])
+            passed = rng.random(len(cases)) < rates * np.broadcast_to(kept, len(counts))[cases]
+            return np.bincount(cases[passed], minlength=len(counts))
+
+        return draw
+
+
+def _shifts(rng: np.random.Generator, deviation: float, size: int) -> Floats:
+    """Mostly small and now and then large: Student's t with five degrees."""
+    return np.asarray(deviation * np.sqrt(3 / 5) * rng.standard_t(5, size))
 
 
 class SuitePosterior:

@@ -1,10 +1,13 @@
 """A slow slide in a nightly rate, tested so that it can be looked at every night."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from math import ceil, log2
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+Floats = NDArray[np.float64]
 
 MIN_NIGHTS = 14
 SPAN = 28
@@ -13,7 +16,7 @@ LEVEL = 0.007
 """For one look. Set by simulation, so that a month of nightly looks stays under 5%."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Trend:
     """A line through the newest nights."""
 
@@ -21,11 +24,14 @@ class Trend:
     interval: tuple[float, float]
     """At 95%, for the change from the line's first night to its last."""
     p_value: float
-    """One-sided, for a fall."""
-    flagged: bool
+    """One-sided, for a turn for the worse."""
+    flagged: bool = False
+    """Whether it is getting worse by more than chance explains, even when it is looked at every night."""
+    improving: bool = False
+    """Likewise, whether it is getting better."""
 
 
-def trend_of(rates: Sequence[float], trials: Sequence[float], *, series: int = 1) -> Trend | None:
+def trend_of(rates: Floats, trials: Floats, *, series: int = 1) -> Trend | None:
     """The clearest slide up to the newest night, or else the trend of the last `SPAN` nights.
 
     Args:
@@ -40,25 +46,23 @@ def trend_of(rates: Sequence[float], trials: Sequence[float], *, series: int = 1
     # Older nights pin down the starting level, and what that gains pays for a stricter test.
     level = LEVEL * min(1, SPAN / nights * len(spans)) ** 2 / len(spans) / series
     trends = [_fit(rates[-2 * span :], trials[-2 * span :], span, level) for span in spans]
-    return min((t for t in trends if t.flagged), key=lambda trend: trend.p_value, default=trends[0])
+    clear = (trend for trend in trends if trend.flagged or trend.improving)
+    return min(clear, key=lambda trend: trend.p_value, default=trends[0])
 
 
-def _fit(rates: Sequence[float], trials: Sequence[float], span: int, level: float) -> Trend:
+def _fit(rates: Floats, trials: Floats, span: int, level: float) -> Trend:
     """Fit a rate that is level at first, and slides through the last `span` nights."""
-    # Slow to import, and every report loads this module.
-    from scipy import stats
-    from statsmodels.regression.linear_model import WLS
-
     span = min(span, len(rates))
     if np.ptp(rates) < 1e-12:
-        return Trend(fitted=tuple(rates[-span:]), interval=(0.0, 0.0), p_value=1.0, flagged=False)
+        return Trend(fitted=tuple(rates[-span:].tolist()), interval=(0.0, 0.0), p_value=1.0)
     progress = np.concatenate([np.zeros(len(rates) - span), np.linspace(0, 1, span)])
-    fit = WLS(np.array(rates), np.column_stack([np.ones(len(rates)), progress]), weights=trials).fit()
-    low, high = fit.conf_int()[1]
-    p_value = float(stats.t.cdf(fit.params[1] / max(fit.bse[1], 1e-12), fit.df_resid))
+    (change, start), covariance = np.polyfit(progress, rates, 1, w=np.sqrt(trials), cov=True)
+    error, freedom = max(float(np.sqrt(covariance[0, 0])), 1e-12), len(rates) - 2
+    margin, p_value = special.stdtrit(freedom, 0.975) * error, float(special.stdtr(freedom, change / error))
     return Trend(
-        fitted=tuple(np.clip(fit.fittedvalues[-span:], 0, 1).tolist()),
-        interval=(float(low), float(high)),
+        fitted=tuple(np.clip(start + change * progress[-span:], 0, 1).tolist()),
+        interval=(float(change - margin), float(change + margin)),
         p_value=p_value,
         flagged=p_value < level,
+        improving=1 - p_value < level,
     )

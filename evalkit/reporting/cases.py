@@ -173,7 +173,7 @@ def cards_of(ids: Sequence[str], source: Verdict | Comparison | Shortlist) -> It
         yield from _cards_of_run(ids, source, sides)
         return
     known = {case.id: case for side in sides for run in side.runs for case in run.cases}
-    known |= {move.case: move.definition for pair in pairs_of(source) for move in pair.moves}
+    known |= {name: case for pair in pairs_of(source) for name, case in pair.definitions.items()}
     for case in _named(ids, known):
         drawn = [side.trials(case.id) for side in sides]
         values = {n: [[t.scores[n] for t in own if n in t.scores] for own in drawn] for n in sides[-1].scores}

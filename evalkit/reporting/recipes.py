@@ -49,13 +49,20 @@ def recipe_for(subject: Subject) -> Recipe:
         labels = subject if subject.judge_model else subject.path
         return Recipe("calibrate", "calibration", {"labels": labels})
     if isinstance(subject, HistoryReview):
-        declared = {name: track.score for name, track in subject.scores.items() if track.declared}
+        declared = {name: track.measure.score for name, track in subject.scores.items() if track.declared}
         given = {"history": subject.history, "model": subject.model}
-        return Recipe("history", "history", given, {"window": subject.window, "scores": declared})
+        return Recipe(
+            "history",
+            "history",
+            given,
+            {"window": subject.window, "strict": subject.strict, "scores": declared},
+        )
     pairs, (a, *others) = pairs_of(subject), models_of(subject)
     given = {"a": a, "max_error_share": pairs[0].max_error_share}
     settings = {
-        "scores": {name: gap.score for pair in pairs for name, gap in pair.scores.items() if gap.declared},
+        "scores": {
+            name: gap.measure.score for pair in pairs for name, gap in pair.scores.items() if gap.declared
+        },
         "budgets": {n: c.budget for pair in pairs for n, c in pair.costs.items() if c.budget is not None},
     }
     if isinstance(subject, Comparison):

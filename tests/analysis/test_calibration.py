@@ -5,7 +5,7 @@ import pytest
 from evalkit.analysis.calibration import calibrate
 from evalkit.core.config import Config
 from evalkit.core.errors import EvalkitError
-from evalkit.reporting.summaries.calibration import calibration_text, put_in_words
+from evalkit.reporting.summaries.calibration import calibration_summary
 from tests.loopback import Says, fault
 
 
@@ -37,7 +37,7 @@ def test_kappa_is_agreement_beyond_chance(table):
     found = calibrate(table(*["1,1"] * 20, *["1,0"] * 5, *["0,1"] * 10, *["0,0"] * 15))
     assert found.confusion == ((15, 10), (5, 20))
     assert (found.agreement, found.kappa) == pytest.approx((0.7, (0.7 - 0.5) / (1 - 0.5)))
-    assert "say 1 where the label is 0: 10 of 25" in " ".join(calibration_text(found).split())
+    assert "misses 10 of the 25 labelled 0, and calls 10 of those 1" in calibration_summary(found).causes[0]
 
 
 def test_spellings_of_one_grade_agree_and_blanks_are_counted(table):
@@ -49,20 +49,20 @@ def test_spellings_of_one_grade_agree_and_blanks_are_counted(table):
 def test_a_spreadsheets_error_is_a_blank_and_a_stray_word_is_pointed_out(table):
     found = calibrate(table("5,5", "4,4", "about 5,5", "3,#DIV/0!"))
     assert (found.compared, found.ungraded) == (3, 1)
-    assert "Check line 4 (about 5 and 5)." in " ".join(put_in_words(found).warnings)
+    assert "Check line 4 (about 5 and 5)." in " ".join(calibration_summary(found).warnings)
 
 
 def test_one_label_throughout_gives_no_kappa(table):
     found = calibrate(table("yes,yes", "yes,yes"))
     assert (found.kappa, found.interval) == (None, None)
-    assert "Every label is the same" in put_in_words(found).warnings[0]
+    assert "Every label is the same" in calibration_summary(found).warnings[0]
 
 
 def test_kappa_never_has_an_interval_of_no_width(table):
     assert calibrate(table("yes,no")).kappa is None
     lenient = calibrate(table("yes,yes", "no,yes", "yes,yes"))
     assert (lenient.kappa, lenient.interval) == (pytest.approx(0), None)
-    assert "with no interval" in put_in_words(lenient).headline
+    assert "with no interval" in calibration_summary(lenient).headline
 
 
 def test_near_misses_on_a_rating_count_for_less(table):

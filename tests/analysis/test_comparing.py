@@ -61,8 +61,8 @@ def test_only_cases_that_both_sides_graded_unedited_are_compared_and_the_rest_ar
 
 
 def test_an_imported_case_matches_by_id_and_takes_its_input_from_the_other_side():
-    (move,) = compare({"a": "PP"}, {"a": "PF"}, edited=["a"], imported_from="csv").moves
-    assert move.definition.input == "The question for a"
+    found = compare({"a": "PP"}, {"a": "PF"}, edited=["a"], imported_from="csv")
+    assert evalkit.cases_frame(found)["input"].tolist() == ["The question for a"]
 
 
 def test_critical_cases_that_newly_fail_and_cases_that_collapse_are_picked_out():

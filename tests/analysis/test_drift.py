@@ -1,19 +1,17 @@
-from dataclasses import replace
 from datetime import timedelta
 
 import pytest
 
-from evalkit.analysis import drift
-from evalkit.core.errors import EvalkitError
-from evalkit.core.history import Acceptance, Exclusion, History, Restart
+import evalkit
+from evalkit.core.history import Acceptance, Exclusion, Restart
 from evalkit.core.runs import Setup
-from evalkit.reporting.summaries.history import describe_event, put_in_words
-from tests.builders import FIRST_NIGHT, history_of, run_of, spread
+from tests.analysis.scenes import review, said
+from tests.builders import FIRST_NIGHT, run_of, spread
 
 
-def review(*nights, **lines):
-    runs = [run_of(n, day=day) if isinstance(n, dict) else n for day, n in enumerate(nights)]
-    return drift.review(replace(history_of(*runs), **lines), window=30)
+def unedited(*nights):
+    setup = Setup(provider="python", commit="c1", edits="")
+    return [run_of(night, day=day, setup=setup) for day, night in enumerate(nights)]
 
 
 def suite(refund_passes=40):
@@ -21,7 +19,7 @@ def suite(refund_passes=40):
 
 
 def test_an_empty_history_has_nothing_to_show():
-    found = drift.review(History(), window=30)
+    found = review()
     assert (found.model, found.drift, found.regressions, found.events) == (None, None, (), ())
 
 
@@ -78,7 +76,7 @@ def test_flaky_cases_and_those_that_never_pass_are_named():
 
 
 def test_a_case_that_broke_is_a_regression_and_not_flaky():
-    found = review(*[{"a": "PPPPP", "b": "PPPPP"}] * 8, *[{"a": "PPPPP", "b": "FFFFF"}] * 4)
+    found = review(*unedited(*[{"a": "PPPPP", "b": "PPPPP"}] * 8, *[{"a": "PPPPP", "b": "FFFFF"}] * 4))
     assert ([one.name for one in found.regressions if one.scope == "case"], found.flaky) == (["b"], ())
 
 
@@ -89,8 +87,8 @@ def test_an_outage_does_not_end_a_spell_of_failed_nights():
 
 
 def test_an_unknown_model_is_refused_with_the_nearest():
-    with pytest.raises(EvalkitError, match="Did you mean 'model-a'"):
-        drift.review(history_of(run_of({"a": "P"}, model="model-a")), window=30, model="model-b")
+    with pytest.raises(evalkit.EvalkitError, match="Did you mean 'model-a'"):
+        review(run_of({"a": "P"}, model="model-a"), model="model-b")
 
 
 def test_a_case_that_broke_too_lately_to_be_a_regression_is_not_called_flaky_either():
@@ -103,10 +101,11 @@ def test_accepted_cases_start_afresh_and_the_others_keep_their_regressions():
     accepted = Acceptance(
         time=FIRST_NIGHT + timedelta(days=8), model="m1", run="day-8", reason="new policy", cases=("b",)
     )
-    found = review(*nights, acceptances=(accepted,))
+    found = review(*unedited(*nights), acceptances=(accepted,))
     assert [one.name for one in found.regressions if one.scope == "case"] == ["c"]
     (event,) = found.events
-    assert (event.night.run, describe_event(event)) == ("day-8", "Accepted: new policy (1 case: b)")
+    assert event.night.run == "day-8"
+    assert "Accepted: new policy (1 case: b)" in said(found)["text"]
 
 
 def test_nights_lost_to_a_case_that_never_answers_are_no_outage_and_a_real_one_still_is():
@@ -114,7 +113,7 @@ def test_nights_lost_to_a_case_that_never_answers_are_no_outage_and_a_real_one_s
     found = review(usual, dict.fromkeys(usual, "EEEEE"), usual, usual)
     assert found.always_err == ("huge",)
     assert [event.what for event in found.events] == ["errors", "outage", "errors", "errors"]
-    assert "rerunning will not help" in put_in_words(found).next_steps[0]
+    assert "rerunning will not help" in said(found)["next_steps"][0]
 
 
 def test_a_case_that_once_answered_has_not_always_erred():
@@ -128,7 +127,7 @@ def test_a_stricter_threshold_is_an_event_and_no_regression():
     ]
     found = review(*runs)
     assert (found.regressions, len(found.tracked)) == ((), 4)
-    assert [describe_event(event) for event in found.events] == ["New grader: threshold 0.5 to 0.8"]
+    assert [(event.what, event.detail) for event in found.events] == [("grader", "threshold 0.5 to 0.8")]
 
 
 @pytest.mark.parametrize(("smoke_nights", "still_listed"), [(1, True), (7, True), (8, False)])
@@ -136,4 +135,4 @@ def test_nights_of_a_few_cases_hide_no_regression_until_they_are_the_suite(smoke
     smoke = spread(25, cases=5, kind="other")
     found = review(*[suite()] * 8, *[suite(5)] * 4, *[smoke] * smoke_nights)
     assert ("refund" in [one.name for one in found.regressions]) == still_listed
-    assert ("refund" in " ".join(put_in_words(found).causes)) == still_listed
+    assert ("refund" in " ".join(said(found)["causes"])) == still_listed

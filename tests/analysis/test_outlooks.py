@@ -11,11 +11,9 @@ from evalkit.estimates.suite_model import TrueSuite
 def band_outlook(rate, *, cases=40, critical=0, **settings):
     """With so wide a band, only the floor and the critical cases can fail a run: both have exact odds."""
     rates = np.full(cases, rate)
-    scope = Scope(np.arange(cases), ("",) * cases, np.arange(cases) < critical, rates)
+    scope = Scope(np.arange(cases), np.full(cases, ""), np.arange(cases) < critical, rates)
     true_suite, config = TrueSuite(logit(rates), 0, 0), Config(sigma=1000, **settings)
-    rng = np.random.default_rng(0)
-    (outlook,) = simulate(lambda: true_suite, scope, config, ["band"], nights=3, simulations=400, rng=rng)
-    return outlook
+    return simulate(lambda _: true_suite, scope, config, "band", nights=3, simulations=400, seed=0)
 
 
 def holds(estimate, truth):

@@ -4,14 +4,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from evalkit.analysis.comparing import compare, compare_all
-from evalkit.core.errors import EvalkitError
-from evalkit.core.scores import Score
-from evalkit.estimates.score_gaps import score_gap
-from evalkit.reporting.summaries.comparison import comparison_json, comparison_text
-from evalkit.reporting.summaries.run import stats_json, stats_text
-from evalkit.reporting.summaries.shortlist import shortlist_text
-from evalkit.results.measures import stats as measure
+from evalkit import EvalkitError, Score, compare, compare_all, stats as measure
+from evalkit.estimates.gaps import score_gap
+from evalkit.reporting.summaries.comparison import comparison_json
+from evalkit.reporting.summaries.run import stats_json, stats_summary
+from evalkit.reporting.summaries.shortlist import shortlist_summary
+from tests.analysis.scenes import text_of
 from tests.builders import run_of, spread
 from tests.scored import ratings, scored_run
 
@@ -32,7 +30,7 @@ def test_a_scores_mean_has_the_t_interval_over_cases_and_leaves_out_what_is_off_
     assert found["scores"]["tone"]["interval"] == pytest.approx(
         stats.ttest_1samp(means, 0).confidence_interval()
     )
-    assert "No trial was graded" not in stats_text(measure(run))
+    assert "No trial was graded" not in text_of(stats_summary(measure(run)))
 
 
 def test_cases_that_all_agree_do_not_give_an_interval_of_no_width():
@@ -54,7 +52,7 @@ def test_days_that_differ_seldom_pass_for_a_gap():
 
 
 def test_three_cases_that_moved_alike_prove_nothing():
-    assert score_gap([[5, 5, 5]], [[4, 4, 4]]).p_value > 0.05
+    assert score_gap(np.full((1, 3), 5), np.full((1, 3), 4)).p_value > 0.05
 
 
 def test_scores_alone_are_compared_and_a_worse_model_gets_no_adoption_command():
@@ -73,7 +71,7 @@ def test_a_model_that_keeps_its_rate_and_loses_a_declared_score_is_worse():
     a, b = rated("old", outcome="pass"), rated("new", outcome="pass", fallen=("refunds", "orders"), to=3)
     declared = compare(a, b, scores=TONE)
     assert (declared.verdict, declared.is_worse, compare(a, b).is_worse) == ("undecided", True, False)
-    assert "Worse by score: tone." in " ".join(comparison_text(declared).split())
+    assert "Worse by score: tone." in comparison_json(declared)["headline"]
     assert (
         compare(a, b, scores={"tone": Score(range=(1, 5), better="lower")}).scores["tone"].verdict == "better"
     )
@@ -100,7 +98,7 @@ def test_more_candidates_widen_each_interval_and_only_those_not_worse_are_offere
     assert shortlist.comparisons[0].plausible[0] < alone.plausible[0]
     assert shortlist.comparisons[2].p_value == pytest.approx(3 * compare(a, others[2]).p_value)
     assert [one.verdict for one in shortlist.standings] == [None, "undecided", "worse", "better"]
-    text = " ".join(shortlist_text(shortlist).split())
+    text = text_of(shortlist_summary(shortlist))
     assert "--model m198" in text
     assert "--model m100" not in text
 

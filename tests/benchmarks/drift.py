@@ -5,7 +5,7 @@ import argparse
 import numpy as np
 from scipy.special import expit, logit
 
-from evalkit.estimates.steps import standing_falls
+from evalkit.estimates.steps import steps_of
 from evalkit.estimates.trends import trend_of
 
 CASES, TRIALS, WATCHED = 40, 5, 28
@@ -20,12 +20,16 @@ def nightly_passes(rng, before, points_a_week, shared_noise=0.0):
 
 
 def drift_is_flagged(passes):
-    trend = trend_of((passes.mean(axis=1) / TRIALS).tolist(), [CASES * TRIALS] * len(passes))
+    trend = trend_of(passes.mean(axis=1) / TRIALS, np.full(len(passes), CASES * TRIALS))
     return trend is not None and trend.flagged
 
 
 def a_case_has_fallen(passes):
-    return bool(standing_falls(passes.astype(float), np.full(passes.shape, float(TRIALS))))
+    def has_fallen(rates):
+        *earlier, last = steps_of(rates, np.full(len(rates), TRIALS), series=CASES, spells=False)
+        return bool(earlier) and rates[last].mean() < rates[earlier[-1]].mean()
+
+    return any(map(has_fallen, passes.T / TRIALS))
 
 
 def share_flagged(flags, repeats, before, points_a_week, shared_noise=0.0, seed=0):

@@ -67,10 +67,10 @@ def test_the_headline_names_a_critical_case_that_newly_fails(compare):
     assert "Critical and newly failing: case-00." in found["headline"]
 
 
-def test_too_many_errors_are_a_warning_in_the_text_and_beside_the_json(compare, cli):
-    assert "WARNING: m2 is missing evidence: 50.0%" in compare({"a": "PPPP"}, {"a": "PPEE"}).text
+def test_too_many_errors_are_a_warning_beside_the_text_and_the_json(compare, cli):
+    assert "m2 is missing evidence: 50.0%" in compare({"a": "PPPP"}, {"a": "PPEE"}).err
     assert "m2 is missing evidence" in cli("compare", "a.jsonl", "b.jsonl", "--json").err
-    assert "WARNING" not in cli("compare", "a.jsonl", "b.jsonl", "--max-error-share", "0.5").out
+    assert "warning" not in cli("compare", "a.jsonl", "b.jsonl", "--max-error-share", "0.5").err
 
 
 def test_the_markdown_and_the_step_summary_are_the_same_page(compare, folder, monkeypatch):

@@ -75,9 +75,10 @@ def test_cases_that_fell_with_their_kind_do_not_crowd_out_one_that_fell_alone(cl
 
     record(*[night(40, "PPPPP")] * 8, *[night(40, "PFFFF")] * 4, *[night(0, "PFFFF")] * 4)
     text = " ".join(cli("history").out.split())
-    assert "Kind refund fell from 100.0% (480/480) to 0.0% (0/160), starting with day-12" in text
-    assert "Case lone-1 fell from 100.0% (40/40) to 20.0% (8/40), starting with day-8" in text
-    assert "Case refund" not in text
+    assert "From day-12 (2026-03-13), the pass rate fell" in text
+    assert "on the 'refund' cases fell from 100.0% (480/480) to 0.0% (0/160)" in text
+    assert "lone-1 (40/40 to 8/40)" in text.partition("From day-8 (2026-03-09)")[2]
+    assert "refund-0" not in text.partition("Regressed")[2]
 
 
 def test_two_steady_weeks_are_called_steady(cli, folder):
@@ -87,4 +88,4 @@ def test_two_steady_weeks_are_called_steady(cli, folder):
 
 def test_a_limit_that_left_out_new_cases_is_explained(cli, folder):
     record(*[spread(190)] * 3, spread(190) | spread(0, cases=10, kind="new"))
-    assert "* This limit was for the cases that had a history" in cli("history").out
+    assert "a * was for the cases that had a history" in cli("history").out

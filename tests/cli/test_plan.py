@@ -1,7 +1,8 @@
 import pytest
 
 import evalkit
-from evalkit.reporting.summaries.plan import plan_json, plan_text
+from evalkit.reporting.summaries.layout import terminal
+from evalkit.reporting.summaries.plan import plan_json, plan_summary
 from tests.builders import history_of, run_of, spread
 
 
@@ -18,7 +19,7 @@ def test_it_covers_each_method_on_the_full_and_smoke_suites_at_a_few_trial_count
     assert [(suite.filter, suite.cases) for suite in example.suites] == [(None, 43), ("smoke", 12)]
     fixed = [(method, trials) for method in ("band", "evidence") for trials in (3, 5, 10)]
     for suite in example.suites:
-        assert [(one.method, one.trials) for one in suite.outlooks] == [*fixed, ("check", 5)]
+        assert [(one.method, one.trials) for one in suite.outlooks] == [*fixed, ("check", 5), ("base", 5)]
         assert suite.outlook("band", 10).calls.value == suite.cases * 10
 
 
@@ -31,9 +32,9 @@ def test_more_trials_and_a_sharper_method_each_catch_a_smaller_drop(example):
 
 
 def test_the_text_is_labelled_scripted_states_its_sampling_error_and_fits_a_terminal(example):
-    text = plan_text(example)
+    text = terminal(plan_summary(example))
     assert "scripted" in text
-    assert "sampling error of 80 simulated" in text
+    assert "40 simulated checks" in text
     assert max(map(len, text.splitlines())) <= 100
     assert plan_json(example)["suites"][1]["filter"] == "smoke"
 
@@ -52,7 +53,7 @@ def test_a_small_suite_is_called_too_small_and_the_same_seed_gives_the_same_plan
     assert first.json["suites"][0]["too_small_for_a_band"]
     assert first.json == again.json
     assert first.json["suites"] != other.json["suites"]
-    assert "Simulating 1 of 3" in first.err
+    assert "Simulating 1 of 1" in first.err
     assert "3 nights say little" in first.json["warnings"][0]
 
 

@@ -7,7 +7,7 @@ from tests.benchmarks.drift import drift_is_flagged, share_flagged
 
 
 def trend(rates):
-    return trend_of(list(rates), [200] * len(rates))
+    return trend_of(rates, np.full(len(rates), 200))
 
 
 def test_too_few_nights_give_no_trend():

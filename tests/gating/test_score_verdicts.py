@@ -6,10 +6,11 @@ import warnings
 from hypothesis import given, settings, strategies as st
 
 import evalkit
-from evalkit.analysis.comparing import compare_runs
+from evalkit.analysis.comparing import compare
+from evalkit.core.config import Config
 from evalkit.core.errors import EvalkitError
 from evalkit.core.scores import Score
-from evalkit.reporting.summaries.comparison import comparison_json, comparison_text
+from evalkit.reporting.summaries.comparison import comparison_json
 from evalkit.reporting.summaries.verdict import verdict_json, verdict_text
 from tests.builders import history_of, judge, thresholds
 from tests.scored import scored_run
@@ -64,8 +65,7 @@ def test_any_scores_and_costs_give_a_verdict_and_a_comparison_in_plain_json(days
         if declared and verdict.scores["tone"].mean is None:
             assert verdict.verdict != "pass"
         try:
-            comparison = compare_runs(past, [run], max_error_share=0.1)
+            comparison = compare(past, [run], config=Config())
         except EvalkitError:
             return
-        assert comparison_text(comparison)
         json.dumps(comparison_json(comparison), allow_nan=False)

@@ -8,7 +8,7 @@ import evalkit
 from evalkit.core.history import History
 from evalkit.core.runs import Setup
 from evalkit.reporting.summaries import comparison
-from evalkit.reporting.summaries.history import history_text
+from evalkit.reporting.summaries.history import history_summary
 from evalkit.reporting.summaries.verdict_wording import put_in_words
 from tests.builders import history_of, run_of
 from tests.reporting import scenes
@@ -25,7 +25,7 @@ def test_a_scores_fall_is_said_once_and_a_run_without_text_is_not_said_to_have_r
 def test_a_night_with_nothing_to_be_held_against_is_not_shown_as_a_pass():
     for runs in (scenes.nights(5), map(scenes.rated, range(5))):
         review = scenes.reviewed(history_of(*runs))
-        assert "5 nights (3 not judged, 2 pass)" in history_text(review)
+        assert "(3 not judged, 2 pass)" in history_summary(review).facts["Nights"]
         verdicts = [row[2] for row in cells(section(page_of(review), "every-night"))[1:]]
         assert verdicts == ["pass"] * 2 + ["not judged"] * 3
 
@@ -45,10 +45,11 @@ def test_the_largest_moves_in_a_score_may_be_rises():
 
 
 def test_a_comparisons_figures_are_no_finer_than_they_can_be_read():
-    undecided = replace(scenes.comparisons()["undecided"], plausible=(-0.05, 0.0002))
-    assert "a gain of more than 0.1 points" in " ".join(comparison.put_in_words(undecided).causes)
+    undecided = scenes.comparisons()["undecided"]
+    undecided = replace(undecided, rate=replace(undecided.rate, plausible=(-0.05, 0.0002)))
+    assert "a gain of more than 0.1 points" in " ".join(comparison.comparison_summary(undecided).causes)
     worse = replace(scenes.comparisons()["worse"], interval=(-0.2, 0.1), cases_to_settle=10_998)
-    assert "about 11,000 cases" in " ".join(comparison.put_in_words(worse).causes)
+    assert "about 11,000 cases" in " ".join(comparison.comparison_summary(worse).causes)
 
 
 def test_figures_that_are_read_together_have_the_same_decimals():

@@ -374,10 +374,10 @@ class Scales:
             weights=falls.weights,
         )
 
-    def first_draws(self, min_trials: int, *, base: bool = False) -> Draws:
+    def first_draws(self, min_trials: ArrayLike, *, base: bool = False) -> Draws:
         """The first round. The base is drawn once where no night speaks for it."""
         none = np.zeros(self.cases, dtype=np.int64)
-        return Draws(none + min_trials, none, (base & ~self._known).astype(np.int64), none)
+        return Draws(none + np.asarray(min_trials), none, (base & ~self._known).astype(np.int64), none)
 
     def next_draws(
         self,
@@ -496,7 +496,7 @@ def play(
     draw: Callable[..., ArrayLike],
     draw_base: Callable[..., ArrayLike] | None = None,
     *,
-    min_trials: int = 3,
+    min_trials: ArrayLike = 3,
     drawable: ArrayLike = True,
 ) -> tuple[Side, Side | None]:
     """Draw outcomes round after round, as `check` does. `draw(counts, reworded=False)` gives the passes."""

@@ -2,10 +2,10 @@
 
 from evalkit.analysis.calibration import Calibration
 from evalkit.reporting.markup import Section
-from evalkit.reporting.summaries.calibration import put_in_words
+from evalkit.reporting.summaries.calibration import calibration_summary
 from evalkit.reporting.summary import summarised
 
 
 def summary(calibration: Calibration) -> Section:
     """How far the judge agrees with the labels, and what to do next."""
-    return summarised(put_in_words(calibration, in_report=True))
+    return summarised(calibration_summary(calibration, in_report=True))

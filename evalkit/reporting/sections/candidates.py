@@ -3,14 +3,14 @@
 from evalkit.analysis.comparisons import Shortlist
 from evalkit.core.plaintext import percent
 from evalkit.reporting.markup import Section
-from evalkit.reporting.summaries.shortlist import put_in_words
+from evalkit.reporting.summaries.shortlist import shortlist_summary
 from evalkit.reporting.summary import summarised
 from evalkit.reporting.tables import Format, points
 
 
 def summary(shortlist: Shortlist) -> Section:
     """Each candidate's verdict, the leader against the runner-up, and how to adopt one."""
-    return summarised(put_in_words(shortlist, in_report=True))
+    return summarised(shortlist_summary(shortlist, in_report=True))
 
 
 def formats(shortlist: Shortlist) -> dict[str, Format]:

@@ -1,7 +1,5 @@
 """The sections of a comparison's report. Each takes the Comparison."""
 
-from dataclasses import replace
-
 from evalkit.analysis.comparisons import Comparison
 from evalkit.analysis.findings import changes_frame, coverage_frame, gaps_frame, reliability_frame
 from evalkit.analysis.frames import cases_frame
@@ -10,7 +8,7 @@ from evalkit.reporting.cases import show
 from evalkit.reporting.charts import chart
 from evalkit.reporting.markup import Section, part
 from evalkit.reporting.sections import shared
-from evalkit.reporting.summaries.comparison import adoption_commands, how_to_adopt, put_in_words
+from evalkit.reporting.summaries.comparison import adoption_commands, comparison_summary, how_to_adopt
 from evalkit.reporting.summary import summarised
 from evalkit.reporting.tables import table
 
@@ -26,7 +24,7 @@ def headings(comparison: Comparison) -> dict[str, str]:
 
 def summary(comparison: Comparison, *, linked: bool = True, title: str = "") -> Section:
     """The verdict, the gaps and what to do next. `linked` says that the cases follow."""
-    return summarised(replace(put_in_words(comparison, in_report=linked), tone=comparison.verdict), title)
+    return summarised(comparison_summary(comparison, in_report=linked), title)
 
 
 def kinds(comparison: Comparison, *, linked: bool = True) -> Section:

@@ -1,7 +1,5 @@
 """The sections of a history's report. Each takes the HistoryReview."""
 
-from dataclasses import replace
-
 from evalkit.analysis.findings import events_frame, regressions_frame, weak_cases_frame
 from evalkit.analysis.frames import nights_frame
 from evalkit.analysis.reviews import HistoryReview
@@ -10,7 +8,7 @@ from evalkit.core.plaintext import count
 from evalkit.reporting import plots
 from evalkit.reporting.charts import chart
 from evalkit.reporting.markup import Section, part
-from evalkit.reporting.summaries.history import condition, put_in_words
+from evalkit.reporting.summaries.history import history_summary
 from evalkit.reporting.summaries.layout import model_name
 from evalkit.reporting.summary import summarised
 from evalkit.reporting.tables import table
@@ -18,9 +16,7 @@ from evalkit.reporting.tables import table
 
 def summary(review: HistoryReview) -> Section:
     """Whether the model drifts or has regressed, and what to do next."""
-    tone = {"bad": "fail", "steady": "pass"}.get(condition(review), "")
-    title = model_name(f"History of {review.model}", scripted=review.scripted)
-    return summarised(replace(put_in_words(review), tone=tone, title=title))
+    return summarised(history_summary(review, in_report=True))
 
 
 def control_chart(review: HistoryReview) -> Section:

@@ -1,32 +1,40 @@
-"""A judge's calibration in plain words, as terminal text and as JSON."""
+"""A judge's calibration as a summary and as JSON."""
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import asdict
 from typing import Any
 
 from evalkit.analysis.calibration import Calibration
-from evalkit.core.plaintext import count, listing, one_line, percent, wrapped
-from evalkit.reporting.summaries import layout
-from evalkit.reporting.summaries.layout import Wording, model_name
+from evalkit.core.plaintext import clip, count, listing, percent
+from evalkit.reporting.summaries.layout import Summary, Table, model_name
+from evalkit.reporting.summaries.records import picked
 
 DISAGREEMENTS_SHOWN = 10
 # Under this many rows, kappa's large-sample interval is too narrow.
 FEW_ROWS = 30
-# Landis and Koch's words for kappa, each with its upper end.
-STRENGTHS = ((0.2, "slight"), (0.4, "fair"), (0.6, "moderate"), (0.8, "substantial"), (1.0, "almost perfect"))
+# Landis and Koch call kappa substantial above the first, and almost perfect above the second.
+USABLE_KAPPA, STRONG_KAPPA = 0.6, 0.8
 
 
-def put_in_words(calibration: Calibration, *, in_report: bool = False) -> Wording:
-    """With `in_report`, no sentence sends the reader to the report."""
-    wrong, model = len(calibration.disagreements), calibration.judge_model
+def calibration_summary(calibration: Calibration, *, in_report: bool = False) -> Summary:
+    """A report lists the disagreements in full itself."""
+    wrong, model, compared = calibration.disagreements, calibration.judge_model, calibration.compared
     judge = f"The judge, {model_name(model, scripted=calibration.scripted)}," if model else "The judge"
-    share = f"{percent(calibration.agreement)} ({calibration.compared - wrong:,}/{calibration.compared:,})"
+    share = f"{percent(calibration.agreement)} ({compared - len(wrong):,}/{compared:,})"
     where = "" if in_report else " `--report FILE` shows them all."
     step = f"Read the disagreements: each is a fault in the rubric, in the judge or in the label.{where}"
-    return Wording(
+    rows = [
+        (clip(row.case, 30), clip(row.label, 14), clip(row.judge or "", 14), row.reason or "")
+        for row in wrong
+    ]
+    header = ("case", "label", "judge", "its reason" * any(row.reason for row in wrong))
+    listed = Table(header, rows, count(len(wrong), "disagreement"), elastic=3, most=DISAGREEMENTS_SHOWN)
+    return Summary(
+        title=f"Calibration on {calibration.path.name}",
+        tables=(_confusion(calibration), *[listed] * (not in_report)),
+        tone="undecided",
         headline=f"{judge} agrees with the labels on {share}.{_kappa(calibration)}",
-        causes=tuple(_causes(calibration)),
+        causes=(*_misses(calibration), *_yardsticks(calibration)),
         warnings=tuple(_warnings(calibration)),
         notes=(f"Left out, {count(calibration.unlabelled, 'row')} with no label.",)
         * (calibration.unlabelled > 0),
@@ -34,6 +42,16 @@ def put_in_words(calibration: Calibration, *, in_report: bool = False) -> Wordin
             step if wrong else "Label harder replies, and both good and bad ones, to find its limits.",
         ),
     )
+
+
+def _confusion(calibration: Calibration) -> Table:
+    names = [clip(name, 14) for name in calibration.categories]
+    rows = [
+        (names[place], *(f"{n:,}" for n in row), percent(row[place] / sum(row)) if any(row) else "")
+        for place, row in enumerate(calibration.confusion)
+    ]
+    title = "Labels down, the judge's grades across"
+    return Table(("label", *names, "agreed"), rows, title, right=range(1, len(names) + 2))
 
 
 def _kappa(calibration: Calibration) -> str:
@@ -44,21 +62,40 @@ def _kappa(calibration: Calibration) -> str:
             f" Kappa is {calibration.kappa:z.2f}, with no interval: the grades vary too little to give one."
         )
     low, high = calibration.interval
-    strength = next((word for end, word in STRENGTHS if calibration.kappa <= end), STRENGTHS[-1][1])
-    reading = f"{strength} agreement" if low > 0 else "chance could give that"
+    reading = (
+        "chance could give that"
+        if low <= 0
+        else "too low to gate on"
+        if high < USABLE_KAPPA
+        else "good enough to gate on"
+        if low >= USABLE_KAPPA
+        else "more labels must tell whether that is enough"
+    )
     return f" Kappa is {calibration.kappa:z.2f} ({low:z.2f} to {high:z.2f} at 95%): {reading}."
 
 
-def _causes(calibration: Calibration) -> Iterator[str]:
+def _misses(calibration: Calibration) -> Iterator[str]:
+    """The labels that it misses most often for their number, and what it says in their place."""
     totals = dict(zip(calibration.categories, map(sum, calibration.confusion), strict=True))
+    missed = Counter(row.label for row in calibration.disagreements)
+    for label in sorted(missed, key=lambda label: -missed[label] / (totals[label] + 1))[:2]:
+        grade, times = Counter(r.judge for r in calibration.disagreements if r.label == label).most_common()[
+            0
+        ]
+        yield (
+            f"It misses {missed[label]:,} of the {totals[label]:,} labelled {clip(label, 40)}, and calls "
+            f"{times:,} of those {clip(grade or '', 40)}."
+        )
     commonest = max(totals, key=totals.__getitem__)
     share = percent(totals[commonest] / calibration.compared)
-    yield f"A judge that always said {one_line(commonest, 40)} would agree on {share}, with a kappa of 0."
-    misses = Counter((row.label, row.judge or "") for row in calibration.disagreements)
-    for (label, grade), times in misses.most_common(1):
+    yield f"A judge that always said {clip(commonest, 40)} would agree on {share}, with a kappa of 0."
+
+
+def _yardsticks(calibration: Calibration) -> Iterator[str]:
+    if calibration.kappa is not None:
         yield (
-            f"Its commonest miss is to say {one_line(grade, 40)} where the label is {one_line(label, 40)}: "
-            f"{times:,} of {totals[label]:,} with that label."
+            f"By convention, a kappa of {USABLE_KAPPA} is good enough, and {STRONG_KAPPA} is strong. "
+            "Where two people agree less than that on these replies, theirs is the kappa to match."
         )
     if calibration.weighted_kappa is not None:
         weighted = f"{calibration.weighted_kappa:z.2f}"
@@ -82,39 +119,9 @@ def _warnings(calibration: Calibration) -> Iterator[str]:
         yield f"Each row counts as a separate reply, but these cases repeat: {listing(repeated, 4)}."
 
 
-def calibration_text(calibration: Calibration) -> str:
-    words, names = put_in_words(calibration), [one_line(name, 14) for name in calibration.categories]
-    counts = [
-        (name, *(f"{n:,}" for n in row)) for name, row in zip(names, calibration.confusion, strict=True)
-    ]
-    wrong = calibration.disagreements
-    shown = [
-        (one_line(row.case, 30), one_line(row.label, 14), one_line(row.judge or "", 14), row.reason or "")
-        for row in wrong[:DISAGREEMENTS_SHOWN]
-    ]
-    head = ("case", "label", "judge", "its reason" if any(row[3] for row in shown) else "")
-    listed = [*layout.table([head, *shown], elastic=3), *layout.left_out(len(wrong), DISAGREEMENTS_SHOWN)]
-    return layout.paragraphs(
-        [
-            "Labels down, the judge's grades across:",
-            *layout.table([("", *names), *counts], right=range(1, len(names) + 1)),
-        ],
-        [f"{count(len(wrong), 'disagreement')}:", *listed] if wrong else [],
-        [wrapped(note) for note in words.notes],
-        [wrapped(warning, first="WARNING: ") for warning in words.warnings],
-        layout.ending(words),
-    )
-
-
 def calibration_json(calibration: Calibration) -> dict[str, Any]:
-    words = put_in_words(calibration)
-    names = ("compared", "ungraded", "unlabelled", "agreement", "kappa", "interval", "weighted_kappa")
     return {
-        **{
-            name: getattr(calibration, name)
-            for name in (*names, "categories", "confusion", "judge_model", "scripted")
-        },
-        "disagreements": [asdict(row) for row in calibration.disagreements],
-        "headline": words.headline,
-        "warnings": words.warnings,
+        **picked(calibration, "compared ungraded unlabelled agreement kappa interval weighted_kappa"),
+        **picked(calibration, "categories confusion judge_model scripted disagreements"),
+        **calibration_summary(calibration).words,
     }

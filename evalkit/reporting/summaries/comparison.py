@@ -1,93 +1,92 @@
-"""A comparison in plain words, as terminal text and as JSON. Each output escapes the words itself."""
+"""A comparison as a summary and as JSON."""
 
 import shlex
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, fields
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from evalkit.analysis.comparisons import CaseMove, Comparison, Gap, KindGap, ScoreGap, Side
-from evalkit.core.plaintext import count, listing, one_line, percent, wrapped
-from evalkit.core.scores import Score
-from evalkit.gating.band import MIN_BASELINE_RUNS
-from evalkit.reporting.summaries import layout
-from evalkit.reporting.summaries.layout import (
-    Wording,
-    kind_name,
-    points,
-    rate_of,
-    signed,
-    signed_range,
-    table,
-)
+from evalkit.analysis.comparisons import Comparison, Gap, Side
+from evalkit.core.history import MIN_BASELINE_RUNS
+from evalkit.core.moves import RATE, Interval, Level, Measure, Move, changes_between
+from evalkit.core.plaintext import count, listing, one_line, percent, points, rate_of, signed
+from evalkit.reporting.summaries.layout import Summary, Table, kind_name, model_name, signed_range
+from evalkit.reporting.summaries.records import picked
 from evalkit.reporting.summaries.run import measures_json, rate_cell, seconds
-from evalkit.reporting.summaries.scores import COST_LABELS, cost_rise, cost_value, costs_json, score_value
-from evalkit.results.measures import Interval, Stats
 
 MOST_RUNS_ADVISED = 100
-
-BASELINE_RUNS = 5
-
-KINDS_SHOWN = 15
-MOVES_SHOWN = 5
+NIGHTS_TO_RECORD = 5
+GAPS_SHOWN, GAPS_NAMED, FALLS_SHOWN = 15, 4, 5
 NAME_WIDTH = 22
 
+_ESTIMATE = "cases difference interval rerun_interval plausible p_value verdict"
+_COUNTS = "passes_a graded_a passes_b graded_b"
 
-def put_in_words(comparison: Comparison, *, in_report: bool = False) -> Wording:
+
+def comparison_summary(comparison: Comparison, *, in_report: bool = False) -> Summary:
     """With `in_report`, no sentence sends the reader to the report."""
-    return Wording(
-        headline=_headline(comparison),
-        causes=(*_rates(comparison), *_findings(comparison), *_score_findings(comparison)),
+    a, b = comparison.a, comparison.b
+    alarmed = "notice" if alarms_of(comparison) else comparison.verdict
+    return Summary(
+        title=f"{b.label} against {a.label}",
+        facts={"In use": _about(a), "Candidate": _about(b)},
+        tables=(_side_by_side(comparison), *_gap_tables(comparison)),
+        tone="worse" if comparison.is_worse else alarmed,
+        headline=f"{_total(comparison)}.{alarms_of(comparison)}",
+        causes=(*_rates(comparison), *_findings(comparison)),
         warnings=tuple(_warnings(comparison)),
-        notes=tuple(_notes(comparison)),
+        notes=(*_notes(comparison), *left_out(comparison)),
         next_steps=(*_before_adopting(comparison, in_report), *filter(None, [how_to_adopt(comparison)])),
     )
 
 
-def side_name(side: Side) -> str:
-    return one_line(side.name, 80)
+def _about(side: Side) -> str:
+    runs = f"run {side.runs[0].name}" if len(side.runs) == 1 else count(len(side.runs), "run")
+    return f"{model_name(side.model, scripted=side.scripted)}, {runs}"
 
 
-def _headline(comparison: Comparison) -> str:
-    cases, a, b = count(comparison.cases, "shared case"), side_name(comparison.a), side_name(comparison.b)
-    verdict, scores = comparison.verdict, comparison.deciding_scores
-    worse = [gap.name for gap in scores if gap.verdict == "worse"]
-    side = "above" if verdict == "better" else "below"
+def _total(comparison: Comparison) -> str:
+    cases, a, b = count(comparison.cases, "shared case"), comparison.a.label, comparison.b.label
+    verdict = comparison.verdict
     if verdict == "undecided":
-        opening = "Worse on a score" if worse else "Undecided"
-        what = "in the rate" if worse else "overall"
-        overall = f"{opening}: no clear gap {what} between {b} and {a} on {cases}"
-    elif comparison.difference is None:
-        moved = listing([gap.name for gap in scores if gap.verdict == verdict], 4)
-        overall = f"{verdict.capitalize()}: {b} is {verdict} than {a} in {moved}, on {cases}"
-    else:
-        opening = "Better rate, worse score" if worse and verdict == "better" else verdict.capitalize()
-        overall = f"{opening}: {b} is {points(abs(comparison.difference))} {side} {a} on {cases}"
-    return f"{overall}.{alarms_of(comparison)}"
+        opening, what = (
+            ("Worse on a score", "in the rate") if comparison.is_worse else ("Undecided", "overall")
+        )
+        return f"{opening}: no clear gap {what} between {b} and {a} on {cases}"
+    if comparison.rate is None:
+        moved = listing([gap.name for gap in comparison.deciding_scores if gap.verdict == verdict], 4)
+        return f"{verdict.capitalize()}: {b} is {verdict} than {a} in {moved}, on {cases}"
+    opening = (
+        "Better rate, worse score" if verdict == "better" and comparison.is_worse else verdict.capitalize()
+    )
+    side = "above" if verdict == "better" else "below"
+    return f"{opening}: {b} is {points(abs(comparison.difference))} {side} {a} on {cases}"
 
 
 def alarms_of(comparison: Comparison) -> str:
     """The sentences that follow a headline's total, whatever that says."""
     scores = comparison.deciding_scores
-    beside_a_rate = [] if comparison.difference is None else scores
-    hurt_kinds = [gap.kind for gap in comparison.worse_kinds]
-    hurt_kinds += [kind.kind or "" for gap in scores for kind in gap.worse_kinds]
+    hurt_kinds = [*comparison.worse_kinds, *(kind for gap in scores for kind in _standing_out(gap))]
     alarms = {
-        "worse by score": [gap.name for gap in beside_a_rate if gap.verdict == "worse"],
-        "critical and newly failing": [move.case for move in comparison.newly_failing_critical],
-        "worse by kind": [*dict.fromkeys(map(kind_name, hurt_kinds))],
-        "from always passing to never": [move.case for move in comparison.always_to_never],
-        "over budget": [COST_LABELS[name] for name, cost in comparison.costs.items() if cost.failed],
+        "Worse by score": [gap.name for gap in scores if gap.verdict == "worse" and comparison.rate],
+        "Critical and newly failing": [gap.case for gap in comparison.newly_failing_critical],
+        "Worse by kind": [*{kind_name(gap.kind): None for gap in hurt_kinds if gap.verdict == "worse"}],
+        "From always passing to never": [gap.case for gap in comparison.always_to_never],
+        "Over budget": [Measure(name).label for name, cost in comparison.costs.items() if cost.failed],
     }
-    return "".join(f" {what.capitalize()}: {listing(names, 3)}." for what, names in alarms.items() if names)
+    return "".join(f" {what}: {listing(names, 3)}." for what, names in alarms.items() if names)
+
+
+def _standing_out(gap: Gap) -> list[Gap]:
+    """The kinds that clearly moved, unless all of them did just as the whole did."""
+    is_general = all(kind.verdict == gap.verdict for kind in gap.kinds)
+    return [] if is_general else [kind for kind in gap.kinds if kind.is_clear]
 
 
 def _rates(comparison: Comparison) -> Iterator[str]:
-    def passed(side: Side) -> str:
-        rate = rate_of(side.stats.rate, side.stats.passes, side.stats.graded)
-        return f"{side_name(side)}{f', a {layout.SCRIPTED},' * side.scripted} passed {rate}."
-
-    if comparison.difference is not None and comparison.plausible:
-        yield f"{passed(comparison.a)} {passed(comparison.b)}"
+    if comparison.rate:
+        yield " ".join(
+            f"{side.label} passed {rate_of(side.stats.rate, side.stats.passes, side.stats.graded)}."
+            for side in (comparison.a, comparison.b)
+        )
         gap = f"The gap is {signed(comparison.difference)} points"
         if comparison.verdict == "undecided":
             yield _what_is_ruled_out(gap, comparison.plausible, comparison.interval)
@@ -133,94 +132,77 @@ def _excludes_zero(interval: Interval | None) -> bool:
 
 
 def _findings(comparison: Comparison) -> Iterator[str]:
-    if moves := comparison.newly_failing_critical:
-        yield f"Critical, and never failed on {side_name(comparison.a)}: {_with_counts(moves)}."
-    for word, kinds in (("Worse", comparison.worse_kinds), ("Better", comparison.better_kinds[::-1])):
-        if kinds and len(comparison.kinds) > 1:
-            yield f"{word} by kind: {_some([_kind_with_counts(gap) for gap in kinds])}."
-    if moves := comparison.always_to_never:
-        yield f"{count(len(moves), 'case')} went from always passing to never: {_with_counts(moves)}."
-
-
-def _score_findings(comparison: Comparison) -> Iterator[str]:
+    if gaps := comparison.newly_failing_critical:
+        yield f"Critical, and never failed on {comparison.a.label}: {_with_counts(gaps)}."
+    if gaps := comparison.always_to_never:
+        yield f"{count(len(gaps), 'case')} went from always passing to never: {_with_counts(gaps)}."
     # Where nothing else is said, say what the data leaves open.
-    is_all = comparison.difference is None and comparison.verdict == "undecided"
+    is_all = comparison.rate is None and comparison.verdict == "undecided"
     for gap in comparison.scores.values():
-        if gap.verdict != "undecided" or is_all:
-            gaps = f" (a gap of {gap_range(gap.interval, gap.score)})" if gap.interval else ""
-            yield f"{one_line(gap.name, 60)} went {_from_and_to(gap)}{gaps}: {gap.verdict}."
-        if kinds := [f"{kind_name(kind.kind or '')}, {_from_and_to(kind)}" for kind in gap.worse_kinds]:
-            yield f"{one_line(gap.name, 60)} is worse by kind: {_some(kinds)}."
-    for cost in comparison.costs.values():
+        if gap.is_clear or is_all:
+            interval = f" (a gap of {gap_range(gap)})" if gap.interval else ""
+            yield f"{gap.verdict.capitalize()}: {gap.move.clause}{interval}."
+    kinds = [kind for gap in _gaps(comparison) for kind in _standing_out(gap)]
+    for verdict, ordered in (("worse", kinds), ("better", kinds[::-1])):
+        if clauses := [kind.move.clause for kind in ordered if kind.verdict == verdict]:
+            rest = f"; and {len(clauses) - GAPS_NAMED:,} more" * (len(clauses) > GAPS_NAMED)
+            yield f"{verdict.capitalize()} by kind: {'; '.join(clauses[:GAPS_NAMED])}{rest}."
+    for name, cost in comparison.costs.items():
         if cost.clear_rise:
-            yield f"{cost_rise(cost)}{', over its budget' if cost.failed else ''}."
+            rise = Move(measure=Measure(name), before=Level(cost.baseline_mean or 0), after=Level(cost.mean))
+            yield f"{'Over budget' if cost.failed else 'Dearer'}: {rise.clause}."
 
 
-def _from_and_to(gap: ScoreGap) -> str:
-    return f"from {score_value(gap.mean_a, gap.score)} to {score_value(gap.mean_b, gap.score)}"
+def _gaps(comparison: Comparison) -> list[Gap]:
+    return [*filter(None, [comparison.rate]), *comparison.scores.values()]
 
 
-def gap_range(interval: Interval | None, score: Score) -> str:
-    return " to ".join(score_value(end, score, sign="+") for end in interval or ())
-
-
-def _kind_with_counts(gap: KindGap) -> str:
-    before, after = (
-        rate_of(gap.rate_a, gap.passes_a, gap.graded_a),
-        rate_of(gap.rate_b, gap.passes_b, gap.graded_b),
-    )
-    return f"{kind_name(gap.kind)}, from {before} to {after}"
-
-
-def _with_counts(moves: Sequence[CaseMove]) -> str:
-    return _some(
-        [f"{one_line(m.case, 50)} ({m.passes_a}/{m.graded_a} to {m.passes_b}/{m.graded_b})" for m in moves]
+def _with_counts(gaps: Sequence[Gap]) -> str:
+    return listing(
+        [f"{gap.case} ({RATE.from_to(gap.move.before, gap.move.after)})" for gap in gaps], GAPS_NAMED
     )
 
 
-def _some(phrases: Sequence[str], most: int = 4) -> str:
-    return "; ".join(phrases[:most]) + (f"; and {len(phrases) - most:,} more" if len(phrases) > most else "")
+def gap_text(gap: Gap, difference: float) -> str:
+    """With its sign: a rate's in points, and a score's in its own units."""
+    return signed(difference) if gap.measure == RATE else gap.measure.show(difference, sign="+")
+
+
+def gap_range(gap: Gap) -> str:
+    return " to ".join(gap_text(gap, end) for end in gap.plausible or ())
 
 
 def _warnings(comparison: Comparison) -> Iterator[str]:
-    for side in (comparison.a, comparison.b):
-        name = side_name(side)
+    a, b = comparison.a, comparison.b
+    for side in (a, b):
         if side.too_many_errors:
+            share = rate_of(side.errors / side.trials, side.errors, side.trials)
             yield (
-                f"{name} is missing evidence: {percent(side.errors / side.trials)} of its trials "
-                f"({side.errors:,}/{side.trials:,}) are errors, over the limit of "
-                f"{percent(comparison.max_error_share)}. Rerun it before you trust this comparison."
+                f"{side.label} is missing evidence: {share} of its trials are errors, over the limit of "
+                f"{percent(side.max_error_share)}. Rerun it before you trust this comparison."
             )
         if unfinished := [run.name for run in side.runs if not run.finished]:
-            yield f"{name} has {count(len(unfinished), 'unfinished run')}: {listing(unfinished, 3)}."
+            yield f"{side.label} has {count(len(unfinished), 'unfinished run')}: {listing(unfinished, 3)}."
         if side.mixed:
-            yield f"The runs of {name} differ in their {listing(side.mixed)}. Keep only like runs on a side."
-    if _identities(comparison.a) & _identities(comparison.b):
+            yield f"{side.label}'s runs differ in their {listing(side.mixed)}. Keep like runs on a side."
+    on_a, on_b = ({(run.model, run.name, run.time, run.tally) for run in side.runs} for side in (a, b))
+    if on_a & on_b:
         yield "The same run is on both sides, which hides any difference."
-    if comparison.regraded:
-        parts = listing([change.what for change in comparison.regraded])
-        yield f"The sides were not graded alike ({parts}), which alone could explain a gap."
+    yardsticks = changes_between(a.runs[-1].graded_by, b.runs[-1].graded_by)
+    if parts := [change.what for change in yardsticks if change.before and change.after]:
+        yield f"The sides were not graded alike ({listing(parts)}), which alone could explain a gap."
     if comparison.unshared_scores:
         names = listing(comparison.unshared_scores)
         yield f"Scores that could not be compared, being on one side only or on two ranges: {names}."
-    lone = [(gap.name, gap.one_sided) for gap in comparison.scores.values() if gap.declared]
-    lone += [
-        (name, c.unmeasured + c.uncompared) for name, c in comparison.costs.items() if c.budget is not None
-    ]
-    if named := [f"{one_line(name, 60)} on {count(cases, 'case')}" for name, cases in lone if cases]:
-        yield f"Measured on one side only, so not compared: {listing(named)}."
-    compared = {move.case for move in comparison.moves}.union(
-        *(g.case_means for g in comparison.scores.values())
-    )
-    critical = {
-        case.id for side in (comparison.a, comparison.b) for case in side.runs[-1].cases if case.critical
+    lone = {gap.name: gap.one_sided for gap in comparison.scores.values() if gap.declared}
+    lone |= {
+        name: c.unmeasured + c.uncompared for name, c in comparison.costs.items() if c.budget is not None
     }
-    if unseen := sorted(critical - compared):
+    if named := [f"{name} on {count(cases, 'case')}" for name, cases in lone.items() if cases]:
+        yield f"Measured on one side only, so not compared: {listing(named)}."
+    critical = {case.id for side in (a, b) for case in side.runs[-1].cases if case.critical}
+    if unseen := sorted(critical - comparison.definitions.keys()):
         yield f"Critical cases that could not be compared: {listing(unseen, 5)}."
-
-
-def _identities(side: Side) -> set[object]:
-    return {(run.model, run.name, run.time, run.tally) for run in side.runs}
 
 
 def _notes(comparison: Comparison) -> Iterator[str]:
@@ -228,7 +210,7 @@ def _notes(comparison: Comparison) -> Iterator[str]:
         yield f"Intervals and verdicts allow for {comparison.candidates} candidates being tested."
     if undeclared := [name for name, gap in comparison.scores.items() if not gap.declared]:
         yield f"Not declared, so higher is taken to be better: {listing(undeclared)}."
-    if comparison.difference is None:
+    if comparison.rate is None:
         if not comparison.day_to_day:
             yield "With one run a side, day-to-day variation is not in the verdicts."
     elif comparison.rerun_interval is None:
@@ -244,66 +226,64 @@ def _notes(comparison: Comparison) -> Iterator[str]:
         yield "So few runs say little of day-to-day variation, and widen the interval. Use three a side."
     if changed := [change.what for change in comparison.changes]:
         yield f"The sides' set-ups differ in: {listing(changed)}."
-    left_out = {
-        f"only in {side_name(comparison.a)}": comparison.only_in_a,
-        f"only in {side_name(comparison.b)}": comparison.only_in_b,
+    if len(comparison.kinds) > 1 or len(comparison.scores) > 1:
+        yield "The verdicts allow for the number of kinds and scores that are tested. The intervals do not."
+
+
+def left_out(comparison: Comparison) -> list[str]:
+    cases = {
+        f"only in {comparison.a.label}": comparison.only_in_a,
+        f"only in {comparison.b.label}": comparison.only_in_b,
         "edited between the sides": comparison.edited,
         "with no graded trial on a side": comparison.ungraded,
     }
-    for why, cases in left_out.items():
-        if cases:
-            yield f"Left out, {count(len(cases), 'case')} {why}: {listing(cases, 4)}."
+    return [
+        f"Left out, {count(len(ids), 'case')} {why}: {listing(ids, 4)}." for why, ids in cases.items() if ids
+    ]
 
 
 def _before_adopting(comparison: Comparison, in_report: bool) -> Iterator[str]:
     if comparison.a.too_many_errors or comparison.b.too_many_errors:
         yield "Rerun the side that has too many errors, and compare again."
-    hurt = comparison.worse_kinds or comparison.newly_failing_critical or comparison.always_to_never
-    hurt_by_score = any(gap.worse_kinds for gap in comparison.deciding_scores)
     where = "" if in_report else " `--report FILE` shows them."
     if comparison.is_worse:
-        yield f"Keep {side_name(comparison.a)}, or mend the cases that fell and compare again.{where}"
-    elif hurt or hurt_by_score:
-        yield f"Before adopting {side_name(comparison.b)}, look into the cases that fell.{where}"
+        yield f"Keep {comparison.a.label}, or mend the cases that fell and compare again.{where}"
+    elif alarms_of(comparison):
+        yield f"Before adopting {comparison.b.label}, look into what got worse.{where}"
     elif comparison.verdict == "undecided":
         yield _what_would_settle(comparison)
 
 
 def _what_would_settle(comparison: Comparison) -> str:
     runs, cases = comparison.runs_to_settle, comparison.cases_to_settle
-    if runs is None or runs > MOST_RUNS_ADVISED:
-        opening = "If a gap in that range would matter, narrow it"
-        # Trials narrow only the part of the range that comes from cases which vary between trials.
-        varies = any(0 < rate < 1 for move in comparison.moves for rate in (move.rate_a, move.rate_b))
-        if comparison.rerun_interval and varies and not comparison.day_to_day:
-            return f"{opening}: three runs a side narrow it on these cases, and more cases on others."
-        if comparison.rerun_interval and varies:
-            return (
-                f"{opening}: four times the runs halve it on these cases, and four times the cases on others."
-            )
+    if runs is not None and runs <= MOST_RUNS_ADVISED:
+        runs = max(runs, MIN_BASELINE_RUNS, min(len(comparison.a.runs), len(comparison.b.runs)) + 1)
+        others = f", and about {_roughly(cases or 0)} cases that it holds on others" * (
+            (cases or 0) > comparison.cases
+        )
+        return f"If this gap is real, about {runs} runs a side would show it{others}."
+    opening = "If a gap in that range would matter, narrow it"
+    # Trials narrow only the part of the range that comes from cases which vary between trials.
+    varies = any(0 < rate < 1 for move in comparison.moves for rate in (move.rate_a, move.rate_b))
+    if not (comparison.rerun_interval and varies):
         return f"{opening}: four times the cases halve it."
-    runs = max(runs, MIN_BASELINE_RUNS, min(len(comparison.a.runs), len(comparison.b.runs)) + 1)
-    others = (
-        f", and about {_roughly(cases)} cases that it holds on others"
-        if cases and cases > comparison.cases
-        else ""
-    )
-    return f"If this gap is real, about {runs} runs a side would show it{others}."
+    more = "four times the runs halve it" if comparison.day_to_day else "three runs a side narrow it"
+    return f"{opening}: {more} on these cases, and more cases narrow it on others."
 
 
 def adoption_commands(comparison: Comparison) -> list[str]:
-    """Shell commands that give B a baseline, unless it is worse. Imported runs are recorded, not redrawn."""
+    """Shell commands that give B a history, unless it is worse. Imported runs are recorded, not redrawn."""
     a, b = comparison.a, comparison.b
     if comparison.is_worse:
         return []
     if b.runs[-1].imported_from:
         words = ["gate", *_files(b), "--record"]
     elif a.model != b.model:
-        words = ["baseline", "--runs", str(BASELINE_RUNS), "--model", b.model]
+        words = ["baseline", "--runs", str(NIGHTS_TO_RECORD), "--model", b.model]
     else:
         changed = [change.what for change in comparison.changes if change.what != "commit"]
         reason = f"new {', '.join(changed)}" if changed else "reviewed change"
-        words = ["baseline", "--runs", str(BASELINE_RUNS), "--restart", reason]
+        words = ["baseline", "--runs", str(NIGHTS_TO_RECORD), "--restart", reason]
     return [one_line(shlex.join(["evalkit", *words, *comparison.flags]))]
 
 
@@ -314,34 +294,15 @@ def how_to_adopt(comparison: Comparison) -> str:
     if not commands:
         return ""
     if b.runs[-1].imported_from:
-        thin = f" (a band needs {MIN_BASELINE_RUNS} runs)" if len(b.runs) < MIN_BASELINE_RUNS else ""
-        return f"To adopt {side_name(b)}, record it with {commands}{thin}, and commit the history."
+        thin = f" (the gate needs {MIN_BASELINE_RUNS} runs)" if len(b.runs) < MIN_BASELINE_RUNS else ""
+        return f"To adopt {b.label}, record it with {commands}{thin}, and commit the history."
     setting = "set `model` to it in the config" if comparison.a.model != b.model else "keep its set-up"
-    return f"To adopt {side_name(b)}, {setting}, run {commands}, and commit the history."
+    return f"To adopt {b.label}, {setting}, run {commands}, and commit the history."
 
 
 def _files(side: Side) -> list[str]:
     paths = [side.path] if side.path else [run.path for run in side.runs if run.path]
     return [f"./{path}" if str(path).startswith("-") else str(path) for path in paths] or ["RUN..."]
-
-
-def comparison_text(comparison: Comparison) -> str:
-    words = put_in_words(comparison)
-    return layout.paragraphs(
-        [_title("In use:    ", comparison.a), _title("Candidate: ", comparison.b)],
-        _side_by_side(comparison),
-        _scores(comparison),
-        _kinds(comparison),
-        _falls(comparison),
-        [wrapped(note) for note in words.notes],
-        [wrapped(warning, first="WARNING: ") for warning in words.warnings],
-        layout.ending(words),
-    )
-
-
-def _title(role: str, side: Side) -> str:
-    runs = f"run {one_line(side.runs[0].name, 60)}" if len(side.runs) == 1 else count(len(side.runs), "run")
-    return wrapped(f"{layout.model_name(side.model, scripted=side.scripted)}, {runs}", first=role)
 
 
 def _heads(comparison: Comparison) -> tuple[str, str]:
@@ -352,135 +313,82 @@ def _heads(comparison: Comparison) -> tuple[str, str]:
     return first, second
 
 
-def _side_by_side(comparison: Comparison) -> list[str]:
-    a, b = comparison.a.stats, comparison.b.stats
-    k = min(len(a.pass_hat_k), len(b.pass_hat_k), max(a.runs[-1].tally.graded_by_case))
-    has_rate = comparison.difference is not None
-    measures: dict[str, Callable[[Stats], str | None]] = {
-        "rate": lambda stats: rate_cell(stats.rate, stats.passes, stats.graded) if has_rate else None,
-        "95% interval": lambda stats: " to ".join(map(percent, stats.interval or ())),
-        "errors": lambda stats: f"{stats.errors:,}",
-        f"pass^{k}": lambda stats: percent(stats.pass_hat_k[k - 1]) if k > 1 else None,
-        "median latency": lambda stats: _known(seconds, stats.usage.median_latency),
+def _side_by_side(comparison: Comparison) -> Table:
+    sides = comparison.a.stats, comparison.b.stats
+    trials = comparison.a.stats.panel.outcome.count.max()  # of one run, however many are pooled
+    k = min(trials, *(len(side.pass_hat_k) for side in sides))
+    figures = {
+        "rate": [rate_cell(side.rate, side.passes, side.graded) for side in sides if side.graded],
+        "95% interval": [" to ".join(map(percent, side.interval)) for side in sides if side.interval],
+        "errors": [f"{side.errors:,}" for side in sides],
+        f"pass^{k}": [percent(side.pass_hat_k[k - 1]) for side in sides if k > 1],
+        "median latency": [
+            seconds(side.usage.median_latency) for side in sides if "latency" in comparison.costs
+        ],
     }
-    rows = [(label, measure(a), measure(b)) for label, measure in measures.items()]
     for name, cost in comparison.costs.items():
-        means = (cost.baseline_mean, cost.mean)
-        on_a, on_b = (None if mean is None else cost_value(name, mean) for mean in means)
-        rows.append((f"mean {COST_LABELS[name]}", on_a, on_b))
-    known = [(label, on_a or "unknown", on_b or "unknown") for label, on_a, on_b in rows if on_a or on_b]
-    return table([(count(a.cases, "shared case"), *_heads(comparison)), *known], right=(1, 2))
+        figures[f"mean {Measure(name).label}"] = [*map(Measure(name).show, (cost.baseline_mean, cost.mean))]
+    rows = [(label, *cells) for label, cells in figures.items() if len(cells) == 2]
+    return Table(
+        ("", *_heads(comparison)), rows, f"On {count(comparison.cases, 'shared case')}", right=(1, 2)
+    )
 
 
-def _scores(comparison: Comparison) -> list[str]:
-    rows = [
-        (
-            gap.name,
-            *(score_value(mean, gap.score) for mean in (gap.mean_a, gap.mean_b)),
-            gap_range(gap.interval, gap.score),
-            gap.verdict,
+def _gap_tables(comparison: Comparison) -> Iterator[Table]:
+    def row(name: str, gap: Gap) -> tuple[str, ...]:
+        levels = (
+            rate_cell(level.mean, level.passes, level.trials)
+            if level.trials
+            else gap.measure.show(level.mean)
+            for level in (gap.move.before, gap.move.after)
         )
-        for gap in comparison.scores.values()
-    ]
-    if not rows:
-        return []
-    lines = table([("score", *_heads(comparison), "gap", "verdict"), *rows], right=(1, 2, 3))
-    allowance = f"  The verdicts allow for {len(rows):,} scores being tested; the intervals do not."
-    return [*lines, allowance] if len(rows) > 1 else lines
+        return name, *levels, gap_text(gap, gap.difference), gap_range(gap), gap.verdict
 
-
-def _known(word: Callable[[float], str], figure: float | None) -> str | None:
-    return None if figure is None else word(figure)
-
-
-def _kinds(comparison: Comparison) -> list[str]:
-    if len(comparison.kinds) < 2:
-        return []
-    telling = sorted(comparison.kinds, key=lambda gap: gap.verdict == "undecided")[:KINDS_SHOWN]
-    rows = [
-        (
-            kind_name(gap.kind),
-            rate_cell(gap.rate_a, gap.passes_a, gap.graded_a),
-            rate_cell(gap.rate_b, gap.passes_b, gap.graded_b),
-            signed(gap.difference),
-            signed_range(gap.plausible),
-            gap.verdict,
-        )
-        for gap in sorted(telling, key=lambda gap: gap.difference)
-    ]
-    return [
-        *table([("kind", *_heads(comparison), "points", "interval", "verdict"), *rows], right=(1, 2, 3, 4)),
-        *layout.left_out(len(comparison.kinds), KINDS_SHOWN),
-        f"  The verdicts allow for {len(comparison.kinds):,} kinds being tested; the intervals do not.",
-    ]
-
-
-def _falls(comparison: Comparison) -> list[str]:
-    if not comparison.moves:
-        return []
-    fell = [move for move in comparison.moves if move.difference < 0]
-    rose = sum(move.difference > 0 for move in comparison.moves)
-    if not fell:
-        return [f"No case fell, and {rose:,} rose." if rose else "No case moved."]
-    rows = [
-        (m.case, f"{m.passes_a}/{m.graded_a}", "to", f"{m.passes_b}/{m.graded_b}") for m in fell[:MOVES_SHOWN]
-    ]
-    title = f"{count(len(fell), 'case')} fell and {rose:,} rose. The largest falls:"
-    return [title, *table(rows, right=(1, 3))]
+    heads = _heads(comparison)
+    scores = [row(name, gap) for name, gap in comparison.scores.items()]
+    yield Table(("score", *heads, "gap", "interval", "verdict"), scores, "Scores", right=range(1, 5))
+    if len(comparison.kinds) > 1:
+        kinds = [
+            row(kind_name(gap.kind), gap) for gap in sorted(comparison.kinds, key=lambda g: not g.is_clear)
+        ]
+        header = ("kind", *heads, "points", "interval", "verdict")
+        yield Table(header, kinds, "By kind", right=range(1, 5), most=GAPS_SHOWN)
+    gap = comparison.decided_by
+    falls = [(case, gap.measure.from_to(*gap.by_case[case])) for case in gap.worse_cases]
+    rises = sum(a.mean != b.mean for a, b in gap.move.levels) - len(falls)
+    title = f"In {gap.measure.label}, {count(len(falls), 'case')} did worse and {rises:,} better"
+    yield Table(("case", " to ".join(heads)), falls, title, right=(1,), most=FALLS_SHOWN, cases=0)
 
 
 def comparison_json(comparison: Comparison) -> dict[str, Any]:
-    words = put_in_words(comparison)
+    def score(gap: Gap) -> dict[str, Any]:
+        return picked(gap, f"kind {_ESTIMATE} mean_a mean_b") | {"kinds": [*map(score, gap.kinds)]}
+
+    def side(one: Side) -> dict[str, Any]:
+        runs = {
+            "runs": [run.name for run in one.runs],
+            "paths": [str(run.path) for run in one.runs if run.path],
+        }
+        about = picked(one, "name model scripted too_many_errors") | {"error_share": one.errors / one.trials}
+        return about | runs | measures_json(one.stats)
+
+    costs = "mean baseline_mean change budget clear_rise failed"
     return {
-        **{field.name: getattr(comparison, field.name) for field in fields(Gap)},
-        "headline": words.headline,
-        "warnings": words.warnings,
-        "notes": words.notes,
-        "kinds": [{"kind": gap.kind, **asdict(gap)} for gap in comparison.kinds],
-        "newly_failing_critical": [move.case for move in comparison.newly_failing_critical],
-        "always_to_never": [move.case for move in comparison.always_to_never],
-        "only_in_a": comparison.only_in_a,
-        "only_in_b": comparison.only_in_b,
-        "edited": comparison.edited,
-        "ungraded": comparison.ungraded,
-        "day_to_day": comparison.day_to_day,
-        "runs_to_settle": comparison.runs_to_settle,
-        "cases_to_settle": comparison.cases_to_settle,
-        "changes": [asdict(change) for change in comparison.changes],
+        **picked(
+            comparison, f"{_ESTIMATE} rate_a rate_b candidates changes only_in_a only_in_b edited ungraded"
+        ),
+        **picked(comparison, "day_to_day runs_to_settle cases_to_settle"),
+        **comparison_summary(comparison).words,
+        "decided_by": comparison.decided_by.name,
+        "kinds": [picked(gap, f"kind {_ESTIMATE} rate_a rate_b {_COUNTS}") for gap in comparison.kinds],
+        "newly_failing_critical": [gap.case for gap in comparison.newly_failing_critical],
+        "always_to_never": [gap.case for gap in comparison.always_to_never],
         "adopt": adoption_commands(comparison),
-        "candidates": comparison.candidates,
-        "scores": {name: _score(gap) for name, gap in comparison.scores.items()},
-        "costs": costs_json(comparison.costs),
-        "a": _side(comparison.a),
-        "b": _side(comparison.b),
-        "moves": [_move(move) for move in comparison.moves if move.difference],
+        "scores": {name: score(gap) for name, gap in comparison.scores.items()},
+        "costs": {name: picked(cost, costs) for name, cost in comparison.costs.items()},
+        "a": side(comparison.a),
+        "b": side(comparison.b),
+        "moves": [
+            picked(gap, f"case kind {_COUNTS} difference") for gap in comparison.moves if gap.difference
+        ],
     }
-
-
-def _side(side: Side) -> dict[str, Any]:
-    return {
-        "name": side.name,
-        "model": side.model,
-        "scripted": side.scripted,
-        "runs": [run.name for run in side.runs],
-        "paths": [str(run.path) for run in side.runs if run.path],
-        "passes": side.stats.passes,
-        "fails": side.stats.fails,
-        "errors": side.stats.errors,
-        "rate": side.stats.rate,
-        "error_share": side.errors / side.trials,
-        "too_many_errors": side.too_many_errors,
-        "failures": side.stats.failures,
-        **measures_json(side.stats),
-    }
-
-
-def _score(gap: ScoreGap) -> dict[str, Any]:
-    names = ("difference", "interval", "verdict", "p_value", "mean_a", "mean_b", "cases")
-    own = {name: getattr(gap, name) for name in names}
-    return own | ({"kinds": [*map(_score, gap.kinds)]} if gap.kind is None else {"kind": gap.kind})
-
-
-def _move(move: CaseMove) -> dict[str, Any]:
-    names = ("case", "kind", "passes_a", "graded_a", "passes_b", "graded_b", "difference")
-    return {name: getattr(move, name) for name in names}

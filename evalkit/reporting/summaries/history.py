@@ -1,228 +1,215 @@
-"""A history's review in plain words, as terminal text and as JSON. Each output escapes the words itself."""
+"""A history's review as a summary and as JSON."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, fields
-from itertools import islice
 from pathlib import Path
 from statistics import median
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
-from evalkit.analysis.reviews import (
-    CaseRecord,
-    Drift,
-    Event,
-    HistoryReview,
-    RedSpell,
-    Regression,
-    Step,
-    Track,
-    last_whole_night,
-)
+from evalkit.analysis.replies import changes_on
+from evalkit.analysis.reviews import CaseRecord, Drift, Event, HistoryReview, Step, Track
 from evalkit.core.history import MIN_BASELINE_RUNS, Exclusion, Night
-from evalkit.core.plaintext import count, listing, one_line, percent, wrapped
-from evalkit.core.scores import CostName
+from evalkit.core.moves import RATE, Change
+from evalkit.core.plaintext import clip, count, listing, percent, points, rate_of, signed
 from evalkit.core.tally import is_under
 from evalkit.estimates.trends import MIN_NIGHTS
-from evalkit.reporting.summaries import layout
-from evalkit.reporting.summaries.layout import Wording, name_of, points, rate_of, signed, signed_range
-from evalkit.reporting.summaries.scores import COST_LABELS, SCORES_SHOWN, cost_value, score_value
-from evalkit.results.measures import Change
+from evalkit.reporting.summaries.layout import Summary, Table, model_name, signed_range
+from evalkit.reporting.summaries.records import as_json, picked
 
-REGRESSIONS_NAMED = 5
-SCORE_COLUMNS = 2
+NIGHTS_SHOWN, ROWS_SHOWN, SCORE_COLUMNS, CLAUSES = 30, 10, 2, 6
 _EVENTS = {
     "snapshot": "New snapshot",
     "grader": "New grader",
-    "restart": "Restart",
     "acceptance": "Accepted",
     "exclusion": "Excluded",
-    "outage": "Outage",
     "errors": "Cases that never answer",
     "partial": "Partial night",
 }
-GET_A_HISTORY = (
-    "Run `evalkit baseline --runs 10`, or record runs that you have: `evalkit gate RUN... --record`."
-)
-
-NIGHTS_SHOWN = 30
-EVENTS_SHOWN = 10
+_TONES = {"bad": "fail", "changed": "notice", "steady": "pass", "unknown": "undecided"}
 
 
-def put_in_words(review: HistoryReview) -> Wording:
-    return Wording(
+def history_summary(review: HistoryReview, *, in_report: bool = False) -> Summary:
+    """A report has tables of its own, and room for every night on which something moved."""
+    if not (own := review.own_nights):
+        steps = tuple(_next_steps(review))
+        return Summary(tone="undecided", headline="Empty: no night has been recorded.", next_steps=steps)
+    verdicts = Counter(map(review.verdict_on, own)).most_common()
+    moves = list(_moves_by_night(review))
+    if not in_report and len(moves) > ROWS_SHOWN:
+        moves[ROWS_SHOWN:] = [f"--json and --report have {count(len(moves) - ROWS_SHOWN, 'earlier move')}."]
+    return Summary(
+        title=f"History of {model_name(own[-1].model, scripted=any(night.scripted for night in own))}",
+        facts={
+            "Suite": own[-1].suite_name or "",
+            "File": "" if in_report else str(review.history.path or ""),
+            "Nights": f"{len(own):,}, from {own[0].time:%Y-%m-%d} to {own[-1].time:%Y-%m-%d} "
+            f"({', '.join(f'{times:,} {verdict}' for verdict, times in verdicts)})",
+        },
+        tables=() if in_report else (_nights(review), _tracks(review), _events(review)),
+        tone=_TONES[condition(review)],
         headline=_headline(review),
-        causes=tuple(_causes(review)),
-        warnings=(),
+        causes=(*moves, *_trends(review)),
         notes=tuple(_notes(review)),
         next_steps=tuple(_next_steps(review)),
     )
 
 
-def condition(review: HistoryReview) -> Literal["bad", "steady", "unknown"]:
-    """The state behind the headline. With too few nights to judge drift, no news is `unknown`."""
-    if _is_falling(review) or _open_spell(review):
+def condition(review: HistoryReview) -> Literal["bad", "changed", "steady", "unknown"]:
+    """`changed` is a turn for the worse in what gates nothing. With too few nights, no news is `unknown`."""
+    worse = [track for track in review.tracks if track.is_worse]
+    if review.open_spell or any(track.declared for track in worse):
         return "bad"
-    return "steady" if review.drift or any(track.drift for track in _declared(review)) else "unknown"
-
-
-def describe_event(event: Event) -> str:
-    return f"{_EVENTS[event.what]}: {one_line(event.detail, 200)}"
-
-
-def describe_regression(regression: Regression) -> str:
-    name = one_line(regression.name, 60)
-    who = {"suite": "The suite", "kind": f"Kind {name}", "case": f"Case {name}"}[regression.scope]
-    before = rate_of(regression.rate_before, regression.passes_before, regression.graded_before)
-    after = rate_of(regression.rate_after, regression.passes_after, regression.graded_after)
-    return f"{who} fell from {before} to {after}, {_starting(regression.since, regression.changes)}"
-
-
-def describe_track(track: Track) -> str | None:
-    """How a score or a cost got worse, if it did."""
-    if step := track.step:
-        before, after, when = step.before, step.after, f", {_starting(step.since, step.changes)}"
-    elif (drift := track.drift) and drift.flagged:
-        before, after, when = drift.fitted[0], drift.fitted[-1], f" over the last {len(drift.nights)} nights."
-    else:
-        return None
-    moved = "fell" if after < before else "rose"
-    who = f"The score {_label(track)}" if track.score else f"A trial's {_label(track)}"
-    return f"{who} {moved} from {track_value(track, before)} to {track_value(track, after)}{when}"
-
-
-def track_value(track: Track, value: float | None) -> str:
-    return score_value(value, track.score) if track.score else cost_value(cast(CostName, track.name), value)
-
-
-def _label(track: Track) -> str:
-    return one_line(track.name, 60) if track.score else COST_LABELS[track.name]
-
-
-def _starting(since: Night, changes: Sequence[Change]) -> str:
-    changed = [
-        f"commit {one_line(change.after or 'unknown', 12)}" if change.what == "commit" else change.what
-        for change in changes
-    ]
-    return f"starting with {name_of(since)}." + (f" New that night: {listing(changed)}." if changed else "")
-
-
-def _declared(review: HistoryReview) -> list[Track]:
-    return [track for track in review.scores.values() if track.declared]
-
-
-def _is_falling(review: HistoryReview) -> bool:
-    """In the rate or a declared score. As at the gate, other scores and costs are named and no more."""
-    drifting = bool(review.drift and review.drift.flagged)
-    return drifting or bool(review.regressions) or any(track.is_worse for track in _declared(review))
-
-
-def _open_spell(review: HistoryReview) -> RedSpell | None:
-    """The failed nights up to now, unless the last of them has since been set aside."""
-    spell = review.red_spells[-1] if review.red_spells else None
-    if spell is None or spell.ended_by:
-        return None
-    newest = spell.nights[-1]
-    is_tracked = any(night.identity == newest.identity for night in review.tracked[-1:])
-    return spell if is_tracked or not newest.conclusive else None
+    if worse:
+        return "changed"
+    return "steady" if any(track.drift for track in review.tracks if track.declared) else "unknown"
 
 
 def _headline(review: HistoryReview) -> str:
-    if not review.nights:
-        return "Empty: no night has been recorded."
-    drift, spell = review.drift, _open_spell(review)
-    scopes = [regression.scope for regression in review.regressions]
-    fallen = ["the suite"] * ("suite" in scopes) + [
-        count(scopes.count(s), s) for s in ("kind", "case") if s in scopes
-    ]
-    worse = [track.name for track in _declared(review) if track.is_worse]
-    findings = [
-        f"Drifting: the rate slid {points(-drift.change)} in {len(drift.nights)} nights."
-        if drift and drift.flagged
-        else "",
-        f"Regressed: {', '.join(fallen)}." if fallen else "",
-        f"Worse: {listing(worse, 3)}." if worse else "",
-        f"Failing: since {name_of(spell.nights[0])}." if spell else "",
-    ]
-    return {
-        "bad": " ".join(filter(None, findings)),
-        "steady": "Steady: no drift, and no standing regression.",
-        "unknown": "No standing regression; too few nights to judge drift.",
-    }[condition(review)]
+    drift, spell = review.drift, review.open_spell
+    real = [step for step in review.moves if not step.borderline]
+    findings = {
+        "Drifting": drift
+        and drift.flagged
+        and f"the rate slid {points(-drift.change)} in {len(drift.nights)} nights",
+        "Regressed": _where(review.regressions),
+        "Worse": listing([track.measure.label for track in review.scores.values() if track.is_worse], 3),
+        "Dearer": listing([track.measure.label for track in review.costs.values() if track.is_worse]),
+        "Failing": spell and f"since {spell.nights[0].label}",
+        "Improved": listing([track.measure.label for track in review.tracks if track.is_better], 3),
+        "Broke and recovered": _where([s for s in real if s.is_worse and s.until and s.shape != "cases"]),
+    }
+    if headline := " ".join(f"{word}: {what}." for word, what in findings.items() if what):
+        return headline
+    flipped = [*{step.name: None for step in review.moves if step.shape == "cases" and step.borderline}]
+    named = f" Borderline: {listing(flipped, 3)}." * bool(flipped)
+    if condition(review) == "steady":
+        return f"Steady: no drift, and no standing regression.{named}"
+    return f"No standing regression; too few nights to judge drift.{named}"
 
 
-def _causes(review: HistoryReview) -> Iterator[str]:
+def _where(steps: Sequence[Step]) -> str:
+    """`the suite, 2 kinds, cost`."""
+    rates = Counter(
+        scope for scope, _ in dict.fromkeys((s.scope, s.name) for s in steps if s.measure == RATE)
+    )
+    parts = ["the suite" if scope == "suite" else count(times, scope) for scope, times in rates.items()]
+    return listing([*parts, *{step.measure.label: None for step in steps if step.measure != RATE}])
+
+
+def _moves_by_night(review: HistoryReview) -> Iterator[str]:
+    """Newest first. The cases that moved with their whole kind are left to the kind."""
+    with_kinds = {
+        (step.kind, step.since.time, step.is_worse) for step in review.moves if step.shape == "kind"
+    }
+    apart = [
+        step
+        for step in review.moves
+        if step.shape != "cases" or (step.kind, step.since.time, step.is_worse) not in with_kinds
+    ]
+    for time in sorted({step.since.time for step in apart}, reverse=True):
+        steps = [step for step in apart if step.since.time == time]
+        changes = [*map(describe_change, changes_on(review, steps[0]))]
+        new = f"New that night: {'; '.join(changes[:CLAUSES])}{'; and more' * (len(changes) > CLAUSES)}."
+        same = "The commit and set-up were those of the night before." * ("commit" in steps[0].since.setup)
+        sentences = [*_what_moved(steps), new if changes else same]
+        yield f"From {steps[0].since.label}, {' '.join(filter(None, sentences))}"
+
+
+def _what_moved(steps: Sequence[Step]) -> Iterator[str]:
+    def named(own: Sequence[Step]) -> str:
+        levels = [
+            f"{one.name or one.measure.label} ({one.measure.from_to(one.before, one.after)})" for one in own
+        ]
+        return listing(levels, 5)
+
+    real = [step for step in steps if not step.borderline]
+    rest = [step for step in real if step.shape != "diffuse"][CLAUSES:]
+    if clauses := [
+        step.clause + f", for {count(step.nights, 'night')}" * bool(step.until)
+        for step in real
+        if step not in rest
+    ]:
+        yield f"{'; '.join(clauses)}.{f' Also moved: {named(rest)}.' * bool(rest)}"
+    if flipped := [step for step in steps if step.borderline]:
+        these = "These" if real else "these"
+        yield f"{these} moved no more than a harmless edit moves them: {named(flipped)}."
+
+
+def describe_change(change: Change) -> str:
+    """`temperature 0 to 1`, `commit 1a2b3c4 to 5d6e7f8`, `prompt text "Within 30 days." to "Never."`."""
+    if change.what in ("prompt", "template", "tools", "edits"):  # only their hashes are known
+        return "uncommitted edits" if change.what == "edits" else f"an edit to the {change.what}"
+    sides = [change.before or "", change.after or ""]
+    if change.what.endswith(" text"):
+        start = max(next((at for at, (a, b) in enumerate(zip(*sides, strict=False)) if a != b), 0) - 60, 0)
+        sides = [side and f'"{"…" * bool(start)}{clip(side[start:], 160)}"' for side in sides]
+    before, after = (side[:12] if change.what == "commit" else clip(side, 170) or "none" for side in sides)
+    return f"{change.what} {before or 'unknown'} to {after or 'unknown'}"
+
+
+def _trends(review: HistoryReview) -> Iterator[str]:
     if drift := review.drift:
         weekly = "" if drift.per_week is None else f", or {signed(drift.per_week)} a week"
+        watch = " That is worth watching, but chance or harmless edits can explain it."
         yield (
             f"Over the last {len(drift.nights)} nights the trend went from {percent(drift.fitted[0])} to "
             f"{percent(drift.fitted[-1])}: {signed(drift.change)} points (95% interval "
-            f"{signed_range(drift.interval)}){weekly}."
+            f"{signed_range(drift.interval)}){weekly}.{watch * (drift.interval[1] < 0 and not drift.flagged)}"
         )
-        if not drift.flagged and drift.interval[1] < 0:
-            yield "That is worth watching, but a steady suite shows as much now and then."
-    elif review.model and len(review.tracked) < MIN_NIGHTS:
+    elif len(review.tracked) < MIN_NIGHTS:
+        lost = sum(not night.conclusive for night in review.own_nights)
+        others = f" {count(lost, 'other night')} had too many errors or too few cases." * bool(lost)
         usable = count(len(review.tracked), "usable night")
-        yield f"{one_line(review.model, 80)} has {usable}, and a trend needs {MIN_NIGHTS}."
-    named = _most_telling(review)
-    yield from map(describe_regression, named)
-    if rest := [regression.name for regression in review.regressions if regression not in named]:
-        yield f"Also fallen: {listing(rest, 5)}."
-    yield from filter(None, map(describe_track, _declared(review)))
-    if spell := _open_spell(review):
+        yield f"This model has {usable}, and a trend needs {MIN_NIGHTS}.{others}"
+    for track in review.tracks:
+        if track.measure != RATE and not track.steps and (slide := track.slide) and slide.since:
+            yield f"Little by little since {slide.since.label}, {slide.clause}."
+    if spell := review.open_spell:
         reasons = [*{reason: None for night in spell.nights for reason in night.reasons}]
         yield f"The gate failed the last {count(len(spell.nights), 'judged night')} ({listing(reasons)})."
 
 
-def _most_telling(review: HistoryReview) -> list[Regression]:
-    """The first few regressions, less the cases that fell with their whole kind."""
-    if not review.regressions:
-        return []
-    cases = last_whole_night(review.tracked).cases
-    kind_of = dict(zip(cases.ids, cases.kinds, strict=True))
-    kinds = {(one.name, one.nights) for one in review.regressions if one.scope == "kind"}
-    apart = [
-        r for r in review.regressions if r.scope != "case" or (kind_of.get(r.name), r.nights) not in kinds
-    ]
-    return apart[:REGRESSIONS_NAMED]
-
-
 def _notes(review: HistoryReview) -> Iterator[str]:
+    def with_counts(records: Sequence[CaseRecord]) -> str:
+        return listing([f"{clip(one.case, 50)} ({one.passes:,}/{one.graded:,})" for one in records], most=5)
+
     nights = count(min(review.window, len(review.tracked)), "night")
     if review.flaky:
-        yield f"Flakiest over the last {nights}: {_with_counts(review.flaky)}."
+        yield f"Flakiest over the last {nights}: {with_counts(review.flaky)}."
     if review.never_pass:
-        yield f"Never passed in the last {nights}: {_with_counts(review.never_pass)}."
+        yield f"Never passed in the last {nights}: {with_counts(review.never_pass)}."
     if review.always_err:
         yield f"Only ever errors, while other cases answered: {listing(review.always_err, 5)}."
-    for track in (*review.scores.values(), *review.costs.values()):
-        if not track.declared and (sentence := describe_track(track)):
-            yield sentence + (" It is not declared, so it gates nothing." if track.score else "")
+    if undeclared := [name for name, track in review.scores.items() if track.is_worse and not track.declared]:
+        yield f"Not declared, so higher is taken to be better and nothing is gated: {listing(undeclared)}."
     if review.drift and review.drift.flagged and any(one.scope == "suite" for one in review.regressions):
         yield "One fall can show both as drift and as a step. The nightly rates tell which it was."
+    if any(_limit(night).startswith("*") for night in review.own_nights[-NIGHTS_SHOWN:]):
+        yield "A limit with a * was for the cases that had a history, and the rate is of all of them."
     if others := sorted({night.model for night in review.nights} - {review.model}):
-        ours = one_line(review.model or "", 80)
-        yield f"The findings are about {ours}. `--model` reviews {listing(others, 4)}."
-
-
-def _with_counts(records: Sequence[CaseRecord]) -> str:
-    return listing([f"{one_line(r.case, 50)} ({r.passes:,}/{r.graded:,})" for r in records], most=5)
+        yield f"The findings are about {clip(review.model or '')}. `--model` reviews {listing(others, 4)}."
 
 
 def _next_steps(review: HistoryReview) -> Iterator[str]:
+    spell, worse = review.open_spell, [track for track in review.tracks if track.is_worse]
     if review.always_err:
         yield "Mend or remove the cases that only err: rerunning will not help."
     if len(review.tracked) < MIN_BASELINE_RUNS:
-        yield f"The gate needs {MIN_BASELINE_RUNS} usable nights for a band. {GET_A_HISTORY}"
-    elif _is_falling(review):
         yield (
-            "The baseline follows a fall down, so the gate will stop seeing it. "
+            f"The gate needs {MIN_BASELINE_RUNS} usable nights. Run `evalkit baseline --runs 10`, or record "
+            "runs that you have: `evalkit gate RUN... --record`."
+        )
+    elif worse:
+        yield (
+            "The gate holds runs to the recent nights, so it will stop seeing this. "
             "Set a run from before it beside the newest with `evalkit compare OLD NEW`."
         )
-        yield 'If the fall is intended, start afresh: `evalkit baseline --runs 5 --restart "why"`.'
+        yield 'If it is intended, start afresh: `evalkit baseline --runs 5 --restart "why"`.'
         if review.regressions and all(one.scope != "suite" for one in review.regressions):
             yield 'Or accept just those cases: `evalkit accept RUN --case ID --why "why"`.'
-    elif (spell := _open_spell(review)) and _accepted_since(review, spell.nights[-1]):
+    elif spell and any(
+        a.model == review.model and a.time >= spell.nights[-1].time for a in review.history.acceptances
+    ):
         yield "Cases were accepted since that night was judged. The next night shows whether that was all."
     elif spell:
         yield "Read the failed night's report: `evalkit report RUN`."
@@ -233,85 +220,36 @@ def _next_steps(review: HistoryReview) -> Iterator[str]:
         yield "Nothing to do." + " `evalkit plan` says what this suite can detect." * bool(review.rates)
 
 
-def _accepted_since(review: HistoryReview, night: Night) -> bool:
-    return any(line.model == night.model and line.time >= night.time for line in review.history.acceptances)
+def _nights(review: HistoryReview) -> Table:
+    scores = [track for track in review.scores.values() if track.declared or not review.rates][:SCORE_COLUMNS]
+    places = {night.identity: place for place, night in enumerate(review.tracked)}
 
-
-def history_text(review: HistoryReview) -> str:
-    words = put_in_words(review)
-    return layout.paragraphs(
-        _title(review),
-        _nights(review),
-        _tracks(review),
-        _events(review),
-        [wrapped(note) for note in words.notes],
-        layout.ending(words),
-    )
-
-
-def exclusion_text(exclusion: Exclusion, path: Path) -> str:
-    night = f"{one_line(exclusion.run, 80)} ({exclusion.time:%Y-%m-%d})"
-    done = f"Night {night} of {one_line(exclusion.model, 80)} is excluded from every later baseline."
-    return f"{wrapped(done)}\n{wrapped(f'Commit {one_line(str(path))}.', first='Next: ')}"
-
-
-def _title(review: HistoryReview) -> list[str]:
-    title = f"History {one_line(str(review.history.path or ''))}".rstrip()
-    if review.model is None:
-        return [title]
-    scripted = any(night.scripted for night in review.nights if night.model == review.model)
-    verdicts = Counter(map(review.verdict_on, review.nights))
-    tally = ", ".join(f"{times:,} {verdict}" for verdict, times in verdicts.most_common())
-    return [
-        wrapped(f"{title}: {count(len(review.nights), 'night')} ({tally})"),
-        wrapped(f"Model {layout.model_name(review.model, scripted=scripted)}"),
-    ]
-
-
-def _nights(review: HistoryReview) -> list[str]:
-    nights = [night for night in review.nights if night.model == review.model]
-    if not nights:
-        return []
-    excluded = {exclusion.identity for exclusion in review.history.exclusions}
-    shown = nights[-NIGHTS_SHOWN:]
-    has_rates = bool(review.rates) or not review.scores
-    columns = [("rate", [rate_of(n.rate, sum(n.cases.passes), n.cases.graded) for n in shown])] * has_rates
-    for track in (_declared(review) or ([] if has_rates else [*review.scores.values()]))[:SCORE_COLUMNS]:
-        means = [
-            night.measurements.mean(track.name, night.measurements.declared.get(track.name))
-            for night in shown
-        ]
-        columns.append((one_line(track.name, 14), [track_value(track, mean) for mean in means]))
-    columns.append(("errors", [f"{sum(night.cases.errors):,}" for night in shown]))
-    if has_rates:
-        columns.append(("limit", [_limit(night) for night in shown]))
-    rows = [
-        (
+    def row(night: Night) -> tuple[str, ...]:
+        place, reasons = places.get(night.identity), f" ({', '.join(night.reasons)})"
+        return (
             f"{night.time:%Y-%m-%d %H:%M}",
             night.run,
-            *(cells[place] for _, cells in columns),
+            "" if night.rate is None else rate_of(night.rate, sum(night.cases.passes), night.cases.graded),
+            *("" if place is None else track.measure.show(track.means[place]) for track in scores),
+            f"{sum(night.cases.errors):,}",
+            _limit(night),
             review.verdict_on(night)
-            + (f" ({', '.join(night.reasons)})" if night.verdict != "pass" else "")
-            + (", excluded" if night.identity in excluded else ""),
+            + reasons * (night.verdict != "pass")
+            + ", excluded" * review.excludes(night),
         )
-        for place, night in enumerate(shown)
-    ]
-    header = ("time", "run", *(name for name, _ in columns), "verdict")
-    lines = layout.table([header, *rows], right=range(2, 2 + len(columns)), elastic=1)
-    if any(_limit(night).startswith("*") for night in shown):
-        lines.append("  * This limit was for the cases that had a history, and the rate is of all of them.")
-    return [*lines, *_earlier(len(nights), NIGHTS_SHOWN)]
 
-
-def _tracks(review: HistoryReview) -> list[str]:
-    rows = []
-    for track in [*islice(review.scores.values(), SCORES_SHOWN), *review.costs.values()]:
-        if known := [mean for mean in track.means if mean is not None]:
-            figures = (min(known), median(known), max(known), track.means[-1])
-            rows.append((_label(track), f"{len(known):,}", *(track_value(track, value) for value in figures)))
-    header = ("mean for a trial", "nights", "lowest", "median", "highest", "newest")
-    table = layout.table([header, *rows], right=range(1, len(header))) if rows else []
-    return [*table, *layout.left_out(len(review.scores), SCORES_SHOWN)]
+    header = (
+        "time",
+        "run",
+        "rate",
+        *(clip(one.measure.name, 14) for one in scores),
+        "errors",
+        "limit",
+        "verdict",
+    )
+    columns = zip(header, *map(row, review.own_nights[::-1]), strict=True)
+    filled, *rows = zip(*(column for column in columns if any(column[1:])), strict=True)
+    return Table(filled, rows, right=range(2, len(filled) - 1), elastic=1, most=NIGHTS_SHOWN)
 
 
 def _limit(night: Night) -> str:
@@ -322,90 +260,71 @@ def _limit(night: Night) -> str:
     return ("*" if is_under(night.rate, limit) != ("band" in night.reasons) else "") + percent(limit)
 
 
-def _events(review: HistoryReview) -> list[str]:
-    shown = review.events[-EVENTS_SHOWN:]
-    lines = [wrapped(describe_event(event), first=f"  {event.time:%Y-%m-%d %H:%M}  ") for event in shown]
-    return [*lines, *_earlier(len(review.events), EVENTS_SHOWN)]
+def _tracks(review: HistoryReview) -> Table:
+    rows = []
+    for track in (*review.costs.values(), *review.scores.values()):
+        if known := [mean for mean in track.means if mean is not None]:
+            figures = map(track.measure.show, (min(known), median(known), max(known), track.means[-1]))
+            rows.append((track.measure.label, f"{len(known):,}", *figures))
+    header = ("mean for a trial", "nights", "lowest", "median", "highest", "newest")
+    return Table(header, rows, right=range(1, 6), most=ROWS_SHOWN)
 
 
-def _earlier(total: int, shown: int) -> list[str]:
-    return layout.left_out(total, shown, "before these; --json and --report have them all")
+def _events(review: HistoryReview) -> Table:
+    rows = [(f"{event.time:%Y-%m-%d %H:%M}", describe_event(event)) for event in review.events[::-1]]
+    return Table(("", ""), rows, title="Events", elastic=1, most=ROWS_SHOWN)
+
+
+def describe_event(event: Event) -> str:
+    return f"{_EVENTS.get(event.what, event.what.capitalize())}: {event.detail}"
 
 
 def history_json(review: HistoryReview) -> dict[str, Any]:
-    excluded = {exclusion.identity for exclusion in review.history.exclusions}
+    def drift(one: Drift | None) -> dict[str, Any] | None:
+        figures = "flagged change interval per_week p_value"
+        return picked(one, figures) | {"nights": len(one.nights)} if one else None
+
+    def step(one: Step) -> dict[str, Any]:
+        levels = {"measure": one.measure.name, "before": one.before.mean, "after": one.after.mean}
+        return levels | picked(one, "scope name since until nights is_worse borderline changes")
+
+    def track(one: Track) -> dict[str, Any]:
+        means = zip(review.tracked, one.means, strict=True)
+        nights = [as_json(night) | {"mean": mean} for night, mean in means if mean is not None]
+        found = {"drift": drift(one.drift), "step": one.step and step(one.step), "nights": nights}
+        return {"declared": one.declared, "mean": one.means[-1], **found}
+
+    def night(one: Night) -> dict[str, Any]:
+        counts = {name: sum(getattr(one.cases, name)) for name in ("passes", "fails", "errors")}
+        about = picked(one, "run time model verdict reasons rate baseline")
+        return about | counts | {"excluded": review.excludes(one)}
+
+    counts = "rate_before rate_after passes_before graded_before passes_after graded_after"
     return {
-        "path": review.history.path and str(review.history.path),
-        "model": review.model,
-        "scripted": review.scripted,
+        **picked(review.history, "path"),
+        **picked(review, "model scripted flaky never_pass always_err"),
+        **history_summary(review, in_report=True).words,
         "condition": condition(review),
-        "headline": put_in_words(review).headline,
-        "drift": review.drift and _drift(review.drift),
-        "regressions": [_regression(regression) for regression in review.regressions],
-        "red_spells": [_spell(spell) for spell in review.red_spells],
-        "flaky": [asdict(record) for record in review.flaky],
-        "never_pass": [asdict(record) for record in review.never_pass],
-        "always_err": review.always_err,
-        "scores": {name: _track(review, track) for name, track in review.scores.items()},
-        "costs": {name: _track(review, track) for name, track in review.costs.items()},
-        "events": [_event(event) for event in review.events],
-        "nights": [_night(night) | {"excluded": night.identity in excluded} for night in review.nights],
+        "drift": drift(review.drift),
+        "moves": [step(one) for one in review.moves],
+        "regressions": [step(one) | picked(one, counts) for one in review.regressions],
+        "red_spells": [
+            {"since": as_json(spell.nights[0]), "nights": len(spell.nights), **picked(spell, "ended_by")}
+            for spell in review.red_spells
+        ],
+        "scores": {name: track(one) for name, one in review.scores.items()},
+        "costs": {name: track(one) for name, one in review.costs.items()},
+        "events": [picked(e, "what time detail") | {"run": e.night and e.night.run} for e in review.events],
+        "nights": [night(one) for one in review.nights],
     }
+
+
+def exclusion_summary(exclusion: Exclusion, path: Path) -> Summary:
+    night = f"{clip(exclusion.run)} ({exclusion.time:%Y-%m-%d}) of {clip(exclusion.model)}"
+    return Summary(
+        headline=f"Night {night} is excluded from every later verdict.", next_steps=(f"Commit {path}.",)
+    )
 
 
 def exclusion_json(exclusion: Exclusion) -> dict[str, Any]:
-    return {"excluded": exclusion.run, **asdict(exclusion), "time": exclusion.time.isoformat()}
-
-
-def _named(night: Night) -> dict[str, Any]:
-    return {"run": night.run, "time": night.time.isoformat()}
-
-
-def _night(night: Night) -> dict[str, Any]:
-    return _named(night) | {
-        "model": night.model,
-        "verdict": night.verdict,
-        "reasons": night.reasons,
-        "rate": night.rate,
-        "passes": sum(night.cases.passes),
-        "fails": sum(night.cases.fails),
-        "errors": sum(night.cases.errors),
-        "baseline": night.baseline and asdict(night.baseline),
-    }
-
-
-def _drift(drift: Drift) -> dict[str, Any]:
-    names = ("flagged", "change", "interval", "per_week", "p_value")
-    return {name: getattr(drift, name) for name in names} | {"nights": len(drift.nights)}
-
-
-def _track(review: HistoryReview, track: Track) -> dict[str, Any]:
-    means = zip(review.tracked, track.means, strict=True)
-    return ({"declared": track.declared} if track.score else {}) | {
-        "mean": track.means[-1],
-        "drift": track.drift and _drift(track.drift),
-        "step": track.step and _step(track.step),
-        "nights": [_named(night) | {"mean": mean} for night, mean in means if mean is not None],
-    }
-
-
-def _step(step: Step) -> dict[str, Any]:
-    changes = [asdict(change) for change in step.changes]
-    return {"since": _named(step.since), "before": step.before, "after": step.after, "changes": changes}
-
-
-def _regression(regression: Regression) -> dict[str, Any]:
-    return {field.name: getattr(regression, field.name) for field in fields(regression)} | {
-        "since": _named(regression.since),
-        "changes": [asdict(change) for change in regression.changes],
-    }
-
-
-def _spell(spell: RedSpell) -> dict[str, Any]:
-    ended_by = spell.ended_by and _named(spell.ended_by)
-    return {"since": _named(spell.nights[0]), "nights": len(spell.nights), "ended_by": ended_by}
-
-
-def _event(event: Event) -> dict[str, Any]:
-    run = event.night and event.night.run
-    return {"what": event.what, "time": event.time.isoformat(), "run": run, "detail": event.detail}
+    return {"excluded": exclusion.run, **as_json(exclusion)}

@@ -1,39 +1,25 @@
-"""A run's counts and measures, as text and as JSON."""
+"""A run's counts and measures, as a summary and as JSON."""
 
-from dataclasses import asdict
+from dataclasses import replace
 from typing import Any
 
-from evalkit.core.plaintext import count, listing, one_line, percent, wrapped
+from evalkit.core.moves import Measure
+from evalkit.core.plaintext import count, is_the_fraction, listing, one_line, percent, rate_of
 from evalkit.core.runs import Run
-from evalkit.reporting.summaries.layout import (
-    SCRIPTED,
-    is_the_fraction,
-    kind_name,
-    left_out,
-    paragraphs,
-    rate_of,
-    table,
-)
-from evalkit.reporting.summaries.scores import cost_value, score_range, score_value
+from evalkit.reporting.summaries.layout import SCRIPTED, Summary, Table, kind_name
+from evalkit.reporting.summaries.records import as_json, picked
 from evalkit.results.measures import Stats, Usage
 
 KINDS_SHOWN = 20
 
 
 def run_json(run: Run) -> dict[str, Any]:
+    counts = picked(run, "passes fails errors rate failures")
     return {
-        "path": None if run.path is None else str(run.path),
         "run": run.name,
-        "model": run.model,
-        "time": run.time.isoformat(),
-        "scripted": run.scripted,
-        "finished": run.finished,
+        **picked(run, "path model time scripted finished"),
         "cases": len(run.cases),
-        "passes": run.passes,
-        "fails": run.fails,
-        "errors": run.errors,
-        "rate": run.rate,
-        "failures": run.failures,
+        **counts,
     }
 
 
@@ -72,7 +58,8 @@ def rate_with_counts(run: Run) -> str:
     counts = _counts(passes, sum(tally.fails), errors)
     if run.rate is None or is_the_fraction(run.rate, passes, tally.graded):
         return f"{percent(run.rate)} ({counts}; {cases})"
-    return f"{percent(run.rate)} (mean of {count(len(tally.graded_rows), 'case')}; {counts})"
+    graded = sum(map(any, zip(tally.passes, tally.fails, strict=True)))
+    return f"{percent(run.rate)} (mean of {count(graded, 'case')}; {counts})"
 
 
 def rate_cell(rate: float | None, passes: int, graded: int) -> str:
@@ -95,139 +82,110 @@ def _counts(passes: int, fails: int, errors: int) -> str:
 
 
 def stats_json(stats: Stats) -> dict[str, Any]:
+    """As in the text, the counts are those behind the rate, and the follow-ups stand apart."""
     (run,) = stats.runs
-    # As in the text, the counts are those behind the rate, and the follow-ups stand apart.
-    counts = {
-        "passes": stats.passes,
-        "fails": stats.fails,
-        "errors": stats.errors,
-        "failures": stats.failures,
-    }
     follow_ups = dict(zip(("passes", "fails", "errors"), _follow_ups(run), strict=True))
-    kinds = [asdict(kind) for kind in stats.kinds]
-    return run_json(run) | counts | measures_json(stats) | {"follow_ups": follow_ups, "kinds": kinds}
+    return run_json(run) | measures_json(stats) | {"follow_ups": follow_ups, "kinds": as_json(stats.kinds)}
 
 
 def measures_json(stats: Stats) -> dict[str, Any]:
-    return {
-        "interval": stats.interval,
-        "pass_hat_k": stats.pass_hat_k,
-        "pass_at_k": stats.pass_at_k,
-        "ungraded": _ungraded(stats),
-        "usage": asdict(stats.usage),
-        "scores": {
-            name: {"mean": own.mean, "interval": own.interval, "cases": own.cases, "off_range": own.off_range}
-            for name, own in stats.scores.items()
-        },
-    }
+    scores = {name: picked(own, "mean interval cases off_range") for name, own in stats.scores.items()}
+    measures = picked(stats, "passes fails errors rate failures interval pass_hat_k pass_at_k ungraded usage")
+    return measures | {"scores": scores}
 
 
-def stats_text(stats: Stats) -> str:
+def stats_summary(stats: Stats) -> Summary:
     (run,) = stats.runs
-    facts = run_facts(run) | {"Ungraded": listing(_ungraded(stats), most=4)} | usage_facts(stats.usage)
-    lines = [wrapped(text, first=f"  {label:<11} ") for label, text in facts.items() if text]
-    title = wrapped(run_title(run))
-    return paragraphs([title, *lines], _scores(stats), _kinds(stats), _repeats(stats), _ending(stats))
+    summary = Summary(
+        title=run_title(run),
+        facts=run_facts(run) | {"Ungraded": listing(stats.ungraded, most=4)} | usage_facts(stats.usage),
+        tables=(_scores(stats), _kinds(stats), _repeats(stats)),
+        headline="The run has scores alone, so there is no rate.",
+        next_steps=(
+            "To judge this run, use `evalkit gate RUN`; to set it beside another, `evalkit compare A B`.",
+        ),
+    )
+    if stats.interval:
+        rate, (low, high) = rate_of(stats.rate, stats.passes, stats.graded), map(percent, stats.interval)
+        expected = f"On other cases like these, expect {low} to {high} (95% interval)."
+        return replace(summary, headline=f"The rate is {rate}. {expected}")
+    if any(own.cases for own in stats.scores.values()):
+        return summary
+    return replace(
+        summary, headline="No trial was graded, so there is no rate.", next_steps=("Run it again.",)
+    )
 
 
 def usage_facts(usage: Usage) -> dict[str, str]:
-    """Tokens, latency and cost in words; empty where they are not known."""
-    tokens = {
-        "in": usage.input_tokens,
-        "of them cached": usage.cached_tokens or None,
-        "out": usage.output_tokens,
-    }
-    part = (
-        f" (from {usage.metered:,} of {count(usage.trials, 'trial')})" if usage.metered < usage.trials else ""
-    )
-    facts = dict.fromkeys(("Tokens", "Latency", "Cost"), "")
+    """Tokens, latency and cost in words, where they are known."""
+    facts = {}
     if usage.metered:
-        facts["Tokens"] = ", ".join(f"{n:,} {what}" for what, n in tokens.items() if n is not None) + part
+        part = f" (from {usage.metered:,} of {count(usage.trials, 'trial')})" * (usage.metered < usage.trials)
+        tokens = {
+            "in": usage.input_tokens,
+            "of them cached": usage.cached_tokens or None,
+            "out": usage.output_tokens,
+        }
+        facts["Tokens"] = _spent(tokens) + part
         facts["Cost"] = "unknown: the config's `prices` lack this model"
-    if usage.median_latency is not None and usage.p95_latency is not None:
+    if usage.cost is not None and usage.cost_per_trial is not None:
+        facts["Cost"] = f"{dollars(usage.cost)}, or {dollars(usage.cost_per_trial * 1000)} per 1,000 trials"
+    if usage.median_latency is not None:
         facts["Latency"] = (
             f"median {seconds(usage.median_latency)}, 95th percentile {seconds(usage.p95_latency)}"
         )
-    if usage.cost is not None and usage.cost_per_trial is not None:
-        facts["Cost"] = f"{dollars(usage.cost)}, or {dollars(usage.cost_per_trial * 1000)} per 1,000 trials"
+    if own := usage.reworded:
+        counts = {"further trials": own.trials, "tokens in": own.input_tokens, "out": own.output_tokens}
+        facts["Reworded"] = _spent(counts, own.cost)
     if judge := usage.judge:
-        spent = {"tokens in": judge.input_tokens, "out": judge.output_tokens}
-        parts = [
-            count(judge.grades, "grade"),
-            *(f"{n:,} {what}" for what, n in spent.items() if n is not None),
-        ]
-        facts["Judge"] = ", ".join(parts if judge.cost is None else [*parts, dollars(judge.cost)])
+        counts = {"grades": judge.grades, "tokens in": judge.input_tokens, "out": judge.output_tokens}
+        facts["Judge"] = _spent(counts, judge.cost)
     return facts
 
 
-def seconds(time: float) -> str:
-    return cost_value("latency", time)
+def _spent(counts: dict[str, int | None], cost: float | None = None) -> str:
+    known = [f"{number:,} {what}" for what, number in counts.items() if number is not None]
+    return ", ".join(known if cost is None else [*known, dollars(cost)])
+
+
+def seconds(time: float | None) -> str:
+    return Measure("latency").show(time)
 
 
 def dollars(cost: float) -> str:
     return f"${cost:.4f}" if 0 < cost < 0.1 else f"${cost:,.2f}"
 
 
-def _ungraded(stats: Stats) -> list[str]:
-    answered = zip(stats.tally.ids, stats.tally.answered_by_case, strict=True)
-    return [case for case, trials in answered if not trials]
-
-
-def _scores(stats: Stats) -> list[str]:
+def _scores(stats: Stats) -> Table:
     rows = [
         (
-            one_line(name, 60),
-            score_value(own.mean, own.score),
-            " to ".join(score_value(end, own.score) for end in own.interval or ()),
+            own.measure.label,
+            own.measure.show(own.mean),
+            " to ".join(map(own.measure.show, own.interval or ())),
             f"{own.cases:,}",
-            (score_range(own.score) if own.declared else "not declared")
-            + (f" ({own.off_range:,} outside it, left out)" if own.off_range else ""),
+            (own.measure.score.range_text if own.declared and own.measure.score else "not declared")
+            + f" ({own.off_range:,} outside it, left out)" * bool(own.off_range),
         )
-        for name, own in stats.scores.items()
+        for own in stats.scores.values()
     ]
-    return (
-        table([("score", "mean", "95% interval", "cases", "range"), *rows], right=(1, 2, 3)) if rows else []
-    )
+    return Table(("score", "mean", "95% interval", "cases", "range"), rows, right=(1, 2, 3))
 
 
-def _kinds(stats: Stats) -> list[str]:
-    if len(stats.kinds) < 2 or stats.rate is None:
-        return []
-    lowest = sorted(stats.kinds, key=lambda kind: kind.rate or 0)[:KINDS_SHOWN]
+def _kinds(stats: Stats) -> Table:
+    kinds = sorted(stats.kinds, key=lambda kind: kind.rate or 0)
     rows = [
-        (kind_name(k.kind), f"{k.cases:,}", rate_cell(k.rate, k.passes, k.graded), f"{k.errors:,}")
-        for k in lowest
+        (kind_name(k.kind), f"{k.cases:,}", rate_cell(k.rate, k.passes, k.passes + k.fails), f"{k.errors:,}")
+        for k in (kinds if len(kinds) > 1 and stats.graded else ())
     ]
-    lines = table([("kind", "cases", "rate", "errors"), *rows], right=(1, 2, 3))
-    return [*lines, *left_out(len(stats.kinds), KINDS_SHOWN)]
+    return Table(("kind", "cases", "rate", "errors"), rows, right=(1, 2, 3), most=KINDS_SHOWN)
 
 
-def _repeats(stats: Stats) -> list[str]:
+def _repeats(stats: Stats) -> Table:
     most = len(stats.pass_hat_k)
-    if most < 2:
-        return []
-    shown = (
-        range(1, most + 1) if most <= 10 else [*(k for k in (1, 2, 3, 5, 10, 20, 50, 100) if k < most), most]
-    )
-    graded = stats.tally.graded_by_case
+    shown = [k for k in range(1, most + 1) if most <= 10 or k in (1, 2, 3, 5, 10, 20, 50, 100, most)]
     rows = [
-        ("k", *map(str, shown)),
         ("pass^k: all k pass", *(percent(stats.pass_hat_k[k - 1]) for k in shown)),
         ("pass@k: any passes", *(percent(stats.pass_at_k[k - 1]) for k in shown)),
-        ("cases with k trials", *(f"{sum(trials >= k for trials in graded):,}" for k in shown)),
+        ("cases with k trials", *(f"{(stats.outcome.count >= k).sum():,}" for k in shown)),
     ]
-    return table(rows, right=range(1, len(shown) + 1))
-
-
-def _ending(stats: Stats) -> list[str]:
-    step = "To judge this run, use `evalkit gate RUN`; to set it beside another, `evalkit compare A B`."
-    if stats.interval is None and any(own.cases for own in stats.scores.values()):
-        return [wrapped(step, first="Next: ")]
-    if stats.interval is None:
-        return ["No trial was graded, so there is no rate.", "Next: Run it again."]
-    low, high = map(percent, stats.interval)
-    rate = rate_of(stats.rate, stats.passes, stats.graded)
-    return [
-        wrapped(f"The rate is {rate}. On other cases like these, expect {low} to {high} (95% interval)."),
-        wrapped(step, first="Next: "),
-    ]
+    return Table(("k", *map(str, shown)), rows if most > 1 else (), right=range(1, len(shown) + 1))

@@ -1,84 +1,82 @@
-"""Several candidates in plain words and as terminal text: one table, and then each pair."""
+"""Several candidates as one summary."""
 
-from evalkit.analysis.comparisons import ScoreGap, Shortlist, Standing
-from evalkit.core.plaintext import count, listing, one_line, percent, wrapped
-from evalkit.reporting.summaries import comparison, layout
-from evalkit.reporting.summaries.comparison import gap_range, how_to_adopt, side_name
-from evalkit.reporting.summaries.layout import SCRIPTED, Wording, signed, signed_range
-from evalkit.reporting.summaries.scores import cost_value, score_value
+from collections.abc import Iterator
+
+from evalkit.analysis.comparisons import Shortlist, Standing
+from evalkit.core.moves import RATE, Measure
+from evalkit.core.plaintext import count, listing
+from evalkit.reporting.summaries.comparison import (
+    alarms_of,
+    comparison_summary,
+    gap_range,
+    gap_text,
+    how_to_adopt,
+    left_out,
+)
+from evalkit.reporting.summaries.layout import SCRIPTED, Summary, Table
 
 
-def put_in_words(shortlist: Shortlist, *, in_report: bool = False) -> Wording:
-    """With `in_report`, no sentence sends the reader to the report."""
-    a, *candidates = shortlist.standings
-    pairs = [comparison.put_in_words(pair, in_report=in_report) for pair in shortlist.comparisons]
+def shortlist_summary(shortlist: Shortlist, *, in_report: bool = False) -> Summary:
+    """A report gives each pair in full, so with `in_report` only a pair with an alarm is told here."""
+    (a, *candidates), pairs = shortlist.standings, shortlist.comparisons
+    summaries = [comparison_summary(pair, in_report=in_report) for pair in pairs]
     names = {
-        verdict: [one.side.name for one in candidates if one.verdict == verdict]
+        verdict: own
         for verdict in ("better", "undecided", "worse")
+        if (own := [one.side.name for one in candidates if one.verdict == verdict])
     }
-    verdicts = " ".join(
-        f"{verdict.capitalize()}: {listing(own, 5)}." for verdict, own in names.items() if own
-    )
+    verdicts = " ".join(f"{verdict.capitalize()}: {listing(own, 5)}." for verdict, own in names.items())
     notes = [f"Intervals and verdicts allow for {count(len(candidates), 'candidate')} being tested."]
     if len({one.cases for one in candidates}) > 1:
-        notes.append(f"Each candidate is measured on the cases that it shares with {side_name(a.side)}.")
+        notes.append(f"Each candidate is measured on the cases that it shares with {a.side.label}.")
+    notes += [] if in_report else [f"{pair.b.label}: {note}" for pair in pairs for note in left_out(pair)]
     if scripted := [one.side.name for one in shortlist.standings if one.side.scripted]:
         notes.append(f"{SCRIPTED.capitalize()}: {listing(scripted)}.")
-    steps = [step for pair in shortlist.comparisons if (step := how_to_adopt(pair))]
-    return Wording(
-        headline=f"{count(len(candidates), 'candidate')} against {side_name(a.side)}. {verdicts}",
-        # A report has a table of the gaps next, so only a pair with more to say is given.
-        causes=tuple(
-            words.headline
-            for words, pair in zip(pairs, shortlist.comparisons, strict=True)
-            if not in_report or comparison.alarms_of(pair)
-        ),
-        warnings=tuple(dict.fromkeys(warning for words in pairs for warning in words.warnings)),
+    told = [
+        one.headline for one, pair in zip(summaries, pairs, strict=True) if not in_report or alarms_of(pair)
+    ]
+    steps = [how_to_adopt(one.comparison) for one in shortlist.ranking if one.comparison]
+    return Summary(
+        tables=(_table(shortlist),),
+        tone="better" if "better" in names else next(iter(names)),
+        headline=f"{count(len(candidates), 'candidate')} against {a.side.label}. {verdicts}",
+        causes=(*_lead(shortlist), *told),
+        warnings=tuple(dict.fromkeys(warning for one in summaries for warning in one.warnings)),
         notes=tuple(notes),
-        next_steps=tuple(steps or [f"Keep {side_name(a.side)}."]),
+        next_steps=tuple(filter(None, steps)) or (f"Keep {a.side.label}.",),
     )
 
 
-def shortlist_text(shortlist: Shortlist) -> str:
-    words, measure = put_in_words(shortlist), shortlist.measure
-    quality = one_line(measure.name, 20) if measure else "rate"
-    head = ("model", quality, "gap", "interval", "verdict", "cost", "latency")
-    rows = [head, *(_row(standing, measure) for standing in shortlist.standings)]
-    filled = [column for column in zip(*rows, strict=True) if any(column[1:])]
-    figures = [place for place, column in enumerate(filled) if column[0] not in ("model", "verdict")]
-    details = []
-    for pair in shortlist.comparisons:
-        own = comparison.put_in_words(pair)
-        left_out = [note for note in own.notes if note.startswith("Left out")]
-        details.append(
-            [wrapped(own.headline), *(wrapped(one, first="  ") for one in (*own.causes, *left_out))]
+def _lead(shortlist: Shortlist) -> Iterator[str]:
+    leader, runner_up = (one.side.label for one in shortlist.ranking[:2])
+    if pair := shortlist.leaders:
+        gap = pair.decided_by
+        told = f"differ in {gap.measure.label}" if gap.is_clear else "cannot be told apart"
+        unit = " points" * (gap.measure == RATE)
+        interval = f" ({gap_range(gap)})" if gap.plausible else ""
+        yield (
+            f"{leader} leads, and {runner_up} is the runner-up. Set side by side, they {told}: from "
+            f"{pair.a.label} to {pair.b.label} the gap is {gap_text(gap, gap.difference)}{unit}{interval}."
         )
-    return layout.paragraphs(
-        layout.table(list(zip(*filled, strict=True)), right=figures),
-        *details,
-        [wrapped(note) for note in words.notes],
-        [wrapped(warning, first="WARNING: ") for warning in words.warnings],
-        [wrapped(words.headline), *(wrapped(step, first="Next: ") for step in words.next_steps)],
-    )
 
 
-def _row(standing: Standing, measure: ScoreGap | None) -> tuple[str, ...]:
-    gap, interval = standing.difference, standing.interval
-    if measure:
-        quality, interval_text = (
-            score_value(standing.quality, measure.score),
-            gap_range(interval, measure.score),
-        )
-        gap_text = "" if gap is None else score_value(gap, measure.score, sign="+")
-    else:
-        quality, interval_text = percent(standing.quality), signed_range(interval) if interval else ""
-        gap_text = "" if gap is None else signed(gap)
+def _table(shortlist: Shortlist) -> Table:
+    measure = shortlist.measure or RATE
+    header = ("model", measure.name, "gap", "interval", "cost", "latency", "verdict")
+    columns = zip(header, *(_row(one, measure) for one in shortlist.ranking), strict=True)
+    filled, *rows = zip(*(column for column in columns if any(column[1:])), strict=True)
+    return Table(filled, rows, "The candidates, the best first", right=range(1, len(filled) - 1))
+
+
+def _row(standing: Standing, measure: Measure) -> tuple[str, ...]:
+    gap, verdict = standing.gap, standing.verdict or "in use"
+    if standing.comparison and (decider := standing.comparison.decided_by) is not gap and decider.is_clear:
+        verdict += f": {decider.name} {decider.measure.from_to(decider.move.before, decider.move.after)}"
     return (
         standing.side.name,
-        quality,
-        gap_text,
-        interval_text,
-        standing.verdict or "in use",
-        "" if standing.cost is None else cost_value("cost", standing.cost),
-        "" if standing.latency is None else cost_value("latency", standing.latency),
+        measure.show(standing.quality),
+        *((gap_text(gap, gap.difference), gap_range(gap)) if gap else ("", "")),
+        "" if standing.cost is None else Measure("cost").show(standing.cost),
+        "" if standing.latency is None else Measure("latency").show(standing.latency),
+        verdict,
     )
