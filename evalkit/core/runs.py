@@ -110,8 +110,9 @@ class Run:
     imported_from: str | None = None
     """The format, such as `csv` or `inspect`, of a run that evalkit did not draw."""
     filter: str | None = None
-    """The suite or kind that was asked for. For several, or for chosen cases, a short list of them."""
+    """What was asked for, fit to show: `filters`, and the `chosen` cases in brief."""
     filters: tuple[str, ...] = field(default=(), repr=False)
+    """The suites and kinds that `--filter` named."""
     chosen: tuple[str, ...] = field(default=(), repr=False)
     """The ids that `--case` and `--failed` named. They and `filters` add up."""
     shard: tuple[int, int] | None = None
@@ -177,7 +178,8 @@ class Run:
     def reworded(self) -> "Run":
         """The run with only its reworded trials. No other run counts them."""
         trials = tuple(trial for trial in self.trials if trial.wording is not None)
-        return _Reworded(**{one.name: getattr(self, one.name) for one in fields(self)} | {"trials": trials})
+        header = {one.name: getattr(self, one.name) for one in fields(self)}
+        return replace(_Reworded(**header), trials=trials)
 
     @cached_property
     def counted_trials(self) -> tuple[Trial, ...]:

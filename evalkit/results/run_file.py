@@ -13,7 +13,7 @@ from operator import eq
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import TracebackType
-from typing import BinaryIO, Self
+from typing import Any, BinaryIO, Self
 
 from evalkit.core import limits
 from evalkit.core.cases import digest
@@ -54,7 +54,7 @@ def read_run(path: Path) -> Run:
     if header.get("evalkit") != "run":
         raise FileError(path, "is not a run file. Name one that `evalkit run` or `import` wrote.", number)
     lines.check_format(header, FORMAT, path, number)
-    run = lines.decode(Run, header, path, number)
+    run = lines.decode(Run, _migrated(header), path, number)
     order = {case.id: row for row, case in enumerate(run.cases)}
     if len(order) < len(run.cases):
         raise FileError(path, "lists a case twice. Run or import it again.", number)
@@ -76,6 +76,12 @@ def read_run(path: Path) -> Run:
             (of_base if trial.on_base else trials)[order[trial.case], trial.index] = trial
     base = run.base and replace(run.base, trials=_in_order(of_base))
     return replace(run, trials=_in_order(trials), base=base, finished=finished, path=path)
+
+
+def _migrated(header: dict[str, Any]) -> dict[str, Any]:
+    """Before format 3, a lone filter stood only under `filter`. All else that is new has a default."""
+    lone = header["format"] < 3 and header.get("filter") and not header.get("chosen")
+    return {"filters": [header["filter"]]} | header if lone else header
 
 
 def imported_with(path: Path) -> list[str]:

@@ -20,7 +20,8 @@ from evalkit.runner.connecting import agent_for, base_settings, setup_of
 from evalkit.runner.drawing import Drawing, Side
 from evalkit.runner.ledger import Draw
 from evalkit.runner.options import RunOptions
-from evalkit.runner.preparing import differences, plan_run
+from evalkit.runner.preparing import plan_run
+from evalkit.runner.resuming import check_same_base
 from evalkit.runner.trees import Unbuildable, scratch_folder
 from evalkit.runner.variants import started_side
 from evalkit.suite.loading import load_suite
@@ -116,9 +117,8 @@ def open_sides(
             said = count(len(removed), "case"), listing([case.id for case in removed])
             log.warning("the verdict says nothing of %s that only the base has: %s.", *said)
         if saved and side:
-            _check_same_base(run, saved.ref, side.run)
-        filters = run.filters or (run.filter,) * (not run.chosen)
-        asked = (case for case in removed if any(not name or case.matches(name) for name in filters))
+            check_same_base(run, side.run)
+        asked = (case for case in removed if not run.filter or any(map(case.matches, run.filters)))
         unbuilt = Setup(provider=theirs.provider or "stub", commit=tree.commit and tree.commit[:12])
         base = saved or Base(
             ref=ref,
@@ -149,15 +149,3 @@ def _removed_cases(run: Run, theirs: Config) -> list[Case]:
     with suppress(EvalkitError):  # the change may be what mends the base's cases
         return [case for case in load_suite(theirs).cases if case.id not in ours]
     return []
-
-
-def _check_same_base(run: Run, ref: str, now: Run) -> None:
-    before = run.base_run
-    assert before
-    changed = differences(before, now) + ["commit"] * (setup_of(before).commit != setup_of(now).commit)
-    if changed:
-        raise FileError(
-            run.path or run.name,
-            f"was begun against the base '{one_line(ref, 80)}', and this base differs from that in "
-            f"its {listing(changed)}. Name the same one, or start a new run without --resume.",
-        )

@@ -7,7 +7,7 @@ import site
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import suppress
 from dataclasses import dataclass
@@ -21,7 +21,9 @@ from typing import IO, Any, TypeVar, cast
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from evalkit.core.errors import EvalkitError
+from evalkit.core.errors import EvalkitError, SetupError
+from evalkit.core.secrets import Scrubber
+from evalkit.core.user_code import load_function
 from evalkit.core.watchdog import WATCHDOG
 
 T = TypeVar("T")
@@ -47,16 +49,13 @@ class BaseProcess(Executor):
     """One process for all calls, with a thread for each, as the working tree's agent has.
 
     Args:
-        root: The base's files.
-        working_root: Their counterpart in the working tree.
         folders: Those of the base's config.
         packages: Folders of its own dependencies, which it searches before those of this process.
     """
 
     def __init__(
         self,
-        root: Path,
-        working_root: Path,
+        mirror: "Mirror",
         folders: Sequence[Path],
         packages: Sequence[Path],
         environment: Mapping[str, str],
@@ -74,7 +73,7 @@ class BaseProcess(Executor):
         self._ended = False
         threading.Thread(target=self._listen, daemon=True, name="evalkit").start()
         path = [str(Path(entry).absolute()) for entry in sys.path]
-        self._isolated = self.submit(_isolate, Mirror(root, working_root), path, [*folders], [*packages])
+        self._isolated = self.submit(_isolate, mirror, path, [*folders], [*packages])
 
     def submit(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
         future: Future[T] = Future()
@@ -89,6 +88,13 @@ class BaseProcess(Executor):
             with suppress(BrokenPipeError):  # the listener fails the future
                 _send((number, function, args, kwargs), self._requests)
         return future
+
+    def load(self, target: str, folders: Sequence[Path]) -> None:
+        """Import the agent now, so that a base that cannot be is known before any call is paid for."""
+        try:
+            self.submit(_load, target, folders).result()
+        except BrokenExecutor as error:
+            raise EvalkitError(f"While '{target}' was being imported, {error}.") from None
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         with suppress(OSError):
@@ -112,6 +118,13 @@ class BaseProcess(Executor):
 
     def _broken(self) -> BrokenExecutor:
         return BrokenExecutor("the process of the base's agent has ended")
+
+
+def _load(target: str, folders: Sequence[Path]) -> None:
+    try:
+        load_function(target, folders)
+    except SetupError as error:  # only this process knows the keys that the import has loaded
+        raise SetupError(Scrubber().text(str(error))) from None
 
 
 def _send(message: object, pipe: IO[bytes]) -> None:
@@ -165,6 +178,11 @@ class Mirror:
             return None
         return self.root / real.relative_to(self.working_root)
 
+    def sources(self, folders: Sequence[Path], path: Iterable[str]) -> list[Path]:
+        """Where the base's modules may be, given its config's folders and the working tree's import path."""
+        usual = [one / name for one in (*folders, self.root) for name in ("src", "")]
+        return list(dict.fromkeys([*folders, *filter(None, map(self.of, path)), *usual]))
+
     def site_folders(self) -> list[Path]:
         """The counterparts of this process's folders of packages, where those are in the working tree."""
         ours = (Path(folder).resolve() for folder in site.getsitepackages())
@@ -181,10 +199,9 @@ def _site_folders() -> list[str]:
 def _isolate(mirror: Mirror, path: list[str], folders: list[Path], packages: list[Path]) -> None:
     """Have every way of reaching the working tree's code reach the base's."""
     sys.path[:] = path
-    copies, sources = _installed_from(mirror)
-    mirrored = [one for entry in path if entry not in map(str, packages) and (one := mirror.of(entry))]
-    guesses = [one / name for one in (*folders, mirror.root) for name in ("src", "")]
-    own = [str(one) for one in dict.fromkeys([*folders, *mirrored, *sources, *guesses, *packages])]
+    copies, installed = _installed_from(mirror)
+    sources = mirror.sources(folders, (entry for entry in path if Path(entry) not in packages))
+    own = [str(one) for one in dict.fromkeys([*sources, *installed, *packages])]
     rest = [entry for entry in path if not mirror.of(entry)]
     # The standard library stays ahead, as it is of an installed project.
     standard = [entry for entry in rest if Path(os.__file__).parent in (Path(entry), Path(entry).parent)]

@@ -27,16 +27,14 @@ CLUTTER = (
 )
 """What tools leave about, and no agent is made of."""
 PYTHON_LOCKS = (
-    "*requirements*.txt",
-    "constraints*.txt",
-    "uv.lock",
-    "poetry.lock",
-    "pdm.lock",
-    "Pipfile.lock",
+    *("*requirements*.txt", "constraints*.txt", "pyproject.toml", "pylock*.toml"),
+    *("uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock"),
 )
-PYTHON_LOCKS += ("pylock*.toml", "pyproject.toml")
-LOCKS = (*PYTHON_LOCKS, "package.json", "package-lock.json", "npm-shrinkwrap.json", "yarn.lock", "bun.lock*")
-LOCKS += ("pnpm-lock.yaml", "deno.lock", "go.mod", "go.sum", "Cargo.lock", "Gemfile.lock", "composer.lock")
+LOCKS = (
+    *PYTHON_LOCKS,
+    *("package.json", "package-lock.json", "npm-shrinkwrap.json", "yarn.lock", "pnpm-lock.yaml"),
+    *("bun.lock*", "deno.lock", "go.mod", "go.sum", "Cargo.lock", "Gemfile.lock", "composer.lock"),
+)
 
 _CODE = {
     *(".py", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".tsx", ".go", ".rs", ".rb", ".php", ".java"),

@@ -8,7 +8,6 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any, Self
 
 from evalkit.core.config import Config
@@ -40,6 +39,7 @@ NextDraws = Callable[[list[Run]], Sequence[Draw]]
 
 RESUME = "To draw the rest, repeat the command with --resume"
 
+_REPEAT = "Then repeat the command."
 _DETAIL_LENGTH = 8000
 
 
@@ -123,25 +123,25 @@ class Drawing(ExitStack):
     def add(self, side: Side) -> int:
         """Take on a side, at any time, and give its number. Its outstanding trials join the next round."""
         side = side if side.provider else self.start(side)
-        run, config, number = side.run, side.config, len(self._drawers)
-        assert side.provider
-        run = replace(run, path=run.path or default_path(run, config))
+        run = replace(side.run, path=side.run.path or default_path(side.run, side.config))
         file = self._drawers[0].ledger.file if side.on_base else side.held.enter_context(_file_of(run, side))
-        agent = self._agent_of(side)
+        return self._take_on(side, Ledger(run, file), self._agent_of(side), outstanding(run))
+
+    def add_replies(self, run: Run) -> int:
+        """Take on a side that has no agent and no file, and only saved replies that are to be graded."""
+        cases = {case.id: case for case in run.cases}
+        draws = [Draw(cases[trial.case], trial.index) for trial in run.trials if trial.gradable]
+        return self._take_on(Side(run, self.config, self.options), Ledger(run, None), None, draws)
+
+    def _take_on(self, side: Side, ledger: Ledger, agent: Agent | None, draws: list[Draw]) -> int:
+        run, number = side.run, len(self._drawers)
+        pace = {"concurrency": self.config.concurrency, "retries": side.config.retries}
         caller = self._callers.setdefault(
-            (agent.destination, run.model),  # limits are the model's
-            Caller(
-                concurrency=self.config.concurrency,
-                retries=config.retries,
-                scrubber=self.scrubber,
-                scripted=run.scripted,
-            ),
+            (agent and agent.destination, run.model),  # limits are the model's
+            Caller(**pace, scrubber=self.scrubber, scripted=run.scripted),
         )
-        ledger = Ledger(run, file)
-        self._drawers.append(
-            _Drawer(side, ledger, agent, side.provider, caller, self._grading, self.scrubber)
-        )
-        self._outstanding += [draw._replace(side=number) for draw in outstanding(run)]
+        self._drawers.append(_Drawer(side, ledger, agent, caller, self._grading, self.scrubber))
+        self._outstanding += [draw._replace(side=number) for draw in draws]
         self._rounds = max(self._rounds, max((trial.round for trial in run.trials), default=0))
         return number
 
@@ -219,24 +219,53 @@ class Drawing(ExitStack):
         waiting = deque(_interleaved(self._outstanding, self.run) + draws)
         self._outstanding, drawn = [], {draw.side for draw in waiting}
         progress.expect(len(waiting))
-        untried = self._loop.run(_Round(waiting, self._drawers, progress).play(self.config.concurrency))
+        untried = self._loop.run(self._work_through(waiting, progress))
         for draw in untried:
             self._drawers[draw.side].give_up(draw)
         for side in drawn:
             self._drawers[side].ledger.close_round(self.config.max_error_share)
         return untried
 
+    async def _work_through(self, waiting: deque[Draw], progress: Progress) -> deque[Draw]:
+        untried: deque[Draw] = deque()
+
+        async def take_one() -> None:
+            draw = self._pick(waiting)
+            drawer = self._drawers[draw.side]
+            if drawer.caller.down:
+                untried.append(draw)
+                return
+            progress.advance((await drawer.draw(draw)).outcome)
+            if drawer.side.run.scripted or not drawer.agent:
+                await asyncio.sleep(0)  # nothing has waited, and Ctrl-C needs a turn of the loop
+
+        # A late answer shows that it was no outage.
+        while not all(self._drawers[draw.side].caller.down for draw in waiting):
+            await work_through(waiting, take_one, self.config.concurrency)
+            waiting, untried = untried, deque()
+        return waiting
+
+    def _pick(self, waiting: deque[Draw]) -> Draw:
+        caller = self._drawers[waiting[0].side].caller
+        if caller.down or caller.errors_in_a_row < OUTAGE_AFTER // 2:
+            return waiting.popleft()
+        # Neighbours in a suite are alike, so look further afield before calling their errors an outage.
+        draw = waiting[place := random.randrange(len(waiting))]
+        del waiting[place]
+        return draw
+
     @contextmanager
     def _saving(self) -> Iterator[None]:
-        saved = f"All replies but those in flight are saved. {self._advice}"
+        saves = any(drawer.ledger.file for drawer in self._drawers)
+        frozen = f"All replies but those in flight are saved. {self._advice}"
         try:
-            with running_user_code(self.scrubber), WATCHDOG.guarding(saved):
+            with running_user_code(self.scrubber), WATCHDOG.guarding(frozen if saves else _REPEAT):
                 yield
         except KeyboardInterrupt:
-            log.warning("Interrupted. %s", self._how_to_resume())
+            log.warning("Interrupted.%s", f" {self._how_to_resume()}" if saves else "")
             raise
         except SetupError as error:
-            raise SetupError(f"{error}\n{self._how_to_resume()}") from None
+            raise SetupError(f"{error}\n{self._how_to_resume()}" if saves else str(error)) from None
 
     @property
     def _advice(self) -> str:
@@ -282,8 +311,7 @@ class _Drawer:
 
     side: Side
     ledger: Ledger
-    agent: Agent
-    provider: Provider
+    agent: Agent | None
     caller: Caller
     grading: Grading
     scrubber: Scrubber
@@ -308,8 +336,10 @@ class _Drawer:
             self.ledger.save(self._trial(draw, outcome="error", reason="not tried", attempts=0))
 
     async def _ask(self, draw: Draw) -> tuple[Trial, bool]:
+        assert self.agent
+        assert self.side.provider
         case = reworded(draw.case, draw.wording)
-        talk = await converse(self.agent, self.provider, self.caller, case, draw.number)
+        talk = await converse(self.agent, self.side.provider, self.caller, case, draw.number)
         if (reply := talk.reply) and draw.wording:
             template = None if self.side.run.scripted else self.agent.setup.template
             reply = as_written(reply, talk.case, prompted(draw.case, template))
@@ -337,41 +367,6 @@ class _Drawer:
             wording=draw.wording,
             **known,
         )
-
-
-@dataclass
-class _Round:
-    waiting: deque[Draw]
-    drawers: Sequence[_Drawer]
-    progress: Progress
-
-    async def play(self, concurrency: int) -> deque[Draw]:
-        """Draw the waiting trials, and return those that a total outage left untried."""
-        # A late answer shows that it was no outage.
-        while not all(self.drawers[draw.side].caller.down for draw in self.waiting):
-            untried: deque[Draw] = deque()
-            await work_through(self.waiting, partial(self._take_one, untried), concurrency)
-            self.waiting = untried
-        return self.waiting
-
-    async def _take_one(self, untried: deque[Draw]) -> None:
-        draw = self._next()
-        drawer = self.drawers[draw.side]
-        if drawer.caller.down:
-            untried.append(draw)
-            return
-        self.progress.advance((await drawer.draw(draw)).outcome)
-        if drawer.side.run.scripted:
-            await asyncio.sleep(0)  # the stub never waits, and Ctrl-C needs a turn of the loop
-
-    def _next(self) -> Draw:
-        caller = self.drawers[self.waiting[0].side].caller
-        if caller.down or caller.errors_in_a_row < OUTAGE_AFTER // 2:
-            return self.waiting.popleft()
-        # Neighbours in a suite are alike, so look further afield before calling their errors an outage.
-        draw = self.waiting[place := random.randrange(len(self.waiting))]
-        del self.waiting[place]
-        return draw
 
 
 def _opening(sides: Sequence[Side], trials: int) -> str:

@@ -54,7 +54,7 @@ def outstanding(run: Run) -> list[Draw]:
 
 
 class Ledger:
-    def __init__(self, run: Run, file: RunWriter) -> None:
+    def __init__(self, run: Run, file: RunWriter | None) -> None:
         self._run, self.file = run, file
         self._trials: dict[str, dict[int, Trial]] = {case.id: {} for case in run.cases}
         for trial in run.trials:
@@ -69,7 +69,7 @@ class Ledger:
         return replace(self._run, trials=trials, finished=self._finished)
 
     def finish(self, *, ends_file: bool) -> None:
-        if ends_file:
+        if ends_file and self.file:
             self.file.finish()
         self._finished = True
 
@@ -104,14 +104,16 @@ class Ledger:
         self.save(trial)
 
     def save(self, trial: Trial) -> None:
-        self.file.add(trial)
+        if self.file:
+            self.file.add(trial)
         self._trials[trial.case][trial.index] = trial
         self._finished = False
 
     def save_draft(self, trial: Trial) -> None:
         """A trial whose grade is on its way. The later line replaces this one."""
-        self.file.has_drafts = True
-        self.save(trial)
+        if self.file:
+            self.file.has_drafts = True
+            self.save(trial)
 
     def close_round(self, max_error_share: float) -> None:
         if not self._answered and self._blames_setup():

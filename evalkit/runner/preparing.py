@@ -20,22 +20,21 @@ from evalkit.core.secrets import Scrubber, without_keys
 from evalkit.core.user_code import forget_edited
 from evalkit.results.loading import load_run
 from evalkit.results.outputs import check_outputs
-from evalkit.results.run_file import read_run, run_path, safe_name
+from evalkit.results.run_file import run_path, safe_name
 from evalkit.runner.building import run_setup
-from evalkit.runner.changes import changed_since, code_files, tree_state
+from evalkit.runner.changes import tree_state
 from evalkit.runner.connecting import (
     AGENTS,
-    agent_for,
     check_provider,
     running_user_code,
     target_of,
     warn_if_model_is_a_label,
 )
-from evalkit.runner.grading import with_mended_graders
 from evalkit.runner.options import RunOptions
+from evalkit.runner.resuming import find_saved, resumed
 from evalkit.runner.wordings import check_wordings
 from evalkit.suite.loading import Suite, load_suite
-from evalkit.suite.yardstick import declared_scores, graded_by, grader_specs
+from evalkit.suite.yardstick import declared_scores, graded_by
 
 log = logging.getLogger(__name__)
 
@@ -48,16 +47,6 @@ _FLOATING = re.compile(
     r"|deepseek-(chat|reasoner)|auto"
 )
 _NAMED_CASES = 3
-_SETUP_PARTS = {
-    "provider": "provider",
-    "target": "target",
-    "system": "system prompt",
-    "template": "template",
-    "tools": "tools",
-    "max_steps": "max_steps",
-    "temperature": "temperature",
-    "params": "params",
-}
 
 
 def prepare_run(config: Config, options: RunOptions, *, dry: bool = False, built: bool = False) -> Run:
@@ -72,18 +61,12 @@ def prepare_run(config: Config, options: RunOptions, *, dry: bool = False, built
     forget_edited(config.folders)
     run = plan_run(config, options)
     if options.resume:
-        saved = find_saved(run, config, options)
+        saved = find_saved(run, options)
         if saved.filter and not run.filter:  # these need not be typed again
-            filters = saved.filters if saved.filters or saved.chosen else saved.filter
-            options = replace(options, filter=filters, case=saved.chosen)
+            options = replace(options, filter=saved.filters, case=saved.chosen)
         if saved.filter or saved.shard:
             run = plan_run(config, replace(options, shard=options.shard or saved.shard))
-        whole = _with_missing_shards(saved, run)
-        mended = with_mended_graders(whole, run)
-        check_resumable(mended, run, _edited_code(saved, config, mended=mended is not whole))
-        if mended is not whole and not dry:
-            log.info("A grader has been edited since %s began, so its replies are graded again.", saved.path)
-        run = mended
+        run = resumed(saved, run, config, dry=dry)
     elif run.path and run.path.exists():
         cure = "Name a file." if run.path.is_dir() else "Add --resume to finish it, or choose another name."
         raise FileError(run.path, f"already exists, and is never overwritten. {cure}")
@@ -97,18 +80,6 @@ def prepare_run(config: Config, options: RunOptions, *, dry: bool = False, built
             one_line(run.model, 80),
         )
     return run
-
-
-def _with_missing_shards(saved: Run, fresh: Run) -> Run:
-    """A merge that lacked a shard has left out its cases, and a resume draws them."""
-    left_out = set(saved.left_out)
-    missing = tuple(case for case in fresh.cases if case.id in left_out)
-    if saved.finished or saved.shard or saved.adaptive or not missing:
-        return saved
-    trials = dict.fromkeys((case.id for case in missing), max(saved.planned.values(), default=1))
-    return replace(
-        saved, cases=saved.cases + missing, planned=saved.planned | trials, left_out=fresh.left_out
-    )
 
 
 def prepare_runs(configs: Sequence[Config], options: RunOptions, *, dry: bool = False) -> list[Run]:
@@ -135,8 +106,8 @@ def _name_to_resume(configs: Sequence[Config], options: RunOptions) -> str:
     """One model's run may be complete while another's has errors."""
     for config in configs[:-1]:
         with suppress(EvalkitError):
-            return find_saved(plan_run(config, options), config, options).name
-    return find_saved(plan_run(configs[-1], options), configs[-1], options).name
+            return find_saved(plan_run(config, options), options).name
+    return find_saved(plan_run(configs[-1], options), options).name
 
 
 def agent_of(config: Config, suite: Suite) -> tuple[str, Setup, Price | None]:
@@ -177,7 +148,7 @@ def plan_run(config: Config, options: RunOptions, *, imports: bool = True) -> Ru
         time=now,
         suite_name=config.name,
         filter=", ".join([*filters, *_in_brief(chosen)]) or None,
-        filters=filters if chosen or len(filters) > 1 else (),
+        filters=filters,
         chosen=chosen,
         shard=options.part,
         suite_digest=digest([asdict(case) for case in selected]) if options.part else None,
@@ -281,110 +252,3 @@ def default_path(run: Run, config: Config) -> Path:
 def with_shard(path: Path, shard: tuple[int, int] | None) -> Path:
     """Shards may share a name, so each says which it is."""
     return path.with_suffix(f".{shard[0]}-of-{shard[1]}.jsonl") if shard else path
-
-
-def find_saved(fresh: Run, config: Config, options: RunOptions) -> Run:
-    """The run that `--out` or `--seed` names; else the newest unfinished one, or newest with errors."""
-    if options.out or options.seed is not None:
-        path = Path(options.out or default_path(fresh, config))
-        if not path.exists():
-            raise FileError(path, "no such run to resume. Check the name, or drop --resume to start it.")
-        saved = read_run(path)
-        if options.seed is not None and saved.name != fresh.name:
-            raise FileError(path, f"holds the run '{one_line(saved.name, 80)}'. Drop --seed to resume it.")
-        return saved
-    folder = default_path(fresh, config).parent
-    with_errors = None
-    for path in sorted(folder.glob("*.jsonl"), key=lambda path: path.stat().st_mtime_ns, reverse=True):
-        if found := _candidate(path, fresh):
-            if not found.finished:
-                return found
-            with_errors = with_errors or (found if found.errors else None)
-    if with_errors is None:
-        raise EvalkitError(
-            f"No run in {folder} is unfinished or has errors. Name one with --out, or drop --resume."
-        )
-    return with_errors
-
-
-def _candidate(path: Path, fresh: Run) -> Run | None:
-    try:
-        saved = read_run(path)
-    except FileError:
-        return None
-    wanted = fresh.shard in (None, saved.shard) and fresh.filter in (None, saved.filter)
-    return saved if saved.setup and wanted else None
-
-
-def _edited_code(saved: Run, config: Config, *, mended: bool) -> list[str]:
-    """The config and what it names are compared part by part, and an edited grader grades all again."""
-    if not (saved.setup and agent_for(saved, config, RunOptions()).runs_from_folder):
-        return []
-    graders = set(code_files(config, grader_specs(saved.cases)))
-    return changed_since(
-        saved, config, but=[*config.inputs, *graders.difference(code_files(config) * (not mended))]
-    )
-
-
-def check_resumable(saved: Run, fresh: Run, edited_code: Sequence[str]) -> None:
-    path = saved.path or saved.name
-    if saved.setup is None:
-        raise FileError(path, "was imported, so evalkit cannot add trials to it. Drop --resume.")
-    changed = differences(saved, fresh)
-    if saved.shard != fresh.shard:
-        changed.append("shard")
-    elif edited := _changed_cases(saved, fresh):
-        changed.append(f"cases ({listing(edited, most=4)})")
-    if edited_code:
-        changed.append(f"the agent's files ({listing(edited_code, most=4)})")
-    if changed:
-        raise FileError(
-            path,
-            f"cannot be resumed, since these have changed: {', '.join(changed)}. "
-            "Change them back, or start a new run without --resume.",
-        )
-    if saved.setup.edits is None and commits_differ(saved, fresh):  # a file of format 1 or 2
-        log.warning("%s began at another commit. Start a new run if the agent's code has changed.", path)
-    if not saved.adaptive and saved.planned != fresh.planned:
-        log.info(
-            "%s keeps the %d trials a case that it began with.", path, max(saved.planned.values(), default=0)
-        )
-
-
-def _changed_cases(saved: Run, fresh: Run) -> list[str]:
-    """Compared as JSON, since Python holds `true` equal to 1 and a grader does not."""
-    before, now = (
-        {case.id: digest(asdict(replace(case, suite=()))) for case in run.cases} for run in (saved, fresh)
-    )
-    return [case for case in before | now if before.get(case) != now.get(case)]
-
-
-def differences(one: Run, other: Run) -> list[str]:
-    """What differs in how the agent was asked or graded, by name. The cases are left to the caller."""
-    found = []
-    for label, a, b in (
-        ("model", one.model, other.model),
-        ("suite name", one.suite_name, other.suite_name),
-        ("filter", one.filter, other.filter),
-    ):
-        if a != b:
-            found.append(f"{label} ({listing([a or 'none', b or 'none'])})")
-    for part, label in _SETUP_PARTS.items():
-        if getattr(one.setup, part, None) != getattr(other.setup, part, None):
-            found.append(label)
-    if one.filter == other.filter and one.chosen != other.chosen:
-        found.append("chosen cases")
-    # A run that an earlier release began says nothing of its yardstick.
-    if one.graded_by and other.graded_by:
-        parts = one.graded_by | other.graded_by
-        found += [
-            one_line(part, 80) for part in parts if one.graded_by.get(part) != other.graded_by.get(part)
-        ]
-    if any(other.scores.get(name, score).range != score.range for name, score in one.scores.items()):
-        found.append("a score's range")
-    return found
-
-
-def commits_differ(one: Run, other: Run) -> bool:
-    commits = {run.setup and run.setup.commit for run in (one, other)}
-    return len(commits - {None}) > 1

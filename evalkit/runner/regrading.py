@@ -1,9 +1,8 @@
 """Grades a run's saved replies again, by today's checks, graders and judge, with no call to the agent."""
 
-import asyncio
 import logging
 import shlex
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,20 +15,13 @@ from evalkit.core.runs import Run
 from evalkit.core.secrets import HIDDEN
 from evalkit.core.trials import Trial
 from evalkit.core.user_code import forget_edited
-from evalkit.core.watchdog import WATCHDOG
 from evalkit.results.loading import ConfigSource, RunSource, StrPath, load_run, settle
 from evalkit.results.outputs import check_outputs
 from evalkit.results.run_file import write_run
 from evalkit.runner.connecting import running_user_code, scrubber_for
-from evalkit.runner.event_loop import EventLoop, work_through
-from evalkit.runner.grading import (
-    Grading,
-    all_trials,
-    check_grading,
-    open_grading,
-    with_trials,
-    without_grade,
-)
+from evalkit.runner.drawing import Drawing
+from evalkit.runner.grading import all_trials, check_grading, with_trials, without_grade
+from evalkit.runner.options import RunOptions
 from evalkit.runner.progress import Progress
 from evalkit.suite.loading import load_suite
 from evalkit.suite.yardstick import declared_scores, graded_by
@@ -170,36 +162,23 @@ def _for_regrading(trial: Trial, run: Run) -> Trial:
 
 
 def grade_replies(run: Run, config: Config, path: Path | None = None, *, shown: bool) -> Run:
-    """Grade every whole reply of a run. If it is stopped, the judge's grades so far are saved to `path`."""
-    cases, trials = {case.id: case for case in run.cases}, all_trials(run)
-    waiting = deque(at for at, trial in enumerate(trials) if trial.gradable)
-    scrubber = scrubber_for((run, config))
-
-    async def grade_one(grading: Grading, progress: Progress) -> None:
-        at = waiting.popleft()
-        trials[at] = await grading.graded(cases[trials[at].case], trials[at])
-        progress.advance(trials[at].outcome)
-        await asyncio.sleep(0)  # checks never wait, and Ctrl-C needs a turn of the loop
-
-    try:
-        with (
-            EventLoop() as loop,
-            Progress(shown=shown) as progress,
-            running_user_code(scrubber),
-            WATCHDOG.guarding("Then repeat the command."),
-        ):
-            check_grading(run, config)
-            progress.say(f"Grading {count(len(waiting), 'saved reply', 'saved replies')} again.")
-            progress.expect(len(waiting))
-            grading = loop.enter_context(loop.holding(open_grading(run, config, scrubber)))
-            loop.run(work_through(waiting, lambda: grade_one(grading, progress), config.concurrency))
-    except (KeyboardInterrupt, SetupError):
-        if path and any(trial.judgements for trial in trials):  # those are paid for
-            write_run(with_trials(run, trials), path)
-            resume = f" To grade the rest: {_resuming(run, config, path)}"
-            log.warning("The grades so far are in %s.%s", path, "" if run.imported_from else resume)
-        raise
-    return with_trials(run, trials)
+    """Grade a run's ungraded replies. If it is stopped, the judge's grades so far are saved to `path`."""
+    with running_user_code(scrubber_for((run, config))):
+        check_grading(run, config)
+    replies = count(sum(trial.gradable for trial in all_trials(run)), "saved reply", "saved replies")
+    Progress(shown=shown).say(f"Grading {replies} again.")
+    with Drawing(run, config, RunOptions(progress=shown)) as drawing:
+        for side in filter(None, (run, run.base_run)):
+            drawing.add_replies(side)
+        try:
+            return with_trials(run, (trial for side in drawing.draw() for trial in side.trials))
+        except (KeyboardInterrupt, SetupError):
+            trials = [trial for side in drawing.runs for trial in side.trials]
+            if path and any(trial.judgements for trial in trials):  # those are paid for
+                write_run(with_trials(run, trials), path)
+                resume = f" To grade the rest: {_resuming(run, config, path)}"
+                log.warning("The grades so far are in %s.%s", path, "" if run.imported_from else resume)
+            raise
 
 
 def _resuming(run: Run, config: Config, path: Path) -> str:

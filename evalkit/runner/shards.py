@@ -12,7 +12,8 @@ from evalkit.core.runs import Run
 from evalkit.results.ids import with_tests_apart
 from evalkit.results.loading import RunSource, StrPath, load_runs
 from evalkit.results.run_file import write_run
-from evalkit.runner.preparing import commits_differ, differences, was_chosen
+from evalkit.runner.preparing import was_chosen
+from evalkit.runner.resuming import commits_differ, differences
 
 log = logging.getLogger(__name__)
 

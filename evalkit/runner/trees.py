@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from glob import glob
@@ -54,33 +55,49 @@ def scratch_folder() -> Iterator[Path]:
 
 def write_tree(repository: Repository, source: Source, root: Path, config: Config) -> list[str]:
     """Write a source's files, with copies of `.env` files and of what `share` names. Gives those copied."""
-    for link in repository.export(source.commit, root):
-        if (root / link).is_symlink():
-            target = (root / link).readlink()
-            if target.is_absolute() and (target := target.resolve()).is_relative_to(repository.root):
-                (root / link).unlink()
-                (root / link).symlink_to(root / target.relative_to(repository.root))
-    write_files(source.files, root, repository.root)
-    shared = [path for path in _to_share(repository, config) if not os.path.lexists(root / path)]
-    for path in shared:
-        (root / path).parent.mkdir(parents=True, exist_ok=True)
-        _copy((repository.root / path).resolve(), root / path)
+    root.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=root.parent) as aside, ThreadPoolExecutor() as meanwhile:
+        export = meanwhile.submit(repository.export, source.commit, root)
+        copies = {path: Path(aside, str(n)) for n, path in enumerate(_to_share(repository, config))}
+        for path, copy in copies.items():
+            _copy((repository.root / path).resolve(), copy)
+        for link in export.result():
+            _point_inwards(root / link, root, repository.root)
+        write_files(source.files, root, repository.root)
+        shared = [path for path in copies if not os.path.lexists(root / path)]  # its own files come first
+        for path in shared:
+            copies[path].rename(_made_room_for(path, root))
     for path in shared:
         _cut_links(repository.root / path, root / path, root)
     return shared
 
 
+def _point_inwards(link: Path, root: Path, working_root: Path) -> None:
+    """A committed link to the working tree's absolute path has to lead to the side's own file."""
+    target = link.readlink() if link.is_symlink() else Path()
+    if target.is_absolute() and target.resolve().is_relative_to(working_root):
+        link.unlink()
+        link.symlink_to(root / target.resolve().relative_to(working_root))
+
+
+def _made_room_for(name: str, root: Path) -> Path:
+    """The place of a file that is to be written, with its folder made."""
+    if not (path := root / name).parent.resolve().is_relative_to(root):
+        raise Unbuildable(f"{name} lies behind a link that leaves the project.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path
+
+
 def write_files(files: Mapping[str, bytes | None], root: Path, working_root: Path) -> None:
     """Each is a link, or can be run, if it is so in the working tree."""
     for name, content in sorted(files.items(), key=lambda item: item[1] is not None):
-        path, ours = root / name, working_root / name
-        if not path.parent.resolve().is_relative_to(root):
-            raise Unbuildable(f"{name} lies behind a link that leaves the project.")
+        if content is None and not os.path.lexists(root / name):
+            continue
+        path, ours = _made_room_for(name, root), working_root / name
         if path.is_dir() and not path.is_symlink():
             shutil.rmtree(path)
         path.unlink(missing_ok=True)  # or the write would follow a link
         if content is not None:
-            path.parent.mkdir(parents=True, exist_ok=True)
             if ours.is_symlink() and not ours.readlink().is_absolute():
                 path.symlink_to(ours.readlink())
             else:

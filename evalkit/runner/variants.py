@@ -5,15 +5,13 @@ import re
 import shutil
 import sys
 from collections.abc import Iterator
-from concurrent.futures import BrokenExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from evalkit.core.config import Config, load_config
-from evalkit.core.errors import EvalkitError, SetupError
-from evalkit.core.secrets import Scrubber
-from evalkit.core.user_code import environment_before_imports, load_function
+from evalkit.core.errors import EvalkitError
+from evalkit.core.user_code import environment_before_imports
 from evalkit.results.repository import Repository, without_git_hook
 from evalkit.results.run_file import read_run
 from evalkit.runner.base_process import BaseProcess, Mirror, given_packages
@@ -115,25 +113,24 @@ def started_side(
     )
     options = RunOptions(outage=drawing.options.outage if run.scripted else None)
     if agent_for(run, theirs, options).in_process:
-        process = BaseProcess(tree.root, tree.working_root, theirs.folders, packages, environment)
+        process = BaseProcess(tree.mirror, theirs.folders, packages, environment)
         options = replace(options, executor=held.enter_context(process))
-        try:
-            process.submit(_load_agent, setup.target or "", theirs.folders).result()
-        except BrokenExecutor as error:
-            raise EvalkitError(f"While '{setup.target}' was being imported, {error}.") from None
+        process.load(setup.target or "", theirs.folders)
     check_provider(replace(run, cases=()), theirs, options, dry=False)  # the graders are the working tree's
-    # A Python program that it starts must not import the working tree either.
-    inherited = environment.get("PYTHONPATH", "").split(os.pathsep)
-    path = [*filter(None, map(tree.mirror.of, sys.path)), *packages, *filter(None, inherited)]
-    environment["PYTHONPATH"] = os.pathsep.join(map(str, path))
+    environment = _looking_in(tree, theirs, packages, environment)
     return drawing.start(Side(run, theirs, options, environment=environment, held=held))
 
 
-def _load_agent(target: str, folders: tuple[Path, ...]) -> None:
-    try:
-        load_function(target, folders)
-    except SetupError as error:
-        raise SetupError(Scrubber().text(str(error))) from None
+def _looking_in(
+    tree: Tree, theirs: Config, packages: list[Path], environment: dict[str, str]
+) -> dict[str, str]:
+    """For the programs that a side starts, which would else find the working tree's code on these paths."""
+    programs, modules = (environment.get(name, "").split(os.pathsep) for name in ("PATH", "PYTHONPATH"))
+    paths = {
+        "PATH": [*filter(None, map(tree.mirror.of, filter(None, programs))), *programs],
+        "PYTHONPATH": [*tree.mirror.sources(theirs.folders, sys.path), *packages, *modules],
+    }
+    return environment | {name: os.pathsep.join(map(str, filter(None, paths[name]))) for name in paths}
 
 
 def open_variant(drawing: Drawing, source: Source, out: Path, *, model: str | None = None) -> int:

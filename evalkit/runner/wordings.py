@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import product
+from typing import Any
 
 from evalkit.core.cases import Case
 from evalkit.core.config import DEFAULT_FILE, Config
@@ -67,9 +68,14 @@ def next_wording(wordings: Sequence[str], used: Iterable[str | None]) -> str | N
 
 def as_written(reply: Reply, sent: Case, written: Case) -> Reply:
     """The reply with the case's own words in its transcript, which the graders and the judge read."""
-    asked, own = {"role": "user", "content": opening_words(sent)}, opening_words(written)
-    messages = (one | {"content": own} if asked.items() <= one.items() else one for one in reply.messages)
-    return replace(reply, messages=tuple(messages))
+    asked, own = opening_words(sent) or "", opening_words(written) or ""
+
+    def restored(message: dict[str, Any]) -> dict[str, Any]:
+        if message.get("role") != "user" or not isinstance(said := message.get("content"), str):
+            return message
+        return message | {"content": said.replace(asked, own)}  # an agent may have put more around it
+
+    return replace(reply, messages=tuple(map(restored, reply.messages)))
 
 
 def check_wordings(config: Config, cases: Sequence[Case]) -> None:

@@ -120,6 +120,20 @@ def test_the_sample_of_format_2_opens_whole(tmp_path):
     assert run.tally.fingerprints == night.cases.fingerprints
 
 
+def test_the_sample_of_format_3_opens_whole(tmp_path):
+    run = read_run(SAMPLES / "run-format-3.jsonl")
+    assert [len(side.reworded.trials) for side in (run, run.base_run)] == [1, 1]
+    assert (run.base.lacks, run.setup.edits) == (("data/index",), {"agent.py": "9b1c0e55aa"})
+    again = write_run(run, tmp_path / "again.jsonl").path
+    assert list(read_objects(again)) == list(read_objects(SAMPLES / "run-format-3.jsonl"))
+
+
+def test_an_old_files_lone_filter_is_among_its_filters(tmp_path):
+    text = (SAMPLES / "run-format-2.jsonl").read_text().replace('"name":', '"filter":"help","name":', 1)
+    (path := tmp_path / "run.jsonl").write_text(text)
+    assert read_run(path).filters == ("help",)
+
+
 def test_an_old_file_is_brought_to_the_newest_format_before_it_is_added_to(tmp_path):
     path = Path(shutil.copy(SAMPLES / "run-format-1.jsonl", tmp_path))
     run = read_run(path)

@@ -16,7 +16,7 @@ import pytest
 from evalkit.core.config import load_config
 from evalkit.core.errors import EvalkitError
 from evalkit.runner.base_checkout import base_tree
-from evalkit.runner.base_process import BaseProcess
+from evalkit.runner.base_process import BaseProcess, Mirror
 from evalkit.runner.trees import scratch_folder
 from tests.repositories import commit, git, write
 
@@ -206,7 +206,7 @@ def test_the_base_is_the_merge_base(folder):
 
 
 def test_a_process_that_dies_fails_its_calls_and_hangs_nothing(folder):
-    with BaseProcess(folder / "base", folder / "ours", [folder / "base"], [], os.environ) as process:
+    with BaseProcess(Mirror(folder / "base", folder / "ours"), [folder / "base"], [], os.environ) as process:
         assert process.submit(os.getpid).result() != os.getpid()
         with pytest.raises(BrokenExecutor):
             process.submit(os._exit, 1).result()
@@ -225,12 +225,12 @@ sys.meta_path.append(Finder)
 PROBE = """
 import os, sys
 from pathlib import Path
-from evalkit.runner.base_process import BaseProcess, given_packages
+from evalkit.runner.base_process import BaseProcess, Mirror, given_packages
 import shop.rules
 def attempt(code):
     return process.submit(eval, code, {}).exception() or process.submit(eval, code, {}).result()
 base = Path(sys.argv[1])
-with BaseProcess(base, Path.cwd(), [base / "evals"], given_packages(), os.environ) as process:
+with BaseProcess(Mirror(base, Path.cwd()), [base / "evals"], given_packages(), os.environ) as process:
     print(shop.rules.SIDE)
     for module in ("shop.rules", "shop.gone", "shop.added", "added", "bumped"):
         print(attempt(f"__import__('importlib').import_module('{module}').SIDE"))

@@ -140,6 +140,22 @@ def test_pip_in_the_bases_setup_installs_apart_from_the_users_packages(folder, m
     assert not list(Path(sys.prefix).glob("lib/*/site-packages/pinned.py"))
 
 
+@pytest.mark.skipif(os.name == "nt", reason="Its program is a script with #!.")
+@pytest.mark.parametrize("edited", ["bin/tool", "src/shop.py"])
+def test_a_command_on_the_base_finds_its_own_programs_and_modules(folder, monkeypatch, edited):
+    files = {"bin/tool": f"#!{sys.executable}\nimport shop\nprint(shop.SAID)", "src/shop.py": "SAID = 'yes'"}
+    write(folder, files)
+    Path("bin/tool").chmod(0o755)
+    project(
+        folder, config=PYTHON.replace('"python"\ntarget = "agent:answer"', '"command"\ncommand = ["tool"]')
+    )
+    write(folder, {edited: files[edited].replace("yes", "no").replace("shop.SAID", "'no'")})
+    monkeypatch.setenv("PATH", str(folder / "bin"), prepend=os.pathsep)
+    monkeypatch.setenv("PYTHONPATH", str(folder / "src"))
+    run = beside()
+    assert ({text.strip() for text in said(run)}, run.base_run.rate) == ({"no"}, 1)
+
+
 def test_a_base_with_no_merge_base_or_no_difference_says_so_and_git_is_left_alone(folder):
     project(folder)
     os.utime("agent.py", (0, 0))  # a plain `git diff` would now write the index

@@ -13,7 +13,7 @@ from evalkit.gating.verdicts import Verdict
 from evalkit.results.replies import replies_folder
 from evalkit.results.repository import GitError, Repository
 from evalkit.runner.changes import changed_files, changed_since
-from evalkit.runner.preparing import differences
+from evalkit.runner.resuming import differences
 
 _SINCE = "`evalkit blame --since REF --case ID`"
 _MOST_LOOKED_AT = 40
