@@ -48,7 +48,8 @@ def test_a_comparisons_figures_are_no_finer_than_they_can_be_read():
     undecided = scenes.comparisons()["undecided"]
     undecided = replace(undecided, rate=replace(undecided.rate, plausible=(-0.05, 0.0002)))
     assert "a gain of more than 0.1 points" in " ".join(comparison.comparison_summary(undecided).causes)
-    worse = replace(scenes.comparisons()["worse"], interval=(-0.2, 0.1), cases_to_settle=10_998)
+    worse = scenes.comparisons()["worse"]
+    worse = replace(worse, rate=replace(worse.rate, interval=(-0.2, 0.1)), cases_to_settle=10_998)
     assert "about 11,000 cases" in " ".join(comparison.comparison_summary(worse).causes)
 
 
