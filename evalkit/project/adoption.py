@@ -15,7 +15,7 @@ from evalkit.results.history_file import Entry, extended
 
 _SETTINGS = (
     *("model", *(part.name for part in fields(Thresholds))),
-    *("trials", "min_trials", "max_trials", "judge", "expect", "columns"),
+    *("trials", "min_trials", "max_trials", "judge", "expect", "columns", "wordings", "watch"),
 )
 
 
@@ -172,6 +172,6 @@ def _shown(value: object) -> str:
         return "unset"
     if isinstance(value, Judge):  # its address and headers may hold keys
         return f"{value.provider} {one_line(value.model, 80)}"
-    if isinstance(value, dict):
+    if isinstance(value, dict | tuple | bool):
         return one_line(json.dumps(value, default=asdict, ensure_ascii=False), 300)
     return one_line(str(value), 80).removesuffix(".0" if isinstance(value, float) else "")

@@ -1,15 +1,19 @@
 """The workflow's own shell steps, from the generated file."""
 
 import json
+import os
 import re
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
+import yaml
 
 from evalkit import init, load_config
 from evalkit.results.history_file import read_history
 from evalkit.runner.changes import watched_changes
+from tests.conftest import ROOT
 from tests.project.actions import GitHub, git, write_script
 from tests.repositories import commit, write
 
@@ -380,6 +384,26 @@ def answer_from(agent, file):
     next(WORKFLOW.parent.iterdir()).unlink()
     init(github=True, source=SOURCE, config="apps/help desk/evals.toml")
     agent.push()
+
+
+def test_the_gitlab_recipe_records_a_night_and_fails_a_regression(example):
+    recipe = yaml.safe_load(re.search(r"```yaml\n(.*?)```", (ROOT / "docs/ci.md").read_text(), re.DOTALL)[1])
+    names = ("CI_DEFAULT_BRANCH", "CI_MERGE_REQUEST_TARGET_BRANCH_NAME")
+    path = f"{example.folder / 'bin'}{os.pathsep}{os.environ['PATH']}"
+    variables = os.environ | dict.fromkeys(names, "trunk") | {"PATH": path, "TMPDIR": str(example.folder)}
+
+    def play(job):
+        # The push goes to the local repository, and so needs no login.
+        lines = [line for line in recipe[job]["script"] if "pushurl" not in line]
+        script = "\n".join([*recipe[".evalkit"]["before_script"], *lines])
+        return subprocess.run(["bash", "-ec", script], env=variables, capture_output=True, text=True)
+
+    assert (play("nightly").returncode, len(pushed_nights(example))) == (0, 6)
+    shutil.rmtree("results")
+    lose_the_refund_paragraph()
+    checked = play("check")
+    assert checked.returncode == 1
+    assert re.findall(r"in (\w+): .*-r requirements.txt", checked.stdout) == ["clone", "control"]
 
 
 def test_a_pull_request_that_adopts_a_snapshot_merges_with_later_nights(example, cli):
