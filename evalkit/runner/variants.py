@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -63,6 +63,18 @@ class Tree:
             command=theirs.command and tuple(map(self._with_own_paths, theirs.command)),
         )
 
+    def environment(self, ours: Mapping[str, str]) -> dict[str, str]:
+        """A variable that names a place in the working tree names its own, wherever it has one."""
+
+        def own(entry: str) -> str:
+            theirs = Path(entry).is_absolute() and os.path.lexists(entry) and self.mirror.of(entry)
+            return str(theirs) if theirs and theirs.exists() else entry
+
+        moved = {
+            name: os.pathsep.join(map(own, ours[name].split(os.pathsep))) for name in ours.keys() - {"HOME"}
+        }
+        return {**ours, **moved}
+
     @property
     def mirror(self) -> Mirror:
         return Mirror(self.root, self.working_root)
@@ -91,10 +103,11 @@ def started_side(
     drawing: Drawing, tree: Tree, theirs: Config, held: ExitStack, *, whose: str, name: str
 ) -> Side:
     """Build a tree and start its agent, on the drawing's cases. Its run has no trials and plans none."""
-    environment, packages = without_git_hook(environment_before_imports()), given_packages()
+    environment, packages = tree.environment(without_git_hook(environment_before_imports())), given_packages()
     if theirs.setup:
         environment, own = with_own_packages(environment, tree.scratch / "venv")
         run_setup(theirs, environment, whose=whose)
+        environment = tree.environment(environment)  # it may have made more, such as node_modules/.bin
         # `uv sync` makes the counterpart of the environment that evalkit itself may be running in.
         packages += [*own, *tree.mirror.site_folders()]
     model, setup, price = agent_of(theirs, load_agent_files(theirs, drawing.run.cases))
@@ -117,20 +130,10 @@ def started_side(
         options = replace(options, executor=held.enter_context(process))
         process.load(setup.target or "", theirs.folders)
     check_provider(replace(run, cases=()), theirs, options, dry=False)  # the graders are the working tree's
-    environment = _looking_in(tree, theirs, packages, environment)
+    # A Python program that it starts must not import the working tree either.
+    path = [*tree.mirror.sources(theirs.folders, sys.path), *packages, environment.get("PYTHONPATH")]
+    environment["PYTHONPATH"] = os.pathsep.join(map(str, filter(None, path)))
     return drawing.start(Side(run, theirs, options, environment=environment, held=held))
-
-
-def _looking_in(
-    tree: Tree, theirs: Config, packages: list[Path], environment: dict[str, str]
-) -> dict[str, str]:
-    """For the programs that a side starts, which would else find the working tree's code on these paths."""
-    programs, modules = (environment.get(name, "").split(os.pathsep) for name in ("PATH", "PYTHONPATH"))
-    paths = {
-        "PATH": [*filter(None, map(tree.mirror.of, filter(None, programs))), *programs],
-        "PYTHONPATH": [*tree.mirror.sources(theirs.folders, sys.path), *packages, *modules],
-    }
-    return environment | {name: os.pathsep.join(map(str, filter(None, paths[name]))) for name in paths}
 
 
 def open_variant(drawing: Drawing, source: Source, out: Path, *, model: str | None = None) -> int:

@@ -156,6 +156,19 @@ def test_a_command_on_the_base_finds_its_own_programs_and_modules(folder, monkey
     assert ({text.strip() for text in said(run)}, run.base_run.rate) == ({"no"}, 1)
 
 
+def test_a_variable_leads_the_base_to_its_own_file_wherever_it_has_one(folder, monkeypatch):
+    agent = """
+import os, pathlib
+def answer(case): return " ".join(pathlib.Path(os.environ[name]).read_text() for name in ("PROMPT", "LOGIN"))
+"""
+    project(folder, 'setup = "touch $WORKSPACE/built"', {"agent.py": agent, "prompt.txt": "old"})
+    write(folder, {"prompt.txt": "new", ".cache/login": "ours"})
+    for name, path in {"PROMPT": "prompt.txt", "LOGIN": ".cache/login", "WORKSPACE": ""}.items():
+        monkeypatch.setenv(name, str(folder / path))
+    run = beside()
+    assert (said(run), said(run.base), run.base.lacks) == ({"new ours"}, {"old ours"}, ())
+
+
 def test_a_base_with_no_merge_base_or_no_difference_says_so_and_git_is_left_alone(folder):
     project(folder)
     os.utime("agent.py", (0, 0))  # a plain `git diff` would now write the index
