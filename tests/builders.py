@@ -7,7 +7,7 @@ from evalkit.core.config import Config
 from evalkit.core.history import History
 from evalkit.core.runs import Run
 from evalkit.core.trials import Reply, Trial
-from evalkit.gating import judgement
+from evalkit.gating import judge as judging
 from evalkit.gating.options import GateOptions
 from evalkit.gating.recording import night_of
 from evalkit.results.history_file import extended
@@ -21,7 +21,7 @@ def thresholds(**settings):
 
 
 def judge(run, history, limits, *, recording=False, **options):
-    return judgement.judge(run, history, limits, GateOptions(record=recording, **options))
+    return judging.judge(judging.control_for(run, history, limits, GateOptions(record=recording, **options)))
 
 
 def run_of(results, *, day=0, critical=(), edited=(), served=None, **fields):
@@ -63,11 +63,11 @@ def spread(passes, *, cases=40, trials=5, kind="case"):
     return {f"{kind}-{row:02}": "P" * (trials - lost) + "F" * lost for row, lost in enumerate(each)}
 
 
-def history_of(*runs, history=None, **settings):
+def history_of(*runs, history=None, method=None, **settings):
     """The history that recording these runs in order would give."""
     history = history or History()
     for run in runs:
-        verdict = judge(run, history, thresholds(**settings), recording=True)
+        verdict = judge(run, history, thresholds(**settings), recording=True, method=method)
         history = extended(history, [night_of(verdict)])
     return history
 

@@ -48,7 +48,7 @@ def _try(words, args, result, run):
 
 
 def _draws(words):
-    return words[0] in ("run", "check", "baseline")
+    return words[0] in ("run", "check", "baseline", "blame")
 
 
 def _is_scripted(words):

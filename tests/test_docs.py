@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -38,6 +39,8 @@ def name_of(page):
 
 @pytest.mark.parametrize("page", [p for p in PAGES if any(b[0] in _RUN for b in blocks_of(p))], ids=name_of)
 def test_a_pages_examples_work(page, project):
+    if any(block[0] == "js" for block in blocks_of(page)) and not shutil.which("node"):
+        pytest.skip("its examples need Node")
     env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     for language, title, text in blocks_of(page):
         if title:

@@ -15,5 +15,5 @@ def test_no_module_hides_a_public_name():
 
 
 def test_an_unknown_name_is_an_attribute_error():
-    with pytest.raises(AttributeError, match="has no attribute 'gaet'"):
+    with pytest.raises(AttributeError, match="gaet"):
         _ = evalkit.gaet

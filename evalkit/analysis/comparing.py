@@ -25,7 +25,7 @@ from evalkit.estimates.costs import compare_costs
 from evalkit.estimates.gaps import GapEstimate, Gaps, score_gap, tested_together
 from evalkit.estimates.reruns import Counts
 from evalkit.gating.options import LimitOptions
-from evalkit.gating.scores import CostResult
+from evalkit.gating.results import CostResult
 from evalkit.results.ids import with_known_ids
 from evalkit.results.loading import ConfigSource, RunSource, open_runs, settle
 from evalkit.results.measures import Stats, columns_by_kind, scores_of

@@ -15,7 +15,7 @@ from evalkit.core.runs import Run
 from evalkit.core.scores import CostName
 from evalkit.core.tally import has_too_many_errors
 from evalkit.estimates.gaps import GapEstimate
-from evalkit.gating.scores import CostResult
+from evalkit.gating.results import CostResult
 from evalkit.results.measures import Stats
 
 Direction = Literal["better", "worse", "undecided"]

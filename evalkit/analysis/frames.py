@@ -24,7 +24,8 @@ from evalkit.core.scores import COSTS
 from evalkit.core.tally import Tally
 from evalkit.core.trials import Reply, Trial
 from evalkit.gating.recording import night_of
-from evalkit.gating.verdicts import CaseResult, Verdict
+from evalkit.gating.results import CaseResult
+from evalkit.gating.verdicts import Verdict
 from evalkit.results.loading import ConfigSource, HistorySource, RunSource, load_history, load_runs
 
 Runs = RunSource | Iterable[RunSource]
@@ -238,7 +239,7 @@ def _reading(case: Case, status: str, priority: int) -> dict[str, Any]:
 
 def _results(verdict: Verdict) -> pd.DataFrame:
     places = {result.case: place for place, result in enumerate(verdict.worst_first(), 1)}
-    blamed, accepted, weights = set(verdict.blamed), accepted_cases(verdict), verdict.weights
+    blamed, accepted, weights = set(verdict.blamed), accepted_cases(verdict), verdict.weighing.weights
     faults: dict[str, Counter[tuple[str | None, int | None]]] = defaultdict(Counter)
     for trial in verdict.run.trials:
         if trial.outcome in ("fail", "error"):

@@ -19,7 +19,7 @@ from evalkit.estimates.rates import rate_interval, wilson
 from evalkit.estimates.staircase import Staircase
 from evalkit.estimates.suite_model import Draw, TrueSuite
 from evalkit.gating.band import band_of, has_collapsed, is_under_floor
-from evalkit.gating.checking import first_round_trials
+from evalkit.gating.rounds import first_round_trials
 
 STAND_IN_KINDS = 5
 RUNS_A_HISTORY = 8

@@ -29,7 +29,8 @@ def review(
     """
     from evalkit.core.plaintext import wrapped
     from evalkit.project.ci import review_change
-    from evalkit.reporting.ci.publishing import publish_text, set_output
+    from evalkit.reporting.ci.publishing import publish_summary, set_output
+    from evalkit.reporting.summaries.layout import Summary
     from evalkit.results.loading import settle
 
     settled = settle(config)
@@ -40,11 +41,8 @@ def review(
     flags = ["--history", str(found.history), *(["--base", found.base[:12]] if found.base else [])]
     say(f"Next: judge it with `{shlex.join(flags)}`.")
     if found.findings:
-        publish_text(
-            "For the reviewer: this pull request changes its own gate",
-            found.findings,
-            markdown=outputs.markdown,
-        )
+        headline = "For the reviewer: this pull request changes its own gate"
+        publish_summary(Summary(headline=headline, causes=tuple(found.findings)), markdown=outputs.markdown)
     set_output("model_changed", found.new_model)
     set_output("has_control", found.base is not None)
     set_output("has_baseline", found.has_baseline)
@@ -64,14 +62,15 @@ def record(
     """
     from evalkit.core.errors import EvalkitError
     from evalkit.project.ci import record_and_push
-    from evalkit.reporting.ci.publishing import publish_text
-    from evalkit.reporting.summaries.verdict import verdict_line
+    from evalkit.reporting.ci.publishing import publish_summary
+    from evalkit.reporting.summaries.layout import Summary
+    from evalkit.reporting.summaries.verdicts import verdict_line
     from evalkit.results.loading import settle
 
     try:
         verdicts = record_and_push(runs, branch, settle(config, **keywords(limits)))
     except EvalkitError as error:
-        publish_text("Not recorded", [str(error)], level="error")
+        publish_summary(Summary(headline="Not recorded", causes=(str(error),)), level="error")
         raise
     for verdict in verdicts:
         say(verdict_line(verdict))

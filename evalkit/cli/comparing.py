@@ -43,7 +43,7 @@ def compare(
     It reads the cases that both share, overall and by kind. It never exits 1 or 2, and writes no history.
     """
     from evalkit.analysis.comparing import shortlist_of
-    from evalkit.reporting.ci.publishing import publish_text
+    from evalkit.reporting.ci.publishing import publish_summary
     from evalkit.reporting.summaries.comparison import comparison_json, comparison_summary
     from evalkit.reporting.summaries.shortlist import shortlist_summary
     from evalkit.results.loading import settle
@@ -53,8 +53,7 @@ def compare(
     pairs = review.comparisons
     words = shortlist_summary(review) if len(pairs) > 1 else comparison_summary(pairs[0])
     outputs.summarise(words, lambda: map(comparison_json, pairs))
-    sentences = [*words.warnings, *words.causes, *words.notes, *words.next_steps]
-    publish_text(words.headline, sentences, markdown=outputs.markdown)
+    publish_summary(words, markdown=outputs.markdown)
     outputs.write_report(review if len(pairs) > 1 else pairs[0], config)
 
 

@@ -26,8 +26,8 @@ def demo(
 def _text(played: "Demo") -> str:
     from evalkit.reporting.summaries import comparison
     from evalkit.reporting.summaries.layout import SCRIPTED
-    from evalkit.reporting.summaries.verdict import verdict_line
-    from evalkit.reporting.summaries.verdict_wording import put_in_words
+    from evalkit.reporting.summaries.verdict import verdict_summary
+    from evalkit.reporting.summaries.verdicts import verdict_line
 
     requests = (played.unchanged.band, played.regressed.band, played.outage)
     upgrade = comparison.comparison_summary(played.upgrade)
@@ -36,14 +36,14 @@ def _text(played: "Demo") -> str:
         ["Ten nights on main", *(f"  {verdict_line(night)}" for night in played.nights)],
         [
             "Three pull requests",
-            *(f"  {verdict_line(v)}\n    {put_in_words(v).headline}" for v in requests),
+            *(f"  {verdict_line(v)}\n    {verdict_summary(v).headline}" for v in requests),
         ],
         ["How four gates judge the first two", *_table(played.unchanged, played.regressed)],
-        [wrapped(put_in_words(played.regressed.check).headline, first="  check says: ")],
+        [wrapped(verdict_summary(played.regressed.check).headline, first="  check says: ")],
         [
             "Two more, on a suite of help questions with a scripted judge and a budget",
             *(
-                f"  {verdict_line(v)}\n{wrapped(put_in_words(v).headline, first='    ')}"
+                f"  {verdict_line(v)}\n{wrapped(verdict_summary(v).headline, first='    ')}"
                 for v in (played.ungrounded, played.costly)
             ),
         ],

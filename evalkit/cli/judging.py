@@ -52,7 +52,6 @@ def gate(
     from evalkit.gating.judging import judge_runs
     from evalkit.results.loading import load_runs, settle
 
-    judging.check_one_method()
     settled = settle(config, **keywords(limits))
     outputs.check([settled], *runs, judging.history, judging.base)
     verdicts = judge_runs(load_runs(runs, config=settled, **keywords(reading)), settled, judging, reading)
@@ -76,7 +75,6 @@ def check(
     from evalkit.gating.checking import check_suites
     from evalkit.runner.running import scheduler_executor
 
-    judging.check_one_method()
     suites = _suites(config, agent, limits)
     outputs.check(suites, judging.history, drawing.out)
     verdicts: list[Verdict] = []
@@ -111,7 +109,8 @@ def baseline(
 ) -> None:
     """Run and record the suite several times, to get a band."""
     from evalkit.gating.checking import baseline_suites
-    from evalkit.reporting.summaries.verdict import baseline_text, verdict_json, verdict_line
+    from evalkit.reporting.summaries.verdict_json import verdict_json
+    from evalkit.reporting.summaries.verdicts import baseline_text, verdict_line
     from evalkit.runner.running import scheduler_executor
 
     suites = _suites(config, agent, limits)
@@ -148,7 +147,8 @@ def accept(
     """
     from evalkit.gating import accepting
     from evalkit.gating.judging import judge_runs
-    from evalkit.reporting.summaries.verdict import acceptance_json, acceptance_text
+    from evalkit.reporting.summaries.verdict_json import acceptance_json
+    from evalkit.reporting.summaries.verdicts import acceptance_text
     from evalkit.results.loading import load_run, settle
 
     settled = settle(config, **keywords(limits))
@@ -179,9 +179,10 @@ def _conclude(verdicts: Sequence["Verdict"], outputs: Outputs) -> NoReturn:
 
 
 def _print(verdicts: Sequence["Verdict"], outputs: Outputs, unjudged: Sequence[str] = ()) -> None:
-    from evalkit.reporting.summaries.verdict import verdict_json, verdicts_text
-    from evalkit.reporting.summaries.verdict_wording import put_in_words
+    from evalkit.reporting.summaries.verdict import verdict_summary
+    from evalkit.reporting.summaries.verdict_json import verdict_json
+    from evalkit.reporting.summaries.verdicts import verdicts_text
 
-    for warning in dict.fromkeys(w for verdict in verdicts for w in put_in_words(verdict).warnings):
+    for warning in dict.fromkeys(w for verdict in verdicts for w in verdict_summary(verdict).warnings):
         log.warning(warning)
     outputs.show(verdicts, partial(verdicts_text, unjudged=unjudged), partial(map, verdict_json))

@@ -33,15 +33,14 @@ def report(
     """
     from evalkit.gating.judging import explain
     from evalkit.reporting import reports
-    from evalkit.reporting.summaries.verdict import verdict_json
-    from evalkit.reporting.summaries.verdict_wording import put_in_words
+    from evalkit.reporting.summaries.verdict import verdict_summary
+    from evalkit.reporting.summaries.verdict_json import verdict_json
     from evalkit.results.loading import load_run, settle
 
-    judging.check_one_method()
     settled = settle(config, **keywords(limits))
     verdict = explain(load_run(run, config=settled, **keywords(reading)), config=settled, **keywords(judging))
     page = reports.report(verdict, out, notebook=own.notebook, parameters=own.parameters, config=settled)
-    text = f"{put_in_words(verdict).headline}\nReport: {page}"
+    text = f"{verdict_summary(verdict).headline}\nReport: {page}"
     outputs.show(verdict, lambda _: text, lambda _: verdict_json(verdict) | {"report": str(page)})
 
 

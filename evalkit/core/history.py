@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -22,6 +22,8 @@ Method = Literal["band", "evidence", "base"]
 RunIdentity = tuple[datetime, str, str]
 
 MIN_BASELINE_RUNS = 3
+_CLOCK_SKEW = timedelta(days=1)
+"""How far ahead of this machine's clock a night may be dated: a local time that names no zone can be."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -52,9 +54,8 @@ class Band:
     lower_limit: float
 
     def __post_init__(self) -> None:
-        object.__setattr__(
-            self, "lower_limit", max(self.lower_limit, 0.0)
-        )  # old histories hold negative ones
+        # Old histories hold negative ones.
+        object.__setattr__(self, "lower_limit", max(self.lower_limit, 0.0))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -100,6 +101,12 @@ class Night:
     @property
     def label(self) -> str:
         return f"{clip(self.run, 60)} ({self.time:%Y-%m-%d})"
+
+    @property
+    def names(self) -> list[str]:
+        """What `--exclude` takes for it, the shortest first."""
+        stamps = "", f"@{self.time.isoformat()}"
+        return [name + stamp for stamp in stamps for name in (self.run, f"{self.model}/{self.run}")]
 
     @property
     def scripted(self) -> bool:
@@ -207,6 +214,11 @@ class History:
         identity = (run.time, run.model, run.name)
         return next((night for night in self.nights if night.identity == identity), None)
 
+    def shortest_name(self, night: Night) -> str:
+        """One that names this night and no other."""
+        taken = {name for other in self.nights if other.identity != night.identity for name in other.names}
+        return next((name for name in night.names if name not in taken), night.names[-1])
+
     def usable_nights(
         self, model: str, *, served_model: str | None = None, before: datetime | None = None
     ) -> list[Night]:
@@ -233,6 +245,10 @@ class History:
         ]
         usable = _served_by(served_model, usable) if served_model else usable
         return _after_accepting(usable, accepted) if accepted else usable
+
+
+def is_in_the_future(run: Run) -> bool:
+    return run.time > datetime.now(UTC) + _CLOCK_SKEW
 
 
 def split_by_grader(nights: Sequence[Night], ours: Mapping[str, str]) -> tuple[list[Night], list[Night]]:

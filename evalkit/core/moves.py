@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from math import floor, log10
-from typing import Literal, Self
+from typing import Literal, Self, final
 
 from evalkit.core.history import Night
 from evalkit.core.panel import Series
-from evalkit.core.plaintext import clip, listing, percent
+from evalkit.core.plaintext import clip, is_the_fraction, listing, percent
 from evalkit.core.scores import Score
 
 Shape = Literal["cases", "kind", "diffuse"]
@@ -16,6 +16,13 @@ Direction = Literal["better", "same", "worse", "mixed"]
 
 _BEYOND_LUCK = 10_000
 """Odds past which their size tells a reviewer nothing more."""
+
+
+_SHOWN_BY = {
+    "wordings": "Asking in other wordings shows the same, so this is no borderline case.",
+    "as-written": "Other wordings do not apply here, so it is judged as written.",
+    "crash": "The agent now crashes there, and a new crash is never borderline.",
+}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -46,6 +53,12 @@ class Level:
     @classmethod
     def counted(cls, passes: float, trials: float) -> Self:
         return cls(float(passes / trials) if trials else 0.0, int(passes), int(trials))
+
+    @property
+    def counts(self) -> str:
+        """` (24/30)`, or nothing where cases had unequal trials, so that their mean is not that fraction."""
+        agree = self.trials and is_the_fraction(self.mean, self.passes, self.trials)
+        return f" ({self.passes:,}/{self.trials:,})" if agree else ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,14 +98,12 @@ class Measure:
             return f"{value:,.2f} s" if value >= 1 else f"{value * 1000:.0f} ms"
         return f"{value:,.{int(value < 100)}f}"
 
-    def apart(self, first: float, second: float) -> tuple[str, str]:
+    def apart(self, first: float, second: float, *, digits: int = 2) -> tuple[str, str]:
         """Two values with the fewest digits that tell them apart, so that none is under its own twin."""
-        shown = [
-            (self.show(first, digits=digits), self.show(second, digits=digits)) for digits in range(2, 9)
-        ]
-        if self.score:  # a gap of 0.06 must not read as 4.9 to 5.0
+        if self.score and first != second:  # a gap of 0.06 must not read as 4.9 to 5.0
             gap = abs(first - second) / (self.score.range[1] - self.score.range[0])
-            return shown[min(max(0, floor(-log10(gap + 1e-9) - 0.1)), 6) if gap else 0]
+            digits += min(max(0, floor(-log10(gap + 1e-9) - 0.1)), 6)
+        shown = [(self.show(first, digits=n), self.show(second, digits=n)) for n in range(digits, digits + 6)]
         return next((pair for pair in shown if pair[0] != pair[1]), shown[0])
 
     def from_to(self, before: Level, after: Level) -> str:
@@ -105,6 +116,7 @@ class Measure:
 RATE = Measure("rate")
 
 
+@final
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Move:
     measure: Measure = RATE
@@ -129,6 +141,8 @@ class Move:
     """How many times better a real move explains the results than none does."""
     false_alarms: float | None = None
     """How often an agent that is no worse shows as much."""
+    shown_by: Literal["wordings", "as-written", "crash"] | None = None
+    """The plain rule that found it, where the odds did not."""
     limit: float | None = None
     """The level that it was held to."""
     gates: bool = False
@@ -159,16 +173,12 @@ class Move:
         measure, before, after = self.measure, self.before, self.after
         what = measure.label + ("" if self.shape == "diffuse" else f" on {self.who}")
         old, new = measure.apart(before.mean, after.mean)
-        if before.trials and after.trials:
-            old, new = (
-                f"{old} ({before.passes:,}/{before.trials:,})",
-                f"{new} ({after.passes:,}/{after.trials:,})",
-            )
+        old, new = old + before.counts, new + after.counts
         if self.gates and not measure.is_worse(self.change):
             return f"{what} has more bad trials than usual, though it went from {old} to {new}"
         if measure != RATE and not measure.score:
             share = self.change / before.mean if before.mean else None
-            by = "" if share is None else f" by {abs(share):,.{int(share < 1)}%},"
+            by = "" if share is None else f" by {abs(share):,.{int(abs(share) < 0.995)}%},"
             return f"{what} {'fell' if self.change < 0 else 'rose'}{by} from {old} to {new} a trial"
         return f"{what} {'fell' if self.change < 0 else 'rose'} from {old} to {new}"
 
@@ -178,13 +188,15 @@ class Move:
         if not self.cases or (self.shape == "cases" and len(self.cases) == 1):
             return ""
         named = [clip(case, 40) for case in self.cases]
-        for place, levels in enumerate(self.levels[:5]):
+        for place, levels in enumerate(self.levels[:3]):
             named[place] += f" ({self.measure.from_to(*levels)})"
-        return f"It is clearest in {listing(named, most=5)}."
+        return f"It is clearest in {listing(named, most=3)}."
 
     @property
     def sureness(self) -> str:
         """A sentence for a reader who has never met a Bayes factor."""
+        if self.shown_by:
+            return _SHOWN_BY[self.shown_by]
         if self.odds and self.odds >= _BEYOND_LUCK:
             return "Chance does not explain this."
         if self.odds and self.odds > 1:

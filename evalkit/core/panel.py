@@ -108,6 +108,11 @@ class Panel:
         return cls.of(cases, ((night.cases, night.measurements) for night in nights))
 
     @classmethod
+    def of_counts(cls, *tallies: Tally) -> Self:
+        """With no scores or costs, in the cases of the first."""
+        return cls.of(tallies[0], ((tally, Measurements()) for tally in tallies))
+
+    @classmethod
     def of_run(cls, run: Run, cases: Tally | None = None, *, follow_ups: bool = False) -> Self:
         """One line, by default in the run's own cases."""
         tally = run.full_tally if follow_ups else run.tally
@@ -180,11 +185,14 @@ class Panel:
         kept = score.admits(value) if score else slice(None)
         return Values(runs[kept], cases[kept], value[kept])
 
+    def summed(self, values: Values, weights: Floats | None = None) -> Any:
+        """For each run and case, the sum of these values' weights, or their number."""
+        cells = values.run * len(self.cases.ids) + values.case
+        return np.bincount(cells, weights, self.rows.size).reshape(self.rows.shape)
+
     def score(self, name: str, score: Score | None = None) -> Series:
-        run, case, value = self.values(name, score)
-        cell, shape = run * len(self.cases.ids) + case, self.rows.shape
-        total, count = np.bincount(cell, value, self.rows.size), np.bincount(cell, None, self.rows.size)
-        return Series(total.astype(float).reshape(shape), count.reshape(shape))
+        values = self.values(name, score)
+        return Series(self.summed(values, values.value).astype(float), self.summed(values))
 
     def cost(self, name: CostName, price: Price | None = None) -> Series:
         """Each case's mean for a trial, counted once. With `price`, tokens are priced anew."""

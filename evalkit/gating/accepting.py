@@ -13,10 +13,11 @@ from evalkit.core.reading import suggest
 from evalkit.core.runs import Run
 from evalkit.core.tally import Tally
 from evalkit.gating import recording
-from evalkit.gating.baseline import comparable_nights
-from evalkit.gating.judgement import is_conclusive, judge
+from evalkit.gating.judge import control_for, is_conclusive, judge
 from evalkit.gating.judging import settle_limits
+from evalkit.gating.nights import Nights
 from evalkit.gating.options import GateOptions
+from evalkit.gating.requests import Request
 from evalkit.results import history_file
 from evalkit.results.ids import with_known_ids
 from evalkit.results.loading import ConfigSource, HistorySource, RunSource, load_history, load_run
@@ -45,14 +46,14 @@ def accept(
     loaded, past = load_run(run, config=settled), load_history(history, config=settled)
     path, loaded = recording.path_of(past), with_known_ids(loaded, (night.cases for night in past.nights))
     recording.check_belongs(loaded, past)
-    nights, graded_otherwise = comparable_nights(loaded, past)
+    nights, graded_otherwise = Nights(loaded, past, settled.thresholds, GateOptions(), Request()).by_grader
     if not (nights or graded_otherwise or loaded.base):
         problem = f"has no nights of '{one_line(loaded.model, 80)}' from before this run"
         raise FileError(path, f"{problem}, so there is nothing to set aside. Check the run and the history.")
     if not (nights or loaded.base):
         raise EvalkitError(
             f"run '{one_line(loaded.name, 80)}' was not graded as the history's nights were, so its results "
-            "cannot join them. Grade it as they were, or record a new baseline."
+            "cannot join them. Grade it as they were, or record new nights."
         )
     if not is_conclusive(loaded, settled.thresholds):
         raise EvalkitError(
@@ -113,9 +114,8 @@ def _in_the_verdict(run: Run, history: History, config: Config) -> tuple[str, ..
     unaccepted = replace(
         history, acceptances=tuple(one for one in history.acceptances if one.time != run.time)
     )
-    verdicts = [
-        judge(run, unaccepted, config.thresholds, GateOptions(method=m)) for m in ("band", "evidence")
-    ]
+    methods = GateOptions(), GateOptions(method="band")
+    verdicts = [judge(control_for(run, unaccepted, config.thresholds, options)) for options in methods]
     if cases := tuple(dict.fromkeys(case for verdict in verdicts for case in verdict.acceptable)):
         return cases
     reasons = listing(list(dict.fromkeys(reason for verdict in verdicts for reason in verdict.reasons)))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from math import fsum, sqrt
 from statistics import median_high, median_low
+from typing import Any
 
 from evalkit.core.history import MIN_BASELINE_RUNS as MIN_BASELINE_RUNS, Band
 from evalkit.core.tally import is_under
@@ -10,7 +11,6 @@ from evalkit.core.tally import is_under
 MIN_TRIALS = 3
 """Under this many trials a case the gate warns, and no case can count as collapsed."""
 COLLAPSE_BASELINE_TRIALS = 15
-DROPS_LISTED = 5
 FLOOR_MARGIN = 3.1
 """Standard errors between the usual rate and the floor that keep chance failures under 1 in 1,000."""
 LEAST_MISSES, LEAST_MISS_RATE = 2, 0.03
@@ -76,12 +76,8 @@ def outliers_that_hide(rate: float, rates: Sequence[float], graded: int, sigma: 
 
 
 def has_collapsed(
-    *, passes: int, fails: int, baseline_passes: int, baseline_trials: int, baseline_runs: int
-) -> bool:
-    """Whether a case that never missed now never passes. `baseline_runs` counts those that graded it."""
-    return (
-        baseline_runs >= MIN_BASELINE_RUNS
-        and baseline_passes == baseline_trials >= COLLAPSE_BASELINE_TRIALS
-        and passes == 0
-        and fails >= MIN_TRIALS
-    )
+    *, passes: Any, fails: Any, baseline_passes: Any, baseline_trials: Any, baseline_runs: Any
+) -> Any:
+    """Whether a case that never missed now never passes, or each in arrays. Runs are those that graded it."""
+    always = (baseline_passes == baseline_trials) & (baseline_trials >= COLLAPSE_BASELINE_TRIALS)
+    return always & (baseline_runs >= MIN_BASELINE_RUNS) & (passes == 0) & (fails >= MIN_TRIALS)

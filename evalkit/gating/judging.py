@@ -12,7 +12,7 @@ from evalkit.core.options import picked
 from evalkit.core.plaintext import listing, one_line
 from evalkit.core.runs import Run
 from evalkit.gating import recording
-from evalkit.gating.judgement import judge
+from evalkit.gating.judge import control_for, judge
 from evalkit.gating.options import GateOptions
 from evalkit.gating.requests import Request
 from evalkit.gating.verdicts import Verdict
@@ -60,7 +60,6 @@ def gate(
         **settings: The config's limits to replace, such as `floor=0.8`.
     """
     options, settled = picked(GateOptions, locals()), settle_limits(config, settings)
-    options.check_one_method()
     return judge_runs([load_run(run, config=settled)], settled, options)[0]
 
 
@@ -77,7 +76,6 @@ def gate_all(
 ) -> list[Verdict]:
     """Judge several runs, or a folder of them, in time order. The options are those of `gate`."""
     options, settled = picked(GateOptions, locals()), settle_limits(config, settings)
-    options.check_one_method()
     return judge_runs(load_runs(runs, config=settled), settled, options)
 
 
@@ -93,37 +91,36 @@ def explain(
 ) -> Verdict:
     """The verdict that a run's report shows: the stored one if it was recorded, else as `gate` gives it.
 
-    It writes nothing. By default a run drawn by `check` is read by the evidence, and others by the band.
+    It writes nothing.
     """
     method = None if method == "base" else method  # a verdict's own method may be passed back
     options, settled = picked(GateOptions, locals()), settle_limits(config, settings)
     loaded, past = load_run(run, config=settled), load_history(history, config=settled)
     request = Request.as_given(settled, options)
-    options = replace(options, history=past, method=method or ("evidence" if loaded.adaptive else "band"))
-    if base is None and (stored := recording.stored_verdict(loaded, past)):
-        return replace(stored, request=request)
-    return replace(judge_runs([loaded], settled, options)[0], request=request)
+    if base is None and (stored := recording.stored_verdict(loaded, past, request)):
+        return stored
+    return judge_runs([loaded], settled, replace(options, history=past), request=request)[0]
 
 
 def judge_runs(
-    runs: Sequence[Run], config: Config, options: GateOptions, reading: ImportOptions | None = None
+    runs: Sequence[Run],
+    config: Config,
+    options: GateOptions,
+    reading: ImportOptions | None = None,
+    *,
+    request: Request | None = None,
 ) -> list[Verdict]:
     """Judge runs in their order, and record them if that is asked. `reading` opens the base's file."""
     if options.base == "":
         raise EvalkitError("--base is empty. Name the base's finished run, or leave the flag out.")
     history = open_history(config, options, with_base=all(run.base for run in runs))
+    request = request or Request.as_given(config, options)
     if options.record:
-        path = recording.path_of(history)
-        verdicts = recording.record(
-            runs, path, config.thresholds, options, commit_replies=config.commit_replies
-        )
-    else:
-        for run in runs:
-            _check_judgeable(run, config)
-        against = replace(options, base=options.base and _base_run(options.base, config, reading))
-        verdicts = [judge(run, history, config.thresholds, against) for run in runs]
-    request = Request.as_given(config, options)
-    return [replace(verdict, request=request) for verdict in verdicts]
+        return recording.record(runs, recording.path_of(history), config, options, request)
+    for run in runs:
+        _check_judgeable(run, config)
+    against = replace(options, base=options.base and _base_run(options.base, config, reading))
+    return [judge(control_for(run, history, config.thresholds, against, request)) for run in runs]
 
 
 def _base_run(source: RunSource, config: Config, reading: ImportOptions | None) -> Run:

@@ -35,17 +35,10 @@ class GateOptions:
             raise EvalkitError(
                 "--record does not go with --base: a night is judged by its history. Drop one."
             )
-        if self.method is not None:
-            check_method(self.method)
-
-    def check_one_method(self) -> None:
+        if self.method not in (None, "band", "evidence"):
+            raise EvalkitError(f"unknown method '{one_line(str(self.method), 60)}'. Use band or evidence.")
         if self.method == "band" and self.base is not None:
             raise EvalkitError("--method band reads the history, and --base the base branch. Drop one.")
-
-
-def check_method(method: str) -> None:
-    if method not in ("band", "evidence"):
-        raise EvalkitError(f"unknown method '{one_line(str(method), 60)}'. Use band or evidence.")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -3,19 +3,21 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 
 from evalkit.core import bundled
+from evalkit.core.config import Config
 from evalkit.core.errors import EvalkitError, FileError
-from evalkit.core.history import Exclusion, History, Night, Restart, Thresholds
+from evalkit.core.history import Exclusion, History, Night, Restart, changed_parts, is_in_the_future
 from evalkit.core.measurements import Measurements
+from evalkit.core.panel import Panel
 from evalkit.core.plaintext import listing, one_line
 from evalkit.core.reading import suggest
 from evalkit.core.runs import Run
-from evalkit.gating.baseline import changed_parts
-from evalkit.gating.judgement import judge
+from evalkit.gating.judge import control_for, judge
 from evalkit.gating.options import GateOptions
+from evalkit.gating.requests import Request
 from evalkit.gating.verdicts import Verdict
 from evalkit.results import history_file
 from evalkit.results.ids import with_known_ids
@@ -24,33 +26,24 @@ from evalkit.results.replies import keep_replies
 
 log = logging.getLogger(__name__)
 
-_CLOCK_SKEW = timedelta(days=1)
-"""How far ahead of this machine's clock a night may be dated: a local time that names no zone can be."""
-
 
 def record(
-    runs: Sequence[Run],
-    path: Path,
-    thresholds: Thresholds,
-    options: GateOptions | None = None,
-    *,
-    commit_replies: bool = False,
+    runs: Sequence[Run], path: Path, config: Config, options: GateOptions, request: Request
 ) -> list[Verdict]:
     """Judge each run against the nights before it, and append them all, or none if one is refused."""
-    options = replace(options or GateOptions(), record=True)
     verdicts, added = [], []
     with history_file.locked(path) as history:
         for run in runs:
             check_recordable(run, history)
-            verdict = stored_verdict(run, history)
+            verdict = stored_verdict(run, history, request)
             if verdict is None:
                 revision = _revision(run, history)
-                verdict = judge(run, history, thresholds, options)
+                verdict = judge(control_for(run, history, config.thresholds, options, request))
                 added.append((verdict.run, replace(night_of(verdict), revision=revision)))
                 history = history_file.extended(history, [added[-1][1]])
             verdicts.append(verdict)
         history_file.append(path, [night for _, night in added])
-        if commit_replies:
+        if config.commit_replies:
             for run, _ in added:
                 keep_replies(run, history)
     return verdicts
@@ -80,17 +73,13 @@ def check_recordable(run: Run, history: History) -> None:
     check_belongs(run, history)
 
 
-def is_in_the_future(run: Run) -> bool:
-    return run.time > datetime.now(UTC) + _CLOCK_SKEW
-
-
 def check_belongs(run: Run, history: History) -> None:
     """Refuse a run from the future, or of another suite."""
     name = one_line(run.name, 80)
     if is_in_the_future(run):
         raise EvalkitError(
-            f"run '{name}' is dated {run.time:%Y-%m-%d}, which is in the future, so no baseline would hold "
-            "it. Correct the clock or the date in its file; for another tool's log, pass --time."
+            f"run '{name}' is dated {run.time:%Y-%m-%d}, which is in the future, so no run could be judged "
+            "by it. Correct the clock or the date in its file; for another tool's log, pass --time."
         )
     others = sorted({night.suite_name for night in history.nights if night.suite_name} - {run.suite_name})
     if run.suite_name and others:
@@ -154,23 +143,12 @@ def required_reason(reason: str, flag: str) -> str:
     return reason.strip()
 
 
-def shortest_name(night: Night, history: History) -> str:
-    """What `--exclude` takes for this night and no other."""
-    taken = {name for other in history.nights if other.identity != night.identity for name in _names(other)}
-    return next((name for name in _names(night) if name not in taken), _names(night)[-1])
-
-
-def _names(night: Night) -> list[str]:
-    stamp = f"@{night.time.isoformat()}"
-    return [night.run, f"{night.model}/{night.run}", night.run + stamp, f"{night.model}/{night.run}{stamp}"]
-
-
 def _night_named(name: str, history: History, path: Path) -> Night:
-    found = [night for night in history.nights if name in _names(night)]
+    found = [night for night in history.nights if name in night.names]
     if len(found) == 1:
         return found[0]
     if found:
-        distinct = [shortest_name(night, history) for night in found[:9]]
+        distinct = [history.shortest_name(night) for night in found[:9]]
         raise FileError(
             path, f"has {len(found)} nights of that name. Name one of: {listing(distinct, most=9)}."
         )
@@ -204,27 +182,26 @@ def night_of(verdict: Verdict) -> Night:
     )
 
 
-def stored_verdict(run: Run, history: History) -> Verdict | None:
+def stored_verdict(run: Run, history: History, request: Request) -> Verdict | None:
     """The verdict that these very trials were recorded with, whatever has changed since."""
     night = history.night_of(run)
     if night is None or _is_regraded(run, night):
         return None
-    if not _same_counts(night, run := with_known_ids(run, [night.cases])):
+    both = Panel.of_counts((run := with_known_ids(run, [night.cases])).tally, night.cases)
+    counts = both.passes, both.fails, both.errors
+    if len(night.cases.ids) != len(run.cases) or any((ours != theirs).any() for ours, theirs in counts):
         return None
     options = GateOptions(method=night.method, baseline_model=night.baseline_model, record=True)
-    details = judge(run, history, night.thresholds, options)
-    return replace(details, verdict=night.verdict, reasons=night.reasons, baseline=night.baseline)
-
-
-def _same_counts(night: Night, run: Run) -> bool:
-    ours, theirs = run.tally, night.cases.aligned_to(run.tally)
-    return len(night.cases.ids) == len(ours.ids) and (
-        (theirs.passes, theirs.fails, theirs.errors) == (ours.passes, ours.fails, ours.errors)
+    limits = replace(night.thresholds, strict=night.thresholds.strict or "collapsed" in night.reasons)
+    details = judge(control_for(run, history, limits, options, request))
+    grounds = tuple(reason for reason in details.grounds if reason.code in night.reasons)
+    return replace(
+        details, verdict=night.verdict, reasons=night.reasons, grounds=grounds, baseline=night.baseline
     )
 
 
 def exclude(run: str, *, why: str, history: StrPath | None = None, config: ConfigSource = None) -> Exclusion:
-    """Set one night aside from every later baseline, by appending a line to the history.
+    """Set one night aside from every later verdict, by appending a line to the history.
 
     Args:
         run: The night's name. Where nights share a name, the error says how to tell them apart.

@@ -4,7 +4,7 @@ import json
 import os
 import re
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Generator, Iterator
 from contextlib import chdir, contextmanager
 from dataclasses import fields, is_dataclass, replace
@@ -30,14 +30,14 @@ from evalkit.core.runs import Run
 from evalkit.core.scores import COSTS
 from evalkit.core.secrets import Scrubber
 from evalkit.core.trials import Reply, Trial
-from evalkit.gating.checking import next_round_for, planned_adaptively
 from evalkit.gating.judging import judge_runs
 from evalkit.gating.options import GateOptions
 from evalkit.gating.recording import check_recordable
+from evalkit.gating.rounds import Rounds
 from evalkit.gating.verdicts import Verdict
 from evalkit.reporting.ci.publishing import publish
-from evalkit.reporting.summaries.verdict import verdicts_text
-from evalkit.reporting.summaries.verdict_wording import put_in_words
+from evalkit.reporting.summaries.verdict import verdict_summary
+from evalkit.reporting.summaries.verdicts import verdicts_text
 from evalkit.results.loading import load_history, settle
 from evalkit.results.run_file import write_run
 from evalkit.runner import pacing
@@ -53,7 +53,7 @@ class Gate:
 
     def __init__(self, options: pytest.Config) -> None:
         self._pytest = options
-        self._judging = GateOptions(record=options.option.evalkit_record, method="evidence")
+        self._judging = GateOptions(record=options.option.evalkit_record)
         self._items: dict[str, pytest.Item] = {}
         self._trials: dict[str, list[Trial]] = {}
         self._deselected: list[str] = []
@@ -142,7 +142,7 @@ class Gate:
             terminalreporter.write_line("No verdict: the marked tests did not all run.")
             return
         with self._at_home():
-            warnings = [f"warning: {warning}" for warning in put_in_words(self._verdict).warnings]
+            warnings = [f"warning: {warning}" for warning in verdict_summary(self._verdict).warnings]
             terminalreporter.write_line(inert("\n".join([*warnings, verdicts_text([self._verdict])])))
             publish([self._verdict])
             if page := self._pytest.option.evalkit_report:
@@ -194,7 +194,7 @@ class Gate:
                     f"({listing(left_out, most=2)}). Select all, or use --evalkit, which records nothing."
                 )
             check_recordable(run, self._history)
-        return planned_adaptively(run, self._history, self._config, self._judging)
+        return Rounds(self._history, self._config, self._judging).planned(run)
 
     def _passed_over(self, model: str) -> list[str]:
         """The last night's tests in files that the command line kept pytest from reading whole.
@@ -237,8 +237,9 @@ class Gate:
         item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
 
     def _follow_up(self, run: Run) -> Run:
-        next_round = next_round_for(self._history, self._config, self._judging)
-        while wanted := next_round(so_far := self._with_trials(run)):
+        rounds = Rounds(self._history, self._config, self._judging)
+        while draws := rounds.next_draws(so_far := self._with_trials(run)):
+            wanted = Counter(draw.case.id for draw in draws)
             items = [self._items[case] for case in self._items if case in wanted]
             for item, following in zip_longest(items, items[1:]):
                 for _ in range(wanted[item.nodeid]):
@@ -314,7 +315,7 @@ class Gate:
         (verdict,) = judge_runs([write_run(run, path)], self._config, self._judging)
         self._verdict = verdict
         if verdict.exit_code:  # so that pytest's last line and its JUnit file agree with the exit status
-            words = inert(put_in_words(verdict).headline)
+            words = inert(verdict_summary(verdict).headline)
             failure = pytest.TestReport(
                 "evalkit::verdict", ("evalkit", None, "evalkit"), {}, "failed", words, "call"
             )

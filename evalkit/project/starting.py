@@ -13,7 +13,7 @@ from evalkit.core.config import DEFAULT_FILE, Config, load_config
 from evalkit.core.errors import EvalkitError, FileError
 from evalkit.core.history import Method
 from evalkit.core.plaintext import count
-from evalkit.gating.options import check_method
+from evalkit.gating.options import GateOptions
 from evalkit.project.toolchains import Program, Toolchain
 from evalkit.project.workflow import SMOKE, filled, workflow_for
 from evalkit.results.loading import StrPath
@@ -64,7 +64,7 @@ def init(
         raise EvalkitError(
             "a project's folder is the one that holds its config. Give DIR or --config, not both."
         )
-    check_method(method or "evidence")
+    GateOptions(method=method)  # refuses an unknown one
     file = Path(config) if config else Path(folder, DEFAULT_FILE)
     is_new = not config and not os.path.lexists(file)
     program = _program_in(file.parent) if is_new else None

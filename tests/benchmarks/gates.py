@@ -1,11 +1,11 @@
 """Each gate as `decide(passes, trials, kinds, draw) -> bool`, where True is a fail."""
 
 import numpy as np
+from evalkit.gating.rules import Facts, decide
 
 from evalkit.core.config import Config
 from evalkit.estimates.evidence import Reference, play_sequential
 from evalkit.gating.band import band_of, has_collapsed
-from evalkit.gating.rules import Facts, decide
 from tests.benchmarks.paired import against  # noqa: F401
 from tests.benchmarks.scores import scores  # noqa: F401
 

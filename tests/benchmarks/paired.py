@@ -1,10 +1,10 @@
 """The paired test as `decide(passes, trials, kinds, draw, draw_base) -> bool`, where True is a fail."""
 
 import numpy as np
+from evalkit.gating.against_base import MOST_CALLS
 
 from evalkit.core.config import Config
 from evalkit.estimates.paired import Draws, PairedTest, compare_finished
-from evalkit.gating.against_base import MOST_CALLS
 
 DEFAULTS = Config()
 

@@ -3,14 +3,19 @@
 import random
 import re
 import statistics
+from dataclasses import replace
+from functools import partial
 
 import pytest
 from hypothesis import given, strategies as st
 
 from evalkit.core.history import History
 from evalkit.gating.band import band_of, sample_deviation
-from evalkit.reporting.summaries.verdict import verdict_text
-from tests.builders import history_of, judge, run_of, spread, steady, thresholds
+from evalkit.reporting.summaries.verdicts import verdict_text
+from tests import builders
+from tests.builders import run_of, spread, steady, thresholds
+
+judge, history_of = partial(builders.judge, method="band"), partial(builders.history_of, method="band")
 
 NIGHTS = [0.880, 0.885, 0.905, 0.910, 0.925, 0.875, 0.850, 0.895, 0.900, 0.885]
 
@@ -69,10 +74,10 @@ def test_a_rate_that_equals_the_floor_meets_it_and_zero_is_a_floor(passes, floor
     assert judge(run_of(spread(passes)), History(), thresholds(floor=floor)).verdict == status
 
 
-def test_one_collapsed_case_fails_a_run_whose_rate_is_in_the_band():
+def test_one_collapsed_case_fails_a_strict_run_whose_rate_is_in_the_band():
     others = spread(441, cases=49, trials=10)
     history = steady(others | {"solid": "P" * 10})
-    verdict = judge(run_of(others | {"solid": "F" * 10}, day=5), history, thresholds())
+    verdict = judge(run_of(others | {"solid": "F" * 10}, day=5), history, thresholds(strict=True))
     assert verdict.reasons == ("collapsed",)
     assert [result.case for result in verdict.cases if result.collapsed] == ["solid"]
 
@@ -83,7 +88,10 @@ def test_one_collapsed_case_fails_a_run_whose_rate_is_in_the_band():
 )
 def test_a_case_short_of_any_condition_has_not_collapsed(before, nights, now):
     history = steady(spread(180) | {"x": before}, nights)
-    assert judge(run_of(spread(180) | {"x": now}, day=nights), history, thresholds()).verdict == "pass"
+    assert (
+        judge(run_of(spread(180) | {"x": now}, day=nights), history, thresholds(strict=True)).verdict
+        == "pass"
+    )
 
 
 @pytest.mark.parametrize("others", ["PPPPP", "EEEEE"])
@@ -169,7 +177,10 @@ def test_each_percentage_agrees_with_the_fraction_beside_it():
 
     history = history_of(*map(ragged, range(4)))
     for cases in (0, 12, 12, 14, 14):
-        text = verdict_text(judge(ragged(4, cases), history, thresholds(floor=0.74)))
+        run = replace(
+            ragged(4, cases), trials=tuple(replace(t, outcome="fail") for t in ragged(4, cases).trials)
+        )
+        text = verdict_text(judge(run, history, thresholds(), method="evidence"))
         pairs += re.findall(r"([\d.]+)%\s+\((\d+)/(\d+)", text)
     assert pairs
     assert all(abs(float(shown) - 100 * int(part) / int(whole)) < 0.051 for shown, part, whole in pairs)
@@ -180,7 +191,7 @@ def test_a_pass_under_its_limit_shows_the_rate_that_met_it():
     verdict = judge(run, steady(spread(180)), thresholds())
     assert verdict.verdict == "pass"
     assert verdict.rate < verdict.baseline.lower_limit
-    assert "Compared    90.0% (180/200), over the cases with a history" in verdict_text(verdict)
+    assert "90.0%, over the cases with a history" in verdict_text(verdict)
 
 
 @pytest.mark.parametrize(("scope", "status"), [({}, "inconclusive"), ({"filter": "case"}, "pass")])

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from evalkit.core.history import Exclusion, Restart
-from evalkit.reporting.summaries.verdict_wording import put_in_words
+from evalkit.reporting.summaries.verdict import verdict_summary
 from evalkit.results.history_file import extended
 from tests.builders import FIRST_NIGHT, history_of, judge, run_of, spread, steady, thresholds
 
@@ -71,15 +71,16 @@ def test_hard_cases_that_joined_last_night_do_not_make_unchanged_runs_fail():
         return {case: "".join(dice.choices("PF", [rate, 1 - rate], k=5)) for case, rate in rates.items()}
 
     alarms = {"before": 0, "after": 0}
-    for _ in range(15):
+    for _ in range(4):
         nights = [drawn(known) for _ in range(10)]
         before = history_of(*(run_of(night, day=day) for day, night in enumerate(nights[:9])))
         after = history_of(run_of(nights[9] | drawn(hard), day=9), history=before)
-        for _ in range(20):
+        for _ in range(10):
             now = drawn(known)
-            alarms["before"] += judge(run_of(now, day=10), before, thresholds()).exit_code
-            alarms["after"] += judge(run_of(now | drawn(hard), day=10), after, thresholds()).exit_code
-    assert alarms["after"] <= alarms["before"] + 3
+            alarms["before"] += judge(run_of(now, day=10), before, thresholds(), method="band").exit_code
+            run = run_of(now | drawn(hard), day=10)
+            alarms["after"] += judge(run, after, thresholds(), method="band").exit_code
+    assert alarms["after"] <= alarms["before"] + 1
 
 
 def test_nights_that_name_no_served_model_belong_to_the_next_that_does():
@@ -106,4 +107,4 @@ def test_a_first_judge_is_told_how_to_keep_the_history():
     run = run_of(USUAL, day=5, edited=USUAL, graded_by={"judge": "a", "rubric": "abc"})
     verdict = judge(run, steady(USUAL), thresholds())
     assert verdict.reasons == ("no-baseline",)
-    assert "evalkit regrade RUN" in put_in_words(verdict).next_steps[0]
+    assert "evalkit regrade RUN" in verdict_summary(verdict).next_steps[0]

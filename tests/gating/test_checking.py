@@ -9,7 +9,8 @@ import pytest
 
 import evalkit
 from evalkit.core.config import Config
-from evalkit.gating.checking import first_round_trials
+from evalkit.gating.rounds import first_round_trials
+from evalkit.reporting.summaries.verdict import verdict_summary
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +47,7 @@ def test_a_prompt_without_its_refund_paragraph_fails_naming_refunds(shop, cli):
     result = cli("check", "--seed", "pr")
     assert result.code == 1
     assert "the 'refund' cases got worse" in result.out
-    assert "Changed since the baseline: prompt" in result.out
+    assert "differs from main: prompt" in result.out
 
 
 def test_its_run_file_is_an_ordinary_one_that_gives_the_same_verdict(shop):
@@ -81,12 +82,12 @@ def test_follow_ups_stay_out_of_the_rate_and_the_history(shop):
     assert night.rate == verdict.rate == pytest.approx(fmean(first_draws))
 
 
-def test_a_spent_budget_is_a_pass_that_says_so(shop, cli):
-    with Path("evalkit.toml").open("a") as config:
-        config.write("min_trials = 1\nmax_trials = 1\n")
-    result = cli("check", "--seed", "pr", "--floor", "0", "--json")
-    assert (result.code, result.json["evidence"]["budget_spent"]) == (0, True)
-    assert "budget is spent" in result.json["headline"]
+def test_a_limit_that_stops_the_draws_is_a_pass_that_says_so(shop):
+    lose_refund_paragraph()
+    verdicts = (check(f"pr-{n}", floor=0, min_trials=1, max_trials=1, case="refund-04") for n in range(12))
+    verdict = next(one for one in verdicts if one.run.fails)
+    assert (verdict.verdict, verdict.evidence.budget_spent) == ("pass", True)
+    assert "limit on trials" in verdict_summary(verdict).headline
 
 
 def test_an_outage_is_inconclusive_and_resuming_it_reaches_a_verdict(shop, cli):
@@ -100,7 +101,7 @@ def test_an_outage_is_inconclusive_and_resuming_it_reaches_a_verdict(shop, cli):
 
 def test_with_no_baseline_it_draws_its_trials_and_judges_as_gate_does(project):
     verdict = check()
-    assert (len(verdict.run.trials), verdict.method, verdict.verdict) == (200, "band", "pass")
+    assert (len(verdict.run.trials), verdict.method, verdict.verdict) == (200, "evidence", "pass")
 
 
 @pytest.mark.parametrize(

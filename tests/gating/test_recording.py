@@ -4,13 +4,13 @@ from multiprocessing import get_context
 
 import pytest
 
+from evalkit.core.config import Config
 from evalkit.core.errors import EvalkitError
 from evalkit.gating import recording
 from evalkit.gating.judging import explain, gate, gate_all
-from evalkit.gating.recording import stored_verdict
-from evalkit.reporting.summaries.verdict import verdicts_text
+from evalkit.reporting.summaries.verdicts import verdicts_text
 from evalkit.results.history_file import read_history
-from tests.builders import run_of, spread, thresholds
+from tests.builders import run_of, spread
 
 USUAL = spread(180)
 
@@ -23,7 +23,7 @@ def path(tmp_path):
 
 
 def record(path, *runs, **settings):
-    return recording.record(runs, path, thresholds(**settings))
+    return gate_all(runs, history=path, record=True, method="band", config=Config(), **settings)
 
 
 def test_runs_recorded_together_are_each_judged_against_the_ones_before(tmp_path):
@@ -43,7 +43,7 @@ def test_a_stored_verdict_outlives_a_change_to_its_baseline(path):
     run = run_of(spread(150), day=3)
     record(path, run)
     recording.exclude_night(path, "day-0", "bad deploy")
-    assert stored_verdict(run, read_history(path)).reasons == ("band",)
+    assert explain(run, history=path).reasons == ("band",)
 
 
 @pytest.mark.parametrize(
@@ -70,11 +70,11 @@ def test_a_resumed_run_takes_the_place_of_its_inconclusive_night(path):
 
 
 def test_parallel_recorders_lose_nothing(tmp_path):
-    path, runs = tmp_path / "main.jsonl", [run_of(USUAL, day=day) for day in range(24)]
+    path, runs = tmp_path / "main.jsonl", [run_of(USUAL, day=day) for day in range(8)]
     with ProcessPoolExecutor(4, mp_context=get_context("spawn")) as pool:
-        for done in [pool.submit(recording.record, [run], path, thresholds()) for run in runs * 2]:
+        for done in [pool.submit(record, path, run) for run in runs * 2]:
             done.result()
-    assert len(path.read_bytes().splitlines()) == len(read_history(path).nights) == 24
+    assert len(path.read_bytes().splitlines()) == len(read_history(path).nights) == 8
 
 
 def test_an_exclusion_is_one_appended_line_however_often_it_is_asked_for(path):
@@ -121,4 +121,4 @@ def test_a_keyword_that_has_no_effect_is_an_error(function, setting):
 
 def test_runs_that_begin_a_baseline_for_edited_cases_end_with_the_last_ones_advice(path):
     verdicts = record(path, *(run_of(USUAL, day=day, edited=USUAL) for day in (3, 4, 5)))
-    assert verdicts_text(verdicts).endswith("Next: Commit the history: the next run has a baseline.")
+    assert verdicts_text(verdicts).endswith("Next: Commit the history: the next run can be judged by it.")

@@ -11,7 +11,8 @@ from evalkit.core.config import Config
 from evalkit.core.errors import EvalkitError
 from evalkit.core.scores import Score
 from evalkit.reporting.summaries.comparison import comparison_json
-from evalkit.reporting.summaries.verdict import verdict_json, verdict_text
+from evalkit.reporting.summaries.verdict_json import verdict_json
+from evalkit.reporting.summaries.verdicts import verdict_text
 from tests.builders import history_of, judge, thresholds
 from tests.scored import scored_run
 

@@ -16,7 +16,7 @@ from evalkit.gating.judging import gate, gate_all
 from evalkit.reporting.ci.cases import cases_csv
 from evalkit.reporting.ci.junit import junit_xml
 from evalkit.reporting.ci.markdown import verdicts_markdown
-from evalkit.reporting.summaries.verdict import verdict_json
+from evalkit.reporting.summaries.verdict_json import verdict_json
 from tests.builders import history_of, judge, run_of, thresholds
 from tests.scored import priced, ratings, scored_run
 
@@ -53,7 +53,7 @@ def test_a_run_of_scores_alone_has_no_rate_and_is_judged_on_them(nights):
 def test_a_fall_reaches_every_output_in_the_scores_units(nights):
     verdict = judge(rated(6, fallen=("refunds",)), nights, thresholds(**TONE))
     assert verdict.reasons == ("score",)
-    assert verdicts_markdown([verdict]).startswith("### Fail: tone on refunds fell from")
+    assert verdicts_markdown([verdict]).startswith("### Fail: tone on the 'refunds' cases fell from")
     failures = [test for test in fromstring(junit_xml([verdict])).iter("testcase") if test.findall("failure")]
     assert {test.get("name").partition("-")[0] for test in failures} == {"verdict", "refunds"}
     first = next(csv.DictReader(io.StringIO(cases_csv([verdict]))))
@@ -104,7 +104,7 @@ def test_a_history_without_the_score_still_judges_the_rate_and_the_pass_says_wha
     run = rated(5, outcome="pass")
     history = history_of(*(run_of(dict.fromkeys(run.tally.ids, "PPPPP"), day=day) for day in range(5)))
     said = verdict_json(judge(run, history, thresholds(**TONE)))
-    assert said["headline"] == "Pass: the rate is within the band, with no baseline for tone."
+    assert said["headline"] == "Pass: no evidence that it is worse than main, with tone not compared."
 
 
 def test_a_regraded_run_gives_its_night_the_scores_that_it_lacked(tmp_path):
@@ -150,9 +150,9 @@ def test_a_case_that_loses_its_score_is_never_passed_over(lost):
 
     gathered = said(3, **{"chat-1": [lost] * 3})
     assert (gathered["reasons"], gathered["gathered_blanks"]) == (["errors"], {"tone": ["chat-1"]})
-    assert said(1, **{"chat-1": [lost]})["headline"].endswith("band, with no tone for 1 case.")
+    assert said(1, **{"chat-1": [lost]})["headline"].endswith("main, with no tone for 1 case.")
     scattered = said(3, **{"chat-1": [lost, 5, 5], "orders-2": [5, lost, 5]})
-    assert scattered["headline"] == "Pass: the rate is within the band."
+    assert scattered["headline"] == "Pass: no evidence that it is worse than main."
 
 
 def test_a_case_that_loses_its_score_is_seen_against_a_base_too():
@@ -190,13 +190,13 @@ def test_a_night_of_a_few_cases_does_not_excuse_the_others_from_their_score():
     ("nightly", "now", "gap", "step"),
     [
         (["", "", "", "chat"], "chat", "no {} for 15 cases", "If those cases should have"),
-        (["chat"] * 4, "", "no baseline for {} on 15 cases", "Nothing to do"),
+        (["chat"] * 4, "", "{} not compared on 15 cases", "Nothing to do"),
     ],
 )
 def test_a_pass_names_the_cases_on_which_a_measure_was_not_compared(name, settings, nightly, now, gap, step):
     history = history_of(*(rated_on(kinds, day) for day, kinds in enumerate(nightly)), **settings)
     said = verdict_json(judge(rated_on(now, 4), history, thresholds(**settings)))
-    assert said["headline"] == f"Pass: the rate is within the band, with {gap.format(name)}."
+    assert said["headline"] == f"Pass: no evidence that it is worse than main, with {gap.format(name)}."
     assert said["next_steps"][0].startswith(step)
 
 
@@ -204,8 +204,8 @@ def test_a_score_of_some_cases_is_not_asked_of_a_plain_subset_of_the_others():
     history = history_of(*(rated_on("chat", day) for day in range(3)), **TONE)
     whole = verdict_json(judge(rated_on("chat", 3), history, thresholds(**TONE)))
     subset = verdict_json(judge(rated_on("chat", 3, run_of_kinds="orders"), history, thresholds(**TONE)))
-    assert whole["headline"] == "Pass: the rate is within the band."
-    assert subset["headline"] == "Pass: the rate is within the band, on 5 of 20 cases."
+    assert whole["headline"] == "Pass: no evidence that it is worse than main."
+    assert subset["headline"] == "Pass: no evidence that it is worse than main, on 5 of 20 cases."
     assert judge(rated_on((), 3), history, thresholds(**TONE)).reasons == ("errors",)
 
 
@@ -229,7 +229,7 @@ def test_a_score_that_is_turned_round_is_a_changed_grader(nights):
     turned = thresholds(scores={"tone": Score(range=(1, 5), better="lower")})
     said = verdict_json(judge(rated(6), nights, turned))  # every 5 is now the worst rating
     assert said["reasons"] == ["new-grader"]
-    assert said["causes"][0].startswith("For tone, lower is better, and in the baseline higher was.")
+    assert said["causes"][0].startswith("It was 1..5, higher being better, and is 1..5, lower")
 
 
 @pytest.mark.parametrize("against", ["history", "base"])
@@ -249,7 +249,7 @@ def test_nights_that_cannot_be_priced_anew_are_no_baseline_for_cost():
     history = history_of(*(priced(day, Price(input=1, output=5)) for day in range(3)))
     run = priced(3, Price(input=1, output=5, cached_input=0.1))
     said = verdict_json(judge(run, history, thresholds(budgets={"cost": 0.25})))
-    assert said["headline"].endswith("with no baseline for cost.")
+    assert said["headline"].endswith("with cost not compared.")
 
 
 def test_another_models_nights_keep_their_own_price():
@@ -269,4 +269,7 @@ def test_a_new_score_does_not_hide_the_fall_of_an_old_one(nights):
 def test_a_run_that_has_lost_all_its_outcomes_says_so():
     history = history_of(*(rated(day, outcome="pass") for day in range(3)), **TONE)
     said = verdict_json(judge(rated(3), history, thresholds(**TONE)))
-    assert said["headline"] == "Pass: no declared score got worse, with no pass rate, which the baseline has."
+    assert (
+        said["headline"]
+        == "Pass: no evidence that it is worse than main, with no pass rate, which the nights have."
+    )

@@ -5,7 +5,6 @@ import random
 import pytest
 
 from evalkit.core.scores import Score
-from evalkit.reporting.summaries.verdict_wording import put_in_words
 from tests.builders import history_of, judge, run_of, steady, thresholds
 from tests.scored import ratings, scored_run
 
@@ -35,11 +34,14 @@ def test_a_hurt_kind_is_named():
     assert {result.kind for result in verdict.evidence.cases} == {"refund"}
 
 
-def test_two_broken_cases_that_the_band_misses_are_caught():
+def test_two_broken_cases_that_the_band_misses_are_caught_where_no_edit_is_allowed_for():
     flaky = USUAL | {f"{kind}-{row}": "PPPFF" for kind in KINDS for row in (1, 2)}
     history, now = steady(flaky, 10), flaky | {"order-5": "FFFFP", "chat-6": "FFFFP"}
-    assert judge(run_of(now, day=10), history, thresholds()).verdict == "pass"
-    assert {result.case for result in weighed(now, history).evidence.cases} == {"order-5", "chat-6"}
+    assert judge(run_of(now, day=10), history, thresholds(), method="band").verdict == "pass"
+    assert {result.case for result in weighed(now, history, strict=True).evidence.cases} == {
+        "order-5",
+        "chat-6",
+    }
 
 
 def test_one_trial_a_case_is_enough_for_a_large_drop():
@@ -50,8 +52,8 @@ def test_one_trial_a_case_is_enough_for_a_large_drop():
 def test_a_drop_that_main_still_has_passes_and_names_the_night_it_began():
     verdict = weighed(REFUNDS_HURT, nights(*[USUAL] * 8, *[REFUNDS_HURT] * 2))
     assert verdict.verdict == "pass"
-    assert verdict.evidence.inherited.since.run == "day-8"
-    assert {result.kind for result in verdict.evidence.inherited.cases} == {"refund"}
+    assert verdict.evidence.already_failing_on_main.since.run == "day-8"
+    assert {result.kind for result in verdict.evidence.already_failing_on_main.cases} == {"refund"}
 
 
 def test_a_further_drop_on_top_of_mains_fails():
@@ -103,7 +105,7 @@ def test_a_night_that_did_not_see_a_case_does_not_excuse_its_drop(newest, broken
 
 def test_a_drop_that_main_had_when_it_last_ran_those_cases_is_still_mains():
     verdict = weighed(REFUNDS_HURT, nights(*[USUAL] * 8, REFUNDS_HURT, WITHOUT_REFUNDS))
-    assert (verdict.verdict, verdict.evidence.inherited.since.run) == ("pass", "day-8")
+    assert (verdict.verdict, verdict.evidence.already_failing_on_main.since.run) == ("pass", "day-8")
 
 
 def test_a_night_that_did_not_see_a_kind_does_not_excuse_the_fall_of_its_score():
@@ -119,7 +121,7 @@ def test_a_change_that_undoes_a_recent_improvement_fails():
     before = dict.fromkeys(USUAL, "PPPFF")
     history = nights(*[before] * 7, *[USUAL] * 3)
     assert [weighed(run, history).verdict for run in (USUAL, before)] == ["pass", "fail"]
-    assert "main's last passed 190/200" in put_in_words(weighed(before, history)).causes[0]
+    assert weighed(before, history).moves[0].before.mean == pytest.approx(0.95)
 
 
 def test_one_mended_night_does_not_hide_a_later_fall_of_a_score():
@@ -139,7 +141,7 @@ def test_a_new_kind_of_hard_cases_does_not_fail_the_nights_that_follow(seen):
 
 def test_a_new_kind_of_hard_cases_is_not_said_to_be_failing_on_main():
     results = [USUAL | {f"puzzle-{row}": own for row in range(8)} for own in ("PPPFF", "PPFFF", "PPFFF")]
-    assert weighed(results[-1], nights(*[USUAL] * 8, *results[:2])).evidence.inherited is None
+    assert weighed(results[-1], nights(*[USUAL] * 8, *results[:2])).evidence.already_failing_on_main is None
 
 
 def test_a_score_that_undoes_an_improvement_fell_from_the_improved_level():
@@ -148,4 +150,4 @@ def test_a_score_that_undoes_an_improvement_fell_from_the_improved_level():
     history = history_of(*(scored_run(night, day=day) for day, night in enumerate(past)), scores=scores)
     run = scored_run(ratings(rng, fallen=("",), to=4), day=10)
     fall = judge(run, history, thresholds(scores=scores)).scores["tone"].fall
-    assert (fall.before, fall.after) == (pytest.approx(4.9, abs=0.1), 4)
+    assert (fall.before.mean, fall.after.mean) == (pytest.approx(4.9, abs=0.1), 4)

@@ -9,7 +9,7 @@ from evalkit.core.history import History
 from evalkit.core.runs import Setup
 from evalkit.reporting.summaries import comparison
 from evalkit.reporting.summaries.history import history_summary
-from evalkit.reporting.summaries.verdict_wording import put_in_words
+from evalkit.reporting.summaries.verdict import verdict_summary
 from tests.builders import history_of, run_of
 from tests.reporting import scenes
 from tests.reporting.pages import cells, page_of, section
@@ -17,7 +17,7 @@ from tests.scored import scored_run
 
 
 def test_a_scores_fall_is_said_once_and_a_run_without_text_is_not_said_to_have_replies():
-    words = put_in_words(scenes.verdicts()["scores-alone"])
+    words = verdict_summary(scenes.verdicts()["scores-alone"])
     assert " ".join([words.headline, *words.causes]).count("fell from") == 1
     assert words.next_steps[0].startswith("See the cases that fell")
 

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 import pytest
 
 import evalkit
-from evalkit.reporting.summaries.verdict import verdict_text
+from evalkit.reporting.summaries.verdicts import verdict_text
 from evalkit.results.run_file import write_run
 from tests.builders import FIRST_NIGHT, history_of, run_of
 from tests.results.logs import WRITERS

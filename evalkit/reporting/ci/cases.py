@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from evalkit.core.measurements import Measurements
 from evalkit.core.plaintext import one_line
-from evalkit.gating.verdicts import CaseResult, Verdict
-from evalkit.reporting.summaries.scores import score_value
+from evalkit.gating.results import CaseResult
+from evalkit.gating.verdicts import Verdict
 
 CELL_CHARACTERS = 32_000
 """Excel holds 32,767."""
@@ -20,18 +20,15 @@ _OF_A_CASE = (
 )
 
 
-def marks(result: CaseResult) -> list[str]:
-    return [mark for mark in ("critical", "collapsed", "flaky", "unstable", "new") if getattr(result, mark)]
-
-
-def fallen_scores(result: CaseResult, verdict: Verdict) -> list[str]:
-    """`tone 4.9 to 4.0`, for each declared score whose fall this case carries."""
-    said = []
-    for name, score in verdict.scores.items():
+def marks(result: CaseResult, verdict: Verdict) -> list[str]:
+    """How it moved, what sets it apart, and `tone 4.9 to 4.0` for each score whose fall it carries."""
+    said = [verdict.moved[result.case]] if result.case in verdict.moved else []
+    said += [mark for mark in ("critical", "collapsed", "flaky", "unstable", "new") if getattr(result, mark)]
+    for score in verdict.scores.values():
         if score.declared and score.fall and result.case in score.fall.cases:
             row = verdict.run.tally.ids.index(result.case)
             means = score.case_baseline_means[row], score.case_means[row]
-            said.append(f"{one_line(name, 60)} {' to '.join(score_value(m, score.score) for m in means)}")
+            said.append(f"{score.measure.label} {' to '.join(map(score.measure.show, means))}")
     return said
 
 
@@ -56,7 +53,7 @@ def cases_csv(verdicts: Sequence[Verdict]) -> str:
 
 
 def _rows(verdict: Verdict) -> Iterator[dict[str, object]]:
-    run, fates, blamed = verdict.run, fates_of(verdict), set(verdict.blamed)
+    run, fates, blamed = verdict.run, verdict.coverage.fates if verdict.coverage else {}, set(verdict.blamed)
     of_the_run = (run.name, run.model, run.time.isoformat(), verdict.verdict, run.scripted)
     shared: dict[str, object] = {**dict(zip(_OF_A_RUN, of_the_run, strict=True)), "config": verdict.suite}
     columns: dict[str, Sequence[float | None]] = {}
@@ -70,15 +67,11 @@ def _rows(verdict: Verdict) -> Iterator[dict[str, object]]:
             **{column: getattr(result, column) for column in _OF_A_CASE},
             "blamed": result.case in blamed,
             "coverage": fates.pop(result.case, usual),
+            "direction": verdict.direction,
+            "moved": verdict.moved.get(result.case),
             **{name: column[row] for name, column in columns.items()},
         }
     yield from ({**shared, "case": case, "coverage": fate} for case, fate in fates.items())
-
-
-def fates_of(verdict: Verdict) -> dict[str, str]:
-    """Why each usual case that was not compared was not."""
-    fates = ("missing", "skipped", "errored", "edited") if verdict.coverage else ()
-    return {case: fate for fate in fates for case in getattr(verdict.coverage, fate)}
 
 
 def _cell(value: object) -> object:

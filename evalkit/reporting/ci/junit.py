@@ -10,12 +10,10 @@ from itertools import chain
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from evalkit.core.plaintext import count, one_line
-from evalkit.gating.verdicts import CaseResult, Verdict, are_of_several_suites, deciding
-from evalkit.reporting.ci.cases import fallen_scores, fates_of, marks
-from evalkit.reporting.summaries.base import both_sides
-from evalkit.reporting.summaries.reasons import now_and_before
-from evalkit.reporting.summaries.run import rate_with_counts, run_title
-from evalkit.reporting.summaries.verdict_wording import put_in_words
+from evalkit.gating.results import CaseResult
+from evalkit.gating.verdicts import Verdict, are_of_several_suites, deciding
+from evalkit.reporting.ci.cases import marks
+from evalkit.reporting.summaries.verdict import verdict_summary
 
 CASES_BYTES = 20_000_000
 """GitLab reads a file of up to 30 MB."""
@@ -58,9 +56,8 @@ def _suite(verdict: Verdict, cases: list[Element], name: str) -> Element:
 
 
 def _verdict_test(verdict: Verdict, *, left_out: int) -> Element:
-    words = put_in_words(verdict)
-    lines = [words.headline, *words.causes, *words.next_steps]
-    lines.append(f"{run_title(verdict.run)}: {rate_with_counts(verdict.run)}")
+    summary = verdict_summary(verdict)
+    lines = [summary.headline, *summary.sentences]
     if left_out:
         lines.append(f"Left out for size: {count(left_out, 'case')}. `--csv FILE` writes them all.")
     test = Element("testcase", classname="gate", name="verdict")
@@ -68,7 +65,7 @@ def _verdict_test(verdict: Verdict, *, left_out: int) -> Element:
         body = SubElement(test, "system-out")
     else:
         tag = "failure" if verdict.verdict == "fail" else "error"
-        body = SubElement(test, tag, message=one_line(words.headline), type=",".join(verdict.reasons))
+        body = SubElement(test, tag, message=one_line(summary.headline), type=",".join(verdict.reasons))
     # GitLab and Jenkins take `[[ATTACHMENT|path]]` in a test's output for a file to show.
     body.text = "\n".join(map(one_line, lines)).replace("[[ATTACHMENT", "[ [ATTACHMENT")
     return test
@@ -102,9 +99,8 @@ def _case_test(result: CaseResult, verdict: Verdict, reasons: Counter[str], *, a
     )
     if at_fault or not (result.meets_pass_share or (result.scored and not result.graded)):
         why = ", ".join(f"{one_line(reason, 80)} ({times})" for reason, times in reasons.most_common(3))
-        counts = "" if result.scored else (both_sides if verdict.base else now_and_before)(result)
-        parts = [counts, *fallen_scores(result, verdict), why, ", ".join(marks(result))]
-        said = "; ".join(filter(None, parts))
+        parts = [result.counts * (not result.scored), why, ", ".join(marks(result, verdict))]
+        said = one_line("; ".join(filter(None, parts)))
         if at_fault:
             SubElement(test, "failure", message=said).text = said
         else:
@@ -113,12 +109,13 @@ def _case_test(result: CaseResult, verdict: Verdict, reasons: Counter[str], *, a
 
 
 def _absent(verdict: Verdict) -> dict[str, str]:
-    return {case: fate for case, fate in fates_of(verdict).items() if fate in ("missing", "skipped")}
+    fates = verdict.coverage.fates if verdict.coverage else {}
+    return {case: fate for case, fate in fates.items() if fate in ("missing", "skipped")}
 
 
 def _absent_test(case: str, fate: str) -> Element:
     test = Element("testcase", classname="not run", name=one_line(case, 500))
-    SubElement(test, "skipped", message=f"The baseline grades it, and in this run it is {fate}.")
+    SubElement(test, "skipped", message=f"It is usually graded, and in this run it is {fate}.")
     return test
 
 

@@ -2,17 +2,18 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from evalkit.core.plaintext import count, one_line
-from evalkit.gating.verdicts import CaseResult, Verdict, are_of_several_suites, deciding
-from evalkit.reporting.ci.cases import as_many_as_fit, fallen_scores, marks
+from evalkit.gating.results import CaseResult
+from evalkit.gating.verdicts import Verdict, are_of_several_suites, deciding
+from evalkit.reporting.ci.cases import as_many_as_fit, marks
 from evalkit.reporting.summaries.layout import Summary, Table
-from evalkit.reporting.summaries.run import rate_with_counts, run_facts, run_title
-from evalkit.reporting.summaries.scores import SCORES_SHOWN, measure_rows
-from evalkit.reporting.summaries.verdict_wording import caveat, put_in_words, suites_headline
+from evalkit.reporting.summaries.run import rate_with_counts
+from evalkit.reporting.summaries.verdicts import in_brief, leading_summary
 
 PART_BYTES = 19_000
-"""For each of a page's three parts: sentences, cases and runs. A comment holds 65,536 characters."""
+"""For each of a page's three parts: sentences, cases and other tables. A comment holds 65,536 characters."""
 CASES_LISTED = 50
 
 _QUOTED_COMMAND = r"`(?:evalkit |--)[^`]+`[.,:;]?(?!\S)|`[a-z_]+`[.,:;]?(?!\S)"
@@ -30,39 +31,21 @@ _LIST_NUMBER = re.compile(r"\d+[.)]")
 
 def verdicts_markdown(verdicts: Sequence[Verdict]) -> str:
     """In full, the verdict that decides the exit code; of several, also a row for each."""
-    verdict = deciding(verdicts)
-    words = put_in_words(verdict)
-    facts = " ".join(f"{label}: {text}." for label, text in run_facts(verdict.run).items() if text)
-    title, first = words.headline, []
-    if are_of_several_suites(verdicts):
-        others = [one for one in verdicts if one.verdict != "pass" and one is not verdict]
-        title = suites_headline(verdicts)
-        first = [f"{one.suite}: {put_in_words(one).headline}" for one in (*others, verdict)]
-    sentences = [
-        *first,
-        *words.causes,
-        *(f"Next: {step}" for step in words.next_steps),
-        *(f"Warning: {warning}" for warning in words.warnings),
-        f"{run_title(verdict.run)}. {facts}",
-        *words.notes,
-    ]
-    parts = [list_markdown(title, sentences), _measures(verdict), _cases(verdict), _runs(verdicts)]
-    return "\n".join(part for part in parts if part)
+    summary = leading_summary(verdicts)
+    # The cases have a table of their own.
+    tables = (*(table for table in summary.tables if table.cases is None), _runs(verdicts))
+    page = summary_markdown(replace(summary, tables=tables), room=PART_BYTES)
+    return "\n".join(filter(None, [page, _cases(deciding(verdicts))]))
 
 
-def summary_markdown(summary: Summary) -> str:
-    facts = " ".join(f"{label}: {text}." for label, text in summary.facts.items() if text)
-    sentences = [
-        *summary.causes,
-        *(f"Next: {step}" for step in summary.next_steps),
-        *(f"Warning: {warning}" for warning in summary.warnings),
-        *[f"{summary.title}. {facts}".lstrip(". ")] * bool(summary.title or facts),
-        *summary.notes,
-    ]
+def summary_markdown(summary: Summary, room: int = 2 * PART_BYTES) -> str:
+    """`room` is the bytes that its tables share."""
+    items = (f"- {prose(one_line(sentence, 1500))}" for sentence in summary.sentences)
+    listed = _fitted([], items, len(summary.sentences), "more line")
     tables = [one for one in summary.tables if one.rows]
-    parts = (_table(one, 2 * PART_BYTES // len(tables)) for one in tables)
+    parts = (_table(one, room // len(tables)) for one in tables)
     verbatim = [_fenced(summary.verbatim)] * bool(summary.verbatim)
-    return "\n".join([list_markdown(summary.headline, sentences), *verbatim, *parts])
+    return "\n".join([f"### {prose(one_line(summary.headline, 400))}\n\n{listed}", *verbatim, *parts])
 
 
 def _fenced(text: str) -> str:
@@ -79,37 +62,28 @@ def _table(table: Table, room: int) -> str:
     return f"{prose(table.title)}:\n\n{lines}" if table.title else lines
 
 
-def list_markdown(title: str, sentences: Sequence[str]) -> str:
-    items = (f"- {prose(one_line(sentence, 1500))}" for sentence in sentences)
-    return f"### {prose(one_line(title, 400))}\n\n{_fitted([], items, len(sentences), 'more line')}"
-
-
-def _measures(verdict: Verdict) -> str:
-    measures = measure_rows(verdict.scores, verdict.costs)
-    rows = (row([code(name), *map(prose, figures)]) for name, *figures in measures[:SCORES_SHOWN])
-    head = header("Mean", _then(verdict).capitalize(), "Now", "Verdict")
-    return _fitted(head, rows, len(measures), "more score") if measures else ""
-
-
 def _cases(verdict: Verdict) -> str:
-    blamed = set(verdict.blamed)
-    missed = [r for r in verdict.worst_first() if r.fails or not r.answered or r.case in blamed]
-    if not missed:
+    named = {*verdict.blamed, *verdict.moved}
+    missed = [r for r in verdict.worst_first() if r.fails or not r.answered or r.case in named]
+    if not (missed and verdict.calls):
         return ""
     table = _fitted(
-        header("Case", "Kind", "Passed now", f"Passed {_then(verdict)}", "Errors", "Marks"),
+        header(
+            "Case",
+            "Kind",
+            "Passed now",
+            "On the base" if verdict.base else "Passed before",
+            "Errors",
+            "Marks",
+        ),
         (_case_row(result, verdict) for result in missed[:CASES_LISTED]),
         len(missed),
         "more case",
         " `--csv FILE` writes them all.",
     )
-    title = f"{len(missed):,} of {count(len(verdict.cases), 'case')} fell, failed a trial or had none graded"
+    title = f"{len(missed):,} of {count(len(verdict.cases), 'case')} moved, failed a trial or had none graded"
     opened = " open" if verdict.verdict == "fail" else ""
     return f"<details{opened}><summary>{title}</summary>\n\n{table}\n</details>\n"
-
-
-def _then(verdict: Verdict) -> str:
-    return "on the base" if verdict.base else "before"
 
 
 def _case_row(result: CaseResult, verdict: Verdict) -> str:
@@ -121,29 +95,18 @@ def _case_row(result: CaseResult, verdict: Verdict) -> str:
             "" if result.scored else f"{result.passes:,}/{result.graded:,}",
             before if result.baseline_trials else "",
             f"{result.errors:,}",
-            ", ".join([*marks(result), *map(code, fallen_scores(result, verdict))]),
+            prose(", ".join(marks(result, verdict))),
         ]
     )
 
 
-def _runs(verdicts: Sequence[Verdict]) -> str:
-    if len(verdicts) == 1:
-        return ""
+def _runs(verdicts: Sequence[Verdict]) -> Table:
     by_suite = are_of_several_suites(verdicts)
-    rows = (
-        row(
-            [
-                code(one_line(verdict.suite if by_suite else verdict.run.name, 80)),
-                code(one_line(verdict.run.model, 80)),
-                rate_with_counts(verdict.run),
-                verdict.verdict,
-                ", ".join(verdict.reasons) or caveat(verdict),
-            ]
-        )
-        for verdict in reversed(verdicts)
-    )
-    head = header("Suite" if by_suite else "Run", "Model", "Rate", "Verdict", "Reasons")
-    return _fitted(head, rows, len(verdicts), "older run")
+    rows = [
+        (one.suite if by_suite else one.run.name, one.run.model, rate_with_counts(one.run), in_brief(one))
+        for one in reversed(verdicts)
+    ]
+    return Table(("Suite" if by_suite else "Run", "Model", "Rate", "Verdict"), rows * (len(rows) > 1))
 
 
 def _fitted(

@@ -9,11 +9,12 @@ from typing import Literal
 
 from evalkit.core.errors import FileError
 from evalkit.core.plaintext import count, inert, one_line
-from evalkit.gating.verdicts import Verdict, are_of_several_suites, deciding
-from evalkit.reporting.ci.markdown import summary_markdown
+from evalkit.gating.verdicts import Verdict
+from evalkit.reporting.ci.cases import cases_csv
+from evalkit.reporting.ci.junit import junit_xml
+from evalkit.reporting.ci.markdown import summary_markdown, verdicts_markdown
 from evalkit.reporting.summaries.layout import Summary
-from evalkit.reporting.summaries.run import run_title
-from evalkit.reporting.summaries.verdict_wording import put_in_words, suites_headline
+from evalkit.reporting.summaries.verdicts import leading_summary
 
 log = logging.getLogger(__name__)
 
@@ -33,52 +34,25 @@ def publish(
     csv: Path | None = None,
 ) -> None:
     """Write the files asked for. On GitHub, also append the step summary and annotate the job."""
-    # Each writer is imported only when it is wanted, since most gates want none.
     if markdown or is_running():
-        from evalkit.reporting.ci.markdown import verdicts_markdown
-
-        page = verdicts_markdown(verdicts)
-        add_to_summary(page)
+        _show(verdicts_markdown(verdicts), markdown)
         annotate_verdicts(verdicts)
-        if markdown:
-            _write(markdown, page)
     if junit:
-        from evalkit.reporting.ci.junit import junit_xml
-
         _write(junit, junit_xml(verdicts))
     if csv:
-        from evalkit.reporting.ci.cases import cases_csv
-
         _write(csv, cases_csv(verdicts))
 
 
-def publish_summary(
-    summary: Summary, *, markdown: Path | None = None, level: Level = "notice", inputs: Sequence[Path] = ()
-) -> None:
+def publish_summary(summary: Summary, *, markdown: Path | None = None, level: Level = "notice") -> None:
     """Publish what is no verdict, such as a comparison."""
-    page = summary_markdown(summary)
-    add_to_summary(page)
+    _show(summary_markdown(summary), markdown)
     annotate(level, summary.headline, [*summary.next_steps, *summary.causes, *summary.warnings])
+
+
+def _show(page: str, markdown: Path | None) -> None:
+    add_to_summary(page)
     if markdown:
         _write(markdown, page)
-
-
-def publish_text(
-    title: str,
-    sentences: Sequence[str],
-    *,
-    markdown: Path | None = None,
-    level: Level = "notice",
-) -> None:
-    """Publish what is no verdict, such as a comparison: a title and a list of plain sentences."""
-    if markdown or is_running():
-        from evalkit.reporting.ci.markdown import list_markdown
-
-        page = list_markdown(title, sentences)
-        add_to_summary(page)
-        annotate(level, title, sentences)
-        if markdown:
-            _write(markdown, page)
 
 
 def _write(path: Path, text: str) -> None:
@@ -106,16 +80,12 @@ def annotate_verdicts(verdicts: Sequence[Verdict]) -> None:
     """One annotation, for the verdict that decides the exit code: GitHub shows only ten a step."""
     if not verdicts:
         return
-    verdict = deciding(verdicts)
-    words = put_in_words(verdict)
+    summary = leading_summary(verdicts)
     # The cure stands before the causes, which are what a long message loses.
-    lines = [*words.next_steps, *words.causes, f"{run_title(verdict.run)}."]
-    title = words.headline
-    if are_of_several_suites(verdicts):
-        title, lines = suites_headline(verdicts), [f"{verdict.suite}: {words.headline}", *lines]
+    lines = [*summary.next_steps, *summary.causes, *summary.warnings, f"{summary.title}."]
     if len(verdicts) > 1:
         lines.append(f"The job's summary has the {count(len(verdicts) - 1, 'other run')}.")
-    annotate("notice" if verdict.verdict == "pass" else "error", title, lines)
+    annotate("notice" if summary.tone == "pass" else "error", summary.headline, lines)
 
 
 def annotate(level: Level, title: str, lines: Sequence[str]) -> None:

@@ -1,7 +1,6 @@
 """The sections of a run's report. Each takes the Verdict."""
 
 import re
-from dataclasses import replace
 
 from evalkit.analysis.findings import changes_frame
 from evalkit.analysis.frames import cases_frame, nights_frame
@@ -15,7 +14,7 @@ from evalkit.reporting.markup import Section, part
 from evalkit.reporting.sections import shared
 from evalkit.reporting.summaries.layout import Summary
 from evalkit.reporting.summaries.run import run_facts, run_title
-from evalkit.reporting.summaries.verdict_wording import put_in_words
+from evalkit.reporting.summaries.verdict import verdict_summary
 from evalkit.reporting.summary import summarised
 from evalkit.reporting.tables import table
 
@@ -32,8 +31,7 @@ def headings(verdict: Verdict) -> dict[str, str]:
 
 def summary(verdict: Verdict, *, linked: bool = True) -> Section:
     """The verdict, its cause and figures, and what to do next. `linked` says that the cases follow."""
-    words, run = put_in_words(verdict, in_report=linked), verdict.run
-    return summarised(replace(words, title=run_title(run), facts=run_facts(run), tone=verdict.verdict))
+    return summarised(verdict_summary(verdict, in_report=linked))
 
 
 def changes(verdict: Verdict) -> Section:

@@ -59,6 +59,18 @@ class Summary:
     next_steps: tuple[str, ...] = ()
 
     @property
+    def sentences(self) -> list[str]:
+        """All but the headline and the tables, as one list, with what a reader needs most at the top."""
+        return [
+            *self.causes,
+            *(f"Warning: {warning}" for warning in self.warnings),
+            *(f"Next: {step}" for step in self.next_steps),
+            *[f"{self.title}."] * bool(self.title),
+            *(f"{label}: {text}." for label, text in self.facts.items() if text),
+            *self.notes,
+        ]
+
+    @property
     def words(self) -> dict[str, object]:
         """The sentences, for `--json`."""
         return {key: getattr(self, key) for key in ("headline", "causes", "warnings", "notes", "next_steps")}

@@ -1,219 +1,317 @@
-"""A verdict as terminal text, which ends with what to do, and as JSON."""
+"""A verdict as a `Summary`: its first line, its grounds, and what to do next."""
 
-from collections.abc import Sequence
-from dataclasses import asdict
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import replace
 
-from evalkit.core.history import Acceptance
-from evalkit.core.plaintext import count, listing, one_line, percent, wrapped
-from evalkit.gating.band import MIN_BASELINE_RUNS
-from evalkit.gating.verdicts import CaseResult, Finding, Verdict, are_of_several_suites, deciding
-from evalkit.reporting.summaries import base, commands, layout, scores
-from evalkit.reporting.summaries.reasons import compared_rate, now_and_before
-from evalkit.reporting.summaries.run import labelled, rate_with_counts, run_facts, run_json, run_title
-from evalkit.reporting.summaries.verdict_wording import (
-    NOTHING_TO_DO,
-    caveat,
-    is_unjudged,
-    put_in_words,
-    suites_headline,
-)
+from evalkit.core.history import MIN_BASELINE_RUNS
+from evalkit.core.moves import RATE, Move
+from evalkit.core.plaintext import clip, count, listing, percent, points, sentence, signed
+from evalkit.gating.findings import BaseResult
+from evalkit.gating.nights import too_few_nights
+from evalkit.gating.reasons import Reason
+from evalkit.gating.verdicts import Verdict
+from evalkit.reporting.summaries import caveats, scores
+from evalkit.reporting.summaries.layout import Summary, Table
+from evalkit.reporting.summaries.run import run_facts, run_title
+
+NOTHING_TO_DO = "Nothing to do."
+_NAMED = 3
+"""Cases that the first line names."""
 
 
-def verdict_text(verdict: Verdict) -> str:
-    """All but the warnings, which belong on standard error."""
-    words, said = put_in_words(verdict), caveat(verdict)
-    return layout.paragraphs(
-        [
-            run_title(verdict.run) + (f": {said}" if said else ""),
-            *labelled(run_facts(verdict.run) | _limits(verdict)),
-        ],
-        scores.measure_table(verdict.scores, verdict.costs, "base" if verdict.base else "baseline"),
-        _drops(verdict),
-        [wrapped(note) for note in words.notes],
-        layout.ending(words),
+def verdict_summary(verdict: Verdict, *, in_report: bool = False) -> Summary:
+    """With `in_report`, it leaves out what the page shows better, and sends no reader to the report."""
+    caveat = caveats.caveat(verdict)
+    summary = Summary(
+        title=run_title(verdict.run) + f": {caveat}" * bool(caveat),
+        tone=verdict.verdict,
+        headline=_headline(verdict),
+        warnings=tuple(caveats.warnings(verdict)),
+        next_steps=tuple(dict.fromkeys(_next_steps(verdict, in_report=in_report))) or (NOTHING_TO_DO,),
+    )
+    if verdict.base and not verdict.calls:
+        return replace(summary, causes=tuple(reason.cause for reason in verdict.grounds))
+    moved = {"Broke": verdict.broke, "Mended": verdict.mended, "Borderline": verdict.borderline}
+    return replace(
+        summary,
+        facts=_facts(verdict) | {label: listing(cases) for label, cases in moved.items() if not in_report},
+        tables=(scores.table(verdict), *([] if in_report else [_drops(verdict)])),
+        causes=tuple(filter(None, _causes(verdict))),
+        notes=tuple(_notes(verdict)),
     )
 
 
-def verdicts_text(verdicts: Sequence[Verdict], unjudged: Sequence[str] = ()) -> str:
-    """Of several runs, a line for each, and then in full the one that decides the exit code.
-
-    Of several suites, each that did not pass is given in full, and the summary comes last. `unjudged`
-    are the suites that a fault left without a verdict.
-    """
-    if not (unjudged or are_of_several_suites(verdicts)):
-        lines = "\n".join(map(verdict_line, verdicts)) + "\n\n" if len(verdicts) > 1 else ""
-        return lines + verdict_text(deciding(verdicts))
-    told = [verdict for verdict in verdicts if verdict.verdict != "pass"]
-    return layout.paragraphs(
-        *([f"{one_line(verdict.suite)}: {verdict_text(verdict)}"] for verdict in told),
-        *(
-            [wrapped(note, first=f"{one_line(verdict.suite)}: ") for note in _moves(verdict)]
-            for verdict in verdicts
-            if verdict.verdict == "pass"
-        ),
-        [verdict_line(verdict, with_suite=True) for verdict in verdicts],
-        [
-            wrapped(
-                f"Stopped, with no verdict on {listing(unjudged)}." if unjudged else suites_headline(verdicts)
-            )
-        ],
+def _headline(verdict: Verdict) -> str:
+    if caveats.is_unjudged(verdict):
+        why = "nothing in it can be compared" if verdict.has_baseline else "there are too few nights yet"
+        return f"Recorded, not judged: {why}."
+    if verdict.verdict == "pass":
+        within = f"within the filter '{clip(verdict.run.filter, 60)}'" if verdict.run.filter else ""
+        parts = _why_it_passed(verdict), caveats.extent(verdict) or within, *caveats.gaps(verdict)
+        return " ".join([f"Pass: {', '.join(filter(None, parts))}.", *_flips(verdict)])
+    clauses = _clauses(verdict)
+    more = [count(len(clauses) - _NAMED, "more reason")] * (len(clauses) > _NAMED)
+    said = ", and ".join([*clauses[:_NAMED], *more])
+    if _may_be_the_graders_doing(verdict):
+        said += ", though the grading has changed too"
+    mended = (
+        f" It also mended {_named(verdict.mended)}." if verdict.mended and verdict.verdict == "fail" else ""
     )
+    return f"{verdict.verdict.capitalize()}: {said}.{mended}"
 
 
-def _moves(verdict: Verdict) -> list[str]:
-    """What is worth saying of a suite that passed."""
-    words = put_in_words(verdict)
-    plain = words.next_steps == (NOTHING_TO_DO,)
+def _clauses(verdict: Verdict) -> list[str]:
+    def clause(reason: Reason) -> str:
+        return reason.headline + f" (also failing on {verdict.control})" * reason.shared
+
+    clauses = [clause(reason) for reason in verdict.grounds if reason.headline]
     return [
-        *(() if plain else (words.headline, *words.next_steps)),
-        *scores.measure_notes(verdict.scores, verdict.costs),
+        *dict.fromkeys(clauses),
+        *(f"it was recorded with the reason {code}" for code in _unexplained(verdict)),
     ]
 
 
-def verdict_line(verdict: Verdict, *, with_suite: bool = False) -> str:
-    """One line, for a run among many."""
-    suite = f"{one_line(verdict.suite)}  " if with_suite else ""
-    return f"{suite}{one_line(verdict.run.name, 60)}  {rate_with_counts(verdict.run)}  {in_brief(verdict)}"
+def _unexplained(verdict: Verdict) -> list[str]:
+    """A stored verdict can hold a reason whose facts have changed, or that another evalkit gave."""
+    known = {reason.code for reason in verdict.grounds}
+    return [clip(code, 40) for code in verdict.reasons if code not in known]
 
 
-def in_brief(verdict: Verdict) -> str:
-    """`fail (band)`, `pass (on 12 of 40 cases)`."""
-    if is_unjudged(verdict):
-        return caveat(verdict)
-    said = ", ".join(verdict.reasons) or caveat(verdict)
-    return f"{verdict.verdict} ({said})" if said else verdict.verdict
+def _named(cases: tuple[str, ...], noun: str = "case") -> str:
+    return f"{count(len(cases), noun)} ({listing(cases, most=_NAMED)})"
 
 
-def baseline_text(verdicts: Sequence[Verdict]) -> str:
-    """What `baseline` achieved in each suite, once its runs are recorded."""
-    suites = dict.fromkeys(verdict.suite for verdict in verdicts)
-    return "\n\n".join(_baseline_of([one for one in verdicts if one.suite == suite]) for suite in suites)
-
-
-def _baseline_of(verdicts: Sequence[Verdict]) -> str:
-    last = verdicts[-1]
-    usable = len(last.baseline_nights) + last.enters_baseline
-    model = layout.model_name(last.run.model, scripted=last.run.scripted)
-    done = f"Recorded {count(len(verdicts), 'run')} of {model} in {last.history.path}."
-    if failed := sum(verdict.verdict == "fail" for verdict in verdicts):
-        done += f" {failed} failed the gate; failed runs stay in the baseline."
-    if kept_out := sum(not verdict.enters_baseline for verdict in verdicts):
-        done += f" {kept_out} missed too much evidence to enter the baseline."
-    if usable < MIN_BASELINE_RUNS:
-        done += f" There is no band yet: it needs {MIN_BASELINE_RUNS} conclusive runs, and has {usable}."
-        step = f"Run {commands.record(last, MIN_BASELINE_RUNS - usable)}."
-    else:
-        step = f"Commit the history. Then change the agent, and run {commands.check(last)}."
-    return f"{wrapped(done)}\n{wrapped(step, first='Next: ')}"
-
-
-def acceptance_text(line: Acceptance, after: Verdict) -> str:
-    """`after` is the verdict that the accepted run gets from here on."""
-    sentences = [
-        f"Accepted {count(len(line.cases), 'case')} in {after.history.path}: {listing(line.cases)}. "
-        f"They start afresh from run {one_line(line.run, 60)}, and the others keep their history.",
-        "Check again to judge the other cases, as a check against the base stops at its first finding."
-        if after.base
-        else f"This run's verdict is then: {in_brief(after)}.",
+def _flips(verdict: Verdict) -> Iterator[str]:
+    """What moved in a run that passed. No flip goes unnamed for being allowed."""
+    said = [
+        *[f"mended {_named(verdict.mended)}"] * bool(verdict.mended),
+        *[f"lost {_named(verdict.broke)}, as a harmless edit may"] * bool(verdict.broke),
+        *[f"flipped {_named(verdict.borderline, 'borderline case')}"] * bool(verdict.borderline),
     ]
-    if later := [night for night in after.history.usable_nights(line.model) if night.time > line.time]:
-        sentences.append(
-            f"They keep the {count(len(later), 'night')} since that run. If those lack the change, "
-            "accept a newer run."
-        )
-    return "\n".join([*map(wrapped, sentences), "Next: Commit the history with the change."])
+    if said:
+        yield f"It {' and '.join(said)}."
 
 
-def acceptance_json(line: Acceptance, after: Verdict) -> dict[str, Any]:
-    return {
-        **{key: getattr(line, key) for key in ("run", "model", "reason", "cases")},
-        "time": line.time.isoformat(),
-        "history": str(after.history.path),
-        "verdict": after.verdict,
-        "reasons": list(after.reasons),
-    }
+def _may_be_the_graders_doing(verdict: Verdict) -> bool:
+    changed = any(change.what in verdict.run.graded_by for change in verdict.changes)
+    return changed and verdict.verdict == "fail" and verdict.reasons != ("budget",)
 
 
-def _limits(verdict: Verdict) -> dict[str, str]:
-    facts = base.facts(verdict, verdict.base) if verdict.base else {}
+def _inherited(verdict: Verdict) -> list[Move]:
+    """Falls of the outcome or a declared score that the control shows already."""
+    gated = {RATE, *(result.measure for result in verdict.scores.values() if result.declared)}
+    return [move for move in verdict.moves if move.whose == "control" and move.measure in gated]
+
+
+def _why_it_passed(verdict: Verdict) -> str:
+    if verdict.base and verdict.was_skipped:
+        return f"the suite was not run, since nothing under `watch` differs from {clip(verdict.base.ref, 70)}"
+    if not verdict.was_compared:
+        return "on the floor alone, with nothing to compare it with"
+    if verdict.direction == "better":
+        return f"it is better than {verdict.control}"
+    if fell := _inherited(verdict):
+        return f"this change is not to blame, but {fell[0].who} had fallen on {verdict.control} already"
+    if verdict.method == "band" and verdict.baseline:
+        return "the rate is within the band"
+    if verdict.weighing.undecided:
+        return "the limit on trials was reached, without enough evidence of a regression"
+    return f"no evidence that it is worse than {verdict.control}"
+
+
+def _facts(verdict: Verdict) -> dict[str, str]:
+    facts = {"Direction": _direction(verdict), **run_facts(verdict.run)}
+    if base := verdict.base:
+        facts["Base"] = _base(base)
     if band := verdict.baseline:
-        if verdict.has_uncompared_rates:  # or the run's rate would seem to be what the limit is for
-            facts["Compared"] = f"{compared_rate(verdict)}, over the cases with a history"
-        limit = f", lower limit {percent(max(band.lower_limit, 0))}" if verdict.method == "band" else ""
-        facts["Baseline"] = f"{percent(band.mean)} (mean of {count(band.runs, 'night')}){limit}"
+        if verdict.compared_rate != verdict.rate:  # or the run's rate would seem to be what is compared
+            facts["Compared"] = f"{percent(verdict.compared_rate)}, over the cases with a history"
+        limit = f", lower limit {percent(band.lower_limit)}" * (verdict.method == "band")
+        facts["History"] = f"{percent(band.mean)} (mean of {count(band.runs, 'night')}){limit}"
     if verdict.thresholds.floor is not None:
         facts["Floor"] = percent(verdict.thresholds.floor)
-    if verdict.method == "evidence":
-        facts["Calls"] = f"{len(verdict.run.trials):,}"
+    if verdict.run.adaptive:
+        facts["Calls"] = f"{verdict.calls:,}"
+        if base and base.same_minutes:
+            facts["Calls"] += f", of which {base.calls:,} to the base branch"
     return facts
 
 
-def _drops(verdict: Verdict) -> list[str]:
-    """Left out where the evidence names the cases, since an unlucky one may drop as far as a broken one."""
-    if not verdict.drops or not verdict.conclusive or {"evidence", "base"} & set(verdict.reasons):
-        return []
-    names = [one_line(result.case, 60) for result in verdict.drops]
-    width = max(map(len, names))
-    counts = base.both_sides if verdict.base else now_and_before
-    rows = (f"  {name:<{width}}  {counts(r)}" for name, r in zip(names, verdict.drops, strict=True))
-    return ["Largest drops (for the reviewer; they gate nothing):", *rows]
+def _direction(verdict: Verdict) -> str:
+    if (net := verdict.net_change) is None or verdict.direction is None:
+        return verdict.direction or ""
+    figures = net.change, *net.interval
+    if net.measure == RATE:
+        change, low, high = map(signed, figures)
+        change += " points"
+    else:
+        change, low, high = (net.measure.show(figure, sign="+") for figure in figures)
+        change += f" in {net.measure.label}"
+    return f"{verdict.direction} (net {change}, 95% interval {low} to {high})"
 
 
-def verdict_json(verdict: Verdict) -> dict[str, Any]:
-    return {
-        **run_json(verdict.run),
-        "config": verdict.suite,
-        "verdict": verdict.verdict,
-        "method": verdict.method,
-        "reasons": list(verdict.reasons),
-        "calls": verdict.calls,
-        "recorded": verdict.recorded,
-        "floor": verdict.thresholds.floor,
-        "baseline": verdict.baseline and asdict(verdict.baseline),
-        "compared_rate": verdict.compared_rate,
-        "coverage": verdict.coverage and asdict(verdict.coverage),
-        "gathered_errors": list(verdict.gathered_errors),
-        "gathered_blanks": {name: list(cases) for name, cases in verdict.gathered_blanks.items()},
-        "outlying_nights": [night.run for night in verdict.outlying_nights],
-        "evidence": verdict.evidence and _finding(verdict.evidence),
-        "base": verdict.base and base.base_json(verdict.base),
-        "scores": scores.scores_json(verdict.scores),
-        "costs": scores.costs_json(verdict.costs),
-        "drops": [_case(result) for result in verdict.drops],
-        "collapsed": [result.case for result in verdict.cases if result.collapsed],
-        "failed_critical": [result.case for result in verdict.failed_critical],
-        "also_failing_on_main": list(verdict.also_failing_on_main),
-        "flaky": verdict.flaky,
-        "unstable": verdict.unstable,
-        "new_cases": verdict.new_cases,
-        "ungraded": verdict.ungraded,
-        "changes": [asdict(change) for change in verdict.changes],
-        **put_in_words(verdict).words,
+def _base(base: BaseResult) -> str:
+    commit = f" ({base.commit[:7]})" if base.same_minutes and base.commit else ""
+    cases = count(sum(map(bool, base.run.tally.graded_by_case)), "case")
+    return clip(base.ref, 70) + commit + f", {percent(base.rate)} on {cases}" * (base.rate is not None)
+
+
+def _drops(verdict: Verdict) -> Table:
+    """Left empty where the verdict names cases, since an unlucky one may drop as far as a broken one."""
+    named = verdict.moved or {"evidence", "base"} & set(verdict.reasons)
+    drops = verdict.drops if verdict.conclusive and not named else ()
+    rows = [(result.case, result.counts) for result in drops]
+    return Table(("", ""), rows, "Largest drops, which gate nothing", cases=0)
+
+
+def _causes(verdict: Verdict) -> Iterator[str]:
+    yield from dict.fromkeys(reason.cause for reason in verdict.grounds)
+    if _unexplained(verdict):
+        yield "The history or the rules have changed since, so the figures behind that cannot be shown."
+    gains = (m for m in verdict.weighing.moves if m.whose == "change" and not m.is_worse)
+    yield from (f"Better: {move.clause}. {move.clearest}".strip() for move in gains)
+    if verdict.verdict == "pass":
+        yield from _grounds_for_a_pass(verdict)
+    if verdict.verdict == "fail" and not verdict.conclusive:
+        yield "The rest of the run is missing too much evidence for its rate to be judged."
+    yield caveats.floor_in_doubt(verdict)
+    for move in _inherited(verdict):
+        since = f" since {move.since.label}" if move.since else ", against the nights"
+        yield f"Already failing on {verdict.control}{since}: {move.clause}."
+
+
+def _grounds_for_a_pass(verdict: Verdict) -> Iterator[str]:
+    base, band, floor = verdict.base, verdict.baseline, verdict.thresholds.floor
+    if not verdict.was_compared:
+        if floor is not None and verdict.rate is not None:
+            yield f"The rate, {percent(verdict.rate)}, meets the floor of {percent(floor)}."
+        if not (base or verdict.has_baseline):
+            yield too_few_nights(verdict.baseline_nights, verdict.history.path)
+    elif base and not base.calls:
+        yield "No case did worse than on the nights, so the base branch was not called."
+    elif band and verdict.method == "band":
+        rate, limit = RATE.apart(verdict.compared_rate or 0, band.lower_limit, digits=3)
+        yield sentence(f"the rate, {rate}, meets the lower limit of {limit}")
+        yield "With so wide a band, even a large drop could have gone unseen." * (band.lower_limit == 0)
+    elif verdict.direction != "better":
+        unseen = verdict.weighing.unseen_drop
+        size = f"A drop of less than about {points(unseen)}" if unseen else "A small drop in every case"
+        yield f"{size} could have gone unseen."
+    if verdict.broke and not (verdict.run.adaptive and not verdict.run.imported_from):
+        yield (
+            "A finished run cannot be asked again, so it cannot tell a few broken cases from borderline "
+            "ones. `evalkit check` can, and `--strict` fails them all."
+        )
+    if verdict.coverage and verdict.coverage.is_partial:
+        yield verdict.coverage.losses
+    if caveats.is_unjudged(verdict):
+        passing = {result.kind for result in verdict.cases if result.passes}
+        dead = {
+            f"the kind '{r.kind}'": None
+            for r in verdict.cases
+            if r.fails and r.kind and r.kind not in passing
+        }
+        yield f"No trial passed in {listing(list(dead))}. The history will take that as usual." * bool(dead)
+
+
+def _next_steps(verdict: Verdict, *, in_report: bool) -> Iterator[str]:
+    commands, cures = verdict.commands, [reason.cure for reason in verdict.grounds if reason.cure]
+    if verdict.verdict == "fail":
+        if _may_be_the_graders_doing(verdict) and not (verdict.base or verdict.run.imported_from):
+            yield f"The fall may be the grader's. {commands.how_to_regrade()}"
+        yield _where_to_look(verdict, in_report=in_report)
+        yield from cures
+        yield from _after_a_failure(verdict)
+    elif verdict.verdict == "inconclusive":
+        # One rerun mends both an outage and the unfinished run that it left.
+        yield from cures[: 1 if verdict.reasons == ("errors", "incomplete") else None] or ["Run it again."]
+    elif not verdict.was_skipped:
+        yield from _after_a_pass(verdict)
+    if any(move.since is None for move in _inherited(verdict)):
+        yield (
+            "For the drop that the base branch shares, look outside this change: at the provider, the "
+            "agent's data and what was merged since the last night."
+        )
+
+
+def _where_to_look(verdict: Verdict, *, in_report: bool) -> str:
+    look = "See the cases that fell"
+    if verdict.reasons == ("budget",):
+        look = "See the costs"
+    elif any(one.reply and (one.reply.text or one.reply.calls) for one in verdict.run.trials):
+        look = "Read the replies" if "score" in verdict.reasons else "Read the failing replies"
+    report = verdict.commands.report(recorded=verdict.recorded) or "add `--report report.html` to the command"
+    return f"{look} below." if in_report else f"{look} in the report: {report}."
+
+
+def _after_a_failure(verdict: Verdict) -> Iterator[str]:
+    commands, base = verdict.commands, verdict.base
+    is_live = bool(base and base.same_minutes)
+    if verdict.also_failing_on_main:
+        yield f"The same fails on {verdict.control}, so fix that first."
+    elif (is_live or not base) and verdict.has_fallen and (blame := commands.blame()):
+        yield f"To find the {'edit' if is_live else 'commit'} that did it, run {blame}."
+    if verdict.reasons == ("budget",):
+        return
+    # A score can fall with no trial failing.
+    if again := commands.recheck(verdict.blamed if "score" in verdict.reasons else ()):
+        yield f"After a fix, {again} tries the failing cases alone."
+    if any(reason.rule.is_fixed_limit for reason in verdict.grounds):
+        return
+    if verdict.acceptable and (is_live or not base):
+        yield f"If the change is intended, run {commands.accept()} and commit the history."
+    elif not (base or verdict.run.imported_from):
+        yield f"If the change is intended, start afresh: {commands.record(restart=True)}."
+
+
+def _after_a_pass(verdict: Verdict) -> Iterator[str]:
+    run, commands = verdict.run, verdict.commands
+    if caveats.is_unjudged(verdict) and (wanted := MIN_BASELINE_RUNS - len(verdict.baseline_nights) - 1) >= 0:
+        more = f"Record {count(wanted, 'more run')} of main with {commands.record(wanted)}."
+        yield more if wanted else "Commit the history: the next run can be judged by it."
+    elif not (verdict.has_baseline or verdict.base):
+        yield commands.how_to_record()
+    elif any(move.since for move in _inherited(verdict)):
+        yield f"This change is not to blame. Fix main: {commands.history()} shows when the drop began."
+    elif verdict.weighing.undecided:
+        yield "To settle it, raise `max_trials`" + (" or check the whole suite." if run.filter else ".")
+    elif verdict.broke:
+        yield "Read the cases that it lost. Mark one that must never fail as `critical`."
+    elif run.chosen and run.left_out:
+        yield f"This says nothing of the other cases. To check them all: {commands.check()}."
+    elif caveats.extent(verdict) and not run.shard:
+        yield "This says nothing of the other cases. If they should have been graded, find out why not."
+    elif lost := [result.measure.label for result in caveats.gated(verdict) if result.unmeasured]:
+        yield f"If those cases should have {listing(lost)}, find out why they do not."
+    elif verdict.base and any(result.is_dead for result in verdict.cases):
+        yield "Look at the cases that fail on both sides: they cannot show a regression."
+
+
+def _notes(verdict: Verdict) -> Iterator[str]:
+    run, coverage, base = verdict.run, verdict.coverage, verdict.base
+    yield from scores.notes(verdict)
+    lists = {
+        "Accepted by this change, so not compared": base.accepted if base else (),
+        "Failed every trial on both sides": [r.case for r in verdict.cases if base and r.is_dead],
+        f"Set-up that differs from {verdict.control}": [change.what for change in verdict.changes],
+        "No graded trial, so no rate": verdict.ungraded if len(verdict.ungraded) < len(run.cases) else [],
+        "Skipped": [] if coverage and coverage.skipped else run.skipped,
+        "New or edited, so not compared": [
+            r.case for r in verdict.cases if coverage and r.new and r.answered
+        ],
+        "Flaky from night to night": verdict.flaky,
+        "Both passed and failed in this run": verdict.unstable,
     }
-
-
-def _case(result: CaseResult) -> dict[str, Any]:
-    keys = ("case", "kind", "passes", "fails", "errors", "rate")
-    history = ("baseline_passes", "baseline_trials", "baseline_rate", "drop")
-    return {key: getattr(result, key) for key in keys + history}
-
-
-def _finding(finding: Finding) -> dict[str, Any]:
-    inherited = finding.inherited
-    return {
-        "ratio": finding.ratio,
-        "threshold": finding.threshold,
-        "shape": finding.shape if finding.regressed else None,
-        "kind": finding.kind if finding.regressed else None,
-        "cases": [_case(result) for result in finding.cases],
-        "unseen_drop": finding.unseen_drop,
-        "budget_spent": finding.budget_spent,
-        "already_failing_on_main": inherited
-        and {
-            "cases": [_case(result) for result in inherited.cases],
-            "kind": inherited.kind,
-            "since": inherited.since.run,
-            "since_time": inherited.since.time.isoformat(),
-        },
-    }
+    yield from (f"{label}: {listing(names, most=6)}." for label, names in lists.items() if names)
+    if coverage and coverage.is_partial and verdict.verdict == "fail":
+        yield coverage.losses
+    models = sorted({night.model for night in verdict.history.nights})
+    if models and run.model not in models and verdict.verdict == "fail":
+        yield f"This model is new to the history, which holds {listing(models, most=4)}."
+    if verdict.baseline_model and not base:
+        yield f"Read against the nights of {clip(verdict.baseline_model)}."
+    if run.chosen and verdict.has_baseline and verdict.thresholds.floor is None:
+        yield "The chosen cases are held to their own history, and to no floor."
+    if verdict.recorded:
+        kept_out = " It is missing evidence, so no run is judged by it." * (not verdict.enters_baseline)
+        yield f"This run is recorded in the history.{kept_out}"

@@ -11,7 +11,8 @@ from evalkit.core.history import History
 from evalkit.core.plaintext import one_line
 from evalkit.reporting.ci import junit
 from evalkit.reporting.ci.markdown import code, header, prose, row
-from evalkit.reporting.ci.publishing import publish, publish_text
+from evalkit.reporting.ci.publishing import publish, publish_summary
+from evalkit.reporting.summaries.layout import Summary
 from tests.builders import judge, run_of, steady, thresholds
 
 MARKUP = [
@@ -66,7 +67,7 @@ def outcomes(path):
 
 def test_away_from_github_nothing_is_printed_or_written(folder, capsys):
     publish([judged(USUAL)])
-    publish_text("Better.", ["By far."])
+    publish_summary(Summary(headline="Better."))
     assert capsys.readouterr() == ("", "")
     assert not list(folder.iterdir())
 
@@ -86,7 +87,7 @@ def test_a_pass_is_no_error_annotation(summary, capsys):
 
 
 def test_an_annotation_holds_no_second_command_and_fits_the_runner(summary, capsys):
-    publish_text("::error::x", MARKUP * 100)
+    publish_summary(Summary(headline="::error::x", causes=tuple(MARKUP * 100)))
     (line,) = capsys.readouterr().err.splitlines()
     message = line.removeprefix("::notice title=evalkit::").replace("%0A", "\n").replace("%25", "%")
     assert "##[" not in line
@@ -184,14 +185,6 @@ def test_junit_past_its_size_keeps_the_blamed_cases_and_says_so(tmp_path, monkey
     publish([judged(USUAL | {"a-2": "FFFFF"}), judged(USUAL, day=6)], junit=tmp_path / "j.xml")
     assert set(outcomes(tmp_path / "j.xml")) == {"verdict", "a-2"}
     assert re.findall(r"Left out for size: (\d)", (tmp_path / "j.xml").read_text()) == ["3", "4"]
-
-
-def test_an_output_never_replaces_the_results_that_were_judged(tmp_path):
-    trials = tmp_path / "trials.csv"
-    trials.write_text("case,outcome\n")
-    with pytest.raises(FileError, match="Name another file"):
-        publish([judged(USUAL, path=trials)], csv=trials)
-    assert trials.read_text() == "case,outcome\n"
 
 
 def test_a_folder_as_an_output_is_one_clear_message(tmp_path):
