@@ -177,7 +177,7 @@ def test_5000_cases_and_a_year_of_runs_fit_a_comment_and_say_what_is_left_out(tm
     assert len(page.encode()) < 65_536
     cases_left, runs_left = re.findall(r"Left out: ([\d,]+)", page)
     rows = PARSER.render(page).count("<tr>") - 2
-    assert rows + int(cases_left.replace(",", "")) + int(runs_left) == 5000 + 366
+    assert rows + int(cases_left.replace(",", "")) + int(runs_left.replace(",", "")) == 5000 + 366
 
 
 def test_junit_past_its_size_keeps_the_blamed_cases_and_says_so(tmp_path, monkeypatch):
