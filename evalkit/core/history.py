@@ -143,11 +143,6 @@ class Night:
         measurements = replace(own, scores=scores, costs=costs)
         return replace(self, cases=replace(self.cases, **columns), measurements=measurements)
 
-    def measurements_for(self, cases: Tally) -> Measurements:
-        """In the rows of these cases, with nothing for one that is absent here or was edited since."""
-        own = self.measurements
-        return own.in_rows(self.cases.rows_of(cases)) if own.scores or own.costs else own
-
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Restart:

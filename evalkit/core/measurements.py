@@ -104,11 +104,6 @@ class Measurements:
             },
         )
 
-    def values(self, name: str, score: Score | None = None) -> ScoreColumn:
-        """A score's values for each case, less those off its range. Empty where it was not measured."""
-        column = self.scores.get(name, ())
-        return tuple([tuple(filter(score.admits, values)) for values in column]) if score else column
-
     def other_scale(self, name: str, score: Score) -> Score | None:
         """Its own scale for the score, if it declared another one or its values are mostly off this one."""
         if own := self.declared.get(name):
@@ -116,13 +111,6 @@ class Measurements:
         values = Counter(chain.from_iterable(self.scores.get(name, ())))
         admitted = sum(times for value, times in values.items() if score.admits(value))
         return likely_score(values) if 2 * admitted < values.total() else None
-
-    def case_means(self, name: str, score: Score | None = None) -> list[float | None]:
-        return [mean_of(values) for values in self.values(name, score)]
-
-    def mean(self, name: str, score: Score | None = None) -> float | None:
-        """A score's mean, in which each case that has one weighs the same."""
-        return mean_of(self.case_means(name, score))
 
 
 def declared_for(run: Run, settings: dict[str, Score]) -> dict[str, Score]:

@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from math import floor, log10
-from typing import Literal, Self, final
+from typing import TYPE_CHECKING, Literal, Self, final
 
 from evalkit.core.history import Night
-from evalkit.core.panel import Series
 from evalkit.core.plaintext import clip, is_the_fraction, listing, percent
 from evalkit.core.scores import Score
+
+if TYPE_CHECKING:  # `run` words its measures, and has no other need of numpy
+    from evalkit.core.panel import Series
 
 Shape = Literal["cases", "kind", "diffuse"]
 Interval = tuple[float, float]
@@ -78,7 +80,7 @@ class Measure:
         higher_is_better = self.score.better == "higher" if self.score else self == RATE
         return change < 0 if higher_is_better else change > 0
 
-    def level(self, series: Series) -> Level:
+    def level(self, series: "Series") -> Level:
         if self == RATE:
             return Level.counted(series.total.sum(), series.count.sum())
         return Level(series.mean or 0.0)

@@ -112,11 +112,6 @@ class Tally:
         return errors / (errors + self.graded + sum(self.scored)) if errors else 0
 
     @property
-    def graded_rows(self) -> list[int]:
-        """The rows of the cases that have a rate."""
-        return [row for row, graded in enumerate(self.graded_by_case) if graded]
-
-    @property
     def rates(self) -> list[float | None]:
         return list(map(case_rate, self.passes, self.fails))
 
@@ -124,26 +119,10 @@ class Tally:
     def rate(self) -> float | None:
         return mean_rate(self.rates)
 
-    def aligned_to(self, other: "Tally") -> "Tally":
-        """These counts in `other`'s rows: zeros for a case that is absent here, or was edited since."""
-        same = self.ids == other.ids and self.fingerprints == other.fingerprints
-        aligned = self if same else self.in_rows(self.rows_of(other), other)
-        if self.scored and self.is_drawn and other.is_drawn:
-            return aligned._passing_when_scored(other.graded_by_case)
-        return aligned
-
     def _passing_when_scored(self, chosen: Sequence[int]) -> Self:
         moved = [scored if choice else 0 for scored, choice in zip(self.scored, chosen, strict=True)]
         left = tuple(map(sub, self.scored, moved))
         return replace(self, passes=tuple(map(add, self.passes, moved)), scored=left if any(left) else ())
-
-    def rows_of(self, other: "Tally") -> list[int | None]:
-        """For each of `other`'s cases, its row here."""
-        row_of = {case: row for row, case in enumerate(self.ids)}
-        return [
-            row if row is not None and (not wanted or self.fingerprints[row] in ("", wanted)) else None
-            for row, wanted in zip(map(row_of.get, other.ids), other.fingerprints, strict=True)
-        ]
 
     def in_rows(self, rows: Sequence[int | None], names: "Tally") -> "Tally":
         """These rows under the ids of `names`, with zeros where a row is None."""

@@ -1,6 +1,5 @@
 """Which trials `check` draws: a first round that is fixed beforehand, and then those that can decide."""
 
-import random
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -100,21 +99,20 @@ class Rounds:
 
 
 def _in_turns(run: Run, wanted: Draws) -> list[Draw]:
-    """One trial of each case at a time, with its two sides next to each other and in random order."""
+    """One trial of each case at a time, so that a limit on calls cuts every case and side alike."""
     parts = {
         (CHANGE, False): wanted.change,
         (BASE, False): wanted.base,
         (CHANGE, True): wanted.change_reworded,
         (BASE, True): wanted.base_reworded,
     }
-    coin = random.Random(f"{run.name}/{len(run.trials)}").random
     places = sorted(
-        (turn, row, reworded, coin(), side)
+        (turn, row, reworded, side)
         for (side, reworded), trials in parts.items()
         for row in np.flatnonzero(trials).tolist()
         for turn in range(trials[row])
     )
-    return [Draw(run.cases[row], side=side, reworded=reworded) for _, row, reworded, _, side in places]
+    return [Draw(run.cases[row], side=side, reworded=reworded) for _, row, reworded, side in places]
 
 
 def _critical_on_the_base(run: Run) -> list[Draw]:

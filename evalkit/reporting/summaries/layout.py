@@ -3,17 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from evalkit.core.history import Night
-from evalkit.core.plaintext import (
-    is_the_fraction as is_the_fraction,
-    one_line,
-    percent,
-    points as points,
-    rate_of as rate_of,
-    signed as signed,
-    wrapped,
-)
-from evalkit.results.measures import Interval
+from evalkit.core.moves import Interval
+from evalkit.core.plaintext import one_line, signed, wrapped
 
 SCRIPTED = "scripted stub, not a real model"
 
@@ -74,9 +65,6 @@ class Summary:
     def words(self) -> dict[str, object]:
         """The sentences, for `--json`."""
         return {key: getattr(self, key) for key in ("headline", "causes", "warnings", "notes", "next_steps")}
-
-
-Wording = Summary
 
 
 def terminal(summary: Summary) -> str:
@@ -140,15 +128,6 @@ def model_name(model: str, *, scripted: bool) -> str:
 
 def kind_name(kind: str) -> str:
     return one_line(kind, 60) or "(no kind)"
-
-
-def name_of(night: Night) -> str:
-    return f"{one_line(night.run, 60)} ({night.time:%Y-%m-%d})"
-
-
-def digits_to_tell_apart(rate: float | None, limit: float | None) -> int:
-    """So that a rate is never said to be under a limit that reads the same."""
-    return next((digits for digits in range(1, 6) if percent(rate, digits) != percent(limit, digits)), 1)
 
 
 def signed_range(interval: Interval) -> str:
