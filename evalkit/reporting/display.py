@@ -1,5 +1,6 @@
 """Makes results show as HTML in a notebook cell. Records may not import reporting, so it is attached here."""
 
+from evalkit.analysis.blame.results import Blame
 from evalkit.analysis.calibration import Calibration
 from evalkit.analysis.comparisons import Comparison, Shortlist
 from evalkit.analysis.reviews import HistoryReview
@@ -7,7 +8,7 @@ from evalkit.core.history import History
 from evalkit.core.runs import Run
 from evalkit.gating.verdicts import Verdict
 
-Displayed = Run | Verdict | Comparison | Shortlist | Calibration | History | HistoryReview
+Displayed = Run | Verdict | Comparison | Shortlist | Calibration | History | HistoryReview | Blame
 
 
 def attach() -> None:
@@ -17,7 +18,7 @@ def attach() -> None:
 
 def as_html(record: Displayed) -> str:
     """The top of the record's report."""
-    from evalkit.reporting.sections import calibration, candidates, comparison, history, run  # slow to load
+    from evalkit.reporting.sections import blame, calibration, candidates, comparison, history, run  # slow
 
     if isinstance(record, Run):
         top = run.overview(record)
@@ -29,6 +30,8 @@ def as_html(record: Displayed) -> str:
         top = comparison.summary(record, linked=False) + comparison.kinds(record)
     elif isinstance(record, Shortlist):
         top = candidates.summary(record)
+    elif isinstance(record, Blame):
+        top = blame.summary(record)
     elif isinstance(record, Calibration):
         top = calibration.summary(record)
     else:

@@ -13,6 +13,7 @@ from typing import TypeVar, cast
 
 from pydantic import TypeAdapter
 
+from evalkit.analysis.blame.results import Blame
 from evalkit.analysis.calibration import Calibration, calibrate
 from evalkit.analysis.comparisons import Comparison, Shortlist
 from evalkit.analysis.reviews import HistoryReview
@@ -81,6 +82,15 @@ def calibration(labels: str, *, config: str = "", settings: str = "") -> Calibra
     if path.suffix == ".json" and path.is_file():  # the grades that a report saved
         return TypeAdapter(Calibration).validate_json(path.read_bytes())
     return calibrate(path, config=settled)
+
+
+def blame(result: str, *, config: str = "", settings: str = "") -> Blame:
+    """What `evalkit.blame` found and saved, for `blame.ipynb`. It makes no call."""
+    if given := _handed_over(Blame):
+        return given
+    _, found = _settled(config, settings, {})
+    path = Path(found(_required("result", result, "a `blame.json` under runs/blame")))
+    return TypeAdapter(Blame).validate_json(path.read_bytes())
 
 
 def review(history: str = "", *, config: str = "", model: str = "", settings: str = "") -> HistoryReview:

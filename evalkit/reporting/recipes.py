@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pydantic_core import to_json, to_jsonable_python
 
+from evalkit.analysis.blame.results import Blame
 from evalkit.analysis.calibration import Calibration
 from evalkit.analysis.comparisons import Comparison, Shortlist, Side
 from evalkit.analysis.replies import models_of, pairs_of
@@ -17,7 +18,7 @@ from evalkit.gating.verdicts import Verdict
 from evalkit.results.history_file import append, entries_of
 from evalkit.results.run_file import is_run_file, safe_name, write_run
 
-Subject = Verdict | Comparison | Shortlist | Calibration | HistoryReview
+Subject = Verdict | Comparison | Shortlist | Calibration | HistoryReview | Blame
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,8 @@ def recipe_for(subject: Subject) -> Recipe:
         how = {"method": subject.method, "baseline_model": subject.baseline_model}
         given = inputs | how | {"floor": limits.floor, "max_error_share": limits.max_error_share}
         return Recipe("run", f"{safe_name(run.name)}_{safe_name(run.model)}", given, limits)
+    if isinstance(subject, Blame):
+        return Recipe("blame", "blame", {"result": subject.path})
     if isinstance(subject, Calibration):
         # A judge's grades cost calls, and a report's kernel has no key to make them with.
         labels = subject if subject.judge_model else subject.path

@@ -89,7 +89,7 @@ def test_it_names_one_edit_of_six_and_touches_nothing(folder, cli, config):
     assert (result.code, found["verdict"], found["calls"] <= 60) == (0, "found", True)
     (culprit,) = found["culprits"]
     assert (culprit["commit"], culprit["file"]) == (None, "agent.py")
-    assert [line for line in culprit["diff"].splitlines()[2:] if line[0] in "+-"] == [
+    assert [line for line in culprit["diff"].splitlines()[3:] if line[0] in "+-"] == [
         "-REFUNDS = True",
         "+REFUNDS = False",
     ]
@@ -238,7 +238,7 @@ def test_at_the_limit_it_is_unsure_and_a_resume_pays_for_no_trial_twice(folder, 
         "." * 8,
     )
     assert "agent.py:4" in [one["label"] for one in result.json["suspects"]]
-    assert f"`evalkit blame {run} --max-calls 16 --resume`" in result.json["next_steps"][0]
+    assert f"`evalkit blame {run} --resume --max-calls 16`" in result.json["next_steps"][0]
     found = cli("blame", run, "--resume", "--json").json
     assert (found["verdict"], found["calls"]) == ("found", len(log.read_text()))
 

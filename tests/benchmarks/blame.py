@@ -13,7 +13,7 @@ from functools import partial
 import numpy as np
 from scipy.special import expit
 
-from evalkit.analysis.blame.options import SEARCH_CALLS
+from evalkit.analysis.blame.blaming import SEARCH_CALLS
 from evalkit.estimates.blame.search import Search
 
 HEAT, SHIFT = 0.15, 1.7

@@ -37,7 +37,7 @@ def html_outputs(notebook):
     return "".join(output.get("data", {}).get("text/html", "") for output in outputs)
 
 
-@pytest.mark.parametrize("name", ["run", "compare", "candidates", "history", "calibrate", "explore"])
+@pytest.mark.parametrize("name", ["run", "compare", "candidates", "history", "calibrate", "explore", "blame"])
 def test_shipped_notebooks_hold_no_outputs_and_reports_take_parameters(name):
     cells = nbformat.read(NOTEBOOKS / f"{name}.ipynb", 4).cells
     assert not any(cell.get("outputs") for cell in cells)

@@ -3,29 +3,23 @@
 import shlex
 from collections.abc import Sequence
 from dataclasses import asdict, replace
-from functools import partial
-from itertools import count as numbers, takewhile
 from pathlib import Path
-from statistics import fmean
 
 from pydantic_core import to_json
 
-from evalkit.analysis.blame.edits import MOST_CANDIDATES, Edits
+from evalkit.analysis.blame.edits import MOST_CANDIDATES
 from evalkit.analysis.blame.falls import FIRST_LOOK, Ends, Fall
-from evalkit.analysis.blame.options import SEARCH_CALLS, BlameOptions
-from evalkit.analysis.blame.questions import Question, edited_paths, of_a_verdict, since_a_ref
-from evalkit.analysis.blame.results import Blame, Candidate, Reason
-from evalkit.analysis.blame.searching import Inquiry, Line, line_of_commits, line_of_edits
+from evalkit.analysis.blame.questions import Question, of_a_verdict, since_a_ref
+from evalkit.analysis.blame.results import Blame
+from evalkit.analysis.blame.searching import Inquiry, line_of_commits, line_of_edits
 from evalkit.analysis.blame.undoing import undo_command
-from evalkit.analysis.blame.variants import END_NAMES, Variants
+from evalkit.analysis.blame.variants import Variants
 from evalkit.core.cases import digest
-from evalkit.core.config import Config
 from evalkit.core.errors import EvalkitError
 from evalkit.core.moves import RATE
 from evalkit.core.options import as_arguments, picked
 from evalkit.core.plaintext import count
-from evalkit.core.runs import Run
-from evalkit.core.trials import Trial
+from evalkit.core.secrets import Scrubber
 from evalkit.core.user_code import forget_edited
 from evalkit.gating.judging import explain
 from evalkit.gating.options import GateOptions
@@ -33,13 +27,14 @@ from evalkit.gating.requests import Request
 from evalkit.gating.verdicts import Verdict
 from evalkit.results.loading import ConfigSource, HistorySource, RunSource, settle
 from evalkit.results.repository import Repository
-from evalkit.runner.drawing import RESUME, Drawing
+from evalkit.runner.drawing import Drawing
 from evalkit.runner.options import RunOptions
 from evalkit.runner.preparing import plan_run
 from evalkit.runner.wordings import can_reword
 
-_WELL = 0.8
-"""With no culprit, cases that went well this often in all are said not to fail today."""
+SEARCH_CALLS = 500
+_NOT_TAKEN = ("record", "method", "baseline_model", "base", "trials")
+"""The options of a check that `blame` lacks."""
 
 
 def blame(
@@ -70,184 +65,125 @@ def blame(
     Raises:
         EvalkitError: The run did not fail, the tree has changed since it ran, or an end cannot be run.
     """
-    options, drawing = picked(BlameOptions, locals()), picked(RunOptions, locals())
-    settled = settle(config, **settings)
     if run is None and since is None:
         raise EvalkitError("name the run that failed, or a commit that was good with --since REF.")
+    if max_calls is not None and max_calls < 1:
+        raise EvalkitError(f"--max-calls is {max_calls}. Give 1 or more.")
+    options, settled = picked(RunOptions, locals()), settle(config, **settings)
     forget_edited(settled.folders)
-    planned = plan_run(settled, drawing)
+    planned = plan_run(settled, options)
     if not (settled.file and (repository := Repository.around(settled.folder))):
-        raise EvalkitError(
-            "blame builds earlier versions from git, so the config must be a file in a repository."
-        )
+        raise EvalkitError("blame builds other versions from git. Keep the config file in a repository.")
     if run is None:
-        verdict, question = None, since_a_ref(since or "", planned, settled, repository)
+        request = Request.as_given(settled, GateOptions())
+        question = since_a_ref(since or "", planned, settled, repository)
     else:
         verdict = run if isinstance(run, Verdict) else explain(run, config=settled, history=history)
-        question = of_a_verdict(verdict, since, planned, settled, repository)
-    job = _Job(question, verdict.run if verdict else None, settled, repository)
+        request, question = verdict.request, of_a_verdict(verdict, since, planned, settled, repository)
     limit = max_calls or SEARCH_CALLS + 2 * FIRST_LOOK * len(question.run.cases) * bool(question.measures)
-    found = job.answer(replace(drawing, advice=f"{RESUME}."), limit)
-    request = (
-        verdict.request
-        if isinstance(run, Verdict) and verdict
-        else Request.as_given(settled, GateOptions(history=history))
-    )
     again = [
-        *([str(verdict.run.path or "RUN")] if verdict else []),
-        *as_arguments(replace(options, max_calls=max_calls if found.outage else 2 * limit)),
-        *as_arguments(replace(drawing, resume=True)),
-        *request.arguments(
-            "judging", "limits", "agent", without=("record", "method", "baseline_model", "base", "trials")
-        ),
+        *("evalkit", "blame", *([str(question.failed.path or "RUN")] if question.failed else [])),
+        *(["--since", since] if since else []),
+        *request.arguments("judging", "limits", "agent", without=_NOT_TAKEN),
+        *as_arguments(replace(options, resume=True)),
     ]
-    found = replace(found, resume=shlex.join(["evalkit", "blame", *again]))
+    found = _answer(question, replace(options, advice=f"To go on, run `{shlex.join(again)}`."), limit)
+    found = replace(
+        found, resume=shlex.join([*again, "--max-calls", str(limit * (1 if found.outage else 2))])
+    )
     if found.path:
         found.path.write_bytes(to_json(found))
     return found
 
 
-class _Job:
-    def __init__(
-        self, question: Question, failed: Run | None, config: Config, repository: Repository
-    ) -> None:
-        self.question, self.failed, self.config, self.repository = question, failed, config, repository
-
-    def answer(self, options: RunOptions, limit: int) -> Blame:
-        question, folder = self.question, self._folder(resume=options.resume)
-        header = replace(question.run, name=f"blame-{folder.name}", trials=(), path=None)
-        with Drawing(header, self.config, options) as drawing:
-            self.scrubber = drawing.scrubber
-            line = self._first_line()
-            size = len(line.candidates)
-            searched = f"{count(size, 'edit' if line.edits else 'commit')} since {question.old[:8]}"
-            blank = partial(
-                Blame, searched=searched, model=question.model or header.model, scripted=header.scripted
+def _answer(question: Question, options: RunOptions, limit: int) -> Blame:
+    folder = _folder(question, resume=options.resume)
+    header = replace(question.run, name=f"blame-{folder.name}", path=None)
+    with Drawing(header, question.config, options) as drawing:
+        if question.by_commit:
+            line = line_of_commits(question)
+        else:
+            line = line_of_edits(question.edits(question.old, None), drawing.scrubber)
+        size = len(line.candidates)
+        searched = f"{count(size, 'edit' if line.edits else 'commit')} since {question.old[:8]}"
+        found = Blame(searched=searched, model=question.model or header.model, scripted=header.scripted)
+        if not size:
+            return replace(found, confidence=1.0, reason="unchanged")
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder.parent / ".gitignore").write_text("*\n")
+        variants = Variants(drawing, folder, (line.source(()), line.source(range(size))), question, limit)
+        if fall := _fall(question, variants):
+            found = _searched(found, question, Inquiry(line, fall, variants), drawing.scrubber, folder)
+        else:
+            found = replace(
+                found, verdict="unsure" if variants.stop else "none", reason=variants.stop or "nothing-fell"
             )
-            if not size:
-                return blank(verdict="none", confidence=1.0, calls=0, reason="unchanged")
-            folder.mkdir(parents=True, exist_ok=True)
-            (folder.parent / ".gitignore").write_text("*\n")
-            ends = line.source(()), line.source(range(size))
-            variants = Variants(
-                drawing, folder, ends, limit=limit, model=question.model, failures=question.run.trials
-            )
-            fall = self._fall(variants)
-            first, within = self._search(line, fall, variants) if fall else (None, {})
-        stopped: Reason | None = "outage" if variants.outage else None if variants.calls_left() else "limit"
-        blank = partial(
-            blank,
-            calls=variants.calls,
-            passed_over=variants.passed_over,
-            outage=variants.outage,
-            path=folder / "blame.json",
-        )
-        if first is None:
-            return blank(
-                verdict="unsure" if stopped else "none", confidence=None, reason=stopped or "nothing-fell"
-            )
-        inquiries, finding = [first, *within.values()], first.finding
-        culprits = _narrowed(first, within)
-        unsettled = next((one for one in inquiries if not one.finding.settled), None)
-        explained = {case for one in culprits for case in one.cases}
-        return blank(
-            verdict="found" if culprits else "none" if finding.settled else "unsure",
-            confidence=min(
-                (one.confidence for one in culprits),
-                default=finding.nobody if finding.settled else max(finding.suspects.values()),
-            ),
-            culprits=culprits,
-            suspects=tuple(unsettled.suspects if unsettled else ()),
-            reason=stopped if unsettled else _why_nobody(first, explained),
-            undo=self._undo(first, within, folder) if culprits else None,
-            measure=first.fall.measure,
-            cases=first.fall.cases,
-            borderline=tuple(first.fall.cases[case] for case in finding.borderline),
-            edits=tuple(edit for one in inquiries if one.line.edits for edit in one.line.candidates),
-            tried=tuple(row for one in inquiries for row in one.tried),
-        )
+    return replace(
+        found,
+        calls=variants.calls,
+        passed_over=variants.passed_over,
+        outage=variants.outage,
+        path=folder / "blame.json",
+    )
 
-    def _folder(self, *, resume: bool) -> Path:
-        """A new one for each search. A variant's file is named by its source, so no edit makes it stale."""
-        question, run = self.question, self.question.run
-        failed = self.failed and self.failed.name
-        key = digest(
-            [question.old, question.model, failed, run.graded_by, [asdict(case) for case in run.cases]]
-        )
-        folders = (self.config.folder / "runs" / "blame" / f"{key}-{number}" for number in numbers(1))
-        earlier = list(takewhile(Path.exists, folders))
-        if resume and not earlier:
-            raise EvalkitError(
-                "no search of these cases from this commit is saved. Drop --resume to start one."
-            )
-        return self.config.folder / "runs" / "blame" / f"{key}-{len(earlier) + (not resume)}"
 
-    def _edits(self, old: str, new: str | None) -> Edits:
-        return Edits(
-            self.repository, old, new, edited_paths(self.repository, self.config, old, new, self.failed)
-        )
+def _folder(question: Question, *, resume: bool) -> Path:
+    """A new one for each search. A variant's file is named by its source, so no edit makes it stale."""
+    run, failed = question.run, question.failed.name if question.failed else None
+    key = digest([question.old, question.model, failed, run.graded_by, list(map(asdict, run.cases))])
+    home = question.config.folder / "runs" / "blame"
+    newest = max((int(path.name.partition("-")[2]) for path in home.glob(f"{key}-*")), default=0)
+    if resume and not newest:
+        raise EvalkitError("no search of these cases from this commit is saved. Drop --resume to start one.")
+    return home / f"{key}-{newest + (not resume)}"
 
-    def _first_line(self) -> Line:
-        question = self.question
-        if not question.by_commit:
-            return line_of_edits(self._edits(question.old, None), None, self.repository, self.scrubber)
-        rest = self._edits(question.new, None) if question.uncommitted else None
-        last = rest.source(range(len(rest.all))) if rest and rest.all else None
-        return line_of_commits(self.repository, question.old, question.new, last)
 
-    def _fall(self, variants: Variants) -> Fall | None:
-        run = self.question.run
-        if not self.question.measures:
-            return Fall(RATE, tuple(case.id for case in run.cases))
+def _fall(question: Question, variants: Variants) -> Fall | None:
+    run = question.run
+    if not question.measures:
+        return Fall(RATE, tuple(case.id for case in run.cases))
+    return Ends(variants.draw_end, run.cases, run.price).clearest(question.measures, question.budgets)
 
-        def draw(end: int, ids: list[str]) -> list[Trial]:
-            return variants.draw(variants.ends[end], END_NAMES[end], [(case, False) for case in ids]) or []
 
-        return Ends(draw, run.cases, run.price).clearest(self.question.measures, self.question.budgets)
-
-    def _search(self, line: Line, fall: Fall, variants: Variants) -> tuple[Inquiry, dict[int, Inquiry]]:
-        """The search of the line, and that of each guilty commit's edits, by the commit's place."""
-        # A wording changes a cost, and under `strict` a borderline case fails the run too.
-        heeds_wordings = (fall.measure == RATE or fall.measure.score) and not self.config.strict
-        rewordable = {
-            case.id for case in self.question.run.cases if heeds_wordings and can_reword(case, self.config)
-        }
-        first, within = Inquiry(line, fall, variants), {}
-        first.run(rewordable)
-        for place, commit in first.culprits.items():
-            if line.edits or commit.inseparable:
-                continue
-            edits = self._edits(line.source(range(place)).commit, commit.commit)
+def _searched(found: Blame, question: Question, first: Inquiry, scrubber: Scrubber, folder: Path) -> Blame:
+    """Search the line, and then the edits of each guilty commit."""
+    line, fall, config = first.line, first.fall, question.config
+    # A wording changes a cost, and under `strict` a borderline case fails the run too.
+    reworded = (fall.measure == RATE or fall.measure.score) and not config.strict
+    rewordable = {case.id for case in question.run.cases if reworded and can_reword(case, config)}
+    first.run(rewordable)
+    inquiries, culprits, patches = [first], [], [first.undoing] * bool(line.edits)
+    for place, culprit in first.culprits.items():
+        inner = None
+        if not (line.edits or culprit.inseparable):
+            edits = question.edits(line.source(range(place)).commit, culprit.commit)
             if 0 < len(edits.all) <= MOST_CANDIDATES:
-                inner = line_of_edits(edits, commit, self.repository, self.scrubber)
-                within[place] = Inquiry(inner, replace(fall, cases=commit.cases), variants)
-                within[place].run(rewordable, known=commit)
-        return first, within
-
-    def _undo(self, first: Inquiry, within: dict[int, Inquiry], folder: Path) -> str | None:
-        places = sorted(first.culprits, reverse=True)
-        searches = [first] if first.line.edits else [within.get(place) for place in places]
-        patches = [
-            one.line.edits.diff(one.culprits, undoing=True) if one and one.line.edits else ""
-            for one in searches
+                inner = Inquiry(
+                    line_of_edits(edits, scrubber, culprit),
+                    replace(fall, cases=culprit.cases),
+                    first.variants,
+                )
+                inner.run(rewordable, is_guilty=True)
+                inquiries.append(inner)
+        narrowed = inner.culprits.values() if inner else ()
+        culprits += [replace(one, confidence=one.confidence * culprit.confidence) for one in narrowed] or [
+            culprit
         ]
-        commits = [first.line.candidates[place].commit or "" for place in places]
-        return undo_command(self.repository, patches, commits, folder / "undo.patch", self.scrubber)
-
-
-def _narrowed(first: Inquiry, within: dict[int, Inquiry]) -> tuple[Candidate, ...]:
-    """Each guilty commit gives way to its guilty edits, where those were found."""
-    named: list[Candidate] = []
-    for place, commit in first.culprits.items():
-        edits = within[place].culprits.values() if place in within else ()
-        named += [replace(edit, confidence=edit.confidence * commit.confidence) for edit in edits] or [commit]
-    return tuple(named)
-
-
-def _why_nobody(inquiry: Inquiry, explained: set[str]) -> Reason | None:
-    fall = inquiry.fall
-    steady = set(fall.cases) - explained - {fall.cases[case] for case in inquiry.finding.borderline}
-    if not steady:
-        return "borderline" if inquiry.finding.borderline else None
-    went_well = [fall.went_well(trial) for _, trial in inquiry.drawn if trial.case in steady]
-    return "well-today" if fmean(went_well or [1]) >= _WELL else "outside"
+        patches[:0] = [] if line.edits else [inner.undoing if inner else ""]
+    finding, unsettled = first.finding, [one for one in inquiries if not one.finding.settled]
+    otherwise = finding.nobody if finding.settled else max(finding.suspects.values())
+    commits = dict.fromkeys(one.commit or "" for one in reversed(culprits))
+    return replace(
+        found,
+        verdict="found" if culprits else "none" if finding.settled else "unsure",
+        confidence=min((one.confidence for one in culprits), default=otherwise),
+        culprits=tuple(culprits),
+        suspects=tuple(suspect for one in unsettled for suspect in one.suspects),
+        reason=first.variants.stop if unsettled else first.why_nobody,
+        undo=undo_command(question.repository, patches, commits, folder, scrubber) if culprits else None,
+        measure=fall.measure,
+        cases=fall.cases,
+        borderline=tuple(fall.cases[case] for case in finding.borderline),
+        edits=tuple(edit for one in inquiries if one.line.edits for edit in one.line.candidates),
+        tried=tuple(row for one in inquiries for row in one.tried),
+    )

@@ -13,12 +13,15 @@ from evalkit.runner.trees import Source
 
 MOST_CANDIDATES = 300
 
-_PROSE = r"(?<!\s)\r?\n(?=[ \t\r]*\n|[ \t]*(?:[-*#]|\d+[.)]) )|(?<=[.!?])\r?\n"
-"""A paragraph, a heading, an item of a list, or a line after the end of a sentence."""
-_YAML = r"\n(?=\w| {0,2}- )"
+_LINE_END = r"(?<![\r\n])\r?\n"
+_PROSE = _LINE_END + r"(?=[ \t\r]*\n|[ \t]*(?:[-*#]|\d+[.)]) )|(?<=[.!?])\r?\n"
+"""Before a paragraph, a heading or an item of a list, or after a line that ends a sentence."""
+_SETTINGS = _LINE_END + r"(?=[\r\n]*(?:[\w\"\[#]| {0,2}- ))"
+"""Before an outermost key, table, comment or item."""
 _BREAKS = {
     **dict.fromkeys(("", ".md", ".txt", ".prompt", ".j2", ".jinja"), _PROSE),
-    **{".toml": r"\n(?=[\w\"\[])", ".yaml": _YAML, ".yml": _YAML, ".jsonl": r"\n"},
+    **dict.fromkeys((".toml", ".yaml", ".yml"), _SETTINGS),
+    ".jsonl": r"\n",
 }
 _JSON_OPENING = re.compile(r'\s*(?:\{\s*"\w+"\s*:\s*(?=\[\s*\{))?[\[{]')
 _JSON_TOKEN = re.compile(r'"(?:\\.|[^"\\])*"|[\[{,]|(?<!\s)\s*[\]}]')
@@ -175,7 +178,10 @@ def _patch(path: str, before: bytes | None, after: bytes | None) -> str:
         return ""
     tab = "\t" * (" " in path)  # which tells git where the name ends
     was, now = (
-        "/dev/null" if one is None else f"{side}/{path}{tab}" for side, one in (("a", before), ("b", after))
+        "/dev/null" if before is None else f"a/{path}{tab}",
+        "/dev/null" if after is None else f"b/{path}{tab}",
     )
     lines = unified_diff(re.findall(r".*\n|.+", old), re.findall(r".*\n|.+", new), was, now)
-    return "".join(line if line[-1] == "\n" else f"{line}\n\\ No newline at end of file\n" for line in lines)
+    body = "".join(line if line[-1] == "\n" else f"{line}\n\\ No newline at end of file\n" for line in lines)
+    mode = "new file mode 100644\n" * (before is None) + "deleted file mode 100644\n" * (after is None)
+    return f"diff --git a/{path} b/{path}\n{mode}{body}" if before != after else ""

@@ -45,13 +45,16 @@ class Fall:
 
 def fallen_in(verdict: Verdict) -> tuple[Measure, list[str]]:
     """The measure that failed a run, and its cases with the clearest first. The outcome leads if it fell."""
-    if not any(one.fails and one.case in verdict.blamed for one in verdict.cases):
-        everything = tuple(case.id for case in verdict.run.cases)
-        for score in (one for one in verdict.scores.values() if one.verdict == "fail"):
-            return Measure(score.name, score.score), list((score.fall and score.fall.cases) or everything)
-        for cost in (one for one in verdict.costs.values() if one.failed):
-            return Measure(cost.name), list(everything)
-    return RATE, list(verdict.blamed) or [one.case for one in verdict.worst_first() if one.fails]
+    falls = [move for move in verdict.moves if move.gates]
+    measures = [move.measure for move in falls] + [
+        s.measure for s in verdict.scores.values() if s.under_floor
+    ]
+    if measures and RATE not in measures and not {"critical", "band", "floor"} & set(verdict.reasons):
+        return measures[0], [case for move in falls if move.measure == measures[0] for case in move.cases]
+    # A check stops at the first fall that fails it, and another edit may have caused a second.
+    also = (one.case for one in verdict.cases if one.baseline_rate == 1 and one.fails and not one.passes)
+    named = [*verdict.blamed, *verdict.broke, *(case for case in also if case not in verdict.borderline)]
+    return RATE, list(dict.fromkeys(named)) or [one.case for one in verdict.worst_first() if one.fails]
 
 
 def spread(ids: Iterable[str], cases: Sequence[Case], most: int = MOST_CASES) -> tuple[str, ...]:

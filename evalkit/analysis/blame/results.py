@@ -51,10 +51,10 @@ class Tried:
 
 @dataclass(frozen=True, kw_only=True)
 class Blame:
-    verdict: Literal["found", "none", "unsure"]
-    confidence: float | None
+    verdict: Literal["found", "none", "unsure"] = "none"
+    confidence: float | None = None
     """The chance that the least sure culprit is one, or that there is none. None if nothing was weighed."""
-    calls: int
+    calls: int = 0
     culprits: tuple[Candidate, ...] = ()
     suspects: tuple[Candidate, ...] = ()
     """Those still in question when the search had to stop, the likeliest first."""

@@ -1,13 +1,17 @@
 """Puts commits, and then a commit's edits, to the one search, and names what it finds."""
 
+import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from math import isnan
+from pathlib import Path
+from statistics import fmean
 
 from evalkit.analysis.blame.edits import MOST_CANDIDATES, Edits
 from evalkit.analysis.blame.falls import Fall
-from evalkit.analysis.blame.results import Candidate, Tried
+from evalkit.analysis.blame.questions import Question
+from evalkit.analysis.blame.results import Candidate, Reason, Tried
 from evalkit.analysis.blame.variants import Variants
 from evalkit.core.errors import EvalkitError
 from evalkit.core.plaintext import clip
@@ -15,12 +19,13 @@ from evalkit.core.secrets import Scrubber
 from evalkit.core.trials import Trial
 from evalkit.estimates.blame.search import Ask, Culprit, Finding, Search
 from evalkit.estimates.blame.stories import Variant
-from evalkit.results.repository import Repository
 from evalkit.runner.changes import is_env_file
 from evalkit.runner.trees import Source
 
-UNCOMMITTED = "the uncommitted edits"
+_NO_COMMIT = Candidate(label="")
 _LEAST_SUSPECT = 0.02
+_WELL = 0.8
+"""With no culprit, cases that went well this often in all are said not to fail today."""
 
 
 @dataclass(frozen=True)
@@ -42,46 +47,40 @@ class Line:
             raise EvalkitError(f"there are over {MOST_CANDIDATES} {what} to search. {cure} --since REF.")
 
 
-def line_of_commits(repository: Repository, old: str, new: str, uncommitted: Source | None) -> Line:
+def line_of_commits(question: Question) -> Line:
     """The first-parent line, with what is not committed as its last step."""
+    repository, old = question.repository, question.old
+    new = question.new or repository.commit_of("HEAD") or old
     listed = repository.git("rev-list", "--first-parent", "--reverse", "--format=%s", f"{old}..{new}", "--")
-    # An empty subject has no line.
-    found = (entry.partition("\n") for entry in f"\n{listed}".split("\ncommit ")[1:])
+    found = (entry.partition("\n") for entry in re.split(r"^commit (?=\w{40})", listed, flags=re.M)[1:])
+    subjects = {sha: said.strip() for sha, _, said in found}
     commits = [
-        Candidate(label=f"{sha[:8]} {clip(said, 60)}", commit=sha, subject=said) for sha, _, said in found
+        Candidate(label=f"{sha[:8]} {said}", commit=sha, subject=said) for sha, said in subjects.items()
     ]
-    sources = [Source(old), *(Source(one.commit or "") for one in commits), *filter(None, [uncommitted])]
-    commits += [Candidate(label=UNCOMMITTED)] * bool(uncommitted)
-    names = [f"{old[:8]} (the old end)", *(one.label for one in commits)]
+    sources = [Source(sha) for sha in (old, *subjects)]
+    if question.new is None and (rest := question.edits(new, None)).all:
+        commits.append(Candidate(label="the uncommitted edits"))
+        sources.append(rest.source(range(len(rest.all))))
+    names = [f"{old[:8]} (the old end)", *(clip(one.label, 70) for one in commits)]
     return Line("commits", commits, lambda some: sources[len(some)], lambda some: names[len(some)])
 
 
-def line_of_edits(edits: Edits, within: Candidate | None, repository: Repository, scrubber: Scrubber) -> Line:
-    candidates = [
-        Candidate(
-            label=edits.label(number),
-            commit=within.commit if within else None,
-            subject=within.subject if within else None,
-            file=edit.file,
-            diff=None
-            if is_env_file(repository.root / edit.file)
-            else scrubber.text(edits.diff([number])) or None,
+def line_of_edits(edits: Edits, scrubber: Scrubber, within: Candidate = _NO_COMMIT) -> Line:
+    def described(number: int, file: str) -> Candidate:
+        diff = "" if is_env_file(Path(file)) else scrubber.text(edits.diff([number]))
+        return replace(
+            within, label=edits.label(number), file=file, diff=diff or None, cases=(), confidence=0
         )
-        for number, edit in enumerate(edits.all)
-    ]
 
     def name(applied: Variant) -> str:
-        rest = set(range(len(candidates))) - applied
+        rest = set(range(len(edits.all))) - applied
         if not (applied and rest):
             return "every edit" if applied else "no edit"
-        return f"all but {_numbers(rest)}" if len(rest) < len(applied) else f"only {_numbers(applied)}"
+        return min(f"only {_numbers(applied)}", f"all but {_numbers(rest)}", key=len)
 
+    candidates = [described(number, edit.file) for number, edit in enumerate(edits.all)]
     return Line(
-        f"edits of {within.label}" if within and within.commit else "edits",
-        candidates,
-        edits.source,
-        name,
-        edits,
+        f"edits of {within.label}" if within.commit else "edits", candidates, edits.source, name, edits
     )
 
 
@@ -104,9 +103,9 @@ class Inquiry:
     finding: Finding = field(default_factory=Finding)
     drawn: list[tuple[Variant, Trial]] = field(default_factory=list)
 
-    def run(self, rewordable: Collection[str], known: Candidate | None = None) -> None:
-        """`known` is the guilty commit whose edits these are. If it has just one, that needs no trial."""
-        if known and len(self.line.candidates) == 1:
+    def run(self, rewordable: Collection[str], *, is_guilty: bool = False) -> None:
+        """`is_guilty` says that these are a guilty commit's edits. An only one then needs no trial."""
+        if is_guilty and len(self.line.candidates) == 1:
             cases = frozenset(range(len(self.fall.cases)))
             only = Culprit(candidates=frozenset([0]), cases=cases, confidence=1.0, together=False)
             self.finding = Finding(culprits=[only], settled=True)
@@ -147,6 +146,21 @@ class Inquiry:
                     inseparable=labels if labels[1:] else (),
                 )
         return named
+
+    @property
+    def undoing(self) -> str:
+        """The patch that takes the guilty edits out, if there is one."""
+        return self.line.edits.diff(self.culprits, undoing=True) if self.line.edits else ""
+
+    @property
+    def why_nobody(self) -> Reason | None:
+        """For the cases that have no culprit, once the search is settled."""
+        explained = {case for culprit in self.finding.culprits for case in culprit.cases}
+        settled = {self.fall.cases[case] for case in (*explained, *self.finding.borderline)}
+        if settled.issuperset(self.fall.cases):
+            return "borderline" if self.finding.borderline else None
+        went_well = [self.fall.went_well(trial) for _, trial in self.drawn if trial.case not in settled]
+        return "well-today" if fmean(went_well or [1]) >= _WELL else "outside"
 
     @property
     def suspects(self) -> list[Candidate]:

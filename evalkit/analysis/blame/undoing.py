@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,25 +11,23 @@ from evalkit.results.repository import GitError, Repository
 
 
 def undo_command(
-    repository: Repository, patches: Sequence[str], commits: Sequence[str], file: Path, scrubber: Scrubber
+    repository: Repository, patches: Sequence[str], commits: Collection[str], folder: Path, scrubber: Scrubber
 ) -> str | None:
     """`git apply` of a patch that git has found to fit. Failing that, `git revert` of the commits.
 
     Args:
         patches: One for each guilty commit or change, the newest first. Empty where there is none.
-        file: Where to save them.
+        commits: In the same order. Empty for what is not committed.
     """
-    patch = "".join(patches)
+    patch, file = "".join(patches), (folder / "undo.patch").resolve()
     if all(patches) and scrubber.text(patch) == patch:  # no key is ever saved
         file.write_bytes(os.fsencode(patch))
         # Anywhere but at the root, git would read the patch's paths from that folder.
         place = [] if Path.cwd().resolve() == repository.root else ["-C", os.path.relpath(repository.root)]
         for context in ([], ["-C1"]):  # later commits may have changed the lines around it
             with suppress(GitError):
-                repository.git("apply", "--check", *context, file.resolve())
-                return shlex.join(
-                    ["git", *place, "apply", *context, os.path.relpath(file.resolve(), repository.root)]
-                )
+                repository.git("apply", "--check", *context, file)
+                return shlex.join(["git", *place, "apply", *context, os.path.relpath(file, repository.root)])
         file.unlink()
     if not all(commits):
         return None

@@ -3,10 +3,12 @@
 import hashlib
 import re
 from collections import defaultdict, deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
+from evalkit.analysis.blame.questions import Question
 from evalkit.core.errors import EvalkitError, SetupError
 from evalkit.core.faults import TIMED_OUT
 from evalkit.core.plaintext import count
@@ -21,7 +23,7 @@ from evalkit.runner.variants import open_variant
 Ask = tuple[str, bool]
 """A case's id, and whether to put it in other words."""
 
-END_NAMES = ("the old version", "the new version")
+_END_NAMES = ("the old version", "the new version")
 
 _MOST_OPEN = 6
 _OUTAGE = 12
@@ -31,37 +33,36 @@ _OUTAGE = 12
 class Variants:
     """Each variant has a run file in `folder`. The trials that it holds already are used before new ones.
 
-    Args:
-        ends: The old version and the new.
-        model: One for every variant, in place of its config's.
-        failures: Trials of the new version, which show how it fails.
+    `ends` are the old version and the new.
     """
 
     def __init__(
-        self,
-        drawing: Drawing,
-        folder: Path,
-        ends: tuple[Source, Source],
-        *,
-        limit: int,
-        model: str | None,
-        failures: Iterable[Trial],
+        self, drawing: Drawing, folder: Path, ends: tuple[Source, Source], question: Question, limit: int
     ) -> None:
-        self.ends, self.limit, self.calls = ends, limit, 0
+        self._ends, self._limit, self.calls = ends, limit, 0
         self.outage: str | None = None
         """What the last error said, if nothing answers."""
         self.passed_over: dict[str, str] = {}
         """Why each variant that does not run does not, by its name."""
-        self._drawing, self._folder, self._model = drawing, folder, model
+        self._drawing, self._folder, self._model = drawing, folder, question.model
         self._cases = {case.id: case for case in drawing.run.cases}
         self._saved: dict[Path, defaultdict[Ask, deque[Trial]]] = {}
         self._given: defaultdict[Path, list[Trial]] = defaultdict(list)
         self._open: dict[Path, int] = {}
-        self._faults = {_fault(trial) for trial in failures if trial.outcome == "fail"}
+        self._faults = set(map(_fault, question.failed.trials if question.failed else ()))
         self._errors = 0
 
     def calls_left(self) -> int:
-        return 0 if self.outage else max(self.limit - self.calls, 0)
+        return 0 if self.outage else max(self._limit - self.calls, 0)
+
+    @property
+    def stop(self) -> Literal["outage", "limit"] | None:
+        """Why no more can be drawn."""
+        return "outage" if self.outage else None if self.calls_left() else "limit"
+
+    def draw_end(self, end: int, cases: Sequence[str]) -> list[Trial]:
+        """These cases as written, on the old version (0) or the new (1)."""
+        return self.draw(self._ends[end], _END_NAMES[end], [(case, False) for case in cases]) or []
 
     def draw(self, source: Source, name: str, asks: Sequence[Ask]) -> list[Trial] | None:
         """A trial for each ask, as far as the limit goes, less any that says nothing of this variant.
@@ -71,23 +72,23 @@ class Variants:
         """
         try:
             trials = self._trials(source, name, asks[: self.calls_left()])
-            if source in self.ends:
+            if source in self._ends:
                 self._faults.update(map(_fault, trials))
-            elif crashed := [(one.case, False) for one in trials if _fault(one) not in (None, *self._faults)]:
-                self.draw(self.ends[1], END_NAMES[1], crashed[:1])
+            elif crashed := [one.case for one in trials if _fault(one) not in (None, *self._faults)]:
+                self.draw_end(1, crashed[:1])
             given = self._given[self._file(source)]
             foreign = [one for one in given if _fault(one) not in (None, *self._faults)]
             if 2 * len(foreign) > len(given):
                 raise Unbuildable(f"{foreign[-1].reason}\n{foreign[-1].detail or ''}")
         except (Unbuildable, SetupError) as error:
             said = self._drawing.scrubber.message(str(error), 4000)
-            if source in self.ends:
+            if source in self._ends:
                 cure = "Mend that first. If it lacks git-ignored files, name them in `share`."
                 raise EvalkitError(
-                    f"{END_NAMES[self.ends.index(source)]} cannot be run. {cure}\n{said}"
+                    f"{_END_NAMES[self._ends.index(source)]} cannot be run. {cure}\n{said}"
                 ) from None
             if isinstance(error, SetupError):  # a spent quota would stop the old version too
-                self.draw(self.ends[0], END_NAMES[0], asks[:1])
+                self.draw_end(0, [asks[0][0]])
             self.passed_over[name] = said
             return None
         return [trial for trial in trials if trial not in foreign]

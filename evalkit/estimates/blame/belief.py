@@ -7,7 +7,7 @@ borderline, so no single case can force a name.
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import betaln, entr, logsumexp, softmax
+from scipy.special import betaln, entr, expit, logit, logsumexp, softmax
 
 Floats = NDArray[np.float64]
 
@@ -20,13 +20,17 @@ _AFTER = np.outer(list(_WELL), list(_KEPT)).ravel()
 _RATES_PRIOR = np.log(np.outer(list(_WELL.values()), list(_KEPT.values())).ravel())
 
 _FOLLOWS = 0.75
-_OWN = np.array([0.25, 0.25, 0.5])
+_OWN = np.array([0.35, 0.45, 0.2])
 """A case that follows no story is steady, or is borderline and is flipped by any edit, or by one."""
 _LITERAL, _LITERAL_RATE = 0.03, 0.005
 """The share of cases that every variant fails in other words, and which are therefore judged as written."""
-_STEADY_SHAPE, _SCATTERED_SHAPE = 0.5, np.array([0.15, 1.0])
-_TIPPED = np.array([0.99, 0.8])
-"""As written, a borderline case nearly always passes or nearly always fails. Reworded, it wavers."""
+_STEADY_SHAPE = 0.5
+_WAVERING = ((0.97, 0.85), (0.93, 0.55), (0.8, 0.3), (0.67, 0.67), (0.65, 0.05), (0.45, 0.2), (0.2, 0.02))
+_TIPPING = np.array([[(0.99, kept), (0.03, tipped)] for kept, tipped in _WAVERING])
+"""Sorts of borderline case × (kept, tipped) × (as written, reworded): its rate on a variant. As written it
+nearly always passes or nearly always fails. Reworded, it wavers."""
+_TIPPED_SHARES = np.array([0.15, 0.5])
+"""Where any edit flips a case, the share of variants on which it is tipped."""
 
 
 class Belief:
@@ -46,12 +50,19 @@ class Belief:
         self._steady = (good.sum(axis=(0, 2)) + _STEADY_SHAPE) / (
             (good + bad).sum(axis=(0, 2)) + 2 * _STEADY_SHAPE
         )
-        tipped = _tipped(levels, prior, good, bad)
-        self._tipped_by = softmax(tipped, axis=0)
+        fits = _borderline_fits(good, bad)
+        shares = _TIPPED_SHARES[:, None, None, None]
+        kept, lost = np.log1p(-shares) + fits[:, 0], np.log(shares) + fits[:, 1]
+        scattered = np.logaddexp(kept, lost).sum(axis=2) - np.log(len(shares) * len(_TIPPING))
+        self._scattered = softmax(scattered, axis=(0, 1))
+        tipped = (1 - levels) @ fits[:, 0] + levels @ fits[:, 1]
+        tipped += np.log(prior / prior.sum() / len(_TIPPING))[:, None]
+        self._tipped = softmax(tipped, axis=(0, 1))
+        steady = betaln(good.sum(axis=(0, 2)) + _STEADY_SHAPE, bad.sum(axis=(0, 2)) + _STEADY_SHAPE)
         kinds = np.log(_OWN)[:, None] + [
-            _beta_binomial(good.sum(axis=(0, 2)), bad.sum(axis=(0, 2)), _STEADY_SHAPE),
-            _beta_binomial(good, bad, _SCATTERED_SHAPE).sum(axis=(0, 2)),
-            np.where(rewordable, logsumexp(tipped, axis=0), -np.inf),
+            steady - betaln(_STEADY_SHAPE, _STEADY_SHAPE),
+            logsumexp(scattered, axis=(0, 1)),
+            np.where(rewordable, logsumexp(tipped, axis=(0, 1)), -np.inf),
         ]
         self._kinds, alone = softmax(kinds, axis=0), logsumexp(kinds, axis=0)
         own = np.log1p(-_FOLLOWS) + alone
@@ -77,10 +88,15 @@ class Belief:
     def information(self, levels: Floats, good: Floats, bad: Floats) -> Floats:
         """Variants × cases × wordings: what one more trial there is expected to tell about the story."""
         steady, scattered, tipped = self._kinds[:, :, None]
+        fits = _borderline_fits(good, bad)
+        is_tipped = expit(logit(_TIPPED_SHARES)[:, None, None, None] + fits[:, 1] - fits[:, 0])
         own = (
             steady * self._steady[:, None]
-            + scattered * (good + _SCATTERED_SHAPE) / (good + bad + 2 * _SCATTERED_SHAPE)
-            + tipped * _tipped_rates(levels.T @ self._tipped_by)
+            + scattered
+            * _borderline_rates(
+                self._scattered.sum(0), np.einsum("qkc,qkvc->kvc", self._scattered, is_tipped)
+            )
+            + tipped * _borderline_rates(self._tipped.sum(1), levels.T @ self._tipped)
         )
         alive = self.posterior > 1e-4 * self.posterior.max()
         weights, level = self.posterior[alive] / self.posterior[alive].sum(), levels[alive, :, None, None]
@@ -100,19 +116,16 @@ def _following(levels: Floats, good: Floats, bad: Floats) -> tuple[Floats, Float
     return np.log(_FOLLOWS) + written + either, np.exp(lost - either)
 
 
-def _tipped(levels: Floats, prior: Floats, good: Floats, bad: Floats) -> Floats:
-    """Stories × cases: the log weight of being a borderline case that the story's culprits happen to tip."""
-    rates = _tipped_rates(levels)
-    fits = np.einsum("svw,vcw->sc", np.log(rates), good) + np.einsum("svw,vcw->sc", np.log1p(-rates), bad)
-    return np.asarray(fits + np.log(prior / prior.sum())[:, None])
+def _borderline_fits(good: Floats, bad: Floats) -> Floats:
+    """Sorts × (kept, tipped) × variants × cases: the log likelihood of a borderline case's trials."""
+    logs = np.log([_TIPPING, 1 - _TIPPING])
+    return np.asarray(np.einsum("oktw,ovcw->ktvc", logs, np.array([good, bad])))
 
 
-def _tipped_rates(levels: Floats) -> Floats:
-    return np.asarray(_TIPPED + levels[..., None] * (1 - 2 * _TIPPED))
-
-
-def _beta_binomial(good: Floats, bad: Floats, shape: float | Floats) -> Floats:
-    return np.asarray(betaln(good + shape, bad + shape) - betaln(shape, shape))
+def _borderline_rates(sorts: Floats, tipped: Floats) -> Floats:
+    """Variants × cases × wordings, from the chance of each sort, and of that sort and a tipped variant."""
+    usual, fall = sorts.T @ _TIPPING[:, 0], _TIPPING[:, 0] - _TIPPING[:, 1]
+    return np.asarray(usual - np.einsum("kvc,kw->vcw", tipped, fall))
 
 
 def _entropy(chance: Floats) -> Floats:

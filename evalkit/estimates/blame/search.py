@@ -20,9 +20,8 @@ SURE = 0.99
 """The chance that each culprit must reach before it is named."""
 _COMPLETE = 0.95
 """The chance that the whole story must reach, so that no further culprit is likely."""
-_NOBODY = 0.97
-_NOBODY_ELSE = 0.9
-"""Enough to stop on, for the cases that are left once a culprit has been named."""
+_NOBODY = 0.9
+"""The chance at which it says that there is no culprit, which is the cheaper mistake."""
 _LEADS = 0.7
 """From this chance on, a story is put to the test of fresh trials."""
 _FRESH_ALPHA = 0.05
@@ -104,15 +103,19 @@ class Search:
             best = int(belief.posterior.argmax())
             story, chance = stories.all[best], belief.posterior[best]
             doubt = 1 - min((guilt[one] for one in story.culprits), default=0)
-            if doubt < 1 - _LEADS and story not in leaders:
-                leaders.append(story)
+            finding.settled = float(nobody) >= _NOBODY
+            # Two that break only together may each look innocent, so the likeliest gets its partners too.
+            rival = stories.all[int((belief.posterior * stories.accused.any(axis=1)).argmax())]
+            if (doubt < 1 - _LEADS or (finding.settled and not leaders)) and rival not in leaders:
+                leaders.append(rival)
                 continue
             hurt = [case for case, follows in zip(cases, belief.follows[best], strict=True) if follows > 0.5]
             leads = bool(hurt) and doubt < 1 - _LEADS and chance > 0.5
             confirmed = leads and _differ(fresh[story])
             if confirmed and doubt <= 1 - SURE and chance >= _COMPLETE:
-                return _culprits(stories, best, guilt, hurt)
-            finding.settled = float(nobody) >= (_NOBODY_ELSE if finding.culprits else _NOBODY)
+                # A case that has yet to pass without the culprits may have another.
+                passes = self._counts[_witnesses(stories, best)[0]][0].sum(axis=1)
+                return _culprits(stories, best, guilt, [case for case in hurt if passes[case]] or hurt)
             if finding.settled or not self._calls_left():
                 finding.nobody = float(nobody)
                 finding.suspects = {
@@ -159,15 +162,15 @@ class Search:
     def _confirm(self, stories: Stories, story: int, hurt: list[int]) -> Floats:
         """Draw the story's cases without its culprits and with them: (without, with) × (good, bad).
 
-        The culprits are tried both in the whole change and alone, which shows up one that needs a partner.
+        The culprits are tried alone, which shows up one that needs a partner, and in the whole change. That
+        is known to fail as written, so it is asked in other words, which shows up a borderline case.
         """
         well, alone, whole = _witnesses(stories, story)
-        size = max(self._round + 1, len(hurt))
-        first = self._calls
-        asks = [(hurt[(first + turn) % len(hurt)], turn % 2 == 0) for turn in range(size)]
-        asks = [(case, reworded and bool(self._allowed[case, 1])) for case, reworded in asks]
-        without = self._ask(well, asks)
-        return np.array([without, self._ask(alone, asks[: size // 2]) + self._ask(whole, asks[size // 2 :])])
+        turns = range(self._calls, self._calls + max(self._round // 2 + 1, len(hurt)))
+        written = [(hurt[turn % len(hurt)], False) for turn in turns]
+        reworded = [(case, bool(self._allowed[case, 1])) for case, _ in written]
+        without = self._ask(well, written + reworded)
+        return np.array([without, self._ask(alone, written) + self._ask(whole, reworded)])
 
     def _ask(self, variant: Variant, asks: Sequence[Ask]) -> Floats:
         """Draw and count these trials, as far as the limit allows. Gives their (good, bad)."""

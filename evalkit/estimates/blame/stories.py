@@ -20,7 +20,9 @@ class Story(NamedTuple):
 
 _NOBODY = {"no story": 0.35, "all well": 0.05, "all broken": 0.15}
 _SOMEBODY = 0.45
-_ONE_MORE = 0.08
+_MOST = 3
+"""The culprits of one story. With more, some story fits any case that edits flip at random."""
+_ONE_MORE = 0.03
 """The odds of a further culprit, for each way in which it could act."""
 
 
@@ -58,7 +60,9 @@ class Stories:
         ways = ("adding", "either", "together") if any_subset else ("adding",)
         # Without its parts, a story with one culprit too many would have no rival.
         parts = [*led, *(culprits - {one} for culprits in led for one in culprits if len(culprits) > 1)]
-        wider = [part | {one} for part in parts for one in self.ranges if one not in part]
+        wider = [
+            part | {one} for part in parts for one in self.ranges if one not in part and len(part) < _MOST
+        ]
         wider += [part for part in parts if len(part) > 1]
         self.all = [
             *(Story(frozenset(), how) for how in _NOBODY),  # type: ignore[arg-type]

@@ -3,7 +3,7 @@
 from importlib import import_module
 from types import ModuleType
 
-__all__ = ["calibration", "candidates", "comparison", "history", "run"]
+__all__ = ["blame", "calibration", "candidates", "comparison", "history", "run"]
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -22,7 +22,8 @@ _NOBODY = {
     "outage": "nothing answers",
 }
 _ADVICE = {
-    "unchanged": "Look at what git does not hold: the provider's model, the data, or a service.",
+    "unchanged": "Look at what every version shares: the provider, a service, git-ignored data, "
+    "the cases and their graders.",
     "nothing-fell": "This was a quick look. For a small fall, name its cases with --case.",
     "well-today": "Check again. The fall was chance, or its cause has passed.",
     "borderline": "Make the prompt or the case clearer, so that the wording does not decide it.",
