@@ -16,7 +16,7 @@ PART_BYTES = 19_000
 """For each of a page's three parts: sentences, cases and other tables. A comment holds 65,536 characters."""
 CASES_LISTED = 50
 
-_QUOTED_COMMAND = r"`(?:evalkit |--)[^`]+`[.,:;]?(?!\S)|`[a-z_]+`[.,:;]?(?!\S)"
+_QUOTED_COMMAND = r"`(?:evalkit |git |pytest |--)[^`]+`[.,:;]?(?!\S)|`[a-z_]+`[.,:;]?(?!\S)"
 _HARMLESS = re.compile(
     r"""
     (?!.*\bgh-\d)  # GH-12 links to an issue
