@@ -14,7 +14,7 @@ from evalkit.core.config import Config
 from evalkit.core.errors import EvalkitError, FileError
 from evalkit.core.plaintext import count, listing, one_line
 from evalkit.core.runs import Run
-from evalkit.core.spreadsheet import named_rows, read_table, without_totals
+from evalkit.core.spreadsheet import named_rows, read_table
 from evalkit.core.trials import Reply, Trial
 from evalkit.results.loading import ConfigSource, StrPath, settle
 
@@ -148,8 +148,8 @@ def _read(path: Path) -> list[tuple[int, dict[str, str]]]:
     for name in ("case", "label"):
         if name not in names:
             cure = "Give it a header row with the columns case and label."
-            raise FileError(path, f"{table.lacks(name)} {cure}", table.line)
-    return list(named_rows(names, without_totals(table, names.index("case"))))
+            raise FileError(path, table.lacks(name, cure), table.line)
+    return list(named_rows(table, names))
 
 
 def _category(cell: str) -> str | None:

@@ -5,6 +5,7 @@ import json
 import math
 import re
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, Literal
 from unicodedata import normalize
 
@@ -35,7 +36,13 @@ _OPENS_LIST = re.compile(r"\[\s*['\"{]")
 
 
 def word_of(cell: object) -> Result | None:
-    return _WORDS.get(str(cell).strip().lower().replace(" ", "_"))
+    return _WORDS.get(folded(str(cell)).replace(" ", "_"))
+
+
+@lru_cache(maxsize=4096)
+def folded(text: str) -> str:
+    """What the spellings of one word share: `Passed.` is `passed`."""
+    return normalize("NFKC", text).strip().rstrip(".").casefold()
 
 
 def number_of(cell: object) -> float | None:

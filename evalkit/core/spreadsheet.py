@@ -25,6 +25,7 @@ Row = tuple[int, Sequence[str]]
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 
+_EMPTY = "is empty. Save it again, or name another file."
 _DELIMITERS = ",;\t|"
 _ROWS_ABOVE_HEADER = 50
 _SEARCHED_FOR_HEADER = 500_000
@@ -53,10 +54,9 @@ class Table(NamedTuple):
             raise FileError(self.path, problem, self.line)
         return names
 
-    def lacks(self, column: str) -> str:
-        """The sentence that a refusal opens with."""
+    def lacks(self, column: str, cure: str) -> str:
         named = listing([cell for cell in self.header if cell], most=30)
-        return f"has no '{one_line(column, 60)}' column among {named}." if named else "is empty."
+        return f"has no '{one_line(column, 60)}' column among {named}. {cure}" if named else _EMPTY
 
 
 class _Candidate(NamedTuple):
@@ -106,10 +106,17 @@ def read_table(path: Path, limit: int, known: Collection[str]) -> Table:
     return Table(path, header.cells, partial(_rows, path, header), header.line)
 
 
-def named_rows(names: Sequence[str], rows: Iterable[Row]) -> Iterator[tuple[int, dict[str, str]]]:
-    """Each row's cells by name, without the columns that have none."""
-    for line, cells in rows:
-        yield line, {name: cell for name, cell in zip(names, cells, strict=False) if name}
+def named_rows(table: Table, names: Sequence[str]) -> list[tuple[int, dict[str, str]]]:
+    """Each row's cells by name, without the columns that have none, or a last row of totals."""
+    rows = list(table.rows())
+    for line, cells in rows[-1:]:
+        label, *others = filter(None, cells)
+        if _TOTAL.fullmatch(label) and all(number_of(cell) is not None for cell in others):
+            log.warning("%s, line %d looks like a total, and is left out.", table.path, line)
+            rows.pop()
+    return [
+        (line, {name: cell for name, cell in zip(names, cells, strict=False) if name}) for line, cells in rows
+    ]
 
 
 def without_totals(table: Table, case: int, run: Sequence[int] = (), *, quiet: bool = False) -> Iterator[Row]:

@@ -14,8 +14,8 @@ from evalkit.core.records import all_are
 from evalkit.core.spreadsheet import column_name
 from evalkit.suite.cases import JUDGE_CURE, Entry, as_text, parse_case
 from evalkit.suite.datasets import ANSWER_LIKE, as_case, leaves, read_records, value_at
-from evalkit.suite.expectations.forms import expectations_of
-from evalkit.suite.files import KEYS, misspelt
+from evalkit.suite.expectations.forms import EXPECT_KEYS, expectations_of
+from evalkit.suite.files import KEYS, is_sheet, misspelt
 
 _CRITERIA = "criteria rubric expected_behavior expected_behaviour expected_outcome grading_notes"
 _SPELLINGS = {
@@ -49,7 +49,7 @@ def columns_advice(config: Config) -> str | None:
     except EvalkitError:
         return None
     records, sample = [entry.value for entry in entries], entries[:_SAMPLE]
-    if not all_are(dict, records) or max(map(len, records)) > _MOST_NAMES or _is_ours(records[0]):
+    if not all_are(dict, records) or max(map(len, records)) > _MOST_NAMES or _is_ours(records[0], config):
         return None
     names = list(dict.fromkeys(name for entry in sample for name in leaves(entry.value)))
     columns = _by_name(names, records)
@@ -84,12 +84,13 @@ def columns_advice(config: Config) -> str | None:
     return f"{remark}{opening}\n{_table('columns', columns)}{tables}".rstrip()
 
 
-def _is_ours(record: dict[str, Any]) -> bool:
+def _is_ours(record: dict[str, Any], config: Config) -> bool:
     """Whether it was written for evalkit, so that the cure is to correct it."""
     ours = {key if key in KEYS else misspelt(key, record): value for key, value in record.items()}
     # Many datasets have an `expected` of their own, which holds an answer and no check.
     expect = ours.get("expect")
     has_checks = isinstance(expect, dict) and ("expect" in record or not expect.keys().isdisjoint(KEYS))
+    has_checks |= is_sheet(config.cases) and not ours.keys().isdisjoint(EXPECT_KEYS)
     return "id" in ours and ("turns" in ours or ("input" in ours and has_checks))
 
 

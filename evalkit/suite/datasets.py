@@ -74,7 +74,7 @@ def read_records(path: Path, inputs: Sequence[str], texts: Sequence[str] = ()) -
     if not is_sheet(path):
         return read_items(path, known, texts)
     table = read_table(path, limits.SUITE_BYTES, known | set(map(column_name, texts)))
-    return [Entry(path, line, row) for line, row in named_rows(table.names(), table.rows())]
+    return [Entry(path, line, row) for line, row in named_rows(table, table.names())]
 
 
 def value_at(record: object, name: str) -> Any:

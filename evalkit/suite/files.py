@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from evalkit.core import limits
+from evalkit.core.cells import number_of
 from evalkit.core.errors import FileError
 from evalkit.core.plaintext import listing, one_line
 from evalkit.core.reading import (
@@ -64,11 +65,11 @@ def read_items(path: Path, known: Collection[str], texts: Collection[str] = ()) 
             check_nesting(document, path)
         if len(documents) != 1 or not isinstance(whole := documents[0], dict):
             return [item for one in documents for item in (one if isinstance(one, list) else [one])]
-        records, keys = records_in(whole, known)
-        others = [name for name in whole if name not in keys and isinstance(whole[name], dict | list)]
-        if keys and others:
+        lists = records_in(whole, known)
+        others = [name for name in whole if name not in lists and isinstance(whole[name], dict | list)]
+        if others and lists.keys() <= whole.keys():
             log.warning("%s: these keys stand outside its list, and are ignored: %s.", path, listing(others))
-        return records
+        return [record for records in lists.values() for record in records]
 
     if path.suffix.lower() in (".yaml", ".yml"):
         from evalkit.suite.yaml_file import read_yaml
@@ -110,9 +111,9 @@ def read_sheet(path: Path, shared: bool) -> Iterator[Entry]:
     for name in ("id", "turns" if "turns" in names else "input"):
         if name not in names:
             cure = "Give it a header row with the columns id and input."
-            raise FileError(path, f"{table.lacks(name)} {cure}", table.line)
+            raise FileError(path, table.lacks(name, cure), table.line)
     _check_columns(list(filter(None, names)), path, shared)
-    for line, row in named_rows(names, table.rows()):
+    for line, row in named_rows(table, names):
         if not row.get("metadata", "{").startswith("{"):  # a sheet's own column of remarks
             del row["metadata"]
         entry = Entry(path, line, None)
@@ -166,6 +167,6 @@ def parse_cell(entry: Entry, key: str, text: str) -> Any:
             raise entry.refusal(f"the '{key}' cell: {error.problem}") from None
     if key in ("suite", "includes_calls", "never_calls"):
         return [part for part in re.split(r"\s*[,;|]\s*", text) if part]
-    if key in ("max_calls", "max_steps") and (whole := re.fullmatch(r"(\d{1,9})(?:[.,]0+)?", text)):
-        return int(whole[1])
+    if key in ("max_calls", "max_steps") and (number := number_of(text)) is not None:
+        return int(number) if number.is_integer() else number
     return parse_flag(text) if key in FLAG_KEYS else text

@@ -73,10 +73,11 @@ def _compose(text: str, path: Path) -> list[Any]:
         return 1 + sum(map(size, chain.from_iterable(node.value) if node.id == "mapping" else node.value))
 
     depth = 0
+    event: Any
     for event in yaml.parse(text, Loader=_LOADER):  # composing recurses, in C
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
         if depth > limits.NESTING:
-            raise FileError(path, TOO_DEEP, event.start_mark and event.start_mark.line + 1)
+            raise FileError(path, TOO_DEEP, event.start_mark.line + 1)
     documents = list(yaml.compose_all(text, Loader=_Loader))
     if sum(map(size, documents)) > limits.EXPANDED_VALUES:
         problem = f"holds over {limits.EXPANDED_VALUES:,} values once its aliases are expanded."

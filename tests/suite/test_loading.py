@@ -197,3 +197,42 @@ def test_a_forbidden_tool_that_is_not_offered_draws_a_warning(load, caplog):
         "'never_calls' names 'refnud', which is not among the tools offered. Did you mean 'refund'"
         in caplog.text
     )
+
+
+def test_a_sheets_row_of_totals_is_no_case_and_a_case_called_summary_is(load):
+    sheet = "id,input,max_calls\na,Hi,1\nSummary,Sum it up,2\n"
+    assert load("a.csv", sheet + "Total,,3\n") == load("a.csv", sheet)
+    assert len(load("a.csv", sheet)) == 2
+
+
+def test_a_bad_cell_in_our_own_sheet_is_not_cured_by_dropping_its_check(load):
+    with pytest.raises(FileError, match="line 2") as refusal:
+        load("a.csv", "id,input,contains,max_calls\na,Hi,Hello,a few\n")
+    assert "[columns]" not in str(refusal.value)
+
+
+def test_json_may_have_comments_and_last_commas_and_a_case_keeps_its_line(load):
+    case = '{"id": "a", "input": "See http://x/#{y}, ]", # why\n "expect": {"calls": [],},},'
+    text = '{"version": 2,\n"cases": [ // ours\n%s\n]}'
+    assert load("a.json", text % case)[0].input == "See http://x/#{y}, ]"
+    with pytest.raises(FileError, match="line 5: duplicate case id 'a', first used on line 3"):
+        load("a.json", text % f"{case}\n{case}")
+    with pytest.raises(FileError, match="line 4: the key 'calls' appears twice"):
+        load("a.json", text % case.replace("[],", '[], "calls": []'))
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        (
+            "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(12)),
+            "aliases",
+        ),
+        ("- &a [*a]\n", "nested more than"),
+        ("[" * 100_000, "nested more than"),
+    ],
+    ids=range(3),
+)
+def test_yaml_past_the_limits_is_refused(load, text, said):
+    with pytest.raises(FileError, match=said):
+        load("a.yaml", text)

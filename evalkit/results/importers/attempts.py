@@ -12,7 +12,7 @@ from evalkit.core.cases import Case
 from evalkit.core.cells import Result
 from evalkit.core.faults import Misbehaved, reason_of, sort_logged
 from evalkit.core.plaintext import one_line
-from evalkit.core.trials import Reply, ToolCall
+from evalkit.core.trials import Reply, ToolCall, billed_tokens
 
 GRADER_ERROR = "grader error"
 OVERALL = "score"
@@ -112,22 +112,5 @@ def calls_among(calls: Iterable[Any], name: str, *arguments: str) -> tuple[ToolC
 
 
 def billed(text: str, usage: Mapping[str, float | None], **others: Any) -> Reply:
-    """A reply whose input includes the cache's tokens, and whose output includes reasoning.
-
-    Anthropic leaves the first out, and Google and xAI the second. The total shows that, and so does a part
-    that is larger than its whole.
-
-    Args:
-        usage: `cost`, and those of `input`, `output`, `cached`, `cache_write`, `reasoning` and `total` that
-            are known, each with `_tokens` after it.
-    """
-    known = {name: int(amount) for name, amount in usage.items() if amount is not None and name != "cost"}
-    total, reasoning = known.pop("total_tokens", 0), known.pop("reasoning_tokens", 0)
-    cache = known.get("cached_tokens", 0) + known.get("cache_write_tokens", 0)
-    read, written = known.get("input_tokens"), known.get("output_tokens")
-    unexplained = 0 if read is None else total - read - (written or 0)
-    if read is not None and (cache > read or unexplained in (cache, cache + reasoning)):
-        known["input_tokens"], unexplained = read + cache, unexplained - cache
-    if written is not None:
-        known["output_tokens"] += unexplained if unexplained > 0 else reasoning if reasoning > written else 0
-    return Reply(text, cost=usage.get("cost"), **(others | known))
+    """A reply with the `cost` in `usage`, and every token that it shows to have been billed."""
+    return Reply(text, cost=usage.get("cost"), **billed_tokens(usage), **others)

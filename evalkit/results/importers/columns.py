@@ -76,9 +76,16 @@ def telling_names(options: ImportOptions) -> set[str]:
     return {*_NAMES["case"], *_NAMES["input"], *_NAMES["outcome"], *map(column_name, given)}
 
 
+def case_of(record: Mapping[str, object], options: ImportOptions) -> str:
+    """What a record holds under the name that its case would be read from."""
+    cells = {column_name(key): value for key, value in record.items()}
+    names = [column_name(_asked(options).get("case", "case")), *_NAMES["case"], *_NAMES["input"]]
+    return next((str(cells[name]) for name in names if name in cells), "")
+
+
 def lacking(table: Table, column: str, cure: str = "") -> NoResultsError:
     cure = f"{cure} with --column {column}=NAME." if cure else "Check its name."
-    return NoResultsError(table.path, f"{table.lacks(column)} {cure}", table.line)
+    return NoResultsError(table.path, table.lacks(column, cure), table.line)
 
 
 def layout_of(table: Table, options: ImportOptions) -> Layout:

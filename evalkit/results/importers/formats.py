@@ -48,6 +48,8 @@ def _read(source: Source) -> list[Run]:
     elif re.match(rb'((```|//|#).*\n)*\s*(\{\s*["}]|\[\s*[\[{\]])', start):
         first = next(documents := source.documents())
         runs = _importer(_tool_of(first[1], path)).read_json(source, chain([first], documents))
+    elif start.startswith(b'"{\\"'):  # ADK before 1.22 saved its JSON as one JSON string
+        runs = _importer("adk").read_json(source, source.documents(source.only(source.documents())))
     else:
         table = read_table(path, limits.RESULTS_BYTES, {*telling_names(source.options), "named_scores"})
         if any(cell.startswith("[") for cell in table.header) and _importer("promptfoo_csv").is_export(table):

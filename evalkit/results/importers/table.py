@@ -14,7 +14,7 @@ from evalkit.core.reading import check_nesting
 from evalkit.core.records import records_in
 from evalkit.core.runs import Run
 from evalkit.core.spreadsheet import Table
-from evalkit.results.importers.columns import telling_names
+from evalkit.results.importers.columns import case_of, telling_names
 from evalkit.results.importers.sources import Documents, NoResultsError, Source
 from evalkit.results.importers.table_rows import TrialsReader
 from evalkit.results.options import ImportOptions
@@ -30,7 +30,12 @@ def read_json(source: Source, documents: Documents) -> list[Run]:
     path, opening = source.path, list(islice(documents, 2))
     if len(opening) == 1 and isinstance(whole := opening[0][1], dict):
         check_nesting(whole, path)
-        opening = [(opening[0][0], records_in(whole, telling_names(source.options)).items)]
+        lists = records_in(whole, telling_names(source.options))
+        # Lists of different cases are topics. Those of the same ones are variants, which must not be pooled.
+        cases = [{case_of(one, source.options) for one in own} for own in lists.values() if len(lists) > 1]
+        if sum(map(len, cases)) > len(set().union(*cases)):
+            lists = {key: [{"run": key} | one for one in own] for key, own in lists.items()}
+        opening = [(opening[0][0], own) for own in lists.values()]
     flat = []
     for line, document in chain(opening, documents):
         check_nesting(document, path, line)

@@ -10,7 +10,7 @@ from functools import lru_cache
 from itertools import compress, islice
 
 from evalkit.core.cases import Case, plain_name
-from evalkit.core.cells import is_blank, list_in, number_of, result_of, word_of
+from evalkit.core.cells import folded, is_blank, list_in, number_of, result_of, word_of
 from evalkit.core.errors import FileError
 from evalkit.core.plaintext import count, one_line
 from evalkit.core.records import all_are
@@ -229,7 +229,7 @@ class TrialsReader:
             problem = f"has no {merged}, and the row above has '{one_line(above[merged], 60)}'"
             raise FileError(self._table.path, f"{problem}, as merged cells do. Fill it in on every row.")
         model, name = model or self._options.model or UNKNOWN_MODEL, name or self._name
-        if (key := (model.casefold(), name.casefold())) not in self._groups:
+        if (key := (folded(model), folded(name))) not in self._groups:
             self._groups[key] = _Group(model, name, Draft(self._marking))
         return self._groups[key]
 

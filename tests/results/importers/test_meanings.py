@@ -221,3 +221,31 @@ def test_merge_joins_the_files_of_one_run():
         evalkit.merge(["job0.xml", "job0.xml"])
     with pytest.raises(EvalkitError, match="differs in: model"):
         evalkit.merge(["job0.xml", evalkit.load_run("job1.xml", model="other")])
+
+
+@pytest.mark.parametrize("wrap", [list, lambda records: {"results": records}])
+def test_lists_of_the_same_cases_are_runs_and_lists_of_different_ones_are_topics(wrap):
+    def runs(**lists):
+        document = {
+            key: wrap([{"id": case, "passed": key == "new"} for case in own]) for key, own in lists.items()
+        }
+        Path("t.json").write_text(json.dumps(document))
+        return [(run.name.partition(".")[0], *counts(run)) for run in evalkit.import_results("t.json")]
+
+    assert runs(old="ab", new="ab") == [("old", 0, 2, 0), ("new", 2, 0, 0)]
+    assert runs(old="ab", new="cd") == [("t", 2, 2, 0)]
+
+
+def test_adks_result_saved_as_one_string():
+    log = {
+        "creation_timestamp": 1790000001.5,
+        "eval_case_results": [{"eval_id": "a", "final_eval_status": 1}],
+    }
+    assert read(json.dumps(json.dumps(log))) == read(log)
+
+
+@pytest.mark.parametrize(
+    ("name", "by_position"), [("7", True), ("Q7", True), ("test_case_7", True), ("refund-7", False)]
+)
+def test_an_id_that_only_counts_is_known_by_its_input(name, by_position):
+    assert bool(read(f"id,input,outcome\n{name},Hi,pass\n").cases[0].content_hash) == by_position
