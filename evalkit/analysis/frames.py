@@ -92,9 +92,9 @@ def trials_frame(source: Runs | Verdict | Comparison | Shortlist) -> pd.DataFram
 
 
 def replies_frame(source: Run | Verdict | Comparison | Shortlist) -> pd.DataFrame:
-    """A row for each distinct reply to each case, on each side: the baseline's and this run's, or a model's.
+    """A row for each distinct reply to each case, on each side: the control's and this run's, or a model's.
 
-    `times` is missing where only a sample of the baseline's replies was kept.
+    `times` is missing where only a sample of a night's replies was kept.
     """
     sides = sides_of(source)
     rows = (
@@ -112,8 +112,10 @@ def cases_frame(source: Runs | Verdict | Comparison | Shortlist | History | Hist
 
     Args:
         source: A verdict sets each case beside its history, and a comparison gives it on both sides. In
-            both, `priority` is the order in which to read the cases, from 1. Several candidates give their
-            comparisons' rows, by `model`. Runs, or a history, give a row for each case of each run.
+            both, `priority` is the order in which to read the cases, from 1. `moved` says of a verdict's
+            case that it `broke`, was `mended` or is `borderline`, and of a comparison's that it did `worse`,
+            `better` or the `same`. Several candidates give their comparisons' rows, by `model`. Runs, or a
+            history, give a row for each case of each run.
     """
     if isinstance(source, Verdict):
         return _results(source)
@@ -241,27 +243,24 @@ def _results(verdict: Verdict) -> pd.DataFrame:
     places = {result.case: place for place, result in enumerate(verdict.worst_first(), 1)}
     blamed, accepted, weights = set(verdict.blamed), accepted_cases(verdict), verdict.weighing.weights
     faults: dict[str, Counter[tuple[str | None, int | None]]] = defaultdict(Counter)
-    for trial in verdict.run.trials:
+    for trial in verdict.run.as_written.trials:
         if trial.outcome in ("fail", "error"):
             faults[trial.case][trial.reason, trial.turn] += 1
-    rows = []
+    rows, moved = [], verdict.moved
     for row, (case, result) in enumerate(zip(verdict.run.cases, verdict.cases, strict=True)):
         own = {name: getattr(result, name) for name in _RESULT}
         own["evidence"] = np.exp(min(weights[case.id], 700)) if result.drop is not None and weights else None
         own["blamed"], own["accepted"] = case.id in blamed, case.id in accepted
-        own["reason"], own["turn"] = max(
-            faults[case.id], key=faults[case.id].__getitem__, default=(None, None)
-        )
+        own["moved"], missed = moved.get(case.id, ""), faults[case.id]
+        own["reason"], own["turn"] = max(missed, key=missed.__getitem__, default=(None, None))
         for name, score in verdict.scores.items():
             if score.case_baseline_means:
                 own[f"baseline_scores.{name}"] = score.case_baseline_means[row]
             if score.case_means:
                 own[f"scores.{name}"] = score.case_means[row]
         rows.append(own | _reading(case, _status(result), places[case.id]))
-    return frame_of(
-        rows,
-        _RESULT | typed(float64="evidence", bool="blamed accepted", string="reason", Int64="turn") | _READING,
-    )
+    marks = typed(float64="evidence", bool="blamed accepted", string="reason", Int64="turn", str="moved")
+    return frame_of(rows, _RESULT | marks | _READING)
 
 
 def _status(result: CaseResult) -> str:

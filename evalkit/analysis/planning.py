@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 FIXED_METHODS: tuple[PlanMethod, ...] = ("band", "evidence")
 CHECKS: tuple[PlanMethod, ...] = ("check", "base")
 FILTERS_BY_DEFAULT = 2
-FEWEST_SIMULATIONS, USUAL_SIMULATIONS, MOST_SIMULATIONS = 80, 600, 100_000
+FEWEST_SIMULATIONS, USUAL_SIMULATIONS, MOST_SIMULATIONS = 80, 320, 100_000
 CASES_AT_FULL_EFFORT = 100
 """Each verdict on a larger suite takes longer, so by default it gets fewer."""
 
@@ -56,7 +56,7 @@ def plan(
         model: Whose nights to read; by default the config's model, or else the newest night's.
         filter: Suites or kinds to plan beside the full suite; by default `smoke`, where there is one.
         trials: Trials a case, in place of the config's. Half and twice as many are tried too.
-        simulations: Unchanged runs behind each figure; by default 600, and fewer for a large suite.
+        simulations: Unchanged runs behind each figure; by default 320, and fewer for a large suite.
         seed: The same seed gives the same plan.
         **settings: Config keys to replace, such as `floor=0.8`.
 

@@ -113,13 +113,12 @@ class Track:
         return self.step is not None or bool(self.drift and self.drift.flagged)
 
     @property
-    def is_better(self) -> bool:
-        """A rise that only undoes a fall is no gain."""
+    def gains(self) -> list[Move]:
+        """The turns for the better that still hold. One that only undoes a fall is no gain."""
         undoing = {step.until.time for step in self.steps if step.until}
-        gains = (
-            s for s in self.steps if not (s.is_worse or s.until or s.borderline or s.since.time in undoing)
-        )
-        return any(gains) or bool(self.drift and self.drift.improving and not undoing)
+        rises = [step for step in self.steps if not (step.is_worse or step.until or step.borderline)]
+        slides = [self.slide] if self.slide and not (self.slide.is_worse or self.steps) else []
+        return [*(step for step in rises if step.since.time not in undoing), *slides]
 
     @property
     def slide(self) -> Move | None:

@@ -20,7 +20,7 @@ def stats(
     config: ConfigFile = None,
 ) -> None:
     """Show a run's rate, pass^k, pass@k, scores, cost and latency."""
-    from evalkit.reporting.summaries.run import stats_json, stats_summary
+    from evalkit.reporting.summaries.stats import stats_json, stats_summary
     from evalkit.results.measures import stats
 
     measured = stats(run, config=config, **keywords(reading), **keywords(limits))

@@ -70,7 +70,7 @@ def plan(
         typer.Option(metavar="NAME", help="Also plan this suite or kind; repeat for more. Default: smoke."),
     ] = None,
     simulations: Annotated[
-        int | None, typer.Option(metavar="N", help="Unchanged runs behind each row. Default: up to 600.")
+        int | None, typer.Option(metavar="N", help="Unchanged runs behind each row. Default: up to 320.")
     ] = None,
     seed: Annotated[int, typer.Option(metavar="N", help="Seed the simulation.")] = 0,
 ) -> None:

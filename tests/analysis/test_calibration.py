@@ -133,3 +133,10 @@ def test_the_judge_sees_the_reference_and_metadata_that_a_run_would_show_it(
     calibrate(table("yes,Hi,Hello!", header="case,label,input,reply"), config=config)
     (request,) = server.requests
     assert ("Good day" in request.case, "The shop's page" in request.case) == (True, True)
+
+
+def test_it_says_which_label_the_judge_misses_and_what_kappa_is_good_enough(shared_data):
+    summary = calibration_summary(calibrate(shared_data / "labels" / "pandalm_gpt35.csv"))
+    assert summary.headline.endswith("too low to gate on.")
+    assert summary.causes[0].startswith("It misses 87 of the 92 labelled 0")
+    assert any("0.6 is good enough" in cause for cause in summary.causes)

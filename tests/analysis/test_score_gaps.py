@@ -1,14 +1,15 @@
+from dataclasses import replace
 from random import Random
 
 import numpy as np
 import pytest
 from scipy import stats
 
-from evalkit import EvalkitError, Score, compare, compare_all, stats as measure
+from evalkit import EvalkitError, Score, candidates_frame, cases_frame, compare, compare_all, stats as measure
 from evalkit.estimates.gaps import score_gap
 from evalkit.reporting.summaries.comparison import comparison_json
-from evalkit.reporting.summaries.run import stats_json, stats_summary
 from evalkit.reporting.summaries.shortlist import shortlist_summary
+from evalkit.reporting.summaries.stats import stats_json, stats_summary
 from tests.analysis.scenes import text_of
 from tests.builders import run_of, spread
 from tests.scored import ratings, scored_run
@@ -118,4 +119,39 @@ def test_a_score_or_a_budget_that_one_side_lacks_on_some_cases_is_warned_of():
     said = comparison_json(compare(old, new, scores=TONE, budgets={"cost": 0.25}))
     assert said["warnings"] == (
         "Measured on one side only, so not compared: tone on 5 cases, cost on 19 cases.",
+    )
+
+
+def scored_at(model, **means):
+    rng = Random(model)
+    run = scored_run({f"case-{row}": [0] for row in range(30)}, model=model)
+    scores = ({name: rng.gauss(mean, 0.1) for name, mean in means.items()} for _ in run.trials)
+    return replace(run, trials=tuple(replace(t, scores=s) for t, s in zip(run.trials, scores, strict=True)))
+
+
+def test_where_lower_is_better_the_lowest_leads_and_is_set_against_the_runner_up():
+    a, *others = (
+        scored_at(name, toxic=mean) for name, mean in {"old": 3, "low": 2, "high": 4, "least": 1}.items()
+    )
+    found = compare_all(a, others, scores={"toxic": Score(range=(0, 5), better="lower")})
+    assert list(candidates_frame(found).sort_values("rank")["model"]) == ["least", "low", "old", "high"]
+    assert (found.leaders.a.name, found.leaders.b.name, found.leaders.verdict) == ("low", "least", "better")
+    assert "least leads, and low is the runner-up. The gap between them is clear" in text_of(
+        shortlist_summary(found)
+    )
+    cases = cases_frame(found.comparisons[1])
+    assert (set(cases["status"]), set(cases["moved"])) == ({"rose"}, {"worse"})
+    assert len(comparison_json(found.comparisons[1])["worse_cases"]) == 30
+
+
+def test_a_candidate_that_is_worse_beside_a_higher_score_shows_the_score_that_decided():
+    a, *others = (
+        scored_at(name, tone=tone, facts=facts)
+        for name, tone, facts in [("old", 3, 4), ("warm", 4, 4), ("warmer", 4.5, 4), ("wrong", 4, 2)]
+    )
+    (table,) = shortlist_summary(compare_all(a, others, scores=["tone=1..5", "facts=1..5"])).tables
+    assert (table.header[1], table.rows[-1][0], table.rows[-1][-1]) == (
+        "tone",
+        "wrong",
+        "worse: facts 4.0 to 2.0",
     )

@@ -1,61 +1,62 @@
 """How near `plan` comes to the truth of a known suite: `python -m tests.benchmarks.plans`.
 
-Each truth is simulated directly. Each forecast sees only one history of ten nights that the suite gave.
+The suites and their harmless edits are those of the edit benchmark, whose model `plan` does not share. Each
+truth is played on that model. Each forecast sees only ten nights that the suite gave.
 """
 
 import argparse
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
-from scipy.special import logit
 
-from evalkit.analysis.simulation import Scope, simulate
+from evalkit.analysis.simulation import Gate, Scope, simulate
 from evalkit.core.config import Config
-from evalkit.estimates.suite_model import SuitePosterior, TrueSuite
-from tests.benchmarks.gate_rates import SUITES
+from evalkit.estimates.suite_model import SuitePosterior
+from tests.benchmarks import edit_bench
 
-CASES, NIGHTS, TRIALS = 40, 10, 5
-METHODS = ("band", "evidence", "check")
+CASES, NIGHTS, TRIALS, PLAYS = 40, 10, 5, 16
+CONFIG, ROWS = Config(trials=TRIALS), np.arange(CASES)
 
 
-def truth_and_forecast(suite, rng, simulations):
-    make_rates, night_sd, case_sd = SUITES[suite]
-    true_suite = TrueSuite(logit(np.clip(make_rates(rng, CASES), 1e-4, 1 - 1e-4)), night_sd, case_sd)
-    passes = rng.binomial(TRIALS, true_suite.nightly_rates(rng, NIGHTS))
-    posterior, rows = SuitePosterior(passes, np.full_like(passes, TRIALS)), np.arange(CASES)
+def truth_and_forecast(suite, method, seed):
+    """Each as false alarms on harmless edits, their calls, and the catches at the forecast smallest drop."""
+    rng = np.random.default_rng(seed)
+    _, base = edit_bench.sides(rng, suite, "none", CASES)
+    passes = rng.binomial(TRIALS, base.rates, (NIGHTS, CASES))
+    scope = Scope(ROWS, (ROWS % 5).astype(str), np.zeros(CASES, bool), passes.mean(axis=0) / TRIALS)
+    draw_suite = partial(SuitePosterior(passes, np.full_like(passes, TRIALS)).draw, rows=ROWS)
+    plan = simulate(draw_suite, scope, CONFIG, method, nights=NIGHTS, simulations=80, seed=seed)
+    gate = Gate(method, passes, scope, CONFIG, edited=True)
 
-    def outlooks(draw_suite, rates):
-        scope = Scope(rows, tuple(f"kind-{row % 5}" for row in rows), np.zeros(CASES, dtype=bool), rates)
-        config = Config(trials=TRIALS)
-        return simulate(draw_suite, scope, config, METHODS, nights=NIGHTS, simulations=simulations, rng=rng)
+    def play(loss):
+        # Two versions of a prompt each have a shift of their own.
+        edit = edit_bench.shifts(rng, suite.edit, CASES) - edit_bench.shifts(rng, suite.edit, CASES)
+        change = replace(base, margins=base.margins + edit, kept=base.kept * (1 - loss))
+        draws = (lambda n, reworded=False, side=side: side.draw(rng, n, reworded) for side in (change, base))
+        ruling = gate.judge(*draws)
+        return bool(ruling.failures), ruling.calls
 
-    truth = outlooks(lambda: true_suite, true_suite.nightly_rates(rng, 1000).mean(axis=0))
-    return truth, outlooks(lambda: posterior.draw(rng, rows), passes.mean(axis=0) / TRIALS)
+    alarms, calls = np.mean([play(0) for _ in range(PLAYS)], axis=0)
+    loss = plan.drop.value / scope.rates.mean() if plan.drop else 1
+    caught = np.mean([play(loss)[0] for _ in range(PLAYS)])
+    return (alarms, calls, caught), (plan.harmless_alarms.value, plan.harmless_calls.value, 0.8)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--suites", type=int, default=6, help="of each sort")
-    parser.add_argument("--simulations", type=int, default=160)
-    parser.add_argument("sorts", nargs="*", default=[*SUITES], help="by default, all of gate_rates")
+    parser.add_argument("--suites", type=int, default=12, help="of each sort")
+    parser.add_argument("sorts", nargs="*", default=["cold", "warm", "tuned"])
     args = parser.parse_args()
-    print("True / forecast, as means over the suites; then the forecast drop's range, over the true one.")
-    print(f"{'':17}{'false alarms, %':>17}{'drop, points':>15}{'calls':>13}{'ratio':>15}")
-    for suite in args.sorts:
-        rng = np.random.default_rng([*SUITES].index(suite))
-        pairs = [truth_and_forecast(suite, rng, args.simulations) for _ in range(args.suites)]
-        figures = np.array(
-            [
-                [[(one.false_alarms.value, one.drop.value, one.calls.value) for one in side] for side in pair]
-                for pair in pairs
-            ]
-        )
-        for place, method in enumerate(METHODS):
-            alarms, drops, calls = figures[:, :, place].mean(axis=0).T
-            ratios = figures[:, 1, place, 1] / figures[:, 0, place, 1]
+    print("True / forecast, as means over the suites.")
+    print(f"{'':17}{'harmless fails, %':>18}{'calls':>13}{'drop caught, %':>16}")
+    for sort in args.sorts:
+        for method in ("band", "evidence", "check", "base"):
+            pairs = [truth_and_forecast(edit_bench.SUITES[sort], method, seed) for seed in range(args.suites)]
+            alarms, calls, caught = np.mean(pairs, axis=0).T
             print(
-                f"{suite:8}{method:9}{alarms[0] * 100:11.1f} /{alarms[1] * 100:4.1f}"
-                f"{drops[0] * 100:9.1f} /{drops[1] * 100:4.1f}{calls[0]:7.0f} /{calls[1]:4.0f}"
-                f"{ratios.min():7.2f} to {ratios.max():.2f}",
+                f"{sort:8}{method:9}{alarms[0] * 100:12.1f} /{alarms[1] * 100:4.1f}"
+                f"{calls[0]:7.0f} /{calls[1]:4.0f}{caught[0] * 100:11.0f} /{caught[1] * 100:3.0f}",
                 flush=True,
             )
 

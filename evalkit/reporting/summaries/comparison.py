@@ -10,7 +10,7 @@ from evalkit.core.moves import RATE, Interval, Level, Measure, Move, changes_bet
 from evalkit.core.plaintext import count, listing, one_line, percent, points, rate_of, signed
 from evalkit.reporting.summaries.layout import Summary, Table, kind_name, model_name, signed_range
 from evalkit.reporting.summaries.records import picked
-from evalkit.reporting.summaries.run import measures_json, rate_cell, seconds
+from evalkit.reporting.summaries.stats import measures_json, rate_cell, seconds
 
 MOST_RUNS_ADVISED = 100
 NIGHTS_TO_RECORD = 5
@@ -383,6 +383,7 @@ def comparison_json(comparison: Comparison) -> dict[str, Any]:
         "kinds": [picked(gap, f"kind {_ESTIMATE} rate_a rate_b {_COUNTS}") for gap in comparison.kinds],
         "newly_failing_critical": [gap.case for gap in comparison.newly_failing_critical],
         "always_to_never": [gap.case for gap in comparison.always_to_never],
+        "worse_cases": comparison.decided_by.worse_cases,
         "adopt": adoption_commands(comparison),
         "scores": {name: score(gap) for name, gap in comparison.scores.items()},
         "costs": {name: picked(cost, costs) for name, cost in comparison.costs.items()},

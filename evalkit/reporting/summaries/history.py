@@ -9,12 +9,13 @@ from typing import Any, Literal
 from evalkit.analysis.replies import changes_on
 from evalkit.analysis.reviews import CaseRecord, Drift, Event, HistoryReview, Step, Track
 from evalkit.core.history import MIN_BASELINE_RUNS, Exclusion, Night
-from evalkit.core.moves import RATE, Change
-from evalkit.core.plaintext import clip, count, listing, percent, points, rate_of, signed
+from evalkit.core.moves import RATE, Change, Move
+from evalkit.core.plaintext import clip, count, listing, percent, points, signed
 from evalkit.core.tally import is_under
 from evalkit.estimates.trends import MIN_NIGHTS
 from evalkit.reporting.summaries.layout import Summary, Table, model_name, signed_range
 from evalkit.reporting.summaries.records import as_json, picked
+from evalkit.reporting.summaries.stats import filled_columns, rate_cell
 
 NIGHTS_SHOWN, ROWS_SHOWN, SCORE_COLUMNS, CLAUSES = 30, 10, 2, 6
 _EVENTS = {
@@ -75,7 +76,7 @@ def _headline(review: HistoryReview) -> str:
         "Worse": listing([track.measure.label for track in review.scores.values() if track.is_worse], 3),
         "Dearer": listing([track.measure.label for track in review.costs.values() if track.is_worse]),
         "Failing": spell and f"since {spell.nights[0].label}",
-        "Improved": listing([track.measure.label for track in review.tracks if track.is_better], 3),
+        "Improved": _where([gain for track in review.tracks for gain in track.gains]),
         "Broke and recovered": _where([s for s in real if s.is_worse and s.until and s.shape != "cases"]),
     }
     if headline := " ".join(f"{word}: {what}." for word, what in findings.items() if what):
@@ -87,20 +88,21 @@ def _headline(review: HistoryReview) -> str:
     return f"No standing regression; too few nights to judge drift.{named}"
 
 
-def _where(steps: Sequence[Step]) -> str:
+def _where(moves: Sequence[Move]) -> str:
     """`the suite, 2 kinds, cost`."""
-    rates = Counter(
-        scope for scope, _ in dict.fromkeys((s.scope, s.name) for s in steps if s.measure == RATE)
+    shapes = Counter(
+        shape for shape, *_ in {(m.shape, m.kind, m.cases): None for m in moves if m.measure == RATE}
     )
-    parts = ["the suite" if scope == "suite" else count(times, scope) for scope, times in rates.items()]
-    return listing([*parts, *{step.measure.label: None for step in steps if step.measure != RATE}])
+    parts = [
+        count(n, shape.rstrip("s")) if shape != "diffuse" else "the suite" for shape, n in shapes.items()
+    ]
+    return listing([*parts, *{move.measure.label: None for move in moves if move.measure != RATE}])
 
 
 def _moves_by_night(review: HistoryReview) -> Iterator[str]:
     """Newest first. The cases that moved with their whole kind are left to the kind."""
-    with_kinds = {
-        (step.kind, step.since.time, step.is_worse) for step in review.moves if step.shape == "kind"
-    }
+    real = (step for step in review.moves if step.shape == "kind" and not step.borderline)
+    with_kinds = {(step.kind, step.since.time, step.is_worse) for step in real}
     apart = [
         step
         for step in review.moves
@@ -130,9 +132,9 @@ def _what_moved(steps: Sequence[Step]) -> Iterator[str]:
         if step not in rest
     ]:
         yield f"{'; '.join(clauses)}.{f' Also moved: {named(rest)}.' * bool(rest)}"
-    if flipped := [step for step in steps if step.borderline]:
-        these = "These" if real else "these"
-        yield f"{these} moved no more than a harmless edit moves them: {named(flipped)}."
+    flipped = [step for step in steps if step.borderline]
+    if flipped := [step for step in flipped if step.cases or step.measure != RATE] or flipped:
+        yield f"{'Also, ' * bool(real)}{named(flipped)} moved, but no more than under a harmless edit."
 
 
 def describe_change(change: Change) -> str:
@@ -229,7 +231,7 @@ def _nights(review: HistoryReview) -> Table:
         return (
             f"{night.time:%Y-%m-%d %H:%M}",
             night.run,
-            "" if night.rate is None else rate_of(night.rate, sum(night.cases.passes), night.cases.graded),
+            "" if night.rate is None else rate_cell(night.rate, sum(night.cases.passes), night.cases.graded),
             *("" if place is None else track.measure.show(track.means[place]) for track in scores),
             f"{sum(night.cases.errors):,}",
             _limit(night),
@@ -238,18 +240,9 @@ def _nights(review: HistoryReview) -> Table:
             + ", excluded" * review.excludes(night),
         )
 
-    header = (
-        "time",
-        "run",
-        "rate",
-        *(clip(one.measure.name, 14) for one in scores),
-        "errors",
-        "limit",
-        "verdict",
-    )
-    columns = zip(header, *map(row, review.own_nights[::-1]), strict=True)
-    filled, *rows = zip(*(column for column in columns if any(column[1:])), strict=True)
-    return Table(filled, rows, right=range(2, len(filled) - 1), elastic=1, most=NIGHTS_SHOWN)
+    names = ("time", "run", "rate", *(clip(one.measure.name, 14) for one in scores), "errors", "limit")
+    header, rows = filled_columns((*names, "verdict"), [*map(row, review.own_nights[::-1])])
+    return Table(header, rows, right=range(2, len(header) - 1), elastic=1, most=NIGHTS_SHOWN)
 
 
 def _limit(night: Night) -> str:

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from evalkit.core.moves import Interval
 from evalkit.core.plaintext import one_line, signed, wrapped
 
 SCRIPTED = "scripted stub, not a real model"
@@ -130,5 +129,5 @@ def kind_name(kind: str) -> str:
     return one_line(kind, 60) or "(no kind)"
 
 
-def signed_range(interval: Interval) -> str:
+def signed_range(interval: tuple[float, float]) -> str:
     return f"{signed(interval[0])} to {signed(interval[1])}"

@@ -29,7 +29,7 @@ def plan_summary(plan: Plan) -> Summary:
         causes=(
             *(_how_it_does(full.outlook(method, plan.trials)) for method in ("base", "evidence")),
             *(
-                f"{_name(suite)} is too small or too noisy for a band, which misses {points(USEFUL_DROP)}."
+                f"{_name(suite)} is too small or noisy for a band to catch a drop of {points(USEFUL_DROP)}."
                 for suite in plan.suites
                 if plan.is_too_small_for_a_band(suite)
             ),

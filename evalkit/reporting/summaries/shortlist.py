@@ -14,6 +14,7 @@ from evalkit.reporting.summaries.comparison import (
     left_out,
 )
 from evalkit.reporting.summaries.layout import SCRIPTED, Summary, Table
+from evalkit.reporting.summaries.stats import filled_columns
 
 
 def shortlist_summary(shortlist: Shortlist, *, in_report: bool = False) -> Summary:
@@ -50,22 +51,22 @@ def shortlist_summary(shortlist: Shortlist, *, in_report: bool = False) -> Summa
 def _lead(shortlist: Shortlist) -> Iterator[str]:
     leader, runner_up = (one.side.label for one in shortlist.ranking[:2])
     if pair := shortlist.leaders:
-        gap = pair.decided_by
-        told = f"differ in {gap.measure.label}" if gap.is_clear else "cannot be told apart"
-        unit = " points" * (gap.measure == RATE)
+        shown = pair.scores.get(shortlist.measure.name) if shortlist.measure else None
+        gap = pair.decided_by if pair.decided_by.is_clear else shown or pair.decided_by
+        size = gap_text(gap, gap.difference) + " points" * (gap.measure == RATE)
         interval = f" ({gap_range(gap)})" if gap.plausible else ""
         yield (
-            f"{leader} leads, and {runner_up} is the runner-up. Set side by side, they {told}: from "
-            f"{pair.a.label} to {pair.b.label} the gap is {gap_text(gap, gap.difference)}{unit}{interval}."
+            f"{leader} leads, and {runner_up} is the runner-up. The gap between them is "
+            f"{'clear' if gap.is_clear else 'undecided'}: in {gap.measure.label}, "
+            f"{pair.b.label} less {pair.a.label} is {size}{interval}."
         )
 
 
 def _table(shortlist: Shortlist) -> Table:
     measure = shortlist.measure or RATE
-    header = ("model", measure.name, "gap", "interval", "cost", "latency", "verdict")
-    columns = zip(header, *(_row(one, measure) for one in shortlist.ranking), strict=True)
-    filled, *rows = zip(*(column for column in columns if any(column[1:])), strict=True)
-    return Table(filled, rows, "The candidates, the best first", right=range(1, len(filled) - 1))
+    names = ("model", measure.name, "gap", "interval", "cost", "latency", "verdict")
+    header, rows = filled_columns(names, [_row(one, measure) for one in shortlist.ranking])
+    return Table(header, rows, "The candidates, the best first", right=range(1, len(header) - 1))
 
 
 def _row(standing: Standing, measure: Measure) -> tuple[str, ...]:

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -5,12 +6,13 @@ import pytest
 import evalkit
 from evalkit.core.history import Acceptance, Exclusion, Restart
 from evalkit.core.runs import Setup
+from evalkit.results.run_file import write_run
 from tests.analysis.scenes import review, said
-from tests.builders import FIRST_NIGHT, run_of, spread
+from tests.builders import FIRST_NIGHT, history_of, run_of, spread
 
 
 def unedited(*nights):
-    setup = Setup(provider="python", commit="c1", edits="")
+    setup = Setup(provider="python", commit="c1", edits={})
     return [run_of(night, day=day, setup=setup) for day, night in enumerate(nights)]
 
 
@@ -136,3 +138,71 @@ def test_nights_of_a_few_cases_hide_no_regression_until_they_are_the_suite(smoke
     found = review(*[suite()] * 8, *[suite(5)] * 4, *[smoke] * smoke_nights)
     assert ("refund" in [one.name for one in found.regressions]) == still_listed
     assert ("refund" in " ".join(said(found)["causes"])) == still_listed
+
+
+def edited_on(day_of_edit, before, after, nights=16, **edit):
+    setups = Setup(provider="python", commit="a" * 40, edits={}, temperature=0, system="Refund in 30 days.")
+    setups = setups, replace(setups, commit="b" * 40, **edit)
+    return [
+        run_of((before, after)[day >= day_of_edit], day=day, setup=setups[day >= day_of_edit])
+        for day in range(nights)
+    ]
+
+
+COLD = spread(200) | spread(0, cases=6, kind="hard")
+FLIPPED = COLD | {"case-00": "FFFFF"}
+
+
+def test_a_case_that_an_edit_flipped_is_named_as_borderline_and_is_no_regression_or_drift():
+    found = said(review(*edited_on(8, COLD, FLIPPED)))
+    assert (found["condition"], found["regressions"], found["drift"]["flagged"]) == ("steady", [], False)
+    assert found["headline"].endswith("Borderline: case-00.")
+    assert "case-00 (40/40 to 0/40)" in found["causes"][0]
+
+
+def test_the_same_fall_is_a_regression_with_no_edit_or_under_strict():
+    strict = review(*edited_on(8, COLD, FLIPPED), config=evalkit.Config(strict=True))
+    for found in (review(*unedited(*[COLD] * 8, *[FLIPPED] * 8)), strict):
+        assert ("case-00" in [one.name for one in found.regressions], said(found)["condition"]) == (
+            True,
+            "bad",
+        )
+
+
+def test_a_rise_is_at_the_top_with_the_settings_values_and_the_commit():
+    found = said(review(*edited_on(8, suite(10), suite(), temperature=1)))
+    assert found["headline"].startswith("Improved: the suite, 1 kind")
+    assert found["causes"][0].startswith("From day-8 (2026-03-09), the pass rate rose")
+    assert f"temperature 0 to 1; commit {'a' * 12} to {'b' * 12}" in found["causes"][0]
+
+
+def test_the_prompts_edit_is_quoted_where_the_runs_are_still_there(folder):
+    runs = edited_on(4, suite(), suite(5), nights=8, system="Refund in 90 days.")
+    assert "an edit to the prompt" in said(review(*runs))["causes"][0]
+    for run in runs:
+        write_run(run, folder / "runs" / "m1" / f"{run.name}.jsonl")
+    found = review(*runs, path=folder / "history" / "main.jsonl")
+    assert 'prompt text "Refund in 30 days." to "Refund in 90 days."' in said(found)["causes"][0]
+    assert evalkit.changes_frame(found)[["since", "after"]].values[0].tolist() == [
+        "day-4",
+        "Refund in 90 days.",
+    ]
+
+
+def published(shared_data, table, model):
+    history = history_of(*evalkit.import_results(shared_data / "trials" / table), max_error_share=0.2)
+    return evalkit.review_history(history, config=evalkit.Config(), model=model)
+
+
+def test_a_review_of_one_model_holds_that_models_nights_alone(shared_data):
+    nights = evalkit.nights_frame(published(shared_data, "holmesgpt_runs.csv", "gpt-4.1"))
+    assert (len(nights), set(nights["model"]), set(nights["verdict"])) == (5, {"gpt-4.1"}, {"pass"})
+
+
+@pytest.mark.parametrize("model", ["gpt5-mini", "gemini-2-5-flash"])
+def test_two_broken_releases_are_a_fall_that_ended_and_not_flakiness(shared_data, model):
+    found = published(shared_data, "ailang.csv", model)
+    (fall,) = [move for move in found.moves if move.is_worse and move.scope == "kind"]
+    assert (fall.name, fall.since.run, fall.until.run) == ("ailang", "v0.3.10", "v0.3.12")
+    assert said(found)["headline"].startswith("Broke and recovered")
+    assert len(found.flaky) <= 1  # one case also missed on a sound release
