@@ -197,7 +197,10 @@ def _cards_of_run(ids: Sequence[str], verdict: Verdict, sides: list[Replies]) ->
         counts = [(row["baseline_passes"], row["baseline_trials"]), (row["passes"], row["graded"])]
         yield Card(
             case,
-            [*filter(None, [row.get("moved")]), *(m for m in _MARKS if row[m] and (m != "new" or nights))],
+            [
+                *filter(None, [verdict.moved.get(case.id)]),
+                *(m for m in _MARKS if row[m] and (m != "new" or nights)),
+            ],
             _figures(counts, means, sides[-1]),
             _answers(case, sides),
             list(zip(nights, passes.tolist(), graded.tolist(), strict=True)) if graded.any() else [],

@@ -27,7 +27,7 @@ def as_html(record: Displayed) -> str:
     elif isinstance(record, Verdict):
         top = run.summary(record, linked=False) + run.control_chart(record)
     elif isinstance(record, Comparison):
-        top = comparison.summary(record, linked=False) + comparison.kinds(record)
+        top = comparison.summary(record, linked=False)
     elif isinstance(record, Shortlist):
         top = candidates.summary(record)
     elif isinstance(record, Blame):

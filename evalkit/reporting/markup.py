@@ -34,7 +34,7 @@ class Section:
     def __add__(self, other: "Section") -> "Section":
         if not (self.body and other.body):
             return self if self.body else other
-        return Section(part("joined", self, other), self.title)
+        return Section(Markup(self.body) + part("below", other), self.title)
 
     @property
     def anchor(self) -> str:

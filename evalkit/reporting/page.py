@@ -23,6 +23,7 @@ _TABLE_TAGS = "div p table caption thead tbody tfoot tr th td"
 _TEXT_TAGS = "h1 h2 h3 h4 ul ol li b strong i em code pre br hr span small blockquote details summary"
 _IMAGES = ("image/svg+xml", "image/png", "image/jpeg", "image/gif")
 _LONGEST_OUTPUT = 100_000
+_HEADING = re.compile(r'<(?:section|h2) id="([^"]+)"(?:[^>]*>\s*<h2)?>(.*?)</h2>', re.DOTALL)
 _OUR_STYLE = re.compile(r"<style>\.evalkit \{.*?</style>", re.DOTALL)
 
 
@@ -30,20 +31,16 @@ def to_html(notebook: NotebookNode, name: str) -> str:
     """Each Markdown cell and each output in order, without the code or the cells tagged `remove-cell`."""
     cells = [cell for cell in notebook.cells if "remove-cell" not in cell.metadata.get("tags", [])]
     body = _with_sound_links("\n".join(piece for cell in cells for piece in _pieces(cell)))
-    headings = re.findall(
-        r'<(?:section id="([^"]+)"[^>]*>\s*<h2>|h2 id="([^"]+)">)(.*?)</h2>', body, re.DOTALL
-    )
     script, heading = asset("page.js"), re.search("<h1>(.*?)</h1>", body, re.DOTALL)
     resources = {
         "title": one_line(Markup(heading[1]).striptags() if heading else name, 200),
         "style": style(),
-        "menu": [(ours or own, re.sub("<[^>]*>", "", text)) for ours, own, text in headings],
+        "menu": [(anchor, re.sub("<[^>]*>", "", text)) for anchor, text in _HEADING.findall(body)],
         "body": body,
         "script": script,
         "script_hash": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     }
-    page: str = TemplateExporter(raw_template=asset("page.html")).from_notebook_node(notebook, resources)[0]
-    return page
+    return str(TemplateExporter(raw_template=asset("page.html")).from_notebook_node(notebook, resources)[0])
 
 
 def _pieces(cell: NotebookNode) -> Iterator[str]:
@@ -87,9 +84,8 @@ def _cleaned(html: str, tags: str) -> str:
 
 
 def _with_framed_tables(html: str) -> str:
-    return html.replace("<table>", '<div class="table" tabindex="0"><table>').replace(
-        "</table>", "</table></div>"
-    )
+    framed = html.replace("<table>", '<div class="table" tabindex="0"><table>')
+    return framed.replace("</table>", "</table></div>")
 
 
 def _markdown(source: str, attachments: dict[str, dict[str, str]]) -> str:

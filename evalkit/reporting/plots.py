@@ -25,23 +25,6 @@ from evalkit.reporting import charts
 from evalkit.reporting.charts import AMBER, BLUE, GREEN, GREY, INK, PURPLE, VERMILION
 from evalkit.reporting.summaries.layout import signed
 
-__all__ = [
-    "before_after",
-    "by_night",
-    "control_chart",
-    "drift",
-    "drops",
-    "forest",
-    "grid",
-    "heat_map",
-    "history_chart",
-    "intervals",
-    "largest_moves",
-    "movement",
-    "tradeoff",
-    "waterfall",
-]
-
 _DOT: dict[str, Any] = {"marker": "o", "color": BLUE, "markersize": 6}
 _HOLLOW: dict[str, Any] = _DOT | {"color": GREY, "markerfacecolor": "white"}
 _TRIANGLE: dict[str, Any] = {"marker": "^", "color": AMBER, "markersize": 8, "markeredgecolor": INK}
@@ -49,8 +32,8 @@ _NIGHTS = {
     "pass": ("Passed night", _DOT),
     "tracked": ("Night", _DOT),
     "not judged": ("Recorded, not judged", _HOLLOW),
-    "other model": ("Other model, passed", _DOT | {"color": GREY}),
-    "aside": ("Not in the baseline", _HOLLOW),
+    "other model": ("Another model", _DOT | {"color": GREY}),
+    "aside": ("Not held against", _HOLLOW),
     "fail": ("Failed night", {"marker": "X", "color": VERMILION, "markersize": 9, "markeredgewidth": 0}),
     "inconclusive": ("Inconclusive night", _TRIANGLE),
     "outage": ("Outage or unfinished", _TRIANGLE),
@@ -230,14 +213,17 @@ def control_chart(verdict: Verdict, ax: Axes | None = None) -> Axes:
     nights = nights_frame(verdict)[:-1]
     band, rate, compared = verdict.baseline, verdict.rate, verdict.compared_rate
     lines = [("Mean", band.mean, GREY, "-"), ("Lower limit", band.lower_limit, BLUE, "--")] if band else []
+    if verdict.base and verdict.base.rate is not None:
+        lines.append(("The base", verdict.base.rate, GREEN, "-."))
     lines += [] if verdict.thresholds.floor is None else [("Floor", verdict.thresholds.floor, INK, ":")]
     said = listing([f"this run {percent(rate)}", *(f"{n.lower()} {percent(y)}" for n, y, _, _ in lines)])
     ax = charts.prepared(ax, 3.3, f"Control chart over {count(len(nights), 'earlier night')}: {said}.")
     if rate is None and nights["rate"].isna().all():
         return ax
-    used = nights["in_baseline"] | bool(verdict.base)  # against a base, no night is in a baseline
+    used = nights["in_baseline"] | bool(verdict.base)  # against a base, no night is set aside
     looks = nights["verdict"].replace("pass", "tracked").mask((nights["verdict"] == "pass") & ~used, "aside")
-    _mark_nights(ax, nights["rate"], looks, used)
+    own = nights["model"] == (verdict.baseline_model or verdict.run.model)
+    _mark_nights(ax, nights["rate"], looks.where(own, "other model"), used & own)
 
     colour = _NIGHTS[verdict.verdict][1]["color"]
     mark = partial(ax.plot, len(nights), marker="D", markersize=9, ls="", markeredgecolor=INK, zorder=4)
@@ -257,18 +243,18 @@ def control_chart(verdict: Verdict, ax: Axes | None = None) -> Axes:
 
 
 def history_chart(review: HistoryReview, ax: Axes | None = None) -> Axes:
-    """Every night with its limits, and the events that bear on a baseline."""
+    """Every night with its limits, and the events that bear on the history."""
     nights = nights_frame(review)
-    verdicts = pd.Series(map(review.verdict_on, review.nights), dtype=object)
+    verdicts, own = nights["shown"].astype(object), nights["model"] == review.model
+    nights.loc[~own, ["lower_limit", "floor"]] = nan
     said = listing([f"{times:,} {verdict}" for verdict, times in verdicts.value_counts().items()])
     ax = charts.prepared(ax, 4, f"Control chart of the pass rate over {count(len(nights), 'night')}: {said}.")
     if nights["rate"].isna().all():
         return ax
     lost = {e.night.identity: e.what for e in review.events if e.night and e.what in _NIGHTS}
     looks = pd.Series([lost.get(night.identity) for night in review.nights], dtype=object).fillna(verdicts)
-    looks = looks.mask(verdicts == "fail", "fail")
-    looks = looks.mask((verdicts == "pass") & (nights["model"] != review.model), "other model")
-    looks = looks.mask(nights["excluded"], "excluded")
+    looks = looks.mask(verdicts == "fail", "fail").mask(nights["excluded"], "excluded")
+    looks = looks.where(own, "other model")
     _mark_nights(ax, nights["rate"], looks, looks.isin(["pass", "fail", "not judged"]))
     edges = (np.arange(len(nights))[:, None] + [-0.5, 0.5]).ravel()
     for name, colour, dashes in (("lower_limit", BLUE, "--"), ("floor", INK, ":")):

@@ -53,21 +53,14 @@ def recipe_for(subject: Subject) -> Recipe:
         return Recipe("calibrate", "calibration", {"labels": labels})
     if isinstance(subject, HistoryReview):
         declared = {name: track.measure.score for name, track in subject.scores.items() if track.declared}
-        given = {"history": subject.history, "model": subject.model}
-        return Recipe(
-            "history",
-            "history",
-            given,
-            {"window": subject.window, "strict": subject.strict, "scores": declared},
-        )
+        model = subject.model if len(subject.own_nights) == len(subject.nights) else None
+        keys = {"window": subject.window, "strict": subject.strict, "scores": declared}
+        return Recipe("history", "history", {"history": subject.history, "model": model}, keys)
     pairs, (a, *others) = pairs_of(subject), models_of(subject)
     given = {"a": a, "max_error_share": pairs[0].max_error_share}
-    settings = {
-        "scores": {
-            name: gap.measure.score for pair in pairs for name, gap in pair.scores.items() if gap.declared
-        },
-        "budgets": {n: c.budget for pair in pairs for n, c in pair.costs.items() if c.budget is not None},
-    }
+    budgets = {n: c.budget for pair in pairs for n, c in pair.costs.items() if c.budget is not None}
+    declared = {n: gap.measure.score for pair in pairs for n, gap in pair.scores.items() if gap.declared}
+    settings = {"scores": declared, "budgets": budgets}
     if isinstance(subject, Comparison):
         stem = f"compare_{safe_name(a.model)}_{safe_name(subject.b.model)}"
         return Recipe("compare", stem, given | {"b": subject.b}, settings)

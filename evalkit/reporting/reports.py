@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import chain, count
 from pathlib import Path
+from typing import Any
 
 import nbformat
 from nbformat import NotebookNode
@@ -15,14 +16,13 @@ from evalkit.core import bundled
 from evalkit.core.cases import digest
 from evalkit.core.config import Config
 from evalkit.core.errors import EvalkitError, FileError
-from evalkit.core.history import Method
 from evalkit.core.plaintext import one_line
 from evalkit.core.reading import suggest
 from evalkit.gating.judging import explain
 from evalkit.reporting.execution import execute, read_notebook
 from evalkit.reporting.page import to_html
 from evalkit.reporting.recipes import Subject as Subject, recipe_for
-from evalkit.results.loading import ConfigSource, HistorySource, RunSource, StrPath, settle
+from evalkit.results.loading import ConfigSource, RunSource, StrPath, settle
 from evalkit.results.outputs import check_outputs
 
 log = logging.getLogger(__name__)
@@ -37,11 +37,7 @@ def report(
     notebook: StrPath | None = None,
     parameters: Mapping[str, str] | None = None,
     config: ConfigSource = None,
-    history: HistorySource = None,
-    method: Method | None = None,
-    baseline_model: str | None = None,
-    base: RunSource | None = None,
-    **settings: object,
+    **judging: Any,
 ) -> Path:
     """Write one self-contained HTML page, with the executed notebook beside it, and return its path.
 
@@ -51,17 +47,14 @@ def report(
         out: An `.html` file, or a folder that exists. By default the page goes in the project's `reports/`.
         notebook: Your own copy of the report's notebook.
         parameters: Text for further parameters of the notebook, such as `group`.
-        config, history, method, baseline_model, base, **settings: As for `gate`, to judge a run by.
+        config, **judging: As for `explain`, to judge a run by: `history`, `base`, `floor` and so on.
 
     Raises:
         EvalkitError: The page cannot be written. If a cell failed, the partial notebook is kept.
     """
     if not isinstance(subject, Subject):
-        config = settle(config, **settings)
-        subject = explain(
-            subject, config=config, history=history, method=method, baseline_model=baseline_model, base=base
-        )
-    elif any(option is not None for option in (history, method, baseline_model, base, *settings.values())):
+        subject = explain(subject, config=config, **judging)
+    elif any(option is not None for option in judging.values()):
         what = type(subject).__name__
         raise EvalkitError(f"a {what} is reported as it is. Leave out the gate's options, or pass a run.")
     recipe, settled = recipe_for(subject), settle(config)

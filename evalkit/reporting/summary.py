@@ -1,6 +1,5 @@
 """A `Summary`, and any table of text, as HTML. Each text is escaped here, once."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -11,7 +10,8 @@ from evalkit.reporting.markup import Section, part, within_budget
 from evalkit.reporting.summaries.layout import Summary, Table
 
 _BUDGET_BYTES = 3_500_000
-_STATUSES = {"status", "moved", "verdict", "outcome"}
+_STATUSES = ("status", "moved", "verdict", "outcome")
+_MACROS = {"case": "link", "marks": "tags"} | dict.fromkeys(_STATUSES, "status")
 _FILTERS = {*_STATUSES, "marks", "kind", "scope", "model", "measure", "why", "label", "judge", "score"}
 
 
@@ -32,13 +32,13 @@ def summarised(
 ) -> Section:
     """The top of a page or, with a `title`, of a part of it. `cases` are linked under their labels."""
     named = {label: ids for label, ids in (cases or {}).items() if ids}
-    top = Section(part("summary", summary, named, of_patch(summary.verbatim), bool(title)), title)
-    return sum(map(laid_out, summary.tables), top)
+    tables = [one for one in map(laid_out, summary.tables) if one.body]
+    return Section(part("summary", summary, named, of_patch(summary.verbatim), tables, bool(title)), title)
 
 
 def laid_out(table: Table) -> Section:
     columns = [
-        Column("case" if at == table.cases else heading, heading, texts, at in table.right)
+        Column("case" if at == table.cases else heading.lower(), heading, texts, at in table.right)
         for at, (heading, *texts) in enumerate(zip(table.header, *table.rows, strict=True))
     ]
     return Section(table_of(columns, len(table.rows)) if table.rows else "", table.title)
@@ -60,9 +60,7 @@ def table_of(columns: Sequence[Column], total: int, note: str = "", *, folded: b
 def _cell(column: Column, text: str, edit: Sequence[object] | None) -> Markup:
     if column.numeric or not text:
         return part("cell", text or "–", "n" * column.numeric)
-    if column.name in _STATUSES:
-        return part("cell", part("status", re.sub(r"\W.*", "", text), text))
-    if macro := {"case": "link", "marks": "tags"}.get(column.name):
+    if macro := _MACROS.get(column.name):
         return part("cell", part(macro, text))
     spans = edit[column.name == "after"] if edit and column.name in ("before", "after") else [("", text)]
     shown = part("patch", of_patch(text)) if column.name == "diff" else part("marked", spans)

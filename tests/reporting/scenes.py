@@ -67,10 +67,10 @@ def verdicts():
     lost = run_of(suite(refunds=16), day=9)
     return {
         "pass": judged(run_of(results, day=9)),
-        "band": judged(lost),
-        "evidence": judged(lost, method="evidence"),
-        "evidence-pass": judged(run_of(results, day=9), method="evidence"),
-        "collapsed": judged(run_of(results | {"refund-00": "FFFFF"}, day=9)),
+        "band": judged(lost, method="band"),
+        "evidence": judged(lost),
+        "better": judged(run_of(results, day=9), history_of(*nights(refunds=0))),
+        "flipped": judged(run_of(results | {"refund-00": "FFFFF"}, day=9)),
         "critical": judged(run_of(results | {"refund-00": "PPPPF"}, day=9, critical=["refund-00"])),
         "new-cases": judged(run_of(results | {"fresh-01": "FFFPP"}, day=9, edited=["other-00"])),
         "errors": judged(run_of(dict.fromkeys(results, "PPFEE"), day=9)),

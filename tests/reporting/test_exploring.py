@@ -13,7 +13,7 @@ from evalkit.core.history import History
 from evalkit.reporting.display import as_html
 from tests.builders import history_of, run_of
 from tests.reporting import scenes
-from tests.reporting.pages import page_of
+from tests.reporting.pages import cells, page_of
 
 
 def test_a_trials_frame_has_a_row_a_trial_and_ids_stay_text():
@@ -122,7 +122,6 @@ def test_a_calibrations_page_has_the_confusion_table_and_the_disagreements(folde
     (folder / "labels.csv").write_text("\n".join(["case,label,judge,reason", *rows]))
     page = page_of(evalkit.calibrate("labels.csv"))
     parts = dict(re.findall(r'<section id="([^"]+)"(.*?)</section>', page, re.DOTALL))
-    cells = re.findall(r"<td[^>]*>([^<]+)", parts["labels-against-grades"])
-    assert cells == ["0", "2", "0", "100.0%", "1", "1", "1", "50.0%"]
+    assert cells(page)[1:3] == [["0", "2", "0", "100.0%"], ["1", "1", "1", "50.0%"]]
     assert "&lt;b&gt;too short" in parts["disagreements"]
     assert (re.findall("#case-(.)", parts["disagreements"]), "#case-e" in parts["ungraded"]) == (["b"], True)

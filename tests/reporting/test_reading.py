@@ -1,18 +1,23 @@
 """What a reviewer reads on a page is true, and is said once."""
 
+import re
 from dataclasses import replace
 
 import pandas as pd
+import pytest
 
 import evalkit
 from evalkit.core.history import History
 from evalkit.core.runs import Setup
+from evalkit.core.scores import Score
+from evalkit.core.trials import Reply
 from evalkit.reporting.summaries import comparison
 from evalkit.reporting.summaries.history import history_summary
 from evalkit.reporting.summaries.verdict import verdict_summary
 from tests.builders import history_of, run_of
 from tests.reporting import scenes
 from tests.reporting.pages import cells, page_of, section
+from tests.repositories import git
 from tests.scored import scored_run
 
 
@@ -66,7 +71,7 @@ def test_an_outages_page_counts_each_cases_errors():
 def test_the_costs_of_a_failed_budget_are_shown_once():
     past = history_of(*map(scenes.rated, range(6)))
     verdict = scenes.judged(scenes.rated(6, dollars=0.05), past, floor=None, budgets=["cost=0.25"])
-    assert (verdict.reasons, page_of(verdict).count("<td>dollars")) == (("budget",), 1)
+    assert (verdict.reasons, page_of(verdict).count("<td>cost")) == (("budget",), 1)
 
 
 def test_a_python_agent_is_not_said_to_be_unchanged_on_the_strength_of_its_commit():
@@ -75,3 +80,91 @@ def test_a_python_agent_is_not_said_to_be_unchanged_on_the_strength_of_its_commi
     assert (
         "Uncommitted edits" in evalkit.sections.run.changes(scenes.judged(after, History(), base=before)).body
     )
+
+
+def test_an_edit_to_code_is_shown_as_its_diff_against_the_nights(folder):
+    git(folder, "init", "-q")
+    commits = []
+    for days in (30, 90):
+        (folder / "agent.py").write_text(f"DAYS = {days}  # <b>\n")
+        git(folder, "add", "agent.py")
+        git(folder, "commit", "-qm", "Set the days")
+        commits.append(Setup(provider="python", commit=git(folder, "rev-parse", "HEAD"), edits={}))
+    past = history_of(*scenes.nights(4, setup=commits[0]))
+    html = evalkit.sections.run.changes(scenes.judged(scenes.nights(1, 5, setup=commits[1])[0], past)).body
+    assert re.findall("<(del|ins)>(.DAYS.*)", html) == [
+        ("del", "-DAYS = 30  # &lt;b&gt;"),
+        ("ins", "+DAYS = 90  # &lt;b&gt;"),
+    ]
+    assert ("<code>agent.py</code>" in html, "Uncommitted" in html) == (True, False)
+
+
+def test_a_page_about_one_model_has_no_other_models_nights():
+    history = history_of(*scenes.nights(4), *scenes.nights(3, 4, refunds=0, model="m2"))
+    page = page_of(evalkit.review_history(history, model="m1", config=evalkit.Config()))
+    assert [row[0] for row in cells(section(page, "every-night"))[1:]] == ["day-3", "day-2", "day-1", "day-0"]
+    assert "over 4 nights" in section(page, "control-chart")
+
+
+def test_a_cost_that_tripled_leads_a_history_with_what_changed_that_night():
+    setups = [Setup(provider="openai", params={"effort": effort}) for effort in ("low", "high")]
+    runs = [scenes.rated(day, dollars=0.03 if day > 9 else 0.01, setup=setups[day > 9]) for day in range(16)]
+    page = page_of(scenes.reviewed(history_of(*runs)))
+    top = page.partition("<main>")[2].partition("</section>")[0]
+    assert [text for text in ("cost rose", "day-10", "high") if text not in top] == []
+    assert "<ins>high</ins>" in section(page, "what-changed")
+
+
+def test_where_lower_is_better_the_lowest_leads_and_a_rise_is_worse():
+    def run(model, harm):
+        values = {f"c-{case}": [harm + case % 2] * 2 for case in range(21)}
+        return scored_run(
+            values, name="harm", model=model, scores={"harm": Score(range=(1, 5), better="lower")}
+        )
+
+    page = page_of(
+        evalkit.compare_all(run("m1", 2), [run("high", 4), run("low", 1)], config=evalkit.Config())
+    )
+    ranked = cells(page.partition("</section>")[0])[1:]
+    assert [(row[0], row[-1]) for row in ranked] == [("low", "better"), ("m1", "in use"), ("high", "worse")]
+    moved = [tuple(row[1:3]) for row in cells(section(page, "cases-that-moved"))[1:]]
+    assert moved == [("high", "worse")] * 21 + [("low", "better")] * 21
+
+
+def test_each_kinds_change_is_the_gap_between_its_two_rates():
+    for kind, _, before, after, change in cells(section(page_of(scenes.verdicts()["new-cases"]), "by-kind"))[
+        1:
+    ]:
+        if kind != "fresh":
+            gap = float(after[:-1]) - float(before[:-1])
+            assert float(change.replace("−", "-")) == pytest.approx(gap, abs=0.11)
+
+
+def test_a_scores_fail_shows_the_score_and_the_worst_reply_first():
+    run = scenes.rated(9, "refunds")
+    trials = (replace(t, reply=Reply(f"Reply {t.index}")) for t in run.trials)
+    worst = tuple(
+        replace(t, scores={"tone": 1}) if (t.case, t.index) == ("refunds-0", 3) else t for t in trials
+    )
+    verdict = scenes.judged(replace(run, trials=worst), history_of(*map(scenes.rated, range(6))), floor=None)
+    html = evalkit.show("refunds-0", verdict).body
+    assert re.search(r"tone [\d.]+ → 2.60", html)
+    assert re.findall(r"Reply (\d)", html)[0] == "3"
+
+
+@pytest.mark.parametrize(
+    ("scene", "direction", "listed"),
+    [("evidence", "worse", "broke"), ("better", "better", "mended"), ("flipped", "same", "borderline")],
+)
+def test_a_runs_page_leads_with_its_direction_and_the_cases_that_moved(scene, direction, listed):
+    verdict = scenes.verdicts()[scene]
+    page = page_of(verdict)
+    lead = page.split('class="facts moved"')[1].split("</dl>")[0]
+    ids = getattr(verdict, listed)
+    assert (f">{direction} (net" in lead, f"{listed.capitalize()}: {len(ids)}" in lead) == (True, True)
+    assert (f'href="#case-{ids[0]}"' in lead, "<img" in section(page, "control-chart")) == (True, True)
+
+
+def test_a_verdicts_warnings_are_on_its_page():
+    verdict = scenes.verdicts()["base"]
+    assert page_of(verdict).count('class="warning"') == len(verdict_summary(verdict).warnings) > 0

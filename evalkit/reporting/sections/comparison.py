@@ -1,7 +1,7 @@
 """The sections of a comparison's report. Each takes the Comparison."""
 
 from evalkit.analysis.comparisons import Comparison
-from evalkit.analysis.findings import changes_frame, coverage_frame, gaps_frame, reliability_frame
+from evalkit.analysis.findings import coverage_frame, gaps_frame, reliability_frame
 from evalkit.analysis.frames import cases_frame
 from evalkit.reporting import plots
 from evalkit.reporting.cases import show
@@ -40,7 +40,7 @@ def movement(comparison: Comparison) -> Section:
 
 def replies(comparison: Comparison) -> Section:
     """For the cases that moved most: the input, the expected answer, and both sides' replies."""
-    moved = cases_frame(comparison).query("status != 'same'").nsmallest(10, "priority")
+    moved = cases_frame(comparison).query("moved != 'same'").nsmallest(10, "priority")
     return show(moved["case"], comparison, "Replies")
 
 
@@ -64,18 +64,15 @@ def cases(comparison: Comparison) -> Section:
     every = cases_frame(comparison).sort_values("priority")
     columns = ["case", "kind", "passes_a", "graded_a", "passes_b", "graded_b", "difference", "critical"]
     listed = table(every[columns], "Every case", headings=headings(comparison))
-    return (
-        listed
-        + table(coverage_frame(comparison), "Not compared")
-        + show(every["case"], comparison, folded=True)
-    )
+    listed += table(coverage_frame(comparison), "Not compared")
+    return listed + show(every["case"], comparison, folded=True)
 
 
 def sides(comparison: Comparison) -> Section:
     """How the set-ups of the two sides' newest runs differ."""
     known = comparison.a.runs[-1].setup and comparison.b.runs[-1].setup
     same = "Both sides have the same prompt, tools, settings and commit." if known else ""
-    return table(changes_frame(comparison), "What changed", empty=same)
+    return shared.changes(comparison, "", same)
 
 
 def adoption(comparison: Comparison) -> Section:

@@ -7,7 +7,7 @@ from evalkit.core.history import History
 from evalkit.core.plaintext import count
 from evalkit.reporting import plots
 from evalkit.reporting.charts import chart
-from evalkit.reporting.markup import Section, part
+from evalkit.reporting.markup import Section
 from evalkit.reporting.summaries.history import history_summary
 from evalkit.reporting.summaries.layout import model_name
 from evalkit.reporting.summary import summarised
@@ -48,7 +48,5 @@ def weak_cases(review: HistoryReview) -> Section:
 def overview(history: History) -> Section:
     """A history that has not been reviewed: its nights, the newest first."""
     nights = nights_frame(history)[["run", "model", "time", "rate", "lower_limit", "verdict", "excluded"]]
-    about = model_name(
-        f"A history of {count(len(nights), 'night')}", scripted=any(n.scripted for n in history.nights)
-    )
-    return Section(part("aside", about)) + table(nights[::-1])
+    about = model_name(count(len(nights), "night"), scripted=any(one.scripted for one in history.nights))
+    return table(nights[::-1], note=about, empty=about)

@@ -1,22 +1,18 @@
 """The sections of a run's report. Each takes the Verdict."""
 
-import re
-
-from evalkit.analysis.findings import changes_frame
 from evalkit.analysis.frames import cases_frame, nights_frame
 from evalkit.core.runs import Run
 from evalkit.gating.verdicts import Verdict
 from evalkit.reporting import plots
 from evalkit.reporting.cases import show
 from evalkit.reporting.charts import chart
-from evalkit.reporting.diffs import of_patch
 from evalkit.reporting.markup import Section, part
 from evalkit.reporting.sections import shared
-from evalkit.reporting.summaries.layout import Summary
-from evalkit.reporting.summaries.run import run_facts, run_title
+from evalkit.reporting.summaries.run import stats_summary
 from evalkit.reporting.summaries.verdict import verdict_summary
 from evalkit.reporting.summary import summarised
 from evalkit.reporting.tables import table
+from evalkit.results.measures import stats
 
 _COUNTS = ["case", "kind", "passes", "graded", "baseline_passes", "baseline_trials", "drop"]
 _MARKS = ["critical", "collapsed", "flaky", "new"]
@@ -30,26 +26,23 @@ def headings(verdict: Verdict) -> dict[str, str]:
 
 
 def summary(verdict: Verdict, *, linked: bool = True) -> Section:
-    """The verdict, its cause and figures, and what to do next. `linked` says that the cases follow."""
-    return summarised(verdict_summary(verdict, in_report=linked))
+    """The verdict, its direction, the cases that moved, and what to do. `linked` says that cases follow."""
+    moved = {"Broke": verdict.broke, "Mended": verdict.mended, "Borderline": verdict.borderline}
+    return summarised(verdict_summary(verdict, in_report=linked), cases=moved if linked else None)
 
 
 def changes(verdict: Verdict) -> Section:
-    """How the prompt, tools, settings, served model and commit differ from the baseline's."""
-    night, base, setup = verdict.changed_since, verdict.base, verdict.run.setup
+    """How the prompt, tools, settings and code differ from those of the base branch or the newest night."""
+    night, base, run = verdict.changed_since, verdict.base, verdict.run
     control = f"the base, {base.ref}" if base else f"the newest usable night, {night and night.run}"
-    diff, rows = verdict.run.base.diff if verdict.run.base else "", changes_frame(verdict)
-    commits = re.findall("[0-9a-f]{7,}", " ".join(rows.query("what == 'commit'").to_numpy().astype(str).flat))
-    note = f" To see the commits' edits: `git diff {' '.join(commits)}`" * (len({*commits}) == 2 and not diff)
     same = f"The prompt, tools, settings and commit are those of {control}, as far as is recorded."
-    if setup and setup.provider == "python" and not setup.clean:
-        same += " Uncommitted edits to the agent's code are not shown: `git diff HEAD` has them."
-    is_known = setup and (base.run.setup if base else night and night.setup) and not diff
-    shown = table(rows, "What changed", note=f"Against {control}.{note}", empty=same if is_known else "")
-    if diff:
-        shown += Section(part("patch", of_patch(diff)), "" if shown.body else shown.title)
-    if shown.body and setup and setup.system:
-        shown += Section(part("folded_text", "This run's system prompt", setup.system))
+    is_known = run.setup and (base.run.setup if base else night and night.setup)
+    diff = run.base.diff if run.base else ""
+    shown = shared.changes(verdict, f"Against {control}.", same if is_known else "", diff)
+    if shown.body and run.setup and not (run.setup.clean or run.base):
+        shown += Section(part("aside", "Uncommitted edits to code are not shown. `git diff HEAD` has them."))
+    if shown.body and run.setup and run.setup.system:
+        shown += Section(part("folded_text", "This run's system prompt", run.setup.system))
     return shown
 
 
@@ -99,6 +92,5 @@ def usage(verdict: Verdict) -> Section:
 
 
 def overview(run: Run) -> Section:
-    """A run that has not been judged: its counts, rates by kind and failure reasons."""
-    top = summarised(Summary(headline=run_title(run), facts=run_facts(run)))
-    return top + shared.failure_reasons(run, [])
+    """A run that has not been judged: its counts, and its rates by kind."""
+    return summarised(stats_summary(stats(run)))

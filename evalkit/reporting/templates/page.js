@@ -127,7 +127,7 @@ addEventListener("DOMContentLoaded", () => {
     }
   }
   for (const list of document.querySelectorAll(".cards")) enhance(list, [...list.children]);
-  if (innerWidth <= 720 && document.querySelector(".card[open]")) document.querySelector(".figures")?.removeAttribute("open");
+  if (innerWidth <= 720) document.querySelector("section:has(+ section .card[open]) .figures")?.removeAttribute("open");
   document.documentElement.classList.remove("loading");
   fitAll();
   reveal();
