@@ -110,7 +110,7 @@ def main():
     return all(
         [
             show(f"{CALLS:,} calls: wall time, over the bare loop's", few.wall / bare.wall, 1.25),
-            show(f"{CALLS:,} calls: CPU time, over the bare loop's", few.cpu / bare.cpu, 2),
+            show(f"{CALLS:,} calls: CPU time, over the bare loop's", few.cpu / bare.cpu, 1.6),
             show(f"{CALLS:,} calls: memory", few.megabytes, 120, " MB"),
             show(
                 f"{MANY_CALLS:,} calls: CPU time a call, over that at {CALLS:,}",

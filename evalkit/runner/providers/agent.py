@@ -1,9 +1,9 @@
 """The seam between the runner and whatever answers its cases. All that differs by provider is here."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol
 
@@ -106,5 +106,10 @@ class Agent(ABC):
     def as_json(self, case: Case, index: int) -> dict[str, Any]:
         """The same, side by side in one object, for an agent in another language."""
         shown, context = self.arguments(case, index)
-        asked = {name: getattr(shown, name) for name in ("id", "input", "kind", "metadata", "tool_results")}
-        return asked | {"tools": [asdict(tool) for tool in shown.tools or ()]} | asdict(context)
+        asked = _parts(shown, ("id", "input", "kind", "metadata", "tool_results"))
+        return asked | {"tools": list(map(_parts, shown.tools or ()))} | _parts(context)
+
+
+def _parts(record: Any, names: Sequence[str] = ()) -> dict[str, Any]:
+    """`asdict` copies every tool's schema, which takes longer than the rest of a call."""
+    return {name: getattr(record, name) for name in names or record.__dataclass_fields__}
