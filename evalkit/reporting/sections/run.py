@@ -8,7 +8,7 @@ from evalkit.reporting.cases import show
 from evalkit.reporting.charts import chart
 from evalkit.reporting.markup import Section, part
 from evalkit.reporting.sections import shared
-from evalkit.reporting.summaries.run import stats_summary
+from evalkit.reporting.summaries.stats import stats_summary
 from evalkit.reporting.summaries.verdict import verdict_summary
 from evalkit.reporting.summary import summarised
 from evalkit.reporting.tables import table
