@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic_core import to_json
 
 from evalkit.analysis.blame.edits import MOST_CANDIDATES
-from evalkit.analysis.blame.falls import FIRST_LOOK, Ends, Fall
+from evalkit.analysis.blame.falls import LOOK, Ends, Fall
 from evalkit.analysis.blame.questions import Question, of_a_verdict, since_a_ref
 from evalkit.analysis.blame.results import Blame
 from evalkit.analysis.blame.searching import Inquiry, line_of_commits, line_of_edits
@@ -80,7 +80,7 @@ def blame(
     else:
         verdict = run if isinstance(run, Verdict) else explain(run, config=settled, history=history)
         request, question = verdict.request, of_a_verdict(verdict, since, planned, settled, repository)
-    limit = max_calls or SEARCH_CALLS + 2 * FIRST_LOOK * len(question.run.cases) * bool(question.measures)
+    limit = max_calls or SEARCH_CALLS + 2 * LOOK * len(question.run.cases) * bool(question.measures)
     again = [
         *("evalkit", "blame", *([str(question.failed.path or "RUN")] if question.failed else [])),
         *(["--since", since] if since else []),

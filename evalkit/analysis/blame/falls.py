@@ -15,8 +15,8 @@ from evalkit.core.trials import Trial
 from evalkit.gating.verdicts import Verdict
 
 MOST_CASES = 12
-FIRST_LOOK, SECOND_LOOK = 2, 3
-"""Trials of a case at each end: of every case, and then of those that seem to have fallen."""
+LOOK = 2
+"""Trials of a case at each end: of every case, and then again of those that seem to have fallen."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,10 +81,10 @@ class Ends:
     def clearest(self, measures: Sequence[Measure], budgets: Mapping[str, float]) -> Fall | None:
         """Of the measure that fell most clearly. A cost in `budgets` counts only if it rose by more."""
         ids = [case.id for case in self._cases]
-        self._add(1, ids * FIRST_LOOK)
+        self._add(1, ids * LOOK)
         if list(measures) == [RATE]:  # a case that passes has not fallen
             ids = [case for case in ids if any(one.outcome == "fail" for one in self._trials[1][case])]
-        self._add(0, ids * FIRST_LOOK)
+        self._add(0, ids * LOOK)
         suspects = {
             measure: spread(self._fallen(measure, ids), self._cases)
             for measure in measures
@@ -93,13 +93,13 @@ class Ends:
             or self._rise(measure, ids) > budgets[measure.name]
         }
         for end in (0, 1):
-            self._add(end, list(dict.fromkeys(chain(*suspects.values()))) * SECOND_LOOK)
+            self._add(end, list(dict.fromkeys(chain(*suspects.values()))) * LOOK)
         strengths = {measure: self._strength(measure, cases) for measure, cases in suspects.items()}
         if max(strengths.values(), default=0) <= 0:
             return None
         measure = max(strengths, key=strengths.__getitem__)
         fallen = self._fallen(measure, suspects[measure])
-        clear = tuple(case for case, gap in fallen.items() if gap > max(fallen.values()) / 2)
+        clear = tuple(case for case, gap in fallen.items() if gap >= max(fallen.values()) / 2)
         halfway = {case: fmean(ends) for case, ends in self._means(measure, clear).items() if measure != RATE}
         return Fall(measure, clear, self._price, halfway) if clear else None
 
@@ -129,6 +129,6 @@ class Ends:
 
     def _strength(self, measure: Measure, ids: Iterable[str]) -> float:
         """The cases' net fall in the second look over its standard error, which has no unit."""
-        changes = [new - old for old, new in self._means(measure, ids, FIRST_LOOK).values()]
+        changes = [new - old for old, new in self._means(measure, ids, LOOK).values()]
         net = abs(sum(changes)) if measure.is_worse(sum(changes)) else 0
         return net and net / sqrt(sum(change**2 for change in changes))

@@ -59,7 +59,7 @@ class Blame:
     suspects: tuple[Candidate, ...] = ()
     """Those still in question when the search had to stop, the likeliest first."""
     reason: Reason | None = None
-    """Why some of the cases, or all, have no culprit."""
+    """Why no culprit was found, or why the search was cut short."""
     undo: str | None = None
     """A command that takes the culprits out of the working tree."""
     measure: Measure = field(default=RATE, repr=False)

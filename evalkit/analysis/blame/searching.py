@@ -154,12 +154,13 @@ class Inquiry:
 
     @property
     def why_nobody(self) -> Reason | None:
-        """For the cases that have no culprit, once the search is settled."""
-        explained = {case for culprit in self.finding.culprits for case in culprit.cases}
-        settled = {self.fall.cases[case] for case in (*explained, *self.finding.borderline)}
-        if settled.issuperset(self.fall.cases):
-            return "borderline" if self.finding.borderline else None
-        went_well = [self.fall.went_well(trial) for _, trial in self.drawn if trial.case not in settled]
+        """Why a settled search has found no culprit. None if it has."""
+        if self.finding.culprits:
+            return None
+        steady = set(self.fall.cases) - {self.fall.cases[case] for case in self.finding.borderline}
+        if not steady:
+            return "borderline"
+        went_well = [self.fall.went_well(trial) for _, trial in self.drawn if trial.case in steady]
         return "well-today" if fmean(went_well or [1]) >= _WELL else "outside"
 
     @property

@@ -90,18 +90,19 @@ def _headline(blame: Blame) -> str:
         return (
             f"{'Unsure' if blame.verdict == 'unsure' else 'No culprit'}: {_NOBODY[blame.reason or 'limit']}."
         )
-    names, cases = list(_leaders(blame)), {case for one in blame.culprits for case in one.cases}
-    who = " and ".join(names) if len(names) <= 3 else f"{len(names)} culprits"
-    return f"Found: {who} hurt {count(len(cases), 'case')}."
+    names = list(_leaders(blame))
+    who = " and ".join(names) if len(names) <= 3 else f"{len(names)} edits or commits"
+    return f"Found: {who} caused the fall."
 
 
 def _causes(blame: Blame) -> Iterator[str]:
     leaders = _leaders(blame)
     for name, one in leaders.items():
-        whose = f"The cases of {name} are {listing(one.cases, most=5)}. " * (len(leaders) > 1)
+        whose = f"For {name}, fresh" if len(leaders) > 1 else "Fresh"
         alone = " It does no harm on its own." * one.together
         apart = " No version between them runs, so they cannot be told apart." * bool(one.inseparable)
-        yield f"{whose}This is {_chance(one.confidence)} sure, and fresh trials confirmed it.{alone}{apart}"
+        sure = f"so this is {_chance(one.confidence)} sure"
+        yield f"{whose} trials confirmed it on {listing(one.cases, most=3)}, {sure}.{alone}{apart}"
     if blame.verdict == "none" and blame.cases and blame.confidence:
         yield f"This is {_chance(blame.confidence)} sure, for {listing(blame.cases, most=5)}."
     if blame.reason == "outside" and (
@@ -130,17 +131,17 @@ def _notes(blame: Blame) -> Iterator[str]:
             f"Passed over {count(len(blame.passed_over), 'version')} that did not run. "
             f"For {name}: {clip(' '.join(said.split()), 240)}"
         )
-    if blame.borderline and (blame.culprits or blame.reason != "borderline"):
-        yield f"Borderline, and so with no culprit: {listing(blame.borderline)}."
-    named = {*blame.borderline, *(case for one in blame.culprits for case in one.cases)}
-    if blame.culprits and blame.reason and (rest := [case for case in blame.cases if case not in named]):
-        yield f"No culprit is named for {listing(rest)}: {_NOBODY[blame.reason]}."
+    explained = {case for one in blame.culprits for case in one.cases}
+    if blame.culprits and (rest := [case for case in blame.cases if case not in explained]):
+        yield f"No further culprit was found for {listing(rest)}."
+    if blame.borderline and blame.reason != "borderline":
+        yield f"These look borderline, so that any edit may flip them: {listing(blame.borderline)}."
 
 
 def _next_steps(blame: Blame) -> Iterator[str]:
     if blame.culprits:
         yield f"To undo it, run `{blame.undo}`." if blame.undo else "Undo it by hand, and check again."
     if blame.reason in ("limit", "outage"):
-        yield f"To go on with the search, run `{blame.resume}`."
+        yield f"The search was cut short. To go on, run `{blame.resume}`."
     elif blame.reason and not blame.culprits:
         yield _ADVICE[blame.reason]
