@@ -7,6 +7,7 @@ from functools import partial
 from os import PathLike
 from pathlib import Path
 from string import ascii_uppercase
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from evalkit.core.cases import Case
 from evalkit.core.config import Config
 from evalkit.core.errors import EvalkitError
 from evalkit.core.moves import RATE, Level, Measure, Move
-from evalkit.core.options import as_arguments, keywords, picked
+from evalkit.core.options import as_arguments, keywords, take
 from evalkit.core.panel import Mask, Panel, Series
 from evalkit.core.plaintext import count, listing
 from evalkit.core.runs import Run
@@ -41,12 +42,7 @@ def compare(
     b: SideSource,
     *,
     config: ConfigSource = None,
-    max_error_share: float | None = None,
-    scorer: str | None = None,
-    threshold: float | None = None,
-    columns: Mapping[str, str] | list[str] | None = None,
-    scores: Mapping[str, Score] | list[str] | None = None,
-    budgets: Mapping[str, float] | list[str] | None = None,
+    **options: Any,
 ) -> Comparison:
     """Tell whether B is better or worse than A, on the cases that both share. It writes nothing.
 
@@ -61,8 +57,7 @@ def compare(
     Raises:
         EvalkitError: A side mixes models, or the sides share no graded case.
     """
-    reading, limits = picked(ImportOptions, locals()), picked(LimitOptions, locals())
-    return shortlist_of([a, b], config, reading, limits).comparisons[0]
+    return compare_all(a, [b], config=config, **options).comparisons[0]
 
 
 def compare_all(
@@ -70,15 +65,13 @@ def compare_all(
     candidates: Iterable[SideSource],
     *,
     config: ConfigSource = None,
-    max_error_share: float | None = None,
-    scorer: str | None = None,
-    threshold: float | None = None,
-    columns: Mapping[str, str] | list[str] | None = None,
-    scores: Mapping[str, Score] | list[str] | None = None,
-    budgets: Mapping[str, float] | list[str] | None = None,
+    **options: Any,
 ) -> Shortlist:
     """Hold each candidate against A, allowing for their number. The options are those of `compare`."""
-    reading, limits = picked(ImportOptions, locals()), picked(LimitOptions, locals())
+    reading = take(ImportOptions, options, "scorer", "threshold", "columns")
+    limits = take(LimitOptions, options, "max_error_share", "scores", "budgets")
+    if options:
+        raise TypeError(f"a comparison takes no keyword {', '.join(options)}")
     listed = [candidates] if isinstance(candidates, Run | str | PathLike) else [*candidates]
     if not listed:
         raise EvalkitError("there is no candidate to compare. Give at least one.")

@@ -6,15 +6,17 @@ from typing import Annotated, Any
 
 import typer
 
+from evalkit.cli.options import with_options
 from evalkit.cli.output import say
+from evalkit.core import bundled
 from evalkit.core.errors import EvalkitError
 
 COMMANDS = {
     "init": "starting:init",
-    "demo": "demo:demo",
+    "demo": "starting:demo",
     "run": "running:run",
     "merge": "running:merge",
-    "regrade": "regrading:regrade",
+    "regrade": "running:regrade",
     "gate": "judging:gate",
     "check": "judging:check",
     "blame": "blaming:blame",
@@ -26,7 +28,7 @@ COMMANDS = {
     "compare": "comparing:compare",
     "history": "reviewing:history",
     "plan": "reviewing:plan",
-    "import": "importing:import_",
+    "import": "running:import_",
     "stats": "comparing:stats",
     "calibrate": "comparing:calibrate",
     "ci": "ci:ci",
@@ -73,15 +75,13 @@ def _app(names: list[str]) -> typer.Typer:
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
         else:
-            app.command(name)(command)
+            app.command(name)(with_options(command))
     return app
 
 
 def _print_version(asked: bool) -> None:
     if asked:
-        from evalkit.core.bundled import version
-
-        say(f"evalkit {version()}")
+        say(f"evalkit {bundled.version()}")
         raise typer.Exit
 
 

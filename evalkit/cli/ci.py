@@ -6,9 +6,8 @@ from typing import Annotated
 
 import typer
 
-from evalkit.cli.options import ConfigFile, Outputs, with_options
+from evalkit.cli.options import ConfigFile, Outputs, Runs, flag, settled, with_options
 from evalkit.cli.output import say
-from evalkit.core.options import keywords
 from evalkit.gating.options import LimitOptions
 
 ci = typer.Typer(help="The two steps of a CI job that need git.")
@@ -17,8 +16,8 @@ ci = typer.Typer(help="The two steps of a CI job that need git.")
 @ci.command()
 @with_options
 def review(
-    base: Annotated[str, typer.Option("--base", metavar="REF", help="The base branch, such as origin/main.")],
-    out: Annotated[Path, typer.Option("--out", metavar="DIR", help="A new folder to write into.")],
+    base: Annotated[str, flag("REF", "The base branch, such as origin/main.")],
+    out: Annotated[Path, flag("DIR", "A new folder to write into.")],
     outputs: Annotated[Outputs, "markdown"],
     config: ConfigFile = None,
 ) -> None:
@@ -31,11 +30,10 @@ def review(
     from evalkit.project.ci import review_change
     from evalkit.reporting.ci.publishing import publish_summary, set_output
     from evalkit.reporting.summaries.layout import Summary
-    from evalkit.results.loading import settle
 
-    settled = settle(config)
-    outputs.check([settled])
-    found = review_change(base, out, settled)
+    settings = settled(config)
+    outputs.check([settings])
+    found = review_change(base, out, settings)
     for finding in found.findings or ["No change to the model, the thresholds, the cases or the history."]:
         say(wrapped(finding))
     flags = ["--history", str(found.history), *(["--base", found.base[:12]] if found.base else [])]
@@ -51,8 +49,8 @@ def review(
 @ci.command()
 @with_options
 def record(
-    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Run files, or folders of them.")],
-    branch: Annotated[str, typer.Option("--branch", metavar="NAME", help="The branch of origin to push to.")],
+    runs: Runs,
+    branch: Annotated[str, flag("NAME", "The branch of origin to push to.")],
     limits: Annotated[LimitOptions, "strict"],
     config: ConfigFile = None,
 ) -> None:
@@ -65,10 +63,9 @@ def record(
     from evalkit.reporting.ci.publishing import publish_summary
     from evalkit.reporting.summaries.layout import Summary
     from evalkit.reporting.summaries.verdicts import verdict_line
-    from evalkit.results.loading import settle
 
     try:
-        verdicts = record_and_push(runs, branch, settle(config, **keywords(limits)))
+        verdicts = record_and_push(runs, branch, settled(config, limits))
     except EvalkitError as error:
         publish_summary(Summary(headline="Not recorded", causes=(str(error),)), level="error")
         raise

@@ -3,17 +3,15 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
-from evalkit.cli.options import ConfigFile, Outputs, Printing, Reporting, with_options
+import evalkit
+from evalkit.cli.options import ConfigFile, OneRun, Outputs, Printing, Reporting, argument, flag, settled
 from evalkit.core.options import keywords
 from evalkit.gating.options import LimitOptions
 from evalkit.results.options import ImportOptions
 
 
-@with_options
 def stats(
-    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run file, or another tool's log of one run.")],
+    run: OneRun,
     reading: Annotated[ImportOptions, "scorer", "threshold", "columns"],
     limits: Annotated[LimitOptions, "scores"],
     outputs: Printing,
@@ -21,18 +19,14 @@ def stats(
 ) -> None:
     """Show a run's rate, pass^k, pass@k, scores, cost and latency."""
     from evalkit.reporting.summaries.stats import stats_json, stats_summary
-    from evalkit.results.measures import stats
 
-    measured = stats(run, config=config, **keywords(reading), **keywords(limits))
-    outputs.summarise(stats_summary(measured), lambda: stats_json(measured))
+    measured = evalkit.stats(run, config=config, **keywords(reading), **keywords(limits))
+    outputs.show(stats_summary(measured), lambda: stats_json(measured))
 
 
-@with_options
 def compare(
-    a: Annotated[Path, typer.Argument(metavar="A", help="What you have: a run, or a folder of its runs.")],
-    candidates: Annotated[
-        list[Path], typer.Argument(metavar="B...", help="Each candidate: a run, or a folder of its runs.")
-    ],
+    a: Annotated[Path, argument("A", "What you have: a run, or a folder of its runs.")],
+    candidates: Annotated[list[Path], argument("B...", "Each candidate: a run, or a folder of its runs.")],
     reading: Annotated[ImportOptions, "scorer", "threshold", "columns"],
     limits: Annotated[LimitOptions, "max_error_share", "scores", "budgets"],
     outputs: Annotated[Outputs, "report", "notebook", "markdown", "json"],
@@ -46,37 +40,29 @@ def compare(
     from evalkit.reporting.ci.publishing import publish_summary
     from evalkit.reporting.summaries.comparison import comparison_json, comparison_summary
     from evalkit.reporting.summaries.shortlist import shortlist_summary
-    from evalkit.results.loading import settle
 
-    outputs.check([settle(config)], a, *candidates)
+    outputs.check([settled(config)], a, *candidates)
     review = shortlist_of([a, *candidates], config, reading, limits)
     pairs = review.comparisons
     words = shortlist_summary(review) if len(pairs) > 1 else comparison_summary(pairs[0])
-    outputs.summarise(words, lambda: map(comparison_json, pairs))
+    outputs.show(words, lambda: map(comparison_json, pairs))
     publish_summary(words, markdown=outputs.markdown)
     outputs.write_report(review if len(pairs) > 1 else pairs[0], config)
 
 
-@with_options
 def calibrate(
-    table: Annotated[
-        Path, typer.Argument(metavar="TABLE", help="CSV: case, label, and either judge or input and reply.")
-    ],
+    table: Annotated[Path, argument("TABLE", "CSV: case, label, and either judge or input and reply.")],
     outputs: Reporting,
     rubric: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="A yes-or-no question, in place of the suite's rubric.")
+        str | None, flag("TEXT", "A yes-or-no question, in place of the suite's rubric.")
     ] = None,
-    score: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Ask this score's rubric, where a case has several.")
-    ] = None,
+    score: Annotated[str | None, flag("NAME", "Ask this score's rubric, where a case has several.")] = None,
     config: ConfigFile = None,
 ) -> None:
     """Measure how far a judge agrees with people's labels."""
-    from evalkit.analysis.calibration import calibrate
     from evalkit.reporting.summaries.calibration import calibration_json, calibration_summary
-    from evalkit.results.loading import settle
 
-    outputs.check([settle(config)], table)
-    calibration = calibrate(table, config=config, rubric=rubric, score=score)
-    outputs.summarise(calibration_summary(calibration), lambda: calibration_json(calibration))
+    outputs.check([settled(config)], table)
+    calibration = evalkit.calibrate(table, config=config, rubric=rubric, score=score)
+    outputs.show(calibration_summary(calibration), lambda: calibration_json(calibration))
     outputs.write_report(calibration, config)

@@ -1,15 +1,16 @@
 """The commands `gate`, `check`, `baseline` and `accept`."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import Annotated, NoReturn
 
 import typer
 
-from evalkit.cli.options import ConfigFile, Outputs, Printing, Scheduler, with_options
+import evalkit
+from evalkit.cli.options import ConfigFile, Json, Outputs, Printing, Runs, Scheduler, argument, flag, settled
 from evalkit.cli.output import say
 from evalkit.core.errors import EvalkitError
 from evalkit.core.options import keywords
@@ -17,28 +18,16 @@ from evalkit.gating.options import GateOptions, LimitOptions
 from evalkit.results.options import ImportOptions
 from evalkit.runner.options import AgentOptions, RunOptions
 
-if TYPE_CHECKING:
-    from evalkit.core.config import Config
-    from evalkit.gating.verdicts import Verdict
-
 log = logging.getLogger(__name__)
 
+Verdicts = Sequence["evalkit.Verdict"]
 ConfigFiles = Annotated[
-    list[Path] | None,
-    typer.Option(
-        "--config",
-        metavar="FILE",
-        help="The config, if not ./evalkit.toml. Repeat it for several suites.",
-        show_default=False,
-    ),
+    list[Path] | None, flag("FILE", "The config, if not ./evalkit.toml. Repeat it for several suites.")
 ]
 
 
-@with_options
 def gate(
-    runs: Annotated[
-        list[Path], typer.Argument(metavar="RUN...", help="Run files, other tools' logs, or folders of them.")
-    ],
+    runs: Runs,
     judging: GateOptions,
     limits: LimitOptions,
     reading: ImportOptions,
@@ -47,37 +36,46 @@ def gate(
 ) -> None:
     """Judge runs against the history, in time order, or against the base's run.
 
+    By default it reads each case's evidence, as `check` and `report` do, so all three agree on a run.
     Exits 0 for a pass, 1 for a fail and 2 when inconclusive.
     """
     from evalkit.gating.judging import judge_runs
-    from evalkit.results.loading import load_runs, settle
 
-    settled = settle(config, **keywords(limits))
-    outputs.check([settled], *runs, judging.history, judging.base)
-    verdicts = judge_runs(load_runs(runs, config=settled, **keywords(reading)), settled, judging, reading)
+    settings = settled(config, limits)
+    outputs.check([settings], *runs, judging.history, judging.base)
+    verdicts = judge_runs(
+        evalkit.load_runs(runs, config=settings, **keywords(reading)), settings, judging, reading
+    )
     _conclude(verdicts, outputs)
 
 
-@with_options
 def check(
     drawing: RunOptions,
     agent: AgentOptions,
     judging: GateOptions,
     limits: LimitOptions,
     outputs: Outputs,
+    blame: Annotated[
+        bool, flag(None, "After a fail against --base, name the guilty edit.", "--blame")
+    ] = False,
     scheduler: Scheduler = None,
     config: ConfigFiles = None,
 ) -> None:
     """Run and judge, sampling until the evidence decides.
 
+    `gate` and `report` give the same verdict on the run that it saves.
     Exits 0 for a pass, 1 for a fail and 2 when inconclusive.
     """
     from evalkit.gating.checking import check_suites
     from evalkit.runner.running import scheduler_executor
 
+    if blame and judging.base is None and not drawing.resume:
+        raise EvalkitError(
+            "--blame searches the edits since the base branch. Add --base, or use `evalkit blame`."
+        )
     suites = _suites(config, agent, limits)
     outputs.check(suites, judging.history, drawing.out)
-    verdicts: list[Verdict] = []
+    verdicts: list[evalkit.Verdict] = []
     try:
         with scheduler_executor(scheduler) as executor:
             for verdict in check_suites(suites, replace(drawing, executor=executor), judging):
@@ -87,36 +85,39 @@ def check(
         if verdicts:
             _print(verdicts, outputs, unjudged=[str(suite.file) for suite in suites[len(verdicts) :]])
         raise
-    _conclude(verdicts, outputs)
+    found = None
+    for verdict, suite in zip(verdicts, suites, strict=True):
+        if blame and verdict.verdict == "fail":
+            with _only_explaining("no edit was blamed"):
+                found = evalkit.blame(verdict, config=suite)
+            break
+    _conclude(verdicts, outputs, found)
 
 
-@with_options
 def baseline(
     drawing: Annotated[RunOptions, "seed"],
     agent: AgentOptions,
     judging: Annotated[GateOptions, "history"],
     limits: LimitOptions,
     outputs: Printing,
-    runs: Annotated[int, typer.Option("--runs", metavar="N", help="How many. A band needs three.")] = 5,
+    runs: Annotated[int, flag("N", "How many. Default: 5. A history needs three.")] = 5,
     restart: Annotated[
-        str | None,
-        typer.Option(
-            "--restart", metavar="REASON", help="Set the earlier runs aside, after an intended change."
-        ),
+        str | None, flag("REASON", "Set the earlier runs aside, after an intended change.")
     ] = None,
     scheduler: Scheduler = None,
     config: ConfigFiles = None,
 ) -> None:
-    """Run and record the suite several times, to get a band."""
+    """Run and record the suite several times, to start a history."""
     from evalkit.gating.checking import baseline_suites
     from evalkit.reporting.summaries.verdict_json import verdict_json
     from evalkit.reporting.summaries.verdicts import baseline_text, verdict_line
     from evalkit.runner.running import scheduler_executor
 
     suites = _suites(config, agent, limits)
-    show = partial(
-        outputs.show, as_text=partial(verdict_line, with_suite=len(suites) > 1), as_json=verdict_json
-    )
+
+    def show(verdict: "evalkit.Verdict") -> None:
+        outputs.show(verdict_line(verdict, with_suite=len(suites) > 1), lambda: verdict_json(verdict))
+
     with scheduler_executor(scheduler) as executor:
         drawing = replace(drawing, executor=executor)
         verdicts = baseline_suites(suites, drawing, judging, runs=runs, restart=restart, on_verdict=show)
@@ -124,20 +125,15 @@ def baseline(
         say(f"\n{baseline_text(verdicts)}")
 
 
-@with_options
 def accept(
-    run: Annotated[Path, typer.Argument(metavar="RUN", help="The run that shows the intended change.")],
-    why: Annotated[str, typer.Option("--why", metavar="TEXT", help="The reason, which the history keeps.")],
+    run: Annotated[Path, argument("RUN", "The run that shows the intended change.")],
+    why: Annotated[str, flag("TEXT", "The reason, which the history keeps.")],
     judging: Annotated[GateOptions, "history"],
     limits: LimitOptions,
     reading: ImportOptions,
     outputs: Printing,
-    kind: Annotated[
-        list[str] | None, typer.Option("--kind", metavar="NAME", help="Accept this kind's cases. Repeatable.")
-    ] = None,
-    case: Annotated[
-        list[str] | None, typer.Option("--case", metavar="ID", help="Accept this case. Repeatable.")
-    ] = None,
+    kind: Annotated[list[str] | None, flag("NAME", "Accept this kind's cases. Repeatable.")] = None,
+    case: Annotated[list[str] | None, flag("ID", "Accept this case. Repeatable.")] = None,
     config: ConfigFile = None,
 ) -> None:
     """Accept an intended change in some cases.
@@ -145,44 +141,58 @@ def accept(
     They start afresh from this run, and the others keep their history. With no --kind or --case, it takes
     the cases that the run's verdict names.
     """
-    from evalkit.gating import accepting
     from evalkit.gating.judging import judge_runs
     from evalkit.reporting.summaries.verdict_json import acceptance_json
     from evalkit.reporting.summaries.verdicts import acceptance_text
-    from evalkit.results.loading import load_run, settle
 
-    settled = settle(config, **keywords(limits))
-    loaded = load_run(run, config=settled, **keywords(reading))
-    line = accepting.accept(loaded, why=why, kind=kind, case=case, config=settled, history=judging.history)
-    (after,) = judge_runs([loaded], settled, judging)
-    outputs.show(after, partial(acceptance_text, line), partial(acceptance_json, line))
+    settings = settled(config, limits)
+    loaded = evalkit.load_run(run, config=settings, **keywords(reading))
+    line = evalkit.accept(loaded, why=why, kind=kind, case=case, config=settings, history=judging.history)
+    (after,) = judge_runs([loaded], settings, judging)
+    outputs.show(acceptance_text(line, after), lambda: acceptance_json(line, after))
 
 
-def _suites(files: list[Path] | None, agent: AgentOptions, limits: LimitOptions) -> list["Config"]:
-    from evalkit.results.loading import settle
+def _suites(files: list[Path] | None, agent: AgentOptions, limits: LimitOptions) -> list["evalkit.Config"]:
 
     distinct: list[Path | None] = list({file.resolve(): file for file in files or ()}.values()) or [None]
-    return [settle(file, **keywords(agent), **keywords(limits)) for file in distinct]
+    return [settled(file, agent, limits) for file in distinct]
 
 
-def _conclude(verdicts: Sequence["Verdict"], outputs: Outputs) -> NoReturn:
+def _conclude(verdicts: Verdicts, outputs: Outputs, blame: "evalkit.Blame | None" = None) -> NoReturn:
     from evalkit.gating.verdicts import deciding
     from evalkit.reporting.ci.publishing import publish
 
-    try:
+    with _only_explaining("the report was not written"):
         outputs.write_report(deciding(verdicts), deciding(verdicts).request.config)
-    except Exception as error:  # a report only explains the verdict, so it may not change the exit code
-        log.warning("the report was not written, and the verdict stands: %s", error)
-    _print(verdicts, outputs)
-    publish(verdicts, markdown=outputs.markdown, junit=outputs.junit, csv=outputs.csv)
+    _print(verdicts, outputs, blame=blame)
+    publish(verdicts, markdown=outputs.markdown, junit=outputs.junit, csv=outputs.csv, blame=blame)
     raise typer.Exit(deciding(verdicts).exit_code)
 
 
-def _print(verdicts: Sequence["Verdict"], outputs: Outputs, unjudged: Sequence[str] = ()) -> None:
+@contextmanager
+def _only_explaining(loss: str) -> Iterator[None]:
+    """What only explains a verdict may not change the exit code."""
+    try:
+        yield
+    except Exception as error:
+        log.warning("%s, and the verdict stands: %s", loss, error)
+
+
+def _print(
+    verdicts: Verdicts, outputs: Outputs, unjudged: Sequence[str] = (), blame: "evalkit.Blame | None" = None
+) -> None:
+    from evalkit.reporting.summaries.blame import blame_json, blame_summary
+    from evalkit.reporting.summaries.layout import terminal
     from evalkit.reporting.summaries.verdict import verdict_summary
     from evalkit.reporting.summaries.verdict_json import verdict_json
     from evalkit.reporting.summaries.verdicts import verdicts_text
 
+    def as_json() -> Iterator[Json]:
+        blamed = next((one for one in verdicts if one.verdict == "fail"), None)
+        for one in verdicts:
+            yield verdict_json(one) | ({"blame": blame_json(blame)} if blame and one is blamed else {})
+
     for warning in dict.fromkeys(w for verdict in verdicts for w in verdict_summary(verdict).warnings):
         log.warning(warning)
-    outputs.show(verdicts, partial(verdicts_text, unjudged=unjudged), partial(map, verdict_json))
+    ending = f"\n\n{terminal(blame_summary(blame))}" if blame else ""
+    outputs.show(verdicts_text(verdicts, unjudged) + ending, as_json)

@@ -1,6 +1,6 @@
 """Options are fields of frozen dataclasses. The command's flags and suggested commands are made from them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 from os import PathLike
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -40,9 +40,10 @@ def flags_of(group: "type[DataclassInstance] | DataclassInstance") -> Iterator[t
             yield part.name, flag.name or f"--{part.name.replace('_', '-')}", flag
 
 
-def picked(group: type[Options], arguments: Mapping[str, Any]) -> Options:
-    """The options among a public function's arguments: `picked(RunOptions, locals())`."""
-    return group(**{part.name: arguments[part.name] for part in fields(group) if part.name in arguments})
+def take(group: type[Options], given: dict[str, Any], *only: str) -> Options:
+    """Remove a group's options, or only these, from a public function's keywords. The rest are settings."""
+    names = only or [part.name for part in fields(group)]
+    return group(**{name: given.pop(name) for name in names if name in given})
 
 
 def keywords(options: "DataclassInstance") -> dict[str, Any]:

@@ -1,16 +1,16 @@
 """`check` and `baseline`: drawing a run and judging it, in one step."""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from evalkit.core.config import Config
 from evalkit.core.errors import EvalkitError, FileError
-from evalkit.core.history import MIN_BASELINE_RUNS, History, Method
-from evalkit.core.options import as_arguments, picked
+from evalkit.core.history import MIN_BASELINE_RUNS, History
+from evalkit.core.options import as_arguments, take
 from evalkit.core.plaintext import count
 from evalkit.core.runs import Run
 from evalkit.gating import recording
@@ -22,7 +22,7 @@ from evalkit.gating.requests import Request
 from evalkit.gating.rounds import Rounds
 from evalkit.gating.verdicts import Verdict
 from evalkit.results.history_file import read_history
-from evalkit.results.loading import ConfigSource, HistorySource, RunSource, StrPath, settle
+from evalkit.results.loading import ConfigSource, settle
 from evalkit.runner.base_drawing import open_sides, skipped_run
 from evalkit.runner.drawing import draw_run
 from evalkit.runner.options import RunOptions
@@ -31,34 +31,15 @@ from evalkit.runner.preparing import prepare_run
 _OF_ONE_SUITE = ("--out", "--resume", "--failed", "--case", "--history")
 
 
-def check(
-    config: ConfigSource = None,
-    *,
-    filter: str | Sequence[str] | None = None,
-    case: str | Sequence[str] | None = None,
-    failed: RunSource | Sequence[RunSource] | None = None,
-    seed: str | None = None,
-    outage: float | None = None,
-    out: StrPath | None = None,
-    resume: bool = False,
-    shard: str | tuple[int, int] | None = None,
-    executor: Executor | None = None,
-    progress: bool = True,
-    history: HistorySource = None,
-    record: bool = False,
-    method: Method | None = None,
-    baseline_model: str | None = None,
-    base: StrPath | None = None,
-    **settings: object,
-) -> Verdict:
+def check(config: ConfigSource = None, **options: Any) -> Verdict:
     """Run the suite and judge it, drawing further trials only until the evidence decides.
 
     With no history yet, or with `method="band"`, it draws `trials` a case and no more.
     With `base`, a git ref or the folder of another checkout, it runs that agent beside this one.
     The options are those of `run` and `gate`; the run is `verdict.run`.
     """
-    drawing, judging = picked(RunOptions, locals()), picked(GateOptions, locals())
-    (verdict,) = check_suites([settle(config, **settings)], drawing, judging)
+    drawing, judging = take(RunOptions, options), take(GateOptions, options)
+    (verdict,) = check_suites([settle(config, **options)], drawing, judging)
     return verdict
 
 
@@ -119,12 +100,8 @@ def baseline(
     *,
     runs: int = 5,
     restart: str | None = None,
-    seed: str | None = None,
-    history: HistorySource = None,
-    executor: Executor | None = None,
-    progress: bool = True,
     on_verdict: Callable[[Verdict], None] | None = None,
-    **settings: object,
+    **options: Any,
 ) -> list[Verdict]:
     """Run and record the whole suite several times, so that there is a history on day one.
 
@@ -134,10 +111,13 @@ def baseline(
         seed: Names the runs `SEED-1`, `SEED-2` and so on.
         on_verdict: Called as each run is recorded.
 
-    The other options are those of `run` and `gate`.
+    It also takes `history`, `executor`, `progress` and keys of the config, as `check` does.
     """
-    drawing, judging = picked(RunOptions, locals()), picked(GateOptions, locals())
-    configs = [settle(config, **settings)]
+    drawing, judging = (
+        take(RunOptions, options, "seed", "executor", "progress"),
+        take(GateOptions, options, "history"),
+    )
+    configs = [settle(config, **options)]
     return baseline_suites(configs, drawing, judging, runs=runs, restart=restart, on_verdict=on_verdict)
 
 

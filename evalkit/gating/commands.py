@@ -57,7 +57,7 @@ class Commands:
 
     def blame(self) -> str | None:
         run = self.run
-        if run.path is None or run.setup is None or run.setup.commit is None:
+        if run.path is None or run.imported_from or run.setup is None or run.setup.commit is None:
             return None
         flags = self.request.arguments("judging", "limits", "agent", without=(*_ONLY_HISTORY, "trials"))
         return _command("blame", _file(run.path), *flags)

@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
+from typing import Any
 
 from evalkit.core.config import Config
 from evalkit.core.errors import EvalkitError, FileError
-from evalkit.core.history import History, Method, Thresholds
+from evalkit.core.history import History, Thresholds
 from evalkit.core.measurements import declared_for
-from evalkit.core.options import picked
+from evalkit.core.options import take
 from evalkit.core.plaintext import listing, one_line
 from evalkit.core.runs import Run
 from evalkit.gating import recording
@@ -18,7 +19,6 @@ from evalkit.gating.requests import Request
 from evalkit.gating.verdicts import Verdict
 from evalkit.results.loading import (
     ConfigSource,
-    HistorySource,
     RunSource,
     load_history,
     load_run,
@@ -36,68 +36,45 @@ _GATE_SETTINGS = {part.name for part in fields(Thresholds)} | {
 }
 
 
-def gate(
-    run: RunSource,
-    *,
-    config: ConfigSource = None,
-    history: HistorySource = None,
-    record: bool = False,
-    method: Method | None = None,
-    baseline_model: str | None = None,
-    base: RunSource | None = None,
-    **settings: object,
-) -> Verdict:
+def gate(run: RunSource, *, config: ConfigSource = None, **given: Any) -> Verdict:
     """Judge a run against the suite's history.
 
     Args:
         run: A run, or the path of a file that holds one.
         config: Settings or their file; by default `evalkit.toml`, if there is one.
+
+    Keyword Args:
         history: A history or its file; by default the config's.
         record: Also append the run and its verdict to the history. Doing so twice changes nothing.
         method: `band` reads the run's rate alone. By default each case is read against its own history.
         baseline_model: Read this model's nights in place of the run's own, for a renamed snapshot.
         base: A finished run of the same cases, to judge against in place of the history.
-        **settings: The config's limits to replace, such as `floor=0.8`.
+        **given: Any other keyword replaces one of the config's limits, such as `floor=0.8`.
     """
-    options, settled = picked(GateOptions, locals()), settle_limits(config, settings)
+    options, settled = take(GateOptions, given), settle_limits(config, given)
     return judge_runs([load_run(run, config=settled)], settled, options)[0]
 
 
 def gate_all(
-    runs: RunSource | Iterable[RunSource],
-    *,
-    config: ConfigSource = None,
-    history: HistorySource = None,
-    record: bool = False,
-    method: Method | None = None,
-    baseline_model: str | None = None,
-    base: RunSource | None = None,
-    **settings: object,
+    runs: RunSource | Iterable[RunSource], *, config: ConfigSource = None, **given: Any
 ) -> list[Verdict]:
     """Judge several runs, or a folder of them, in time order. The options are those of `gate`."""
-    options, settled = picked(GateOptions, locals()), settle_limits(config, settings)
+    options, settled = take(GateOptions, given), settle_limits(config, given)
     return judge_runs(load_runs(runs, config=settled), settled, options)
 
 
-def explain(
-    run: RunSource,
-    *,
-    config: ConfigSource = None,
-    history: HistorySource = None,
-    method: Method | None = None,
-    baseline_model: str | None = None,
-    base: RunSource | None = None,
-    **settings: object,
-) -> Verdict:
+def explain(run: RunSource, *, config: ConfigSource = None, **given: Any) -> Verdict:
     """The verdict that a run's report shows: the stored one if it was recorded, else as `gate` gives it.
 
     It writes nothing.
     """
-    method = None if method == "base" else method  # a verdict's own method may be passed back
-    options, settled = picked(GateOptions, locals()), settle_limits(config, settings)
-    loaded, past = load_run(run, config=settled), load_history(history, config=settled)
+    if given.get("method") == "base":  # a verdict's own method may be passed back
+        del given["method"]
+    options = take(GateOptions, given, "history", "method", "baseline_model", "base")
+    settled = settle_limits(config, given)
+    loaded, past = load_run(run, config=settled), load_history(options.history, config=settled)
     request = Request.as_given(settled, options)
-    if base is None and (stored := recording.stored_verdict(loaded, past, request)):
+    if options.base is None and (stored := recording.stored_verdict(loaded, past, request)):
         return stored
     return judge_runs([loaded], settled, replace(options, history=past), request=request)[0]
 

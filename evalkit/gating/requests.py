@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from evalkit.core.config import DEFAULT_FILE, Config
 from evalkit.core.history import History
-from evalkit.core.options import as_arguments, picked
+from evalkit.core.options import as_arguments, take
 from evalkit.gating.options import GateOptions, LimitOptions
 from evalkit.runner.options import AgentOptions
 
@@ -37,8 +37,8 @@ class Request:
             config=None if config.file == DEFAULT_FILE else config.file,
             model=config.model,
             judging=replace(judging, history=None if _is_the_jobs_own(path) else path),
-            limits=picked(LimitOptions, given),
-            agent=picked(AgentOptions, given),
+            limits=take(LimitOptions, given),
+            agent=take(AgentOptions, given),
             drawn=drawn,
         )
 

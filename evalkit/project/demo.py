@@ -1,24 +1,37 @@
 """The whole story on the scripted model. The seeds are fixed, and every verdict is computed."""
 
 import logging
-import re
+import os
 import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from itertools import count
 from pathlib import Path
+from typing import Any
 
+from evalkit.analysis.blame.blaming import blame
+from evalkit.analysis.blame.results import Blame
 from evalkit.analysis.comparing import compare
 from evalkit.analysis.comparisons import Comparison
 from evalkit.analysis.drift import review_history
+from evalkit.analysis.reviews import HistoryReview
 from evalkit.core.config import DEFAULT_FILE, Config, load_config
-from evalkit.core.history import History
+from evalkit.core.plaintext import wrapped
 from evalkit.gating.checking import check
 from evalkit.gating.judging import gate
 from evalkit.gating.verdicts import Verdict
 from evalkit.project.starting import init
+from evalkit.reporting.recipes import Subject
 from evalkit.reporting.reports import report
+from evalkit.reporting.summaries.blame import blame_summary
+from evalkit.reporting.summaries.comparison import comparison_summary
+from evalkit.reporting.summaries.history import history_summary
+from evalkit.reporting.summaries.layout import SCRIPTED, Summary
+from evalkit.reporting.summaries.verdict import verdict_summary
 from evalkit.results.loading import StrPath
+from evalkit.results.repository import Repository
 from evalkit.runner.drawing import draw_run
 from evalkit.runner.options import RunOptions
 from evalkit.runner.preparing import prepare_run
@@ -27,84 +40,79 @@ from evalkit.runner.running import run
 log = logging.getLogger(__name__)
 
 NIGHTS = 10
-OUTAGE = 0.3
 NEW_SNAPSHOT = "stub-2026-09-15"
 RUNS_A_SIDE = 5
+FOUR_EDITS = ("Be friendly.", "Thank the customer.", "Never call cancel_order.", "Be polite.")
+_SUMMARIES: dict[type, Callable[[Any], Summary]] = {
+    Verdict: verdict_summary,
+    Blame: blame_summary,
+    Comparison: comparison_summary,
+    HistoryReview: history_summary,
+}
 
 
-@dataclass(frozen=True, kw_only=True)
-class PullRequest:
-    """One change, as each gate judges it."""
-
-    floor_alone: Verdict
-    band: Verdict
-    check: Verdict
-
-
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Demo:
     folder: Path
-    nights: tuple[Verdict, ...]
-    unchanged: PullRequest
-    regressed: PullRequest
-    """Its prompt has lost the refund paragraph."""
-    outage: Verdict
-    ungrounded: Verdict
-    """On the help suite, with a prompt that lets the agent answer from memory."""
-    costly: Verdict
-    """On the help suite, with more reasoning for the same answers."""
-    upgrade: Comparison
+    results: dict[str, Subject]
     reports: dict[str, Path]
+    """Each result's page, by the same name."""
+    text: str
+    """The story, for a terminal."""
 
 
 def demo(folder: StrPath | None = None) -> Demo:
-    """Play ten nights, five pull requests and a snapshot upgrade, and write their reports.
+    """Play ten nights, some pull requests and a new model in a new git repository, and write their reports.
 
     Args:
         folder: Where to build the project. In one that holds files, and by default in the current one,
             a new `evalkit-demo` folder is made.
     """
     home = _unused_folder(folder)
-    init(home)
-    config = load_config(home / DEFAULT_FILE)
-    nights = tuple(_night(config, number) for number in range(1, NIGHTS + 1))
-    unchanged = _pull_request(config, "pr-1-unchanged")
-    regressed = _pull_request(_without(config, "refunds", r"\n\n[^\n]*refund[^\n]*"), "pr-2-lost-refunds")
-    outage = gate(run(config, seed="pr-3-outage", outage=OUTAGE, progress=False), config=config)
-    answers = _help_suite(home)
-    from_memory = _without(answers, "sources", r" Never answer these from memory\.")
-    ungrounded = check(from_memory, seed="pr-4-from-memory", progress=False)
-    costly = check(answers, params={"reasoning_effort": "medium"}, seed="pr-5-more-reasoning", progress=False)
-    upgraded = [
-        run(config, model=NEW_SNAPSHOT, seed=f"upgrade-{number}", progress=False)
-        for number in range(1, RUNS_A_SIDE + 1)
-    ]
-    upgrade = compare([night.run for night in nights[-RUNS_A_SIDE:]], upgraded, config=config)
-
-    reports = {}
-    for name, subject in (
-        ("unchanged", unchanged.band),
-        ("regression", regressed.band),
-        ("regression-check", regressed.check),
-        ("outage", outage),
-        ("score", ungrounded),
-        ("cost", costly),
-        ("upgrade", upgrade),
-        ("history", review_history(config=config)),
-    ):
+    results, reports, told = {}, {}, [f"The model is a {SCRIPTED}. Every verdict is computed."]
+    for name, story, result in _played(home):
         log.info("Rendering the %s report", name)
-        reports[name] = report(subject, home / "reports" / f"{name}.html")
-    return Demo(
-        folder=home,
-        nights=nights,
-        unchanged=unchanged,
-        regressed=regressed,
-        outage=outage,
-        ungrounded=ungrounded,
-        costly=costly,
-        upgrade=upgrade,
-        reports=reports,
-    )
+        results[name], reports[name] = result, report(result, home / "reports" / f"{name}.html")
+        summary = _SUMMARIES[type(result)](result)
+        said = (wrapped(line, first="  ") for line in (summary.headline, *summary.causes[:1]))
+        told.append("\n".join([f"{story}:", *said, f"  Report: {reports[name]}"]))
+    told.append(f"Next: open {reports['regression']}, then start your own project with `evalkit init`.")
+    return Demo(home, results, reports, "\n\n".join(told))
+
+
+def _played(home: Path) -> Iterator[tuple[str, str, Subject]]:
+    home.mkdir(parents=True, exist_ok=True)
+    _git(home, "init", "--initial-branch=main")
+    init(home)
+    shutil.copytree(Path(__file__).with_name("demo_help"), home / "help")
+    shop, answers = load_config(home / DEFAULT_FILE), load_config(home / "help" / DEFAULT_FILE)
+    _commit(home, "Add the agent and its suites")
+    nights, _ = ([_night(config, number) for number in range(1, NIGHTS + 1)] for config in (shop, answers))
+    _commit(home, "Record ten nights")
+    yield "history", "Ten nights on main", review_history(config=shop)
+
+    def checked(config: Config, name: str) -> Verdict:
+        return check(config, base="main", seed=name, progress=False)
+
+    with _branch(shop, "harmless", add=["Be friendly."]):
+        yield "harmless", "A pull request asks the agent to be friendly", checked(shop, "harmless")
+    with _branch(shop, "improvement", add=["Double-check each argument before you call a tool."]):
+        yield "improvement", "Another has it double-check its arguments", checked(shop, "improvement")
+    with _branch(shop, "regression", add=FOUR_EDITS):
+        broken = checked(shop, "regression")
+        yield "regression", "A third makes four edits to the prompt", broken
+        yield "blame", "`evalkit blame` searches those four", blame(broken, config=shop, progress=False)
+    with _branch(shop, "from-memory", drop=" Never answer these from memory."):
+        yield "score", "One lets it answer from memory, as a judge notices", checked(answers, "from-memory")
+    costly = check(answers, params={"reasoning_effort": "medium"}, seed="more-reasoning", progress=False)
+    yield "cost", "One buys more reasoning, for the same answers", costly
+    storm = run(shop, seed="outage", outage=0.3, progress=False)
+    yield "outage", "The provider has a bad hour", gate(storm, config=shop)
+    upgraded = [
+        run(shop, model=NEW_SNAPSHOT, seed=f"upgrade-{n}", progress=False) for n in range(RUNS_A_SIDE)
+    ]
+    before = [night.run for night in nights[-RUNS_A_SIDE:]]
+    yield "upgrade", "A new snapshot of the model comes out", compare(before, upgraded, config=shop)
 
 
 def _unused_folder(asked: StrPath | None) -> Path:
@@ -123,27 +131,23 @@ def _night(config: Config, number: int) -> Verdict:
     return gate(draw_run(planned, config, options), config=config, record=True)
 
 
-def _pull_request(config: Config, name: str) -> PullRequest:
-    drawn = run(config, seed=name, progress=False)
-    return PullRequest(
-        floor_alone=gate(drawn, config=config, history=History()),
-        band=gate(drawn, config=config),
-        check=check(config, seed=f"{name}-check", progress=False),
-    )
+@contextmanager
+def _branch(config: Config, name: str, *, add: Sequence[str] = (), drop: str = "") -> Iterator[None]:
+    """A pull request that edits the prompt. Its branch stays, for the reader to try commands on."""
+    assert config.system
+    _git(config.folder, "switch", "--create", name)
+    prompt = config.system.read_text("utf-8").replace(drop, "") + "".join(f"\n{line}\n" for line in add)
+    config.system.write_text(prompt, "utf-8")
+    _commit(config.folder, "Edit the prompt")
+    yield
+    _git(config.folder, "switch", "main")
 
 
-def _help_suite(home: Path) -> Config:
-    """A second suite, graded by a judge and held to a budget, with nights of its own."""
-    shutil.copytree(Path(__file__).with_name("demo_help"), home / "help")
-    config = load_config(home / "help" / DEFAULT_FILE)
-    for number in range(1, NIGHTS + 1):
-        _night(config, number)
-    return config
+def _commit(home: Path, message: str) -> None:
+    _git(home, "add", "--all")
+    _git(home, "-c", "user.name=evalkit", "-c", "user.email=evalkit@localhost", "commit", "-m", message)
 
 
-def _without(config: Config, what: str, pattern: str) -> Config:
-    """The config with a copy of its prompt that has lost some words."""
-    assert config.system is not None
-    edited = config.system.with_name(f"system-without-{what}.md")
-    edited.write_text(re.sub(pattern, "", config.system.read_text(encoding="utf-8")), encoding="utf-8")
-    return config.with_settings(system=edited)
+def _git(home: Path, *arguments: str) -> None:
+    """Without the user's own settings, whose hooks or signing might ask for something."""
+    Repository(home).git(*arguments, GIT_CONFIG_GLOBAL=os.devnull, GIT_CONFIG_NOSYSTEM="1")

@@ -26,7 +26,7 @@ from evalkit.core.errors import EvalkitError, ProviderError, SetupError
 from evalkit.core.faults import Misbehaved, reason_of, sort_exception
 from evalkit.core.measurements import mean_of
 from evalkit.core.plaintext import count, inert, listing
-from evalkit.core.runs import Run
+from evalkit.core.runs import Run, Setup
 from evalkit.core.scores import COSTS
 from evalkit.core.secrets import Scrubber
 from evalkit.core.trials import Reply, Trial
@@ -41,6 +41,7 @@ from evalkit.reporting.summaries.verdicts import verdicts_text
 from evalkit.results.loading import load_history, settle
 from evalkit.results.run_file import write_run
 from evalkit.runner import pacing
+from evalkit.runner.changes import tree_state
 from evalkit.runner.preparing import default_path, unique_name
 
 COULD_NOT = 3
@@ -93,8 +94,9 @@ class Gate:
             or (session.testsfailed and not given.continue_on_collection_errors)
         ):
             return None
-        with _refusing():
+        with self._at_home():
             run = self._prepare(session)
+        with _refusing():
             for item, following in zip_longest(session.items, session.items[1:]):
                 if item.nodeid in self._items:
                     self._first_round(item, run.planned[item.nodeid], following)
@@ -173,13 +175,14 @@ class Gate:
             case.removesuffix("[NOTSET]") + WHOLE_GROUP for case in self._items if case.endswith("[NOTSET]")
         ]
         usual = (case for night in self._history.nights[-self._config.window :] for case in night.cases.ids)
-        now = datetime.now(UTC)
+        now, (commit, edits) = datetime.now(UTC), tree_state(self._config)
         run = Run(
             name=unique_name(now),
             model=self._config.model or "pytest",
             time=now,
             suite_name=self._config.name,
             imported_from="pytest",
+            setup=Setup(provider="pytest", commit=commit, edits=edits),  # tells whether anything was edited
             cases=tuple(map(_case_of, self._items.values())),
             filter=self._selection(),
             left_out=tuple(self._deselected),

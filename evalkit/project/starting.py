@@ -4,21 +4,21 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 from evalkit.core import bundled
 from evalkit.core.config import DEFAULT_FILE, Config, load_config
 from evalkit.core.errors import EvalkitError, FileError
-from evalkit.core.history import Method
 from evalkit.core.plaintext import count
 from evalkit.gating.options import GateOptions
+from evalkit.project.options import WorkflowOptions
 from evalkit.project.toolchains import Program, Toolchain
-from evalkit.project.workflow import SMOKE, filled, workflow_for
+from evalkit.project.workflow import filled, workflow_for
 from evalkit.results.loading import StrPath
 from evalkit.results.repository import Repository
-from evalkit.suite.loading import load_suite
 
 IGNORED = ("runs/", "reports/", "*.jsonl.lock")
 
@@ -35,14 +35,7 @@ class Started:
 
 
 def init(
-    folder: StrPath = ".",
-    *,
-    github: bool = False,
-    source: str | None = None,
-    method: Method | None = None,
-    blame: bool = False,
-    secrets: Sequence[str] = (),
-    config: StrPath | None = None,
+    folder: StrPath = ".", *, github: bool = False, config: StrPath | None = None, **workflow: Any
 ) -> Started:
     """Start a project. No existing file is overwritten or altered.
 
@@ -52,19 +45,17 @@ def init(
     Args:
         folder: The project's folder, made if need be.
         github: Also write a GitHub workflow, at the root of the repository that holds the project.
-        source: What the workflow hands to pip; by default the remote URL and commit of this copy.
-        method: How the workflow judges a pull request: `evidence` (the default) or `band`.
-        blame: Have the workflow name the edit that made a check fail.
-        secrets: Variables that the agent needs from GitHub's secrets, beside the config's key.
         config: The project's own config, if it is not `evalkit.toml`. Its folder is the project's.
+        **workflow: `source`, `secrets`, `blame` and `method`, which are the flags of `init --github`.
     """
-    if not github and (source is not None or method or blame or secrets):
+    options = WorkflowOptions(**workflow)
+    if not github and options != WorkflowOptions():
         raise EvalkitError("--source, --method, --blame and --secret shape the workflow. Add --github.")
     if config and Path(folder) != Path():
         raise EvalkitError(
             "a project's folder is the one that holds its config. Give DIR or --config, not both."
         )
-    GateOptions(method=method)  # refuses an unknown one
+    GateOptions(method=options.method)  # refuses an unknown one
     file = Path(config) if config else Path(folder, DEFAULT_FILE)
     is_new = not config and not os.path.lexists(file)
     program = _program_in(file.parent) if is_new else None
@@ -74,19 +65,10 @@ def init(
     files[file.parent / "notebooks" / "explore.ipynb"] = bundled.notebook("explore").read_bytes()
     needed = None
     if github:
-        if not settings.model:
-            raise FileError(
-                file,
-                "names no `model`, so a workflow has nothing to run. Set one. If another tool runs your "
-                "evals, add `evalkit gate RESULTS` to that tool's job instead, as docs/ci.md shows.",
-            )
-        has_smoke = not program and any(case.matches(SMOKE) for case in load_suite(settings).cases)
-        workflow = workflow_for(
-            file, settings, has_smoke=has_smoke, source=source, secrets=secrets, method=method, blame=blame
-        )
-        files[workflow.path], needed = workflow.text.encode(), workflow.secrets
-        stale = f"To write {workflow.path} afresh, delete it and run this again."
-        notes += [stale] if workflow.path.exists() else workflow.notes
+        made = workflow_for(file, settings, options, has_cases=not program)
+        files[made.path], needed = made.text.encode(), made.secrets
+        stale = f"To write {made.path} afresh, delete it and run this again."
+        notes += [stale] if made.path.exists() else made.notes
     files |= starter  # the config comes last, so that a start cut short can be repeated
 
     kept = [path for path in files if os.path.lexists(path)]

@@ -12,13 +12,15 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from evalkit.core.config import DEFAULT_FILE, Config, Judge
-from evalkit.core.errors import EvalkitError
+from evalkit.core.errors import EvalkitError, FileError
 from evalkit.core.secrets import is_variable_name
+from evalkit.project.options import WorkflowOptions
 from evalkit.project.source import install_source
 from evalkit.project.toolchains import Toolchain
 from evalkit.results.repository import Repository
 from evalkit.results.run_file import safe_name
 from evalkit.runner.providers.access import header_variables, key_variable
+from evalkit.suite.loading import load_suite
 
 SMOKE = "smoke"
 
@@ -31,23 +33,22 @@ class Workflow:
     notes: tuple[str, ...]
 
 
-def workflow_for(
-    file: Path,
-    config: Config,
-    *,
-    has_smoke: bool,
-    source: str | None,
-    secrets: Sequence[str],
-    **judging: object,
-) -> Workflow:
+def workflow_for(file: Path, config: Config, options: WorkflowOptions, *, has_cases: bool) -> Workflow:
     """The workflow for the config `file`, which need not be written yet."""
+    if not config.model:
+        raise FileError(
+            file,
+            "names no `model`, so a workflow has nothing to run. Set one. If another tool runs your evals, "
+            "add `evalkit gate RESULTS` to that tool's job instead, as evalkit's docs/ci.md shows.",
+        )
+    has_smoke = has_cases and any(case.matches(SMOKE) for case in load_suite(config).cases)
     found = Repository.around(file)
     repository = found or Repository(file.parent.resolve())
     repository.relative(config.history)
     place = repository.relative(file)
     name = "evalkit" if place == DEFAULT_FILE else f"evalkit-{_label(place)}"
-    source, notes = install_source(source, repository.root)
-    secrets = _secrets(config, secrets)
+    source, notes = install_source(options.source, repository.root)
+    secrets = _secrets(config, options.secrets or ())
     tools = _tools(config, Toolchain(file.parent.resolve(), repository.root))
     large = ("ls-files", "--cached", "--others", "--exclude-standard", ":(attr:filter=lfs)")
     values = {
@@ -66,14 +67,14 @@ def workflow_for(
         raise EvalkitError(
             "a path or the source holds '${{' or a line break, which a workflow cannot. Rename it."
         )
-    text = filled("workflow.yml", **values, **tools, **judging)
+    text = filled("workflow.yml", **values, **tools, method=options.method, blame=options.blame)
     if found is None:
         notes.append(
             "This folder is in no git repository yet. The workflow expects it to become the root of one."
         )
     if not has_smoke:
         notes.append(f'Pull requests run every case, since none has "suite": "{SMOKE}".')
-    if config.provider == "python" and not tools["packages"]:
+    if tools["packages"] is None:
         notes.append("No list of packages was found. Add what the agent imports to the Install steps.")
     if config.has_own_agent and not secrets:
         notes.append("The workflow gives the agent no secret. If it needs a key, use --secret NAME.")

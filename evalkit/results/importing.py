@@ -2,21 +2,19 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from datetime import datetime
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from evalkit.core.config import Config
 from evalkit.core.errors import EvalkitError, FileError
-from evalkit.core.options import picked
 from evalkit.core.plaintext import listing, one_line
 from evalkit.core.runs import Run
 from evalkit.core.scores import Score
 from evalkit.results.importers.formats import Found, distinct_runs, read_results, results_among
 from evalkit.results.importers.table import read_frame
 from evalkit.results.loading import ConfigSource, StrPath, check_directions, result_files, settle, several
-from evalkit.results.options import Columns, ImportOptions
+from evalkit.results.options import ImportOptions
 from evalkit.results.run_file import is_run_file, save_runs
 
 if TYPE_CHECKING:
@@ -31,13 +29,9 @@ def import_results(
     sources: "StrPath | Iterable[StrPath] | pd.DataFrame",
     out: StrPath | None = None,
     *,
-    model: str | None = None,
-    time: str | datetime | None = None,
-    scorer: str | None = None,
-    threshold: float | None = None,
-    columns: Columns = None,
     scores: Declarations = None,
     config: ConfigSource = None,
+    **reading: Any,
 ) -> list[Run]:
     """Turn tables and the logs of other tools, such as promptfoo and Inspect, into runs, in time order.
 
@@ -58,7 +52,7 @@ def import_results(
     Raises:
         EvalkitError: A file cannot be read as results. The message names the cause and the cure.
     """
-    options = picked(ImportOptions, locals()).under(settle(config, scores=scores))
+    options = ImportOptions(**reading).under(settle(config, scores=scores))
     if hasattr(sources, "columns"):
         runs = read_frame(cast("pd.DataFrame", sources), _FRAME_NAME, options)
         runs.sort(key=lambda run: run.time)
@@ -75,12 +69,8 @@ def from_frame(
     frame: "pd.DataFrame",
     *,
     name: str = _FRAME_NAME,
-    model: str | None = None,
-    time: str | datetime | None = None,
-    scorer: str | None = None,
-    threshold: float | None = None,
-    columns: Columns = None,
     scores: Declarations = None,
+    **reading: Any,
 ) -> Run:
     """One run from a DataFrame with one row a trial. `import_results` takes a frame of several.
 
@@ -92,7 +82,7 @@ def from_frame(
         scorer: The column to read in place of `outcome`.
         threshold, columns, scores: As for `import_results`.
     """
-    options = picked(ImportOptions, locals()).under(settle(Config(), scores=scores))
+    options = ImportOptions(**reading).under(settle(Config(), scores=scores))
     runs = _declaring(scores, read_frame(frame, name, options))
     if len(runs) > 1:
         cure = "Pass the rows of one, or get them all from `evalkit.import_results(frame)`."

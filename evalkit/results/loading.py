@@ -4,7 +4,6 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from datetime import datetime
 from itertools import pairwise
 from os import PathLike
 from pathlib import Path
@@ -13,13 +12,12 @@ from typing import Any
 from evalkit.core.config import Config, load_config
 from evalkit.core.errors import EvalkitError, FileError
 from evalkit.core.history import History
-from evalkit.core.options import picked
 from evalkit.core.plaintext import listing, one_line
 from evalkit.core.runs import Run
 from evalkit.core.scores import Score
 from evalkit.core.spreadsheet import WORKBOOK_SUFFIXES, column_name
 from evalkit.results.history_file import read_history
-from evalkit.results.options import Columns, ImportOptions
+from evalkit.results.options import ImportOptions
 from evalkit.results.run_file import imported_with, is_run_file, read_run
 
 StrPath = str | PathLike[str]
@@ -37,16 +35,7 @@ def settle(config: ConfigSource = None, **settings: object) -> Config:
     return loaded.with_settings(**settings)
 
 
-def load_run(
-    source: RunSource,
-    *,
-    config: Config | None = None,
-    model: str | None = None,
-    time: str | datetime | None = None,
-    scorer: str | None = None,
-    threshold: float | None = None,
-    columns: Columns = None,
-) -> Run:
+def load_run(source: RunSource, *, config: Config | None = None, **reading: Any) -> Run:
     """Open a run file, or a trials table or another tool's log that holds one run.
 
     Args:
@@ -55,7 +44,7 @@ def load_run(
             another tool's file.
         model, time, scorer, threshold, columns: As for `import_results`; a run file needs none of them.
     """
-    options = picked(ImportOptions, locals())
+    options = ImportOptions(**reading)
     run = _open(source, options.under(config))
     _refuse_idle_options([source], [run], options)
     return run

@@ -2,18 +2,18 @@
 
 import logging
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, overload
 
 from evalkit.core.errors import EvalkitError
-from evalkit.core.options import picked
+from evalkit.core.options import take
 from evalkit.core.plaintext import count
 from evalkit.core.runs import Run
 from evalkit.core.secrets import Scrubber
-from evalkit.results.loading import ConfigSource, RunSource, StrPath, settle
+from evalkit.results.loading import ConfigSource, settle
 from evalkit.runner.connecting import Preview, preview
 from evalkit.runner.drawing import RESUME, Drawing, Side
 from evalkit.runner.options import RunOptions
@@ -28,25 +28,13 @@ _CONNECT_SECONDS = 10
 def run(config: ConfigSource = None, *, model: list[str] | tuple[str, ...], **options: Any) -> list[Run]: ...
 @overload
 def run(config: ConfigSource = None, **options: Any) -> Run: ...
-def run(
-    config: ConfigSource = None,
-    *,
-    filter: str | Sequence[str] | None = None,
-    case: str | Sequence[str] | None = None,
-    failed: RunSource | Sequence[RunSource] | None = None,
-    seed: str | None = None,
-    outage: float | None = None,
-    out: StrPath | None = None,
-    resume: bool = False,
-    shard: str | tuple[int, int] | None = None,
-    executor: Executor | None = None,
-    progress: bool = True,
-    **settings: object,
-) -> Run | list[Run]:
+def run(config: ConfigSource = None, **options: Any) -> Run | list[Run]:
     """Put each case to the agent several times, saving every trial as it finishes.
 
     Args:
         config: Settings, or a config file's path. By default, `evalkit.toml`.
+
+    Keyword Args:
         filter: Only the cases of this suite or kind.
         case: Only the case with this id.
         failed: Only the cases that failed or erred in this run. These three may be lists, and add up.
@@ -58,8 +46,8 @@ def run(
         shard: Draw part I of N of the cases, as `"2/3"` or `(2, 3)`.
         executor: Calls a `python` target, in place of this process's threads.
         progress: Show progress on standard error.
-        **settings: Keys of the config to replace, such as `model` or `trials`. With a list as `model`,
-            the models' trials are interleaved, and `out` is a folder.
+        **options: Any other keyword replaces a key of the config, such as `trials`. With a list as
+            `model`, the models' trials are interleaved, and `out` is a folder.
 
     Returns:
         The `Run`, or a list with one for each model where `model` is a list.
@@ -67,7 +55,7 @@ def run(
     Raises:
         EvalkitError: The run could not start, or met a fault that no retry cures.
     """
-    sides = _prepared(config, picked(RunOptions, locals()), settings)
+    sides = _prepared(config, take(RunOptions, options), options)
     with Drawing(sides[0].run, sides[0].config, sides[0].options) as drawing:
         runs = drawing.complete(sides)
     if copies := sum(drawn.copies for drawn in runs):
@@ -76,7 +64,7 @@ def run(
             "Turn off the cache in front of the model, so that each trial is drawn afresh.",
             count(copies, "trial"),
         )
-    return runs if isinstance(settings.get("model"), list | tuple) else runs[0]
+    return runs if isinstance(options.get("model"), list | tuple) else runs[0]
 
 
 def dry_run(config: ConfigSource, options: RunOptions, **settings: object) -> list[Preview]:

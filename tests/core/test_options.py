@@ -1,5 +1,3 @@
-import inspect
-from dataclasses import fields
 from pathlib import Path
 
 import pytest
@@ -8,17 +6,17 @@ import evalkit
 from evalkit.core.history import History
 from evalkit.core.options import as_arguments, keywords
 from evalkit.gating.options import GateOptions, LimitOptions
-from evalkit.results.options import ImportOptions
-from evalkit.runner.options import RunOptions
 
 
-@pytest.mark.parametrize(
-    ("name", "group"), [("run", RunOptions), ("check", RunOptions), ("import_results", ImportOptions)]
-)
-def test_a_public_function_takes_each_option_with_its_one_default(name, group):
-    parameters = inspect.signature(getattr(evalkit, name)).parameters
-    defaults = {part.name: part.default for part in fields(group) if part.metadata}
-    assert {key: parameters[key].default for key in defaults} == defaults
+def test_a_keyword_that_a_function_does_not_offer_is_refused(project):
+    run = evalkit.run(filter="smoke", trials=1, progress=False)
+    assert len(run.trials) == len(run.cases) < 40
+    with pytest.raises(evalkit.EvalkitError, match="record"):
+        evalkit.explain(run, record=True)
+    with pytest.raises(evalkit.EvalkitError, match="filter"):
+        evalkit.baseline(filter="smoke")
+    with pytest.raises(TypeError, match="floor"):
+        evalkit.compare(run, run, floor=0.5)
 
 
 def test_only_the_options_that_were_given_travel_on():

@@ -17,7 +17,7 @@ from evalkit.analysis.blame.variants import Variants
 from evalkit.core.cases import digest
 from evalkit.core.errors import EvalkitError
 from evalkit.core.moves import RATE
-from evalkit.core.options import as_arguments, picked
+from evalkit.core.options import as_arguments
 from evalkit.core.plaintext import count
 from evalkit.core.secrets import Scrubber
 from evalkit.core.user_code import forget_edited
@@ -69,7 +69,8 @@ def blame(
         raise EvalkitError("name the run that failed, or a commit that was good with --since REF.")
     if max_calls is not None and max_calls < 1:
         raise EvalkitError(f"--max-calls is {max_calls}. Give 1 or more.")
-    options, settled = picked(RunOptions, locals()), settle(config, **settings)
+    options = RunOptions(filter=filter, case=case, failed=failed, resume=resume, progress=progress)
+    settled = settle(config, **settings)
     forget_edited(settled.folders)
     planned = plan_run(settled, options)
     if not (settled.file and (repository := Repository.around(settled.folder))):

@@ -4,10 +4,12 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from evalkit.analysis.blame.results import Blame
 from evalkit.core.plaintext import count, one_line
 from evalkit.gating.results import CaseResult
 from evalkit.gating.verdicts import Verdict, are_of_several_suites, deciding
 from evalkit.reporting.ci.cases import as_many_as_fit, marks
+from evalkit.reporting.summaries.blame import blame_summary
 from evalkit.reporting.summaries.layout import Summary, Table
 from evalkit.reporting.summaries.run import rate_with_counts
 from evalkit.reporting.summaries.verdicts import in_brief, leading_summary
@@ -29,13 +31,14 @@ _HARMLESS = re.compile(
 _LIST_NUMBER = re.compile(r"\d+[.)]")
 
 
-def verdicts_markdown(verdicts: Sequence[Verdict]) -> str:
+def verdicts_markdown(verdicts: Sequence[Verdict], blame: Blame | None = None) -> str:
     """In full, the verdict that decides the exit code; of several, also a row for each."""
     summary = leading_summary(verdicts)
     # The cases have a table of their own.
     tables = (*(table for table in summary.tables if table.cases is None), _runs(verdicts))
     page = summary_markdown(replace(summary, tables=tables), room=PART_BYTES)
-    return "\n".join(filter(None, [page, _cases(deciding(verdicts))]))
+    guilty = summary_markdown(replace(blame_summary(blame), tables=(), notes=())) if blame else ""
+    return "\n".join(filter(None, [page, guilty, _cases(deciding(verdicts))]))
 
 
 def summary_markdown(summary: Summary, room: int = 2 * PART_BYTES) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
+from evalkit.analysis.blame.results import Blame
 from evalkit.core.errors import FileError
 from evalkit.core.plaintext import count, inert, one_line
 from evalkit.gating.verdicts import Verdict
@@ -32,10 +33,11 @@ def publish(
     markdown: Path | None = None,
     junit: Path | None = None,
     csv: Path | None = None,
+    blame: Blame | None = None,
 ) -> None:
     """Write the files asked for. On GitHub, also append the step summary and annotate the job."""
     if markdown or is_running():
-        _show(verdicts_markdown(verdicts), markdown)
+        _show(verdicts_markdown(verdicts, blame), markdown)
         annotate_verdicts(verdicts)
     if junit:
         _write(junit, junit_xml(verdicts))
