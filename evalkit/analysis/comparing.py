@@ -23,7 +23,8 @@ from evalkit.core.runs import Run
 from evalkit.core.scores import COSTS, CostName, Score
 from evalkit.core.tally import Tally
 from evalkit.estimates.costs import compare_costs
-from evalkit.estimates.gaps import GapEstimate, Gaps, score_gap, tested_together
+from evalkit.estimates.gap_estimate import GapEstimate
+from evalkit.estimates.gaps import Gaps, score_gap, tested_together
 from evalkit.estimates.reruns import Counts
 from evalkit.gating.options import LimitOptions
 from evalkit.gating.results import CostResult

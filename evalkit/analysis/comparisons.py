@@ -14,7 +14,7 @@ from evalkit.core.plaintext import clip
 from evalkit.core.runs import Run
 from evalkit.core.scores import CostName
 from evalkit.core.tally import has_too_many_errors
-from evalkit.estimates.gaps import GapEstimate
+from evalkit.estimates.gap_estimate import GapEstimate
 from evalkit.gating.results import CostResult
 from evalkit.results.measures import Stats
 

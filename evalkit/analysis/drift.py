@@ -13,11 +13,11 @@ from evalkit.core.config import Config
 from evalkit.core.errors import EvalkitError
 from evalkit.core.history import MIN_BASELINE_RUNS, History, Night, split_by_grader
 from evalkit.core.moves import RATE, Measure
-from evalkit.core.panel import Mask, Panel, Series
+from evalkit.core.panel import Mask, Panel
 from evalkit.core.plaintext import clip
 from evalkit.core.reading import suggest
 from evalkit.core.scores import COSTS, likely_score
-from evalkit.estimates.flakiness import is_flaky
+from evalkit.estimates.flakiness import flaky_cases, sound_nights
 from evalkit.results.loading import ConfigSource, HistorySource, load_history, settle
 from evalkit.results.measures import columns_by_kind
 
@@ -49,10 +49,10 @@ def review_history(
     if not (nights := tracked_nights(loaded, ours)):
         return review
     panel = Panel.of_nights(last_whole_night(nights).cases, nights)
-    tracker, lines = Tracker(nights, panel, settled), list(_rate_lines(panel))
-    tracks = [tracker.track(lines, declared=True)] if panel.outcome.count.any() else []
+    tracker = Tracker(nights, panel, settled)
+    tracks = [tracker.track([*_rate_lines(panel)], declared=True)] if panel.outcome.count.any() else []
     review = replace(review, tracked=tuple(nights), tracks=(*tracks, *_other_tracks(tracker, settled)))
-    flaky, never_pass = _weak_cases(panel, lines, review.moves, settled.window)
+    flaky, never_pass = _weak_cases(panel, review.moves, settled.window)
     return replace(review, flaky=flaky, never_pass=never_pass)
 
 
@@ -102,30 +102,19 @@ def _other_tracks(tracker: Tracker, config: Config) -> Iterator[Track]:
 
 
 def _weak_cases(
-    panel: Panel, lines: Sequence[Line], moves: Sequence[Step], window: int
+    panel: Panel, moves: Sequence[Step], window: int
 ) -> tuple[tuple[CaseRecord, ...], tuple[CaseRecord, ...]]:
     """The flaky cases and those that never pass, over the newest nights."""
     cases, recent = panel.cases, panel.outcome[-window:]
-    # What a whole kind did for a while, as under a broken release, is no flakiness of its cases.
-    usual: Mask = panel.outcome.count > 0
-    for line in lines:
-        if line.shape != "cases":
-            usual[:, line.columns] &= ~line.spells[:, None]
-    steady = Series(recent.total * usual[-window:], recent.count * usual[-window:])
-    stepped = {step.name for step in moves if step.shape == "cases" and not step.until}
 
-    def record(column: int) -> CaseRecord:
-        rates = recent.cells[recent.count[:, column] > 0, column]
-        counts = int(recent.total[:, column].sum()), int(recent.count[:, column].sum())
-        return CaseRecord(
-            cases.ids[column], cases.kinds[column], len(rates), *counts, float(rates.std(ddof=1))
-        )
+    def records(chosen: Mask, nights: Mask) -> Iterator[CaseRecord]:
+        for column in np.flatnonzero(chosen):
+            own = recent[nights[:, column], column]
+            counts = len(own.count), int(own.total.sum()), int(own.count.sum())
+            yield CaseRecord(cases.ids[column], cases.kinds[column], *counts, float(own.cells.std(ddof=1)))
 
-    flaky = [
-        record(column)
-        for column, trials in enumerate(steady.count.T)
-        if is_flaky(steady.cells[trials > 0, column].tolist(), int(trials.sum()))
-        and cases.ids[column] not in stepped
-    ]
-    never = np.flatnonzero(((recent.count > 0).sum(0) >= MIN_BASELINE_RUNS) & ~recent.total.any(0))
-    return tuple(sorted(flaky, key=lambda one: -round(one.sd, 9))), tuple(map(record, never.tolist()))
+    stepped = np.isin(cases.ids, [step.name for step in moves if step.shape == "cases" and not step.until])
+    flaky = flaky_cases(recent.cells, recent.count, cases.kinds) & ~stepped
+    never = ((recent.count > 0).sum(0) >= MIN_BASELINE_RUNS) & ~recent.total.any(0)
+    flakiest = sorted(records(flaky, sound_nights(recent.cells, cases.kinds)), key=lambda r: -round(r.sd, 9))
+    return tuple(flakiest), tuple(records(never, recent.count > 0))

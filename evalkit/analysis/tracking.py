@@ -11,7 +11,7 @@ from evalkit.analysis.reviews import Drift, Step, Track
 from evalkit.core.config import Config
 from evalkit.core.history import Night, changed_parts
 from evalkit.core.moves import RATE, Change, Level, Measure, Shape, changes_between
-from evalkit.core.panel import Counts, Floats, Mask, Panel, Series, or_none
+from evalkit.core.panel import Counts, Floats, Panel, Series, or_none
 from evalkit.estimates import edits
 from evalkit.estimates.costs import LEAST_SECONDS
 from evalkit.estimates.steps import steps_of
@@ -67,14 +67,6 @@ class Line:
                 middle, rise = (before.mean + after.mean) / 2, after.mean - before.mean
                 back = (own[0] for own, later in levels[number + 2 :] if (later.mean - middle) * rise < 0)
                 yield before, after, old[-1], new[0], next(back, None)
-
-    @property
-    def spells(self) -> Mask:
-        """The nights that belong to no level, or to one that has ended."""
-        spells = np.isin(np.arange(len(self.trials)), np.concatenate(self.stretches), invert=True)
-        for before, after, _, since, until in self.steps():
-            spells[since:until] |= until is not None and self.measure.is_worse(after.mean - before.mean)
-        return spells
 
     def _level(self, nights: Counts) -> Level:
         mean = float(np.average(self.means[nights], weights=self.trials[nights]))

@@ -1,8 +1,13 @@
-"""Whether a case's rate moves from night to night. Pure Python, since the band's gate loads no numpy."""
+"""Whether a case's rate moves from night to night of its own accord."""
 
 from collections.abc import Sequence
-from itertools import accumulate
-from math import fsum
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Mask = NDArray[np.bool_]
 
 FLAKY_SD = 0.20
 # One step accounts for the spread where it explains this share of the variance, and chance did not make it:
@@ -10,28 +15,45 @@ FLAKY_SD = 0.20
 STEP_SHARE = 0.7
 STEP_HEIGHT = 0.75
 STEP_CHI_SQUARED = 16
+# A kind is down when it is `FLAKY_SD` under its good nights, by so many standard errors over its cases.
+DOWN_ERRORS = 3
 
 
-def is_flaky(nightly_rates: Sequence[float], trials: int) -> bool:
+def sound_nights(rates: Floats, kinds: Sequence[str]) -> Mask:
+    """Nights × cases, like the rates: where there is a rate, and neither the suite nor the kind was down."""
+    known, labels = ~np.isnan(rates), np.array(kinds, dtype=object)
+    usual = np.nansum(rates, 0) / np.maximum(known.sum(0), 1)
+    filled, sound = np.where(known, rates, usual), known.copy()
+    for group in (known.any(0), *(known.any(0) & (labels == kind) for kind in set(kinds))):
+        if group.any():
+            levels = filled[:, group].mean(1)
+            fall = np.quantile(levels, 0.75, method="higher") - levels
+            middle = levels + fall / 2
+            is_clear = fall**2 * known[:, group].sum(1) > DOWN_ERRORS**2 * middle * (1 - middle)
+            sound[np.ix_(is_clear & (fall > FLAKY_SD), group)] = False
+    return sound
+
+
+def flaky_cases(rates: Floats, trials: Ints, kinds: Sequence[str]) -> Mask:
+    """From nights × cases. What a whole kind did, as under a broken release, is no flakiness of its cases."""
+    cases = zip(rates.T, trials.T, sound_nights(rates, kinds).T, strict=True)
+    return np.array([is_flaky(own[kept], graded[kept].sum()) for own, graded, kept in cases], dtype=bool)
+
+
+def is_flaky(nightly_rates: Sequence[float] | Floats, trials: int) -> bool:
     """Whether the rates' standard deviation is over `FLAKY_SD`, other than by one step that stayed.
 
     A case that broke on one night, or was mended on one, has a wide spread and is not flaky. `trials` are
     its graded trials on all the nights.
     """
-    nights = len(nightly_rates)
-    if nights < 2:
+    rates, nights = np.asarray(nightly_rates), len(nightly_rates)
+    mean = rates.sum() / max(nights, 1)
+    squares = (rates - mean) @ (rates - mean)
+    if nights < 2 or squares / (nights - 1) <= FLAKY_SD**2 + 1e-9:
         return False
-    mean = fsum(nightly_rates) / nights
-    deviations = [rate - mean for rate in nightly_rates]
-    squares = fsum(deviation**2 for deviation in deviations)
-    if squares / (nights - 1) <= FLAKY_SD**2 + 1e-9:
-        return False
-    for before, surplus in enumerate(accumulate(deviations[:-1]), start=1):
-        height = surplus * nights / (before * (nights - before))
-        explained = surplus * height
-        chi_squared = explained * trials / nights / (mean * (1 - mean))
-        if explained >= STEP_SHARE * squares and (
-            abs(height) >= STEP_HEIGHT or chi_squared >= STEP_CHI_SQUARED
-        ):
-            return False
-    return True
+    before, surplus = np.arange(1, nights), (rates - mean).cumsum()[:-1]
+    height = surplus * nights / (before * (nights - before))
+    explained = surplus * height
+    chi_squared = explained * trials / nights / (mean * (1 - mean))
+    is_clear = (abs(height) >= STEP_HEIGHT) | (chi_squared >= STEP_CHI_SQUARED)
+    return not (is_clear & (explained >= STEP_SHARE * squares)).any()

@@ -11,32 +11,12 @@ from numpy.typing import NDArray
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
+from evalkit.estimates.gap_estimate import ALPHA, GapEstimate, Interval
 from evalkit.estimates.reruns import Counts, Floats, Groups, Noise, Reruns
 
-ALPHA = 0.05
 POWER = 0.8
 
-Interval = tuple[float, float]
 K = TypeVar("K")
-
-
-@dataclass(frozen=True, kw_only=True)
-class GapEstimate:
-    """B less A on one group of cases, and how sure that is."""
-
-    difference: float
-    interval: Interval | None = None
-    """The paired t interval, which says whether the gap would hold on other cases; None with one case."""
-    rerun_interval: Interval | None = None
-    """From rerunning these same cases; None for a score, and where a side has one trial of one run."""
-    plausible: Interval | None = None
-    """The gaps that the data leaves open: `rerun_interval`, or else `interval`, widened on thin data."""
-    p_value: float = 1.0
-    """Unlike the intervals, it allows for the number of kinds and scores."""
-
-    @property
-    def is_clear(self) -> bool:
-        return self.p_value < ALPHA
 
 
 @dataclass(frozen=True)

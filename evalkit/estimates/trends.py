@@ -5,7 +5,6 @@ from math import ceil, log2
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special
 
 Floats = NDArray[np.float64]
 
@@ -52,6 +51,8 @@ def trend_of(rates: Floats, trials: Floats, *, series: int = 1) -> Trend | None:
 
 def _fit(rates: Floats, trials: Floats, span: int, level: float) -> Trend:
     """Fit a rate that is level at first, and slides through the last `span` nights."""
+    from scipy import special  # slow to import, and a page that only shows a trend loads this module
+
     span = min(span, len(rates))
     if np.ptp(rates) < 1e-12:
         return Trend(fitted=tuple(rates[-span:].tolist()), interval=(0.0, 0.0), p_value=1.0)

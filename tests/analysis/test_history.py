@@ -190,7 +190,8 @@ def test_the_prompts_edit_is_quoted_where_the_runs_are_still_there(folder):
 
 
 def published(shared_data, table, model):
-    history = history_of(*evalkit.import_results(shared_data / "trials" / table), max_error_share=0.2)
+    runs = evalkit.import_results(shared_data / "trials" / table)
+    history = history_of(*runs, method="band", max_error_share=0.2)
     return evalkit.review_history(history, config=evalkit.Config(), model=model)
 
 
@@ -206,3 +207,10 @@ def test_two_broken_releases_are_a_fall_that_ended_and_not_flakiness(shared_data
     assert (fall.name, fall.since.run, fall.until.run) == ("ailang", "v0.3.10", "v0.3.12")
     assert said(found)["headline"].startswith("Broke and recovered")
     assert len(found.flaky) <= 1  # one case also missed on a sound release
+    assert all(record.nights <= 4 for record in found.flaky)
+
+
+def test_a_history_that_opens_with_broken_releases_is_a_rise_and_not_flakiness(shared_data):
+    found = published(shared_data, "ailang.csv", "gpt5")
+    assert said(found)["headline"].startswith("Improved")
+    assert "ailang" not in {record.kind for record in found.flaky}

@@ -8,13 +8,14 @@ from tests.builders import run_of, spread
 HISTORY = Path("history/main.jsonl")
 
 
-def record(*nights):
-    evalkit.gate_all([run_of(results, day=day) for day, results in enumerate(nights)], record=True)
+def record(*nights, method=None):
+    runs = [run_of(results, day=day) for day, results in enumerate(nights)]
+    evalkit.gate_all(runs, record=True, method=method)
 
 
 @pytest.fixture
 def bad_night(folder):
-    record(*[spread(190)] * 5, spread(100))
+    record(*[spread(190)] * 5, spread(100), method="band")
 
 
 def test_with_no_history_yet_it_says_how_to_get_one(cli, folder):
@@ -87,5 +88,5 @@ def test_two_steady_weeks_are_called_steady(cli, folder):
 
 
 def test_a_limit_that_left_out_new_cases_is_explained(cli, folder):
-    record(*[spread(190)] * 3, spread(190) | spread(0, cases=10, kind="new"))
+    record(*[spread(190)] * 3, spread(190) | spread(0, cases=10, kind="new"), method="band")
     assert "a * was for the cases that had a history" in cli("history").out
