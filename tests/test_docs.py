@@ -1,4 +1,7 @@
-"""Runs the manual's examples. docs/contributing.md says which blocks are run."""
+"""Runs the manual's examples. docs/contributing.md says which blocks are run.
+
+After a change to what evalkit prints, run this file with `UPDATE_SNAPSHOTS=1`, and read the difference.
+"""
 
 import os
 import re
@@ -6,6 +9,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 from markdown_it import MarkdownIt
@@ -16,16 +20,34 @@ from evalkit.core.config import Config
 from tests.conftest import ROOT
 from tests.project.actions import git
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 _RUN = ("sh", "python")
+# With one date, a page's commits get the same hashes every time.
+_COMMITTER = {
+    f"GIT_{role}_{part}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for part, value in {
+        "NAME": "Example",
+        "EMAIL": "example@example.com",
+        "DATE": "2026-03-01T12:00Z",
+    }.items()
+}
+
+
+class Block(NamedTuple):
+    language: str
+    title: str
+    """The file to save it as."""
+    text: str
+    lines: slice
+    """Where its text stands in the page."""
 
 
 def blocks_of(page):
-    """The language, the file to save it as, and the text."""
     for token in MarkdownIt().parse(page.read_text(encoding="utf-8")):
         if token.type == "fence":
             language, _, title = token.info.partition(" title=")
-            yield language, title, token.content
+            yield Block(language, title, token.content, slice(token.map[0] + 1, token.map[1] - 1))
 
 
 def anchors_of(page):
@@ -37,19 +59,52 @@ def name_of(page):
     return page.name
 
 
+def printed_by(block):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    script = re.sub(r"(.*)# exits (\d+)$", r"code=0; \1|| code=$?; test $code = \2", block.text, flags=re.M)
+    command = ["bash", "-ec", script] if block.language == "sh" else [sys.executable, "-c", block.text]
+    done = subprocess.run(
+        command, env=os.environ | _COMMITTER | {"PATH": path}, capture_output=True, text=True
+    )
+    assert done.returncode == 0, f"{block.text}\n{done.stdout}\n{done.stderr}"
+    return done.stdout
+
+
+def excerpt_like(shown, printed):
+    """From the last line that opens as `shown` does to the end, with the next steps only if it has them."""
+    starts = list(re.finditer(rf"^ *{re.escape(shown.split()[0])}", printed, re.MULTILINE))
+    assert starts, f"no line opens like:\n{shown}\nin:\n{printed}"
+    excerpt = printed[starts[-1].start() :]
+    return excerpt if "Next:" in shown else excerpt.partition("Next:")[0]
+
+
+def words_of(output):
+    """Without figures, dates and hashes, which may differ by day and by machine."""
+    return re.sub(r"[-+]?[a-f]*\d[\da-f,.]*", "0", output).split()
+
+
 @pytest.mark.parametrize("page", [p for p in PAGES if any(b[0] in _RUN for b in blocks_of(p))], ids=name_of)
-def test_a_pages_examples_work(page, project):
-    if any(block[0] == "js" for block in blocks_of(page)) and not shutil.which("node"):
+def test_a_pages_examples_work(page, folder, cli):
+    blocks, printed, outputs = list(blocks_of(page)), "", []
+    if any(block.language == "js" for block in blocks) and not shutil.which("node"):
         pytest.skip("its examples need Node")
-    env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    for language, title, text in blocks_of(page):
-        if title:
-            (project / title).write_text(text, encoding="utf-8")
-        elif language in _RUN:
-            script = re.sub(r"(.*)# exits (\d+)$", r"code=0; \1|| code=$?; test $code = \2", text, flags=re.M)
-            command = ["bash", "-ec", script] if language == "sh" else [sys.executable, "-c", text]
-            done = subprocess.run(command, env=env, capture_output=True, text=True)
-            assert done.returncode == 0, f"{text}\n{done.stdout}\n{done.stderr}"
+    if "evalkit init" not in next(block.text for block in blocks if block.language in _RUN):
+        assert cli("init").code == 0
+    for block in blocks:
+        if block.title:
+            (folder / block.title).write_text(block.text, encoding="utf-8")
+        elif block.language in _RUN:
+            printed = printed_by(block)
+        elif block.language == "text output":
+            outputs.append((block, excerpt_like(block.text, printed)))
+    if os.environ.get("UPDATE_SNAPSHOTS"):
+        lines = page.read_text(encoding="utf-8").splitlines(keepends=True)
+        for block, real in reversed(outputs):
+            lines[block.lines] = [real]
+        page.write_text("".join(lines), encoding="utf-8")
+        return
+    for block, real in outputs:
+        assert words_of(block.text) == words_of(real), f"{page.name}:{block.lines.start} now prints:\n{real}"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
@@ -72,7 +127,7 @@ def test_the_reference_names_everything(names):
 
 @pytest.mark.parametrize(("judged", "reason"), [(False, "base"), (True, "score")])
 def test_the_readme_leads_from_a_spreadsheet_to_a_red_check(judged, reason, folder, cli):
-    saved = {title: text for _, title, text in blocks_of(ROOT / "README.md")}
+    saved = {block.title: block.text for block in blocks_of(ROOT / "README.md")}
     config = saved["evalkit.toml"]
     if judged:
         scripted = saved["rag.toml"].replace('"anthropic"', '"stub"').replace("latency =", "# latency =")
