@@ -17,6 +17,7 @@ from markdown_it import MarkdownIt
 import evalkit
 from evalkit.cli.app import COMMANDS
 from evalkit.core.config import Config
+from evalkit.gating.reasons import Rule
 from tests.conftest import ROOT
 from tests.project.actions import git
 
@@ -115,14 +116,45 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors_of(target), f"{path}#{anchor}"
 
 
+def unnamed(names, *pages):
+    text = "".join((ROOT / "docs" / page).read_text(encoding="utf-8") for page in pages)
+    return [name for name in names if not re.search(rf"`(evalkit\.)?{name}(?![\w-])", text)]
+
+
 @pytest.mark.parametrize(
     "names", [Config.model_fields, evalkit.__all__, COMMANDS], ids=["keys", "api", "commands"]
 )
 def test_the_reference_names_everything(names):
-    text = "".join(
-        (ROOT / "docs" / page).read_text(encoding="utf-8") for page in ("reference.md", "reports.md")
+    assert unnamed(names, "reference.md", "reports.md") == []
+
+
+def test_the_reference_names_every_flag(cli):
+    helps = "".join(cli(command, "--help").out for command in COMMANDS)
+    flags = set(re.findall(r"^ +(--[a-z-]+)", helps, re.MULTILINE))
+    assert "--base" in flags
+    assert unnamed(flags, "reference.md") == []
+
+
+def test_the_reference_names_every_key_of_a_verdict(project, cli):
+    assert unnamed(cli("check", "--seed", "keys", "--json").json, "reference.md") == []
+
+
+def test_the_manual_explains_every_reason():
+    assert unnamed({rule.code for rule in Rule}, "verdicts.md") == []
+
+
+def test_the_readme_lists_every_page():
+    listed = (ROOT / "README.md").read_text(encoding="utf-8").partition("## Manual")[2]
+    assert [page.name for page in PAGES[1:] if f"{page.name})" not in listed] == []
+
+
+def test_the_readme_quotes_the_tutorials_real_output():
+    readme, tutorial = (
+        path.read_text(encoding="utf-8") for path in (PAGES[0], ROOT / "docs" / "tutorial.md")
     )
-    assert [name for name in names if not re.search(rf"`(evalkit\.)?{name}\b", text)] == []
+    quotes = re.findall(r"\| ((?:Pass|Fail|Found): .*) \|", readme)
+    assert quotes
+    assert [quote for quote in quotes if quote not in " ".join(tutorial.split())] == []
 
 
 @pytest.mark.parametrize(("judged", "reason"), [(False, "base"), (True, "score")])
