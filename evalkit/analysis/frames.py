@@ -23,7 +23,6 @@ from evalkit.core.runs import Run
 from evalkit.core.scores import COSTS
 from evalkit.core.tally import Tally
 from evalkit.core.trials import Reply, Trial
-from evalkit.gating.recording import night_of
 from evalkit.gating.results import CaseResult
 from evalkit.gating.verdicts import Verdict
 from evalkit.results.loading import ConfigSource, HistorySource, RunSource, load_history, load_runs
@@ -252,6 +251,7 @@ def _results(verdict: Verdict) -> pd.DataFrame:
         own["evidence"] = np.exp(min(weights[case.id], 700)) if result.drop is not None and weights else None
         own["blamed"], own["accepted"] = case.id in blamed, case.id in accepted
         own["moved"], missed = moved.get(case.id, ""), faults[case.id]
+        own |= {how: own["moved"] == how for how in ("broke", "mended", "borderline")}
         own["reason"], own["turn"] = max(missed, key=missed.__getitem__, default=(None, None))
         for name, score in verdict.scores.items():
             if score.case_baseline_means:
@@ -259,7 +259,8 @@ def _results(verdict: Verdict) -> pd.DataFrame:
             if score.case_means:
                 own[f"scores.{name}"] = score.case_means[row]
         rows.append(own | _reading(case, _status(result), places[case.id]))
-    marks = typed(float64="evidence", bool="blamed accepted", string="reason", Int64="turn", str="moved")
+    marks = typed(float64="evidence", bool="blamed accepted broke mended borderline")
+    marks |= typed(string="reason", Int64="turn", str="moved")
     return frame_of(rows, _RESULT | marks | _READING)
 
 
@@ -354,6 +355,8 @@ def _counts_by_night(review: HistoryReview) -> pd.DataFrame:
 
 def _nights_before(verdict: Verdict) -> pd.DataFrame:
     """Of the run's own model, or of any model if it has none."""
+    from evalkit.gating.recording import night_of  # it loads the gate, and with it scipy
+
     run, history = verdict.run, verdict.history
     before = [night for night in history.nights if night.time < run.time]
     own = [night for night in before if night.model == (verdict.baseline_model or run.model)] or before
@@ -373,8 +376,9 @@ def _nights_before(verdict: Verdict) -> pd.DataFrame:
     means = {
         name: s.mean if s.compared_mean is None else s.compared_mean for name, s in verdict.scores.items()
     }
-    now = _night_row(night_of(verdict), history) | _spread(means, "scores") | {"in_baseline": False}
-    return frame_of([*rows, now], _RUN | _NIGHT | typed(bool="in_baseline"))
+    now = _night_row(night_of(verdict), history) | _spread(means, "scores")
+    now |= {"in_baseline": False, "direction": verdict.direction}
+    return frame_of([*rows, now], _RUN | _NIGHT | typed(bool="in_baseline", string="direction"))
 
 
 def _night_counts(passes: int, fails: int, errors: int) -> dict[str, int]:

@@ -77,8 +77,7 @@ def plan(
     nights, cases, panel = _past(loaded, suite, model, settled.window)
     outcome = panel.outcome[:, (known := panel.outcome.known)]
     new_cases, cases = panel.ids(~known), list(compress(cases, known))
-    kinds, critical = np.array([case.kind for case in cases]), np.array([case.critical for case in cases])
-    full = Scope(np.arange(len(cases)), kinds, critical, outcome.by_case)
+    full = Scope.of(cases, outcome.by_case, settled)
     names = _usual_filters(cases) if filter is None else [filter] if isinstance(filter, str) else filter
     scopes = {None: full} | {name: full.only(_matching(cases, name)) for name in names}
     trials = trials or (
@@ -125,7 +124,7 @@ def plan(
         )
         for method in FIXED_METHODS
     )
-    vital = RATE.level(outcome[:, critical])
+    vital = RATE.level(outcome[:, full.critical])
     return Plan(
         nights=tuple(nights),
         trials=trials,

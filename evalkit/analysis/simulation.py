@@ -1,8 +1,8 @@
 """Plays simulated histories and runs through the gate's own tests, and sums up how each method fares."""
 
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from math import ceil
 from typing import NamedTuple
@@ -11,6 +11,7 @@ import numpy as np
 from statsmodels.stats.weightstats import DescrStatsW
 
 from evalkit.analysis.plans import Estimate, Outlook, PlanMethod
+from evalkit.core.cases import Case
 from evalkit.core.config import Config
 from evalkit.core.panel import Counts, Floats, Mask
 from evalkit.core.tally import is_under
@@ -20,6 +21,7 @@ from evalkit.estimates.staircase import Staircase
 from evalkit.estimates.suite_model import Draw, TrueSuite
 from evalkit.gating.band import band_of, has_collapsed, is_under_floor
 from evalkit.gating.rounds import first_round_trials
+from evalkit.runner.wordings import can_reword
 
 STAND_IN_KINDS = 5
 RUNS_A_HISTORY = 8
@@ -35,19 +37,27 @@ class Scope:
     """Its column in the history."""
     kinds: np.ndarray
     critical: Mask
+    rewordable: Mask
     rates: Floats
+
+    @classmethod
+    def of(cls, cases: Sequence[Case], rates: Floats, config: Config) -> "Scope":
+        """A case that only the nights know is taken to be in a person's words."""
+        worded = [can_reword(c, config) if c.input or c.turns else bool(config.wordings) for c in cases]
+        kinds, critical = np.array([c.kind for c in cases]), np.array([c.critical for c in cases])
+        return cls(np.arange(len(cases)), kinds, critical, worded & ~critical, rates)
 
     @property
     def size(self) -> int:
         return len(self.rows)
 
     def only(self, places: list[int]) -> "Scope":
-        return Scope(self.rows[places], self.kinds[places], self.critical[places], self.rates[places])
+        return Scope(*(column[places] for column in astuple(self)))
 
     def doubled(self) -> "Scope":
         """With one more case like each. None of those is critical, which would add false alarms."""
         critical = np.r_[self.critical, np.zeros_like(self.critical)]
-        return Scope(np.tile(self.rows, 2), np.tile(self.kinds, 2), critical, np.tile(self.rates, 2))
+        return replace(self.only([*range(self.size)] * 2), critical=critical)
 
     @cached_property
     def exposed(self) -> Mask:
@@ -90,7 +100,7 @@ class Gate:
             adaptive=adaptive,
             edited=edited,
             strict=config.strict,
-            rewordable=config.wordings is not False,
+            rewordable=scope.rewordable,
             max_trials=config.max_trials,
         )
 
@@ -115,16 +125,15 @@ class Gate:
             failed["band"] = self._band is not None and is_under(rate, self._band.lower_limit)
         else:
             failed["base" if base else "evidence"] = self._scales.fails(change, base)
-        failed["collapsed"] = config.strict and any(
-            has_collapsed(
-                passes=0,
-                fails=change.written.trials[case],
-                baseline_passes=self._nights[:, case].sum(),
-                baseline_trials=len(self._nights) * config.trials,
-                baseline_runs=len(self._nights),
-            )
-            for case in np.flatnonzero(change.written.total == 0)
-        )
+        if config.strict and not base:
+            written, nights = change.written, len(self._nights)
+            failed["collapsed"] = has_collapsed(
+                passes=written.total,
+                fails=written.trials - written.total,
+                baseline_passes=self._nights.sum(0),
+                baseline_trials=nights * config.trials,
+                baseline_runs=nights,
+            ).any()
         calls = change.calls.sum() + (base.calls.sum() if base else 0)
         return Ruling(tuple(reason for reason in failed if failed[reason]), int(calls))
 

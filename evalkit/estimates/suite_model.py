@@ -6,7 +6,7 @@ not just repeat that method's assumptions. Only the sizes of an edit and of a wo
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -53,17 +53,20 @@ class TrueSuite:
 
     def day(self, rng: np.random.Generator, *, spared: NDArray[np.bool_]) -> "Day":
         """One more day, and a harmless edit that moves all but the `spared` cases."""
-        edit = _shifts(rng, HARMLESS_EDIT, len(self.levels)) * ~spared
-        return Day(self, self._noise(rng, 1)[0], edit, _shifts(rng, WORDING_SIZE, len(self.levels)))
+        sizes, cases = HARMLESS_EDIT * ~spared, len(self.levels)
+        return Day(
+            self, self._noise(rng, 1)[0], sizes, _shifts(rng, cases), WORDING_SIZE * _shifts(rng, cases)
+        )
 
-    def moved(self, cases: Ints, shifts: Floats) -> Floats:
+    def moved(self, cases: Ints, shifts: Floats, variance: Floats) -> Floats:
         """These cases' levels once their margins have shifted.
 
         A level cannot tell a case that always passes by a hair from one that passes by a mile. So the cases
         are ranked on a ladder, whose rungs are normal margins, and a shift takes a case to another's level.
+        The margins keep their spread whatever the shifts' `variance`, or more cases would fall than rise.
         """
         margins, rungs, levels = self._ladder
-        return np.asarray(np.interp(margins[cases] + shifts, rungs, levels))
+        return np.asarray(np.interp((margins[cases] + shifts) / np.sqrt(1 + variance), rungs, levels))
 
     @cached_property
     def _ladder(self) -> tuple[Floats, Floats, Floats]:
@@ -83,31 +86,34 @@ class Day:
 
     suite: TrueSuite
     noise: Floats
+    edit_sizes: Floats
     edit: Floats
+    """Each case's shift, in units of its size."""
     as_written: Floats
     """The shift that each case's own wording gives it, and which any other replaces."""
 
     def base(self, rng: np.random.Generator) -> Draw:
-        return self._drawing(rng, 0 * self.edit, 1.0)
+        return replace(self, edit_sizes=0 * self.edit_sizes).change(rng)
 
     def change(self, rng: np.random.Generator, kept: Floats | float = 1.0) -> Draw:
         """It keeps this share of each case's passes."""
-        return self._drawing(rng, self.edit, kept)
 
-    def _drawing(self, rng: np.random.Generator, edit: Floats, kept: Floats | float) -> Draw:
         def draw(counts: Ints, reworded: bool = False) -> Ints:
             cases = np.repeat(np.arange(len(counts)), counts)
-            wording = _shifts(rng, WORDING_SIZE, len(cases)) - self.as_written[cases] if reworded else 0
-            rates = special.expit(self.suite.moved(cases, edit[cases] + wording) + self.noise[cases])
+            shifts, variance = (self.edit_sizes * self.edit)[cases], self.edit_sizes[cases] ** 2
+            if reworded:
+                shifts += WORDING_SIZE * _shifts(rng, len(cases)) - self.as_written[cases]
+                variance += 2 * WORDING_SIZE**2
+            rates = special.expit(self.suite.moved(cases, shifts, variance) + self.noise[cases])
             passed = rng.random(len(cases)) < rates * np.broadcast_to(kept, len(counts))[cases]
             return np.bincount(cases[passed], minlength=len(counts))
 
         return draw
 
 
-def _shifts(rng: np.random.Generator, deviation: float, size: int) -> Floats:
-    """Mostly small and now and then large: Student's t with five degrees."""
-    return np.asarray(deviation * np.sqrt(3 / 5) * rng.standard_t(5, size))
+def _shifts(rng: np.random.Generator, size: int) -> Floats:
+    """Mostly small and now and then large: Student's t with five degrees, and a variance of one."""
+    return np.asarray(np.sqrt(3 / 5) * rng.standard_t(5, size))
 
 
 class SuitePosterior:

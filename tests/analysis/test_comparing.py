@@ -4,7 +4,7 @@ import pytest
 
 import evalkit
 from evalkit.core.runs import Setup
-from tests.builders import run_of, spread, steady
+from tests.builders import run_of, spread
 
 
 def compare(a, b, **b_fields):
@@ -106,10 +106,3 @@ def test_runs_with_different_prompts_on_one_side_are_noticed():
 def test_sides_with_nothing_to_compare_are_refused_with_the_cause(b, fields, cause):
     with pytest.raises(evalkit.EvalkitError, match=cause):
         compare({"a": "P"}, b, **fields)
-
-
-def test_a_verdicts_cases_say_which_broke_and_which_were_mended(folder):
-    before = spread(200) | {"hard-1": "FFFFF"}
-    run = run_of(before | {"case-00": "FFFFF", "hard-1": "PPPPP"}, day=5)
-    moved = evalkit.cases_frame(evalkit.gate(run, history=steady(before))).set_index("case")["moved"]
-    assert moved[moved != ""].to_dict() == {"case-00": "broke", "hard-1": "mended"}

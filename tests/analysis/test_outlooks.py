@@ -4,6 +4,7 @@ from scipy import stats
 from scipy.special import logit
 
 from evalkit.analysis.simulation import Scope, simulate
+from evalkit.core.cases import Case
 from evalkit.core.config import Config
 from evalkit.estimates.suite_model import TrueSuite
 
@@ -11,8 +12,8 @@ from evalkit.estimates.suite_model import TrueSuite
 def band_outlook(rate, *, cases=40, critical=0, **settings):
     """With so wide a band, only the floor and the critical cases can fail a run: both have exact odds."""
     rates = np.full(cases, rate)
-    scope = Scope(np.arange(cases), np.full(cases, ""), np.arange(cases) < critical, rates)
     true_suite, config = TrueSuite(logit(rates), 0, 0), Config(sigma=1000, **settings)
+    scope = Scope.of([Case(id=str(row), critical=row < critical) for row in range(cases)], rates, config)
     return simulate(lambda _: true_suite, scope, config, "band", nights=3, simulations=400, seed=0)
 
 

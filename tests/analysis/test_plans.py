@@ -2,13 +2,16 @@ from collections import defaultdict
 
 import numpy as np
 import pytest
+from scipy.special import logit
 
 import evalkit
 from evalkit.analysis import planning
-from evalkit.analysis.simulation import Gate, Scope
+from evalkit.analysis.simulation import Gate, Scope, simulate
+from evalkit.estimates.suite_model import TrueSuite
 from evalkit.reporting.summaries.layout import terminal
 from evalkit.reporting.summaries.plan import plan_json, plan_summary
 from tests.builders import history_of, run_of, spread, steady
+from tests.played import played, results_of
 
 FEW = 16
 
@@ -42,8 +45,16 @@ def test_it_covers_each_method_on_the_full_and_smoke_suites_at_a_few_trial_count
         assert suite.outlook("band", 10).calls.value == suite.cases * 10
 
 
-def test_more_trials_catch_a_smaller_drop(example):
-    assert example.full.outlook("band", 10).drop.value < example.full.outlook("band", 3).drop.value
+def test_more_trials_catch_a_smaller_drop():
+    rates, config = np.full(20, 0.8), evalkit.Config()
+    scope, suite = Scope.of(run_of(spread(80, cases=20)).cases, rates, config), TrueSuite(logit(rates), 0, 0)
+    few, many = (
+        simulate(
+            lambda _: suite, scope, evalkit.Config(trials=n), "band", nights=10, simulations=80, seed=0
+        ).drop
+        for n in (3, 10)
+    )
+    assert many.is_under(few)
 
 
 def test_the_text_is_labelled_scripted_states_its_sampling_error_and_fits_a_terminal(example):
@@ -138,8 +149,7 @@ def simulated(method, history, config, run):
         return np.array([sum(left[case, reworded].pop() for _ in range(times)) for case, times in wanted])
 
     passes = np.array([night.cases.passes for night in history.nights])
-    critical = np.isin(cases.ids, history.nights[-1].critical)
-    scope = Scope(np.arange(len(critical)), np.array(cases.kinds), critical, passes.mean(axis=0))
+    scope = Scope.of(run.cases, passes.mean(axis=0), config)
     return Gate(method, passes, scope, config, edited=True).judge(draw, None)
 
 
@@ -168,3 +178,34 @@ def test_replaying_the_trials_of_a_check_gives_its_verdict_and_its_calls(config,
     verdict = evalkit.check(config, model=model, baseline_model="stub-2026-06-01", seed="pr", progress=False)
     ruling = simulated("check", verdict.history, evalkit.load_config(config), verdict.run)
     assert ruling == (verdict.reasons, verdict.calls)
+
+
+@pytest.mark.parametrize("settings", [{}, {"wordings": False}, {"strict": True}])
+@pytest.mark.parametrize("method", ["check", "base"])
+def test_on_the_same_edits_a_simulated_check_has_the_real_ones_verdict_and_calls(method, settings):
+    rng, config = np.random.default_rng(0), evalkit.Config(**settings)
+    ids = [f"kind{row % 2}-{row}" for row in range(16)]
+    suite = TrueSuite(np.r_[np.full(13, 9.0), 2, 1, -8], 0, 0)
+    passes = rng.binomial(5, suite.nightly_rates(rng, 5))
+    runs = [run_of(results_of(ids, night, 5), day=day) for day, night in enumerate(passes)]
+    history, scope = history_of(*runs), Scope.of(runs[0].cases, passes.mean(axis=0) / 5, config)
+    gate, verdicts = Gate(method, passes, scope, config, edited=True), set()
+    for seed, broken in enumerate([0, 0, 0, 1, 6]):
+        day, kept = suite.day(rng, spared=scope.critical), 1.0 * (scope.rows >= broken)
+        real, simulated = (
+            (day.change(np.random.default_rng(seed), kept), day.base(np.random.default_rng(seed)))
+            for _ in "ab"
+        )
+        verdict, calls = played(method, history, config, *real)
+        assert gate.judge(*simulated) == (verdict.reasons, calls)
+        verdicts.add(verdict.verdict)
+    assert verdicts == {"pass", "fail"}
+
+
+def test_a_case_that_cannot_be_reworded_is_planned_as_written():
+    cases = [
+        evalkit.Case(id="a", input="Where is it?"),
+        evalkit.Case(id="b", input='{"order": 7}'),
+        evalkit.Case(id="c"),
+    ]
+    assert Scope.of(cases, np.ones(3), evalkit.Config()).rewordable.tolist() == [True, False, True]

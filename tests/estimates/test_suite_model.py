@@ -37,10 +37,10 @@ def test_a_case_that_never_failed_may_yet_but_less_so_after_more_nights():
     assert 0 < misses(30) < misses(3) < 0.05
 
 
-@pytest.mark.parametrize(("passing", "mended"), [(0.84, 0.02), (1, 0)])
-def test_a_harmless_edit_flips_about_two_cases_in_a_hundred_even_in_a_tuned_suite(passing, mended):
+@pytest.mark.parametrize(("passing", "broken", "mended"), [(0.84, 0.021, 0.021), (1, 0.025, 0)])
+def test_a_harmless_edit_flips_about_two_cases_in_a_hundred_even_in_a_tuned_suite(passing, broken, mended):
     rng, cases = np.random.default_rng(0), 20_000
     suite = TrueSuite(np.where(rng.random(cases) < passing, 9.0, -8.0), 0, 0)
     day, once = suite.day(rng, spared=np.zeros(cases, bool)), np.ones(cases, int)
     moves = day.change(rng)(once) - day.base(rng)(once)
-    assert ((moves < 0).mean(), (moves > 0).mean()) == pytest.approx((0.023, mended), abs=0.006)
+    assert ((moves < 0).mean(), (moves > 0).mean()) == pytest.approx((broken, mended), abs=0.004)
