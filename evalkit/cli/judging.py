@@ -67,6 +67,7 @@ def check(
     Exits 0 for a pass, 1 for a fail and 2 when inconclusive.
     """
     from evalkit.gating.checking import check_suites
+    from evalkit.gating.verdicts import deciding
     from evalkit.runner.running import scheduler_executor
 
     if blame and judging.base is None and not drawing.resume:
@@ -85,12 +86,12 @@ def check(
         if verdicts:
             _print(verdicts, outputs, unjudged=[str(suite.file) for suite in suites[len(verdicts) :]])
         raise
-    found = None
-    for verdict, suite in zip(verdicts, suites, strict=True):
-        if blame and verdict.verdict == "fail":
-            with _only_explaining("no edit was blamed"):
-                found = evalkit.blame(verdict, config=suite)
-            break
+    found, worst = None, deciding(verdicts)
+    if blame and worst.verdict == "fail":
+        with _only_explaining("no edit was blamed"):
+            at = [one is worst for one in verdicts].index(True)
+            found = evalkit.blame(worst, config=suites[at])
+            verdicts[at] = replace(worst, request=replace(worst.request, searched=True))
     _conclude(verdicts, outputs, found)
 
 
@@ -107,7 +108,7 @@ def baseline(
     scheduler: Scheduler = None,
     config: ConfigFiles = None,
 ) -> None:
-    """Run and record the suite several times, to start a history."""
+    """Run and record the suite several times, to begin a history."""
     from evalkit.gating.checking import baseline_suites
     from evalkit.reporting.summaries.verdict_json import verdict_json
     from evalkit.reporting.summaries.verdicts import baseline_text, verdict_line
@@ -188,9 +189,8 @@ def _print(
     from evalkit.reporting.summaries.verdicts import verdicts_text
 
     def as_json() -> Iterator[Json]:
-        blamed = next((one for one in verdicts if one.verdict == "fail"), None)
         for one in verdicts:
-            yield verdict_json(one) | ({"blame": blame_json(blame)} if blame and one is blamed else {})
+            yield verdict_json(one) | ({"blame": blame_json(blame)} if blame and one.request.searched else {})
 
     for warning in dict.fromkeys(w for verdict in verdicts for w in verdict_summary(verdict).warnings):
         log.warning(warning)

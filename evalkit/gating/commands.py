@@ -38,29 +38,33 @@ class Commands:
         if run.path is None or run.imported_from or not (request.drawn or request.model):
             return None
         start = ["--resume", "--out", _file(run.path), *self._model]
-        if request.drawn or run.adaptive:
+        if self._was_checked:
             flags = request.arguments("judging", "limits", "agent", without=["model"])
             return _command("check", *start, *flags)
         return _command("run", *start, *request.arguments("agent", without=_ONLY_COLUMNS))
 
     def check(self, *choice: str) -> str:
         flags = self.request.arguments("judging", "limits", "agent", without=["record"])
+        if self.run.base and self.request.judging.base is None:  # the run was opened again, by `report`
+            flags += ["--base", self.run.base.ref]
         return _command("check", *choice, *flags)
 
     def recheck(self, cases: Sequence[str] = ()) -> str | None:
         """Of these cases, or else of those that failed a trial."""
-        if self.run.path is None or not self.request.drawn:
+        if self.run.path is None or not self._was_checked:
             return None
         if cases:
             return self.check(*(word for case in cases[:_MOST_CASES] for word in ("--case", case)))
         return self.check("--failed", _file(self.run.path)) if self.run.fails else None
 
-    def blame(self) -> str | None:
+    def blame(self, *more: str) -> str | None:
+        """`more` is for a search that has begun, which with `--since` needs no run."""
         run = self.run
-        if run.path is None or run.imported_from or run.setup is None or run.setup.commit is None:
+        can_search = run.path and run.setup and run.setup.commit and not run.imported_from
+        if not more and (self.request.searched or not can_search):
             return None
         flags = self.request.arguments("judging", "limits", "agent", without=(*_ONLY_HISTORY, "trials"))
-        return _command("blame", _file(run.path), *flags)
+        return _command("blame", *([_file(run.path)] if run.path else []), *flags, *more)
 
     def record(self, runs: int = 5, *, restart: bool = False) -> str:
         """For another tool's results, RUN stands for the files that the reader has yet to make."""
@@ -111,6 +115,10 @@ class Commands:
         )
         review = _command("compare", "runs/old.jsonl", "runs/new.jsonl", "--report", "upgrade.html")
         return f"Run each model, with {' and '.join(runs)}. Then review the upgrade with {review}."
+
+    @property
+    def _was_checked(self) -> bool:
+        return self.request.drawn or (self.run.adaptive and not self.run.imported_from)
 
     @property
     def _history_flags(self) -> list[str]:

@@ -25,6 +25,8 @@ class Request:
     agent: AgentOptions = field(default_factory=AgentOptions)
     drawn: bool = False
     """Whether `check` drew the run."""
+    searched: bool = False
+    """Whether `check --blame` has looked for the cause already."""
 
     @classmethod
     def as_given(cls, config: Config, judging: GateOptions, *, drawn: bool = False) -> Self:

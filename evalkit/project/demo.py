@@ -97,7 +97,8 @@ def _played(home: Path) -> Iterator[tuple[str, str, Subject]]:
     with _branch(shop, "harmless", add=["Be friendly."]):
         yield "harmless", "A pull request asks the agent to be friendly", checked(shop, "harmless")
     with _branch(shop, "improvement", add=["Double-check each argument before you call a tool."]):
-        yield "improvement", "Another has it double-check its arguments", checked(shop, "improvement")
+        whole = gate(run(shop, seed="improvement", progress=False), config=shop)
+        yield "improvement", "Another has it double-check its arguments, and gets a full run", whole
     with _branch(shop, "regression", add=FOUR_EDITS):
         broken = checked(shop, "regression")
         yield "regression", "A third makes four edits to the prompt", broken

@@ -39,6 +39,7 @@ from evalkit.reporting.ci.publishing import publish
 from evalkit.reporting.summaries.verdict import verdict_summary
 from evalkit.reporting.summaries.verdicts import verdicts_text
 from evalkit.results.loading import load_history, settle
+from evalkit.results.outputs import check_outputs
 from evalkit.results.run_file import write_run
 from evalkit.runner import pacing
 from evalkit.runner.changes import tree_state
@@ -76,6 +77,7 @@ class Gate:
             keys = ("model", "trials", "history", "strict")
             self._config = settle(file, **{key: getattr(given, f"evalkit_{key}") for key in keys})
             self._history = load_history(config=self._config)
+            check_outputs([given.evalkit_report and Path(given.evalkit_report)], configs=[self._config])
 
     def pytest_deselected(self, items: list[pytest.Item]) -> None:
         self._deselected += [item.nodeid for item in items if item.get_closest_marker("evalkit")]

@@ -156,8 +156,9 @@ def _next_steps(
         yield f"Point `command` in {file.name} at a program that reads a question and prints its answer."
         yield "Put your own cases in suite/cases.jsonl. `evalkit run` then tries them."
     if is_new and not config.setup:
-        yield "`evalkit baseline --runs 10` records a history. The model is scripted, and needs no key."
-        yield "`evalkit check` passes. Delete the refund paragraph from the system prompt, and it fails."
+        yield "Commit these files to git. The model is scripted, and needs no key."
+        yield "Delete the refund paragraph from suite/system.md, and `evalkit check --base HEAD` fails."
+        yield "Add `--blame` to that command, and it names the edit."
         yield f"Put your own model or agent in {file.name}, and your own cases in suite/."
     elif not config.model:
         yield f"`evalkit gate RESULTS{flag} --record` adds another tool's results to the history."

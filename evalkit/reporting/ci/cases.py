@@ -9,6 +9,7 @@ from evalkit.core.measurements import Measurements
 from evalkit.core.plaintext import one_line
 from evalkit.gating.results import CaseResult
 from evalkit.gating.verdicts import Verdict
+from evalkit.reporting.summaries.verdict import verdict_summary
 
 CELL_CHARACTERS = 32_000
 """Excel holds 32,767."""
@@ -56,6 +57,15 @@ def _rows(verdict: Verdict) -> Iterator[dict[str, object]]:
     run, fates, blamed = verdict.run, verdict.coverage.fates if verdict.coverage else {}, set(verdict.blamed)
     of_the_run = (run.name, run.model, run.time.isoformat(), verdict.verdict, run.scripted)
     shared: dict[str, object] = {**dict(zip(_OF_A_RUN, of_the_run, strict=True)), "config": verdict.suite}
+    net = verdict.net_change
+    summed_up = {
+        "direction": verdict.direction,
+        "net_change": net and net.change,
+        "net_change_low": net and net.interval[0],
+        "net_change_high": net and net.interval[1],
+        "net_change_measure": net and net.measure.name,
+        "warnings": " ".join(verdict_summary(verdict).warnings),
+    }
     columns: dict[str, Sequence[float | None]] = {}
     for name, score in verdict.scores.items():
         columns |= {f"score.{name}": score.case_means, f"baseline_score.{name}": score.case_baseline_means}
@@ -67,11 +77,11 @@ def _rows(verdict: Verdict) -> Iterator[dict[str, object]]:
             **{column: getattr(result, column) for column in _OF_A_CASE},
             "blamed": result.case in blamed,
             "coverage": fates.pop(result.case, usual),
-            "direction": verdict.direction,
             "moved": verdict.moved.get(result.case),
+            **summed_up,
             **{name: column[row] for name, column in columns.items()},
         }
-    yield from ({**shared, "case": case, "coverage": fate} for case, fate in fates.items())
+    yield from ({**shared, **summed_up, "case": case, "coverage": fate} for case, fate in fates.items())
 
 
 def _cell(value: object) -> object:

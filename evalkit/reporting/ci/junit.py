@@ -13,18 +13,21 @@ from evalkit.core.plaintext import count, one_line
 from evalkit.gating.results import CaseResult
 from evalkit.gating.verdicts import Verdict, are_of_several_suites, deciding
 from evalkit.reporting.ci.cases import marks
+from evalkit.reporting.summaries.layout import Summary
 from evalkit.reporting.summaries.verdict import verdict_summary
 
 CASES_BYTES = 20_000_000
 """GitLab reads a file of up to 30 MB."""
 
 
-def junit_xml(verdicts: Sequence[Verdict]) -> str:
-    suites, room = {}, CASES_BYTES
-    for verdict in [deciding(verdicts), *reversed(verdicts)]:  # in the order of their claim on the room
+def junit_xml(verdicts: Sequence[Verdict], leading: Summary | None = None) -> str:
+    """`leading` words the verdict that decides the exit code."""
+    suites, room, first = {}, CASES_BYTES, deciding(verdicts)
+    for verdict in [first, *reversed(verdicts)]:  # in the order of their claim on the room
         if id(verdict) not in suites:
             cases, room = _cases_that_fit(verdict, room)
-            suites[id(verdict)] = _suite(verdict, cases, _name(verdict, verdicts))
+            summary = leading if leading and verdict is first else verdict_summary(verdict)
+            suites[id(verdict)] = _suite(verdict, summary, cases, _name(verdict, verdicts))
     root = Element("testsuites", name="evalkit")
     root.extend(suites[id(verdict)] for verdict in verdicts)
     _count_results(root)
@@ -43,21 +46,19 @@ def _name(verdict: Verdict, verdicts: Sequence[Verdict]) -> str:
     return f"{name} {one_line(run.model, 80)} {one_line(run.name, 80)}"
 
 
-def _suite(verdict: Verdict, cases: list[Element], name: str) -> Element:
+def _suite(verdict: Verdict, summary: Summary, cases: list[Element], name: str) -> Element:
     run = verdict.run
     suite = Element("testsuite", name=name, timestamp=run.time.isoformat(timespec="seconds"))
-    suite.extend(
-        [_verdict_test(verdict, left_out=len(verdict.cases) + len(_absent(verdict)) - len(cases)), *cases]
-    )
+    left_out = len(verdict.cases) + len(_absent(verdict)) - len(cases)
+    suite.extend([_verdict_test(verdict, summary, left_out), *cases])
     for test in suite:
         test.set("classname", f"{name}.{test.get('classname')}")
     _count_results(suite)
     return suite
 
 
-def _verdict_test(verdict: Verdict, *, left_out: int) -> Element:
-    summary = verdict_summary(verdict)
-    lines = [summary.headline, *summary.sentences]
+def _verdict_test(verdict: Verdict, summary: Summary, left_out: int) -> Element:
+    lines = [summary.headline, *summary.sentences, *summary.verbatim.splitlines()]
     if left_out:
         lines.append(f"Left out for size: {count(left_out, 'case')}. `--csv FILE` writes them all.")
     test = Element("testcase", classname="gate", name="verdict")
@@ -78,7 +79,7 @@ def _cases_that_fit(verdict: Verdict, room: int) -> tuple[list[Element], int]:
     at_fault = set(verdict.blamed)
     reasons: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for trial in verdict.run.trials:
-        if trial.outcome in ("fail", "error"):
+        if trial.outcome in ("fail", "error") and trial.wording is None:
             reasons[trial.case][trial.reason or trial.outcome] += 1
     drawn = (
         _case_test(result, verdict, reasons[result.case], at_fault=result.case in at_fault)
@@ -120,10 +121,6 @@ def _absent_test(case: str, fate: str) -> Element:
 
 
 def _count_results(parent: Element) -> None:
-    for name, tag in {
-        "tests": "testcase",
-        "failures": "failure",
-        "errors": "error",
-        "skipped": "skipped",
-    }.items():
+    tags = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+    for name, tag in tags.items():
         parent.set(name, str(len(list(parent.iter(tag)))))

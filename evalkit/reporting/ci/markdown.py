@@ -1,15 +1,14 @@
 """The Markdown of a pull request comment, which is also GitHub's step summary."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from evalkit.analysis.blame.results import Blame
 from evalkit.core.plaintext import count, one_line
 from evalkit.gating.results import CaseResult
 from evalkit.gating.verdicts import Verdict, are_of_several_suites, deciding
 from evalkit.reporting.ci.cases import as_many_as_fit, marks
-from evalkit.reporting.summaries.blame import blame_summary
 from evalkit.reporting.summaries.layout import Summary, Table
 from evalkit.reporting.summaries.run import rate_with_counts
 from evalkit.reporting.summaries.verdicts import in_brief, leading_summary
@@ -31,14 +30,13 @@ _HARMLESS = re.compile(
 _LIST_NUMBER = re.compile(r"\d+[.)]")
 
 
-def verdicts_markdown(verdicts: Sequence[Verdict], blame: Blame | None = None) -> str:
-    """In full, the verdict that decides the exit code; of several, also a row for each."""
-    summary = leading_summary(verdicts)
+def verdicts_markdown(verdicts: Sequence[Verdict], leading: Summary | None = None) -> str:
+    """In full, the verdict that decides the exit code, which `leading` words. Of several, a row for each."""
+    summary = leading or leading_summary(verdicts)
     # The cases have a table of their own.
     tables = (*(table for table in summary.tables if table.cases is None), _runs(verdicts))
     page = summary_markdown(replace(summary, tables=tables), room=PART_BYTES)
-    guilty = summary_markdown(replace(blame_summary(blame), tables=(), notes=())) if blame else ""
-    return "\n".join(filter(None, [page, guilty, _cases(deciding(verdicts))]))
+    return "\n".join(filter(None, [page, _cases(deciding(verdicts))]))
 
 
 def summary_markdown(summary: Summary, room: int = 2 * PART_BYTES) -> str:
@@ -70,15 +68,9 @@ def _cases(verdict: Verdict) -> str:
     missed = [r for r in verdict.worst_first() if r.fails or not r.answered or r.case in named]
     if not (missed and verdict.calls):
         return ""
+    before = "On the base" if verdict.base else "Passed before"
     table = _fitted(
-        header(
-            "Case",
-            "Kind",
-            "Passed now",
-            "On the base" if verdict.base else "Passed before",
-            "Errors",
-            "Marks",
-        ),
+        header("Case", "Kind", "Passed now", before, "Errors", "Marks"),
         (_case_row(result, verdict) for result in missed[:CASES_LISTED]),
         len(missed),
         "more case",
@@ -105,11 +97,15 @@ def _case_row(result: CaseResult, verdict: Verdict) -> str:
 
 def _runs(verdicts: Sequence[Verdict]) -> Table:
     by_suite = are_of_several_suites(verdicts)
-    rows = [
-        (one.suite if by_suite else one.run.name, one.run.model, rate_with_counts(one.run), in_brief(one))
-        for one in reversed(verdicts)
-    ]
-    return Table(("Suite" if by_suite else "Run", "Model", "Rate", "Verdict"), rows * (len(rows) > 1))
+
+    def cells(one: Verdict) -> tuple[str, ...]:
+        name = one.suite if by_suite else one.run.name
+        moves = [f"{cases:,} {how}" for how, cases in Counter(one.moved.values()).items()]
+        direction = ", ".join(filter(None, [one.direction, *moves]))
+        return name, one.run.model, rate_with_counts(one.run), in_brief(one), direction
+
+    rows = list(map(cells, reversed(verdicts))) * (len(verdicts) > 1)
+    return Table(("Suite" if by_suite else "Run", "Model", "Rate", "Verdict", "Direction"), rows)
 
 
 def _fitted(

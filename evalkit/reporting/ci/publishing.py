@@ -4,17 +4,20 @@ import logging
 import os
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
 from evalkit.analysis.blame.results import Blame
 from evalkit.core.errors import FileError
 from evalkit.core.plaintext import count, inert, one_line
-from evalkit.gating.verdicts import Verdict
+from evalkit.gating.verdicts import Verdict, are_of_several_suites, deciding
 from evalkit.reporting.ci.cases import cases_csv
 from evalkit.reporting.ci.junit import junit_xml
 from evalkit.reporting.ci.markdown import summary_markdown, verdicts_markdown
+from evalkit.reporting.summaries.blame import blame_summary
 from evalkit.reporting.summaries.layout import Summary
+from evalkit.reporting.summaries.verdict import verdict_summary
 from evalkit.reporting.summaries.verdicts import leading_summary
 
 log = logging.getLogger(__name__)
@@ -35,24 +38,51 @@ def publish(
     csv: Path | None = None,
     blame: Blame | None = None,
 ) -> None:
-    """Write the files asked for. On GitHub, also append the step summary and annotate the job."""
+    """Write the files asked for. On GitHub, also append the step summary and annotate the job.
+
+    `blame` is of the verdict that decides the exit code.
+    """
     if markdown or is_running():
-        _show(verdicts_markdown(verdicts, blame), markdown)
-        annotate_verdicts(verdicts)
+        summary = _naming(blame, _with_all_warnings(verdicts))
+        _show(verdicts_markdown(verdicts, summary), markdown)
+        others = [f"The job's summary has the {count(len(verdicts) - 1, 'other run')}."] * (len(verdicts) > 1)
+        _annotate("notice" if summary.tone == "pass" else "error", summary, *others)
     if junit:
-        _write(junit, junit_xml(verdicts))
+        _write(junit, junit_xml(verdicts, _naming(blame, verdict_summary(deciding(verdicts)))))
     if csv:
         _write(csv, cases_csv(verdicts))
+
+
+def _with_all_warnings(verdicts: Sequence[Verdict]) -> Summary:
+    """The leading summary. A suite that passed has only a row beside it, which would hide its warnings."""
+    summary = leading_summary(verdicts)
+    if not are_of_several_suites(verdicts):
+        return summary
+    warnings = (f"{one.suite}: {said}" for one in verdicts for said in verdict_summary(one).warnings)
+    return replace(summary, warnings=tuple(warnings))
+
+
+def _naming(blame: Blame | None, summary: Summary) -> Summary:
+    """The culprit comes first. Its undo command stays out, since that names a file on the job's machine."""
+    if blame is None:
+        return summary
+    found = blame_summary(blame)
+    return replace(
+        summary,
+        causes=(" ".join([found.headline, *found.causes]), *summary.causes),
+        verbatim=found.verbatim,
+        next_steps=(*(() if blame.culprits else found.next_steps), *summary.next_steps),
+    )
 
 
 def publish_summary(summary: Summary, *, markdown: Path | None = None, level: Level = "notice") -> None:
     """Publish what is no verdict, such as a comparison."""
     _show(summary_markdown(summary), markdown)
-    annotate(level, summary.headline, [*summary.next_steps, *summary.causes, *summary.warnings])
+    _annotate(level, summary)
 
 
 def _show(page: str, markdown: Path | None) -> None:
-    add_to_summary(page)
+    _append("GITHUB_STEP_SUMMARY", f"{page}\n")
     if markdown:
         _write(markdown, page)
 
@@ -69,32 +99,21 @@ def is_running() -> bool:
     return os.environ.get("GITHUB_ACTIONS") == "true"
 
 
-def add_to_summary(page: str) -> None:
-    _append("GITHUB_STEP_SUMMARY", f"{page}\n")
-
-
 def set_output(name: str, value: bool) -> None:
     """Hand a fact to the job's later steps."""
     _append("GITHUB_OUTPUT", f"{name}={str(value).lower()}\n")
 
 
-def annotate_verdicts(verdicts: Sequence[Verdict]) -> None:
-    """One annotation, for the verdict that decides the exit code: GitHub shows only ten a step."""
-    if not verdicts:
-        return
-    summary = leading_summary(verdicts)
-    # The cure stands before the causes, which are what a long message loses.
-    lines = [*summary.next_steps, *summary.causes, *summary.warnings, f"{summary.title}."]
-    if len(verdicts) > 1:
-        lines.append(f"The job's summary has the {count(len(verdicts) - 1, 'other run')}.")
-    annotate("notice" if summary.tone == "pass" else "error", summary.headline, lines)
+def _annotate(level: Level, summary: Summary, *more: str) -> None:
+    """One for a whole command, as GitHub shows only ten a step.
 
-
-def annotate(level: Level, title: str, lines: Sequence[str]) -> None:
-    """The runner reads commands from standard error too, which leaves standard output to `--json`."""
+    The runner reads commands from standard error too, which leaves standard output to `--json`.
+    """
     if not is_running():
         return
-    message = inert("\n".join(map(one_line, [title, *lines])))
+    # The cure stands before the causes, which are what a long message loses.
+    lines = [summary.headline, *summary.next_steps, *summary.causes, *summary.warnings]
+    message = inert("\n".join(map(one_line, [*lines, *[f"{summary.title}."] * bool(summary.title), *more])))
     if len(message.encode()) > MESSAGE_BYTES:
         ending = "…\nThe rest is in the job's summary."
         message = message.encode()[: MESSAGE_BYTES - len(ending.encode())].decode(errors="ignore") + ending
