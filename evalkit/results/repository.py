@@ -104,10 +104,7 @@ class Repository:
 
     def merge_base(self, base: str) -> str | None:
         """The newest commit that this checkout shares with `base`, if git can find one."""
-        try:
-            return self.git("merge-base", "--end-of-options", base, "HEAD")
-        except GitError:
-            return None
+        return self._answer("merge-base", "--end-of-options", base, "HEAD")
 
     def fork_point(self, base: str) -> str:
         if found := self.merge_base(base):
@@ -119,10 +116,12 @@ class Repository:
 
     def commit_of(self, ref: str) -> str | None:
         """The commit that a branch, a tag or any other name stands for, if this clone has it."""
-        try:
-            return self.git("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
-        except GitError:
-            return None
+        return self._answer("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
+
+    def _answer(self, *args: str) -> str | None:
+        with suppress(GitError):
+            return self.git(*args)
+        return None
 
     @property
     def is_shallow(self) -> bool:
@@ -146,16 +145,12 @@ class Repository:
         entries = self.paths("status", *listing, "-z")
         return [entry[3:].rstrip("/") for entry in entries if entry.startswith("!!")]
 
-    def check_out(self, commit: str, folder: Path) -> Self:
-        """A second working tree. This one is left as it is."""
-        self.git("worktree", "add", "--force", "--detach", "--", folder.resolve(), commit)
-        return type(self)(folder.resolve())
-
     @contextmanager
     def checked_out(self, commit: str) -> Iterator[Self]:
         """A second working tree, for the time being."""
         with TemporaryDirectory(prefix="evalkit-") as folder:
-            tree = self.check_out(commit, Path(folder, "tree"))
+            tree = type(self)(Path(folder, "tree").resolve())
+            self.git("worktree", "add", "--force", "--detach", "--", tree.root, commit)
             try:
                 yield tree
             finally:

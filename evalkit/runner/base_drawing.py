@@ -15,8 +15,8 @@ from evalkit.results.run_file import write_run
 from evalkit.runner.base_checkout import base_tree
 from evalkit.runner.base_facts import BaseFacts
 from evalkit.runner.building import SetupFailed
-from evalkit.runner.changes import unmatched_watch, watched_changes
-from evalkit.runner.connecting import agent_for, base_settings, setup_of
+from evalkit.runner.changes import diff_between, unmatched_watch, watched_changes
+from evalkit.runner.connecting import agent_for, kind_of, setup_of
 from evalkit.runner.drawing import Drawing, Side
 from evalkit.runner.ledger import Draw
 from evalkit.runner.options import RunOptions
@@ -102,7 +102,7 @@ def open_sides(
                 theirs = tree.config(config)
         except Unbuildable as error:
             raise _cannot_run(ref, error) from None
-        theirs = base_settings(config, theirs)
+        theirs = kind_of(theirs.provider or "stub").as_base(theirs, config)
         facts = BaseFacts(ref, tree, agent_for(run, config, options), theirs)
         change, side, failure = drawing.start(Side(run, config, options)), None, None
         try:
@@ -112,6 +112,7 @@ def open_sides(
             if saved or not (isinstance(error.__cause__, SetupFailed) or facts.lacks()):
                 raise _cannot_run(ref, error) from None
             failure = drawing.scrubber.message(str(error), 6000)
+            log.warning("The base cannot be run. %s", failure)
         excused, removed = accepted(theirs.history), _removed_cases(run, theirs)
         if removed:
             said = count(len(removed), "case"), listing([case.id for case in removed])
@@ -133,7 +134,7 @@ def open_sides(
             same_code=facts.same_code(),
             identical=facts.identical,
             warnings=tuple(facts.warnings()),
-            diff=facts.diff(drawing.scrubber),
+            diff=diff_between(config.folder, tree.commit or "", scrubber=drawing.scrubber),
         )
         yield Sides(replace(run, base=base), drawing, change, side)
 

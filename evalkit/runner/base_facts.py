@@ -8,7 +8,6 @@ from pathlib import Path
 
 from evalkit.core.config import Config
 from evalkit.core.plaintext import listing, one_line
-from evalkit.core.secrets import Scrubber
 from evalkit.results.repository import Repository
 from evalkit.runner.base_process import given_packages
 from evalkit.runner.changes import (
@@ -17,7 +16,6 @@ from evalkit.runner.changes import (
     PYTHON_LOCKS,
     changed_files,
     code_files,
-    diff_between,
     is_env_file,
     is_named,
     locks_touched,
@@ -59,9 +57,6 @@ class BaseFacts:
     @property
     def identical(self) -> bool:
         return self._from_ref and not self._changed
-
-    def diff(self, scrubber: Scrubber) -> str:
-        return diff_between(self._config.folder, self.tree.commit or "", scrubber=scrubber)
 
     def lacks(self) -> tuple[str, ...]:
         """Ask once the base is built. A hosted model can only lack a file that the config names."""
@@ -145,7 +140,7 @@ class BaseFacts:
 
     def _working_file(self, path: Path) -> str | None:
         """The name of one of the base's files, if it is the working tree's or a copy of that."""
-        if self.tree.mirror.of(path):
+        if self.tree.of(path):
             return self._name(path)
         copied = not self.theirs.setup and any(
             path.is_relative_to(self.tree.root / one) for one in self.tree.shared

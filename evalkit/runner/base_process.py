@@ -168,6 +168,7 @@ class Mirror:
 
     root: Path
     working_root: Path
+    """The folder of the working tree that `root` is the counterpart of."""
 
     def of(self, path: str | Path) -> Path | None:
         """None for a place that is not the working tree's own, such as a virtual environment inside it."""

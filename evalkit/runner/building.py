@@ -7,19 +7,16 @@ import subprocess
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryFile
 
 from evalkit.core.config import Config
 from evalkit.core.errors import SetupError
 from evalkit.core.plaintext import one_line
 from evalkit.results.repository import without_git_hook
-from evalkit.runner.event_loop import sigterm_as_interrupt
+from evalkit.runner.event_loop import EventLoop
 from evalkit.runner.providers.access import scrubber_of
-from evalkit.runner.providers.processes import Processes
+from evalkit.runner.providers.processes import Child, Processes
 
 log = logging.getLogger(__name__)
-
-_SHOWN_LINES = 25
 
 # Run by the user's own Python, which need not be evalkit's. It prints the new folder of packages.
 _OVERLAY = """
@@ -48,20 +45,17 @@ def run_setup(config: Config, environment: Mapping[str, str] | None = None, *, w
     scrubber = scrubber_of((config.provider or "", config))
     named = f"`setup` ({one_line(scrubber.text(config.setup), 120)})"
     log.info("Running %s%s.", named, whose and f" for {whose}")
-    variables = without_git_hook(environment or os.environ)
-    # A file, since a daemon that it starts would hold a pipe open.
-    with TemporaryFile() as output, sigterm_as_interrupt():
-        with Processes(config.folder, variables, keeps_output=False) as processes:
-            where = {"cwd": processes.folder, "env": processes.environment, "start_new_session": True}
-            streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
-            process = subprocess.Popen(config.setup, shell=True, **where, **streams)  # type: ignore[call-overload]
-            processes.note(process.pid)
-            code = process.wait()
-        if code:
-            output.seek(max(0, output.seek(0, os.SEEK_END) - 64_000))
-            lines = scrubber.text(output.read().decode(errors="replace")).strip().splitlines()
-            said = "\n".join(lines[-_SHOWN_LINES:])[-4000:] or "(It wrote nothing.)"
-            raise SetupFailed(f"{named} failed, with exit {code}:\n{said}")
+
+    async def build(command: str) -> Child:
+        with Processes(config.folder, without_git_hook(environment or os.environ), scrubber) as processes:
+            async with processes.running(command, b"") as child:
+                await child.exited.wait()
+        return child
+
+    with EventLoop() as loop:
+        child = loop.run(build(config.setup))
+    if child.code:
+        raise SetupFailed(f"{named} failed, with {child.ending}:\n{child.last_words}")
 
 
 def with_own_packages(environment: Mapping[str, str], home: Path) -> tuple[dict[str, str], list[Path]]:

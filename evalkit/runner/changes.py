@@ -86,8 +86,8 @@ def _changed(repository: Repository, commit: str, config: Config) -> list[str]:
     return list(dict.fromkeys([*tracked, *_added(repository, config)]))
 
 
-def _tracked_changes(repository: Repository, commit: str) -> list[str]:
-    return repository.diff("--name-only", "-z", commit, "--").split("\0")[:-1]
+def _tracked_changes(repository: Repository, *commits: str) -> list[str]:
+    return repository.diff("--name-only", "-z", *commits, "--").split("\0")[:-1]
 
 
 def _added(repository: Repository, config: Config) -> list[str]:
@@ -243,10 +243,9 @@ def diff_between(folder: Path, old: str, new: str | None = None, scrubber: Scrub
 
 def _tracked_diff(repository: Repository, ends: list[str]) -> list[str]:
     """Keys, lock files, data and histories would only crowd out the code."""
-    changed = repository.diff("--name-only", "-z", *ends, "--").split("\0")[:-1]
     shown = [
         path
-        for path in changed
+        for path in _tracked_changes(repository, *ends)
         if not (is_env_file(repository.root / path) or is_named(path, (*LOCKS, "*.jsonl", "*.replies")))
     ]
     form = ("--src-prefix=a/", "--dst-prefix=b/")

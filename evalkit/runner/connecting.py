@@ -1,16 +1,13 @@
 """Picks the provider that a run names. Each is imported only when it is the one in use."""
 
 import logging
-import re
-import shlex
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, cast
 
-from evalkit.core.cases import digest
 from evalkit.core.config import Config
 from evalkit.core.errors import EvalkitError, SetupError
 from evalkit.core.runs import Run, Setup
@@ -21,7 +18,7 @@ from evalkit.runner.ledger import outstanding
 from evalkit.runner.options import RunOptions
 from evalkit.runner.providers.access import WIRES, scrubber_of
 from evalkit.runner.providers.agent import Agent
-from evalkit.runner.providers.wire import as_messages
+from evalkit.runner.providers.wire import first_turn
 from evalkit.suite.template import prompted
 from evalkit.suite.yardstick import judge_calls
 
@@ -46,34 +43,12 @@ def agent_for(
 ) -> Agent:
     """The agent that a run names. Sides that are drawn together share one scrubber."""
     setup = setup_of(run)
-    kind: type[Agent] = resolve_name(f"{__package__}.providers.{AGENTS[setup.provider]}")
+    kind = kind_of(setup.provider)
     return kind(run, setup, config, options, scrubber or scrubber_for((run, config)), environment)
 
 
-def target_of(config: Config) -> str | None:
-    """What a run records of where the user's own agent is, so that a resume or a merge sees it change."""
-    if config.provider == "command":
-        return scrubber_of(("", config)).text(shlex.join(config.command or ()))
-    if config.provider == "http":
-        address = re.sub(r"(?<=//)[^/]*@|\?.*", "", config.url or "")
-        return f"{address} #{digest([config.start, config.body, config.reply])}"
-    return config.target if config.provider == "python" else None
-
-
-def base_settings(ours: Config, theirs: Config) -> Config:
-    """The base's config as it is to be run, given the change's.
-
-    Raises:
-        SetupError: The base is a service that could be the change's own.
-    """
-    if theirs.provider != "http" or (theirs.start and not ours.url_on_base):
-        return theirs
-    if ours.url_on_base in (None, ours.url):
-        raise SetupError(
-            "Both sides would call the same service. Set `start`, on the base too, so that each side runs "
-            "its own. If both are already deployed, set `url_on_base` to the base's own address."
-        )
-    return theirs.model_copy(update={"url": ours.url_on_base, "start": None})
+def kind_of(provider: str) -> type[Agent]:
+    return cast(type[Agent], resolve_name(f"{__package__}.providers.{AGENTS[provider]}"))
 
 
 def setup_of(run: Run) -> Setup:
@@ -112,7 +87,7 @@ def check_provider(run: Run, config: Config, options: RunOptions, *, dry: bool) 
             raise EvalkitError(f"{only} Drop it, and use --shard to spread the run over machines.")
         log.warning("%s It is called from here.", only)
     with running_user_code(agent.scrubber):
-        check_grading(run, config, dry=dry)
+        check_grading(run, config, agent.scrubber, dry=dry)
         agent.check(dry=dry)
 
 
@@ -147,11 +122,7 @@ def preview(run: Run, config: Config) -> Preview:
     agent, draws = agent_for(run, config, RunOptions()), outstanding(run)
     answered = {(trial.case, trial.index) for trial in run.trials if trial.gradable}
     asked = [draw.case for draw in draws if (draw.case.id, draw.number) not in answered]
-    request = None
-    if asked:
-        case = prompted(asked[0], agent.setup.template)
-        case = replace(case, input=as_messages(case.turns[0].input)) if case.turns else case
-        request = agent.request(case)
+    request = agent.request(first_turn(prompted(asked[0], agent.setup.template))) if asked else None
     return Preview(
         model=run.model,
         provider=agent.setup.provider,

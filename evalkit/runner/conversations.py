@@ -100,7 +100,7 @@ class Conversation:
         return None
 
     async def _call(self, case: Case) -> Reply | None:
-        called: Called[Reply | Timed] = await self.caller.call(lambda: self.provider.answer(case, self.index))
+        called: Called[Reply | Timed] = await self.caller.call(lambda: self.provider(case, self.index))
         self.attempts += called.attempts - 1
         outcome, seconds = (
             called.outcome if isinstance(called.outcome, Timed) else (called.outcome, called.latency)

@@ -22,7 +22,7 @@ from evalkit.results.run_file import RunWriter, read_run, rewrite
 from evalkit.runner.connecting import agent_for, running_user_code, scrubber_for
 from evalkit.runner.conversations import converse
 from evalkit.runner.event_loop import EventLoop, work_through
-from evalkit.runner.grading import Grading, open_grading
+from evalkit.runner.grading import Grading
 from evalkit.runner.ledger import NEXT, Draw, Ledger, outstanding
 from evalkit.runner.options import RunOptions
 from evalkit.runner.pacing import OUTAGE_AFTER, Caller
@@ -40,7 +40,7 @@ NextDraws = Callable[[list[Run]], Sequence[Draw]]
 RESUME = "To draw the rest, repeat the command with --resume"
 
 _REPEAT = "Then repeat the command."
-_DETAIL_LENGTH = 8000
+_DETAIL_LENGTH, _CRASH_LINES = 8000, 25
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,22 +61,13 @@ class Side:
 
 
 def draw_run(
-    run: Run,
-    config: Config,
-    options: RunOptions,
-    next_draws: Callable[[Run], Sequence[Draw] | Mapping[str, int]] | None = None,
+    run: Run, config: Config, options: RunOptions, next_draws: Callable[[Run], Sequence[Draw]] | None = None
 ) -> Run:
     """Draw a prepared run's outstanding trials, and then each round that `next_draws` asks for."""
-
-    def of_the_run(runs: list[Run]) -> Sequence[Draw]:
-        wanted = next_draws(runs[0]) if next_draws else []
-        if not isinstance(wanted, Mapping):
-            return wanted
-        turns = range(max(wanted.values(), default=0))
-        return [Draw(case) for turn in turns for case in run.cases if turn < wanted.get(case.id, 0)]
-
     with Drawing(run, config, options) as drawing:
-        return drawing.complete([Side(run, config, options)], of_the_run if next_draws else None)[0]
+        return drawing.complete(
+            [Side(run, config, options)], next_draws and (lambda runs: next_draws(runs[0]))
+        )[0]
 
 
 class Drawing(ExitStack):
@@ -95,8 +86,9 @@ class Drawing(ExitStack):
         self._loop = self.enter_context(EventLoop())
         with ExitStack() as undo, running_user_code(self.scrubber):
             undo.push(self)
-            grading = open_grading(self.run, self.config, self.scrubber)
-            self._grading = self.enter_context(self._loop.holding(grading))
+            self._grading = Grading(self.run, self.config, self.scrubber)
+            if self._grading.judge:
+                self.enter_context(self._loop.holding(self._grading.judge.open()))
             undo.pop_all()
         return self
 
@@ -114,7 +106,7 @@ class Drawing(ExitStack):
         self.push(side.held)
         self.scrubber.update(scrubber_for((side.run, side.config)))
         with running_user_code(self.scrubber):
-            opened = self._loop.holding(self._agent_of(side).open(side.config.folder))
+            opened = self._loop.holding(self._agent_of(side).open())
             return replace(side, provider=side.held.enter_context(opened))
 
     def _agent_of(self, side: Side) -> Agent:
@@ -184,6 +176,9 @@ class Drawing(ExitStack):
         errors = (t.detail for side in cut_short for t in runs[side].trials if t.outcome == "error")
         if cause := next(filter(None, errors), None):
             log.warning("Gave up, as nothing answers (%s). %s", one_line(cause, 200), self._how_to_resume())
+        for drawer, run in zip(self._drawers, runs, strict=True):
+            if drawer.agent and self.options.progress:
+                _tell_of_crash(run, " on the base" * drawer.side.on_base)
         return runs
 
     def round(self, draws: Sequence[Draw]) -> list[Trial]:
@@ -278,6 +273,13 @@ class Drawing(ExitStack):
         ungraded = sum(trial.outcome == "error" and trial.gradable for trial in trials)
         others = f", and {count(ungraded, 'ungraded reply', 'ungraded replies')}" if ungraded else ""
         return f"{kept} saved{others}. {self._advice}"
+
+
+def _tell_of_crash(run: Run, where: str) -> None:
+    """A count of crashes says nothing of their cause, so the first one's last words are shown."""
+    if trial := next((one for one in run.trials if (one.reason or "").startswith("crashed")), None):
+        said = "\n".join((trial.detail or "").splitlines()[-_CRASH_LINES:])
+        log.info("The agent%s %s, in case '%s':\n%s", where, trial.reason, one_line(trial.case, 80), said)
 
 
 def _check_same_command(sides: Sequence[Side], *, adaptive: bool) -> None:

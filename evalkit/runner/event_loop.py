@@ -25,7 +25,7 @@ class EventLoop(ExitStack):
     """It turns on a thread of its own, since a notebook's thread already has a loop."""
 
     def __enter__(self) -> Self:
-        self.enter_context(sigterm_as_interrupt())
+        self.enter_context(_sigterm_as_interrupt())
         self._loop = loop = asyncio.new_event_loop()
         loop.set_default_executor(DaemonThreads())
 
@@ -88,7 +88,7 @@ async def work_through(waiting: deque[T], take_one: Callable[[], Awaitable[None]
 
 
 @contextmanager
-def sigterm_as_interrupt() -> Iterator[None]:
+def _sigterm_as_interrupt() -> Iterator[None]:
     """CI systems cancel a job with SIGTERM. A handler that the calling program has set is left alone."""
     ours = threading.current_thread() is threading.main_thread()
     if not ours or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:

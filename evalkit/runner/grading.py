@@ -3,8 +3,8 @@
 import asyncio
 import logging
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Iterable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -19,7 +19,7 @@ from evalkit.core.runs import Run
 from evalkit.core.secrets import Scrubber
 from evalkit.core.threads import Raised, call_user
 from evalkit.core.trials import Grade, Judgement, Outcome, Reply, Spent, Trial
-from evalkit.runner.judging import Judge, check_judge, open_judge
+from evalkit.runner.judging import Judge
 from evalkit.runner.pacing import Caller
 from evalkit.suite.expectations.forms import UserGrader, expectations_of
 from evalkit.suite.expectations.patterns import ExpectError, shorten
@@ -45,19 +45,9 @@ _HOPELESS_AFTER = 10
 _DETAIL_LENGTH = 8000
 
 
-def check_grading(run: Run, config: Config, *, dry: bool = False) -> None:
-    """Raise now what would otherwise stop the run at its first grade."""
-    expectations = _expectations(run)
-    load_graders(expectations, config)
-    if judged := _first_judged(expectations):
-        check_judge(judged, run, config, dry=dry)
-
-
-@asynccontextmanager
-async def open_grading(run: Run, config: Config, scrubber: Scrubber) -> AsyncIterator["Grading"]:
-    expectations = _expectations(run)
-    async with open_judge(run, config, scrubber, needed=bool(_first_judged(expectations))) as judge:
-        yield Grading(run, expectations, config, scrubber, judge)
+def check_grading(run: Run, config: Config, scrubber: Scrubber, *, dry: bool = False) -> None:
+    if judge := Grading(run, config, scrubber).judge:
+        judge.check(dry=dry)
 
 
 def without_grade(trial: Trial) -> Trial:
@@ -119,12 +109,6 @@ def _expectations(run: Run) -> dict[str, Expectations]:
     return found
 
 
-def _first_judged(expectations: dict[str, Expectations]) -> str | None:
-    return next(
-        (case for case, parts in expectations.items() if any(p.rubrics for p in parts.values())), None
-    )
-
-
 def _in_case(case: Case, error: ExpectError) -> SetupError:
     return SetupError(f"Case '{shorten(case.id, 80)}': {error}")
 
@@ -154,17 +138,21 @@ class _Marks:
 
 
 class Grading:
-    def __init__(
-        self,
-        run: Run,
-        expectations: dict[str, Expectations],
-        config: Config,
-        scrubber: Scrubber,
-        judge: Judge | None,
-    ) -> None:
-        self._expectations, self._config, self._scrubber, self._judge = expectations, config, scrubber, judge
+    """Making one imports the user's graders, and raises what would stop the run at its first grade."""
+
+    def __init__(self, run: Run, config: Config, scrubber: Scrubber) -> None:
+        self._expectations, self._config, self._scrubber = _expectations(run), config, scrubber
         self._cases = {case.id: case for case in run.cases}
-        self._graders = load_graders(expectations, config)
+        self._graders = load_graders(self._expectations, config)
+        judged = [
+            case for case, parts in self._expectations.items() if any(p.rubrics for p in parts.values())
+        ]
+        if judged and not config.judge:
+            raise SetupError(
+                f"Case '{one_line(judged[0], 80)}' has a `judge` check, and the config names no judge. "
+                'Add a [judge] table with its `provider` and `model`. To try it out, give "stub" for both.'
+            )
+        self.judge = Judge(config.judge, run, config, scrubber) if judged and config.judge else None
         self._callers = {
             spec: Caller(concurrency=config.concurrency, retries=config.retries, scrubber=scrubber)
             for spec in self._graders
@@ -208,7 +196,7 @@ class Grading:
 
     def takes_time(self, case: Case) -> bool:
         """Whether its grade waits on the user's code or on a model."""
-        calls_judge = self._config.judge is not None and self._config.judge.provider != "stub"
+        calls_judge = self.judge and not self.judge.scripted
         return any(
             one.graders or (one.rubrics and calls_judge) for one in self._expectations[case.id].values()
         )
@@ -258,7 +246,7 @@ class Grading:
                     marks.fail(replace(grade, reason=grade.reason or f"failed {grader.spec}"), part.turn)
 
     async def _call_grader(self, grader: UserGrader, case: Case, reply: Reply) -> Grade:
-        start: Callable[[], Any] = partial(start_grader, self._graders[grader.spec], grader, case, reply)
+        start = partial(start_grader, self._graders[grader.spec], grader, case, reply)
         seconds, name = self._config.timeout, named(grader, case.id)
 
         async def attempt() -> Grade | None:
@@ -283,8 +271,8 @@ class Grading:
     async def _ask_judge(self, case: Case, index: int, parts: list[Part], marks: _Marks) -> None:
         for part in () if marks.fault else parts:
             for rubric in (rubric.under(self._config.scores) for rubric in part.expectation.rubrics):
-                assert self._judge is not None
-                answer, spent = await self._judge.ask(Question(rubric, case, part.reply), index)
+                assert self.judge is not None
+                answer, spent = await self.judge.ask(Question(rubric, case, part.reply), index)
                 if isinstance(answer, Exception):
                     marks.waste = _paid_for([spent])
                     raise _no_grade("judge error", f"The judge of case '{shorten(case.id, 80)}'", answer)

@@ -29,7 +29,7 @@ class RunOptions:
     seed: str | None = option("NAME", "Name the run, and seed the stub. Default: unique.")
     outage: float | None = option("SHARE", "Make this share of the scripted stub's trials errors.", float)
     out: str | PathLike[str] | None = option("FILE", "The run file. Default: runs/MODEL/NAME.jsonl.", Path)
-    resume: bool = switch("Draw only a saved run's unstarted and errored trials.")
+    resume: bool = switch("Go on from the saved trials: draw only the unstarted and errored ones.")
     shard: str | tuple[int, int] | None = option("I/N", "Draw part I of N of the cases, for `merge`.")
     executor: "Executor | None" = None
     """Calls a `python` target."""

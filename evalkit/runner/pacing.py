@@ -5,11 +5,9 @@ import logging
 import math
 import random
 import time
-from collections import deque
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from itertools import count
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from evalkit.core.errors import ProviderError, SetupError
 from evalkit.core.faults import Misbehaved
@@ -32,8 +30,7 @@ _SPARE_ATTEMPTS = 20
 _QUIET_BETWEEN_NOTICES = 10.0
 
 
-@dataclass(frozen=True, slots=True)
-class Called(Generic[T]):
+class Called(NamedTuple, Generic[T]):
     outcome: T | Misbehaved | ProviderError
     attempts: int
     latency: float | None
@@ -143,7 +140,8 @@ class Throttle:
         self._most = concurrency
         self._width = float(concurrency)
         self._in_flight = 0
-        self._line: deque[asyncio.Future[None]] = deque()
+        self._line, self._freed = asyncio.Lock(), asyncio.Event()
+        """Whoever holds the lock is the first in line."""
         self._paused_until = 0.0
         self._limited_since: float | None = None
         self._fruitless_pauses = 0
@@ -157,15 +155,15 @@ class Throttle:
         return self._limited_since is not None and time.monotonic() - self._limited_since > PATIENCE
 
     async def __aenter__(self) -> None:
-        if not self._line and self._has_room():
+        async with self._line:
+            while (pause := self._paused_until - time.monotonic()) > 0 or self._in_flight >= self.width:
+                self._freed.clear()
+                await (asyncio.sleep(pause) if pause > 0 else self._freed.wait())
             self._in_flight += 1
-        else:
-            self._line.append(turn := asyncio.get_running_loop().create_future())
-            await turn
 
     async def __aexit__(self, *_: object) -> None:
         self._in_flight -= 1
-        self._admit()
+        self._freed.set()
 
     def answered(self) -> None:
         self.answers += 1
@@ -183,20 +181,4 @@ class Throttle:
             return self._paused_until - now
         pause = backoff(self._fruitless_pauses if self.answers else failures) if asked is None else asked
         self._paused_until = max(self._paused_until, now + pause)
-        self._wake_after_pause()
         return self._paused_until - now
-
-    def _wake_after_pause(self) -> None:
-        if (left := self._paused_until - time.monotonic()) > 0:
-            asyncio.get_running_loop().call_later(left, self._wake_after_pause)
-        else:
-            self._admit()
-
-    def _has_room(self) -> bool:
-        return self._in_flight < self.width and time.monotonic() >= self._paused_until
-
-    def _admit(self) -> None:
-        while self._line and self._has_room():
-            if not (turn := self._line.popleft()).cancelled():
-                self._in_flight += 1
-                turn.set_result(None)

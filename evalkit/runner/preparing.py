@@ -26,8 +26,8 @@ from evalkit.runner.changes import tree_state
 from evalkit.runner.connecting import (
     AGENTS,
     check_provider,
+    kind_of,
     running_user_code,
-    target_of,
     warn_if_model_is_a_label,
 )
 from evalkit.runner.options import RunOptions
@@ -115,7 +115,7 @@ def agent_of(config: Config, suite: Suite) -> tuple[str, Setup, Price | None]:
     model, provider = _model_and_provider(config)
     setup = Setup(
         provider=provider,
-        target=target_of(config),
+        target=kind_of(provider).target_of(config),
         system=suite.system,
         template=suite.template,
         tools=tuple(suite.tools),

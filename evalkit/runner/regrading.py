@@ -163,8 +163,8 @@ def _for_regrading(trial: Trial, run: Run) -> Trial:
 
 def grade_replies(run: Run, config: Config, path: Path | None = None, *, shown: bool) -> Run:
     """Grade a run's ungraded replies. If it is stopped, the judge's grades so far are saved to `path`."""
-    with running_user_code(scrubber_for((run, config))):
-        check_grading(run, config)
+    with running_user_code(scrubber := scrubber_for((run, config))):
+        check_grading(run, config, scrubber)
     replies = count(sum(trial.gradable for trial in all_trials(run)), "saved reply", "saved replies")
     Progress(shown=shown).say(f"Grading {replies} again.")
     with Drawing(run, config, RunOptions(progress=shown)) as drawing:

@@ -29,12 +29,9 @@ _CONNECTION = ("base_url", "api_key_env", "headers")
 
 
 @dataclass(frozen=True, slots=True)
-class Tree:
+class Tree(Mirror):
     """The files of a version other than the working tree."""
 
-    root: Path
-    working_root: Path
-    """The folder of the working tree that `root` is the counterpart of."""
     commit: str | None
     scratch: Path
     """A folder of its own, outside `root`."""
@@ -67,7 +64,7 @@ class Tree:
         """A variable that names a place in the working tree names its own, wherever it has one."""
 
         def own(entry: str) -> str:
-            theirs = Path(entry).is_absolute() and os.path.lexists(entry) and self.mirror.of(entry)
+            theirs = Path(entry).is_absolute() and os.path.lexists(entry) and self.of(entry)
             return str(theirs) if theirs and theirs.exists() else entry
 
         moved = {
@@ -75,12 +72,8 @@ class Tree:
         }
         return {**ours, **moved}
 
-    @property
-    def mirror(self) -> Mirror:
-        return Mirror(self.root, self.working_root)
-
     def _own(self, path: Path) -> Path:
-        return self.mirror.of(path) or path
+        return self.of(path) or path
 
     def _with_own_paths(self, text: str) -> str:
         def own(path: re.Match[str]) -> str:
@@ -109,7 +102,7 @@ def started_side(
         run_setup(theirs, environment, whose=whose)
         environment = tree.environment(environment)  # it may have made more, such as node_modules/.bin
         # `uv sync` makes the counterpart of the environment that evalkit itself may be running in.
-        packages += [*own, *tree.mirror.site_folders()]
+        packages += [*own, *tree.site_folders()]
     model, setup, price = agent_of(theirs, load_agent_files(theirs, drawing.run.cases))
     run = replace(
         drawing.run,
@@ -126,12 +119,12 @@ def started_side(
     )
     options = RunOptions(outage=drawing.options.outage if run.scripted else None)
     if agent_for(run, theirs, options).in_process:
-        process = BaseProcess(tree.mirror, theirs.folders, packages, environment)
+        process = BaseProcess(tree, theirs.folders, packages, environment)
         options = replace(options, executor=held.enter_context(process))
         process.load(setup.target or "", theirs.folders)
     check_provider(replace(run, cases=()), theirs, options, dry=False)  # the graders are the working tree's
     # A Python program that it starts must not import the working tree either.
-    path = [*tree.mirror.sources(theirs.folders, sys.path), *packages, environment.get("PYTHONPATH")]
+    path = [*tree.sources(theirs.folders, sys.path), *packages, environment.get("PYTHONPATH")]
     environment["PYTHONPATH"] = os.pathsep.join(map(str, filter(None, path)))
     return drawing.start(Side(run, theirs, options, environment=environment, held=held))
 
@@ -156,9 +149,9 @@ def open_variant(drawing: Drawing, source: Source, out: Path, *, model: str | No
             if not _prompt_is_enough(repository, source, tree, config):
                 write_tree(repository, source, tree.root, config)
             theirs = tree.config(config).with_settings(model=model)
-            if theirs.provider == "http" and not theirs.start:
-                raise EvalkitError("It is a service with no `start`, so it cannot be run from its source.")
             side = started_side(drawing, tree, theirs, held, whose=source.commit[:12], name=out.stem)
+            if theirs.has_own_agent and not agent_for(side.run, theirs, side.options).runs_from_folder:
+                raise EvalkitError("It is a service with no `start`, so it cannot be run from its source.")
         run = replace(side.run, path=out)
         if resume := out.exists():
             run = replace(run, trials=read_run(out).trials)

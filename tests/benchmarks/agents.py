@@ -39,7 +39,9 @@ async def main(calls, concurrency, words):
     bodies, numbers = json.load(open("bodies.json")), iter(range(calls))
     async def work():
         for number in numbers:
-            process = await asyncio.create_subprocess_exec(*words, stdin=-1, stdout=-1, stderr=-1)
+            # A session each, as evalkit gives them, since Linux shares a busy CPU out by session.
+            where = {"stdin": -1, "stdout": -1, "stderr": -1, "start_new_session": True}
+            process = await asyncio.create_subprocess_exec(*words, **where)
             output, _ = await process.communicate(json.dumps(bodies[number % len(bodies)]).encode())
             assert json.loads(output)["text"]
     await asyncio.gather(*(work() for _ in range(concurrency)))

@@ -12,6 +12,7 @@ from evalkit.gating.judging import gate
 from evalkit.results.run_file import read_run
 from evalkit.runner import pacing, progress
 from evalkit.runner.drawing import draw_run
+from evalkit.runner.ledger import Draw
 from evalkit.runner.options import RunOptions
 from evalkit.runner.preparing import prepare_run
 from tests.loopback import RIGHT, WRONG, fault
@@ -51,16 +52,11 @@ def test_follow_up_rounds_use_the_same_connection_and_stay_out_of_the_rate(shop,
         return RIGHT if request.number < 2 else WRONG
 
     server.respond = respond
-    config, options, rounds, seen = (
-        load_config().with_settings(concurrency=1),
-        RunOptions(),
-        [{"c1": 2}] * 2,
-        [],
-    )
+    config, options, seen = load_config().with_settings(concurrency=1), RunOptions(), []
 
     def next_round(so_far):
         seen.append(len(so_far.trials))
-        return rounds.pop() if rounds else {}
+        return [Draw(so_far.cases[1])] * 2 if len(seen) < 3 else []
 
     run = draw_run(replace(prepare_run(config, options), adaptive=True), config, options, next_round)
     assert [(trial.case, trial.index) for trial in run.trials if trial.follow_up] == [

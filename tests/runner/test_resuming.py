@@ -12,6 +12,7 @@ from evalkit.core.config import load_config
 from evalkit.core.errors import EvalkitError
 from evalkit.results.run_file import read_run
 from evalkit.runner.drawing import draw_run
+from evalkit.runner.ledger import Draw
 from evalkit.runner.options import RunOptions
 from evalkit.runner.preparing import prepare_run
 from tests.loopback import RIGHT, TOOL, WRONG, fault
@@ -114,11 +115,11 @@ def test_an_adaptive_run_is_resumed_only_with_its_rounds(shop, server):
             replace(prepare_run(config, RunOptions()), adaptive=True),
             config,
             RunOptions(),
-            lambda run: {"c0": 2},
+            lambda run: [Draw(run.cases[0])] * 2,
         )
     with pytest.raises(EvalkitError, match="check --resume"):
         shop.run(resume=True)
-    run = draw_run(prepare_run(config, again), config, again, lambda run: {})
+    run = draw_run(prepare_run(config, again), config, again, lambda run: [])
     assert [(trial.outcome, trial.follow_up) for trial in run.trials] == [("pass", False), ("pass", True)]
 
 

@@ -1,1 +1,1 @@
-"""The ways to reach an agent, one file each, behind the interface in `base`."""
+"""The ways to reach an agent, one file each, behind the interface in `agent`."""

@@ -1,11 +1,10 @@
 """The seam between the runner and whatever answers its cases. All that differs by provider is here."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple
 
 from evalkit.core.cases import Case
 from evalkit.core.config import Config
@@ -22,15 +21,9 @@ class Timed(NamedTuple):
     seconds: float
 
 
-class Provider(Protocol):
-    async def answer(self, case: Case, index: int) -> Reply | Timed:
-        """Make one attempt at draw number `index` of a case.
-
-        Raises:
-            Misbehaved: The agent is at fault.
-            ProviderError: An outage.
-            SetupError: A fault that no retry cures.
-        """
+Provider = Callable[[Case, int], Awaitable[Reply | Timed]]
+"""Makes one attempt at a case's draw of that index. It raises `Misbehaved` if the agent is at fault,
+`ProviderError` for an outage, and `SetupError` for a fault that no retry cures."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -61,23 +54,33 @@ class Agent(ABC):
     in_process: ClassVar[bool] = False
     """It is imported, so any side but the working tree needs an `executor` in another process."""
 
+    @staticmethod
+    def target_of(config: Config) -> str | None:
+        """What a run records of where the user's own agent is, so that a resume or a merge sees it change."""
+        return None
+
+    @staticmethod
+    def as_base(theirs: Config, ours: Config) -> Config:
+        """The base's config as it is to be run, given the change's. It refuses one that cannot differ."""
+        return theirs
+
     @property
     def runs_from_folder(self) -> bool:
         """Whether the code and data in the side's folder answer, beside its prompt and settings."""
-        return False
+        return self.config.has_own_agent
 
     @property
-    @abstractmethod
     def destination(self) -> str:
         """Where calls go, fit to show. Sides with one destination and model share its rate limits."""
+        return self.setup.target or self.setup.provider
 
     @abstractmethod
     def check(self, *, dry: bool) -> None:
         """Raise now what would stop the run later. It needs nothing that `setup` builds, nor a key if dry."""
 
     @abstractmethod
-    def open(self, root: Path) -> AbstractAsyncContextManager[Provider]:
-        """Have it ready to answer from `root`, the folder of the side's config, until the block ends."""
+    def open(self) -> AbstractAsyncContextManager[Provider]:
+        """Have it ready to answer from the folder of its config, until the block ends."""
 
     def request(self, case: Case) -> dict[str, Any]:
         """What a case's first call would send."""

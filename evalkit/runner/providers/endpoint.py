@@ -1,34 +1,48 @@
-"""Where a model API's requests go, and the body that each case makes."""
+"""Calls a model's API, in whichever of the three wire formats."""
 
 import json
 import logging
 import os
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
-from pathlib import Path
+from functools import cached_property, lru_cache, partial
 
+from evalkit.core import limits
 from evalkit.core.cases import Case
 from evalkit.core.config import Config, Judge
 from evalkit.core.errors import EvalkitError
+from evalkit.core.faults import sort_response
 from evalkit.core.plaintext import one_line
 from evalkit.core.runs import Setup
+from evalkit.core.trials import Reply, ToolCall
 from evalkit.runner.providers.access import WIRES, headers_for, web_address
 from evalkit.runner.providers.agent import Agent, Provider
+from evalkit.runner.providers.client import Client, encoded, open_client
 from evalkit.runner.providers.wire import (
     NATIVE,
     Json,
+    NoAnswer,
     Prompt,
     ToolNames,
     Unsendable,
     as_messages,
     assistant_message,
+    without_reasoning,
 )
 
 log = logging.getLogger(__name__)
 
 _SAMPLING = ("temperature", "top_p", "top_k")
 _RESERVED_PARAMS = ("model", "messages", "input", "stream")
+_MOST_KEPT = 16 * limits.MB
+_NO_ANSWER = (NoAnswer, ValueError, LookupError, TypeError, AttributeError, RecursionError)
+_CACHE_HEADERS = (
+    "x-openrouter-cache-status",
+    "cf-aig-cache-status",
+    "helicone-cache",
+    "x-portkey-cache-status",
+)
 _tool_names = lru_cache(maxsize=256)(ToolNames)
 
 
@@ -40,7 +54,7 @@ class Request:
 
 
 class Endpoint:
-    """One model behind one API. It makes no connection, so a dry run can show what would be sent.
+    """One model behind one API. Only `open` connects, so a dry run can show what would be sent.
 
     Args:
         access: The address, the key, the headers and the parameters, which a `Setup` holds only with
@@ -55,6 +69,9 @@ class Endpoint:
         stated = access.base_url or os.environ.get(self.wire.url_variable, "").strip() or self.wire.base_url
         self._base = web_address(stated, "`base_url`" if access.base_url else self.wire.url_variable)
         self._model, self._setup, self._access, self._forced = model, setup, access, forced
+        self._kept: dict[str, tuple[Case, Request, bytes]] = {}
+        """Each case's first request, which most of its trials repeat."""
+        self._kept_bytes = 0
         for name in _RESERVED_PARAMS:
             if access.params.get(name):
                 raise EvalkitError(f"`params` sets `{name}`, which evalkit has to set itself. Remove it.")
@@ -70,10 +87,6 @@ class Endpoint:
         if self.wire.path.startswith("/v1/"):
             root = root.removesuffix("/v1")
         return f"{self._base.scheme}://{self._base.netloc.rpartition('@')[2]}{root}{self.wire.path}"
-
-    @property
-    def url(self) -> str:
-        return f"{self.address}?{self._base.query}" if self._base.query else self.address
 
     def headers(self) -> dict[str, str]:
         return headers_for(self._base, self._setup.provider, self._access, self.wire.headers)
@@ -111,6 +124,53 @@ class Endpoint:
         )
         return prompt, names
 
+    @asynccontextmanager
+    async def open(self, timeout: float) -> AsyncIterator[Callable[[Case, int], Awaitable[Reply]]]:
+        url = f"{self.address}?{self._base.query}" if self._base.query else self.address
+        async with open_client(url, self.headers(), timeout) as client:
+            yield partial(self._answer, client)
+
+    async def _answer(self, client: Client, case: Case, index: int) -> Reply:
+        request, body = self._encoded(case)
+        response, text = await client.post(body)
+        reply = self._read(text, request) if response.status < 300 else None
+        if reply is None:
+            raise sort_response(response.status, text, response.headers)
+        replayed = any("HIT" in response.headers.get(name, "").upper() for name in _CACHE_HEADERS)
+        return replace(reply, replayed=True) if replayed else reply
+
+    def _encoded(self, case: Case) -> tuple[Request, bytes]:
+        if (kept := self._kept.get(case.id)) and kept[0] == case:
+            return kept[1:]
+        request = self.request(case)
+        body = encoded(request.body)
+        if not kept and self._kept_bytes < _MOST_KEPT:
+            self._kept[case.id] = case, request, body
+            self._kept_bytes += len(body)
+        return request, body
+
+    def _read(self, text: str, request: Request) -> Reply | None:
+        """Where more steps may follow, the reply's one message is what the next request has to carry."""
+        try:
+            body = json.loads(text)
+            if body.get("error"):
+                return None
+            reply = self.wire.read(body)
+            silent = not (reply.text or reply.calls or reply.stop)
+            if silent and reply.input_tokens == reply.output_tokens == 0:  # a gateway reached no model
+                return None
+            answer = without_reasoning(reply.text, request.prompt)
+            calls = tuple(ToolCall(request.names.own(c.tool), c.args, c.malformed) for c in reply.calls)
+            if (answer, calls) != (reply.text, reply.calls):
+                reply = replace(reply, text=answer, calls=calls)
+            if not request.prompt.goes_on:
+                return reply
+            ids, native = self.wire.echo(body)
+            message = assistant_message(answer, zip(ids, calls, strict=True)) | {NATIVE: native}
+            return replace(reply, messages=(message,))
+        except _NO_ANSWER:
+            return None
+
 
 class ApiAgent(Agent):
     """A prompt and tools, sent to a model behind one of the APIs."""
@@ -131,10 +191,8 @@ class ApiAgent(Agent):
         if self._endpoint.is_vendors and sampling and self.setup.provider == "anthropic":
             log.warning("Anthropic's API has dropped `%s`, and may refuse these requests.", min(sampling))
 
-    def open(self, root: Path) -> AbstractAsyncContextManager[Provider]:
-        from evalkit.runner.providers.transport import connect
-
-        return connect(self._endpoint, self.config.timeout)
+    def open(self) -> AbstractAsyncContextManager[Provider]:
+        return self._endpoint.open(self.config.timeout)
 
     def request(self, case: Case) -> Json:
         return self._endpoint.request(case).body

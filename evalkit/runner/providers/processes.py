@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Self, cast
 
 from evalkit.core import limits
+from evalkit.core.secrets import Scrubber
 
 _KEPT_BYTES = 64_000
 _SHOWN_LINES = 25
@@ -44,13 +45,13 @@ class Child(asyncio.SubprocessProtocol):
     asyncio's own `Process` cannot tell that a program has exited while a child of it holds its pipes.
     """
 
-    def __init__(self, processes: "Processes") -> None:
+    def __init__(self, processes: "Processes", *, answers: bool) -> None:
         self.output, self._log = bytearray(), bytearray()
         self.exited, self.closed = asyncio.Event(), asyncio.Event()
         """The program itself has ended; and then, all that shared its pipes have too."""
         self.gone = asyncio.Event()
         """It has failed, or has left nothing running in the background."""
-        self._processes = processes
+        self._processes, self._answers = processes, answers
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.SubprocessTransport, transport)
@@ -58,7 +59,7 @@ class Child(asyncio.SubprocessProtocol):
 
     def pipe_data_received(self, fd: int, data: bytes | str) -> None:
         assert isinstance(data, bytes)
-        if fd == 1 and self._processes.keeps_output:
+        if fd == 1 and self._answers:
             self.output += data
             if len(self.output) > limits.REPLY_BYTES:
                 self.kill()
@@ -89,19 +90,16 @@ class Child(asyncio.SubprocessProtocol):
 
     @property
     def last_words(self) -> str:
-        lines = (self._log or self.output[-_KEPT_BYTES:]).decode(errors="replace").strip().splitlines()
-        return "\n".join(lines[-_SHOWN_LINES:]) or "(It wrote nothing.)"
+        said = (self._log or self.output[-_KEPT_BYTES:]).decode(errors="replace")
+        lines = self._processes.scrubber.text(said).strip().splitlines()  # first, since a key may span lines
+        return "\n".join(lines[-_SHOWN_LINES:])[-4000:] or "(It wrote nothing.)"
 
 
 class Processes:
-    """The programs of one side. Whatever still runs when the block ends is killed.
+    """The programs of one side. Whatever still runs when the block ends is killed."""
 
-    Args:
-        keeps_output: Their standard output is an answer, and not a log.
-    """
-
-    def __init__(self, folder: Path, environment: Mapping[str, str] | None, *, keeps_output: bool) -> None:
-        self.folder, self.keeps_output = folder.absolute(), keeps_output
+    def __init__(self, folder: Path, environment: Mapping[str, str] | None, scrubber: Scrubber) -> None:
+        self.folder, self.scrubber = folder.absolute(), scrubber
         self.environment = {**(os.environ if environment is None else environment), "PWD": str(self.folder)}
         self._groups: set[int] = set()
 
@@ -124,18 +122,18 @@ class Processes:
             self._reaper.stdin.write(b"%d\n" % pid)
 
     @asynccontextmanager
-    async def running(self, command: str | Sequence[str], given: bytes = b"") -> AsyncIterator[Child]:
-        """Start a shell's command line, or a list of words with no shell, on this standard input."""
+    async def running(self, command: str | Sequence[str], given: bytes | None = None) -> AsyncIterator[Child]:
+        """Start a shell's command line, whose output is a log, or a list of words, whose output answers."""
         loop = asyncio.get_running_loop()
         where: dict[str, Any] = {"cwd": self.folder, "env": self.environment, "start_new_session": True}
         transport, child = await (
-            loop.subprocess_shell(lambda: Child(self), command, **where)
+            loop.subprocess_shell(lambda: Child(self, answers=False), command, **where)
             if isinstance(command, str)
-            else loop.subprocess_exec(lambda: Child(self), *command, **where)
+            else loop.subprocess_exec(lambda: Child(self, answers=True), *command, **where)
         )
         try:
             stdin = cast(asyncio.WriteTransport, transport.get_pipe_transport(0))
-            if given:  # else it stays open, since some servers take its end for a request to stop
+            if given is not None:  # else it stays open, since some servers stop when it ends
                 stdin.write(given)
                 stdin.close()
             yield child

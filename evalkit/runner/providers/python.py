@@ -6,15 +6,16 @@ import inspect
 import threading
 import time
 import uuid
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 from concurrent.futures import BrokenExecutor
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from evalkit.core.cases import Case
+from evalkit.core.config import Config
 from evalkit.core.errors import ProviderError, SetupError
 from evalkit.core.faults import Fault, Misbehaved, TimedOut, sort_exception
 from evalkit.core.secrets import Scrubber
@@ -26,38 +27,6 @@ from evalkit.runner.providers.answers import as_reply
 _WORKER_START_SECONDS = 300
 
 _loading = threading.Lock()
-
-
-class PythonAgent(Agent):
-    in_process = True
-
-    @property
-    def runs_from_folder(self) -> bool:
-        return True
-
-    @property
-    def destination(self) -> str:
-        if not self.setup.target:
-            raise SetupError(
-                'The `python` provider needs a `target`. Add one, as in target = "agent:answer".'
-            )
-        return self.setup.target
-
-    def check(self, *, dry: bool) -> None:
-        target = self.destination
-        # A heavy agent may be installed only on the workers, and `setup` may install what it imports.
-        if not (self.options.executor or self.config.setup):
-            load_function(target, self.config.folders)
-
-    def heeds_model(self) -> bool:
-        if self.options.executor or self.config.setup:
-            return True
-        return _context_parameter(load_function(self.destination, self.config.folders)) is not None
-
-    @asynccontextmanager
-    async def open(self, root: Path) -> AsyncIterator[Provider]:
-        folders = tuple(dict.fromkeys(folder.resolve() for folder in (root, *self.config.folders)))
-        yield _Function(self, _Target(spec=self.destination, folders=folders, timeout=self.config.timeout))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -77,28 +46,49 @@ class Answer(NamedTuple):
     """Those that the reply echoes. The agent may have loaded them itself, and in another process."""
 
 
-@dataclass(frozen=True, slots=True)
-class _Function:
-    agent: Agent
-    target: _Target
+class PythonAgent(Agent):
+    in_process = True
 
-    async def answer(self, case: Case, index: int) -> Timed:
-        outcome, keys = await self._submit(*self.agent.arguments(case, index))
+    @staticmethod
+    def target_of(config: Config) -> str | None:
+        return config.target
+
+    @property
+    def _loads_later(self) -> bool:
+        """A heavy agent may be installed only on the workers, and `setup` may install what it imports."""
+        return bool(self.options.executor or self.config.setup)
+
+    def check(self, *, dry: bool) -> None:
+        if not self.setup.target:
+            raise SetupError('The `python` provider needs a `target`, as in target = "agent:answer".')
+        if not self._loads_later:
+            load_function(self.setup.target, self.config.folders)
+
+    def heeds_model(self) -> bool:
+        return self._loads_later or bool(
+            _context_parameter(load_function(self.destination, self.config.folders))
+        )
+
+    def open(self) -> AbstractAsyncContextManager[Provider]:
+        folders = tuple(dict.fromkeys(folder.resolve() for folder in self.config.folders))
+        target = _Target(spec=self.destination, folders=folders, timeout=self.config.timeout)
+        return nullcontext(partial(self._answer, target))
+
+    async def _answer(self, target: _Target, case: Case, index: int) -> Timed:
+        outcome, keys = await self._submit(target, *self.arguments(case, index))
         if isinstance(outcome, Exception):
             raise outcome
         if keys:
-            self.agent.scrubber.add(keys)
+            self.scrubber.add(keys)
         return outcome
 
-    async def _submit(self, case: Case, context: Context) -> Answer:
-        executor = self.agent.options.executor or DaemonThreads()
+    async def _submit(self, target: _Target, case: Case, context: Context) -> Answer:
+        executor = self.options.executor or DaemonThreads()
         try:
-            future = executor.submit(ask, self.target, case, context, uuid.uuid4().hex)
+            future = executor.submit(ask, target, case, context, uuid.uuid4().hex)
             # A worker times the agent itself, so that waiting in line costs a trial nothing. This limit, the
             # longest that the line could take on a single worker, is for an executor that has none alive.
-            async with asyncio.timeout(
-                self.target.timeout * self.agent.config.concurrency + _WORKER_START_SECONDS
-            ):
+            async with asyncio.timeout(target.timeout * self.config.concurrency + _WORKER_START_SECONDS):
                 return await asyncio.wrap_future(future)
         except asyncio.CancelledError:
             if (task := asyncio.current_task()) and task.cancelling():

@@ -2,17 +2,17 @@
 
 import asyncio
 import os
+import re
 import socket
 import time
 import uuid
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from pathlib import Path
+from functools import cached_property, partial
 from urllib.parse import SplitResult
 
 from evalkit.core.cases import Case, digest
+from evalkit.core.config import Config
 from evalkit.core.errors import ProviderError, SetupError
 from evalkit.core.faults import sort_response
 from evalkit.core.trials import Reply
@@ -21,7 +21,7 @@ from evalkit.runner.providers.agent import Agent, Provider
 from evalkit.runner.providers.client import Client, encoded, open_client
 from evalkit.runner.providers.processes import Child, Processes, ended
 from evalkit.runner.providers.shapes import Body, ReplyPaths
-from evalkit.runner.providers.wire import Json, as_messages, text_of
+from evalkit.runner.providers.wire import Json, as_messages, first_turn, text_of
 from evalkit.suite.template import prompted
 
 _LEAST_START_SECONDS = 30
@@ -29,6 +29,22 @@ _STOP_SECONDS = 2
 
 
 class ServiceAgent(Agent):
+    @staticmethod
+    def target_of(config: Config) -> str:
+        address = re.sub(r"(?<=//)[^/]*@|\?.*", "", config.url or "")
+        return f"{address} #{digest([config.start, config.body, config.reply])}"
+
+    @staticmethod
+    def as_base(theirs: Config, ours: Config) -> Config:
+        if theirs.start and not ours.url_on_base:
+            return theirs
+        if ours.url_on_base in (None, ours.url):
+            raise SetupError(
+                "Both sides would call the same service. Set `start`, on the base too, so that each side "
+                "runs its own. If both are already deployed, set `url_on_base` to the base's own address."
+            )
+        return theirs.model_copy(update={"url": ours.url_on_base, "start": None})
+
     @property
     def runs_from_folder(self) -> bool:
         return bool(self.config.start)
@@ -41,6 +57,10 @@ class ServiceAgent(Agent):
     def _body(self) -> Body | None:
         return None if self.config.body is None else Body(self.config.body)
 
+    @cached_property
+    def _paths(self) -> ReplyPaths:
+        return ReplyPaths(self.config.reply)
+
     def check(self, *, dry: bool) -> None:
         config = self.config
         if not config.url:
@@ -52,7 +72,7 @@ class ServiceAgent(Agent):
             )
         ReplyPaths(config.reply)
         for case in (prompted(case, self.setup.template) for case in self.run.cases):
-            self.request(replace(case, input=as_messages(case.turns[0].input)) if case.turns else case)
+            self.request(first_turn(case))
         if not dry:
             headers_for(self._address(1), "http", config, {})
 
@@ -71,48 +91,39 @@ class ServiceAgent(Agent):
         return self._body.filled(given | {"messages": messages, "message": message, "session": str(session)})
 
     @asynccontextmanager
-    async def open(self, root: Path) -> AsyncIterator[Provider]:
+    async def open(self) -> AsyncIterator[Provider]:
         config, child = self.config, None
         url = self._address(port := _free_port())
         headers = headers_for(url, "http", config, {})
         async with AsyncExitStack() as stack:
             if config.start:
-                processes = stack.enter_context(Processes(root, self.environment, keeps_output=False))
+                processes = stack.enter_context(Processes(config.folder, self.environment, self.scrubber))
                 processes.environment["PORT"] = str(port)
                 child = await stack.enter_async_context(processes.running(config.start))
                 stack.push_async_callback(_stop, child)
                 await _await_start(child, url.hostname, port, max(config.timeout, _LEAST_START_SECONDS))
             client = open_client(url.geturl(), headers, config.timeout, direct=bool(child))
-            yield _Service(self, await stack.enter_async_context(client), ReplyPaths(config.reply), child)
+            yield partial(self._answer, await stack.enter_async_context(client), child, uuid.uuid4().hex)
 
     def _address(self, port: int) -> SplitResult:
         variables = {**os.environ, "PORT": str(port)} if self.config.start else os.environ
         return web_address(expanded(self.config.url or "", "`url`", variables), "`url`")
 
-
-@dataclass(frozen=True, slots=True)
-class _Service:
-    agent: ServiceAgent
-    client: Client
-    paths: ReplyPaths
-    child: Child | None
-    opening: str = field(default_factory=lambda: uuid.uuid4().hex)
-
-    async def answer(self, case: Case, index: int) -> Reply:
+    async def _answer(
+        self, client: Client, child: Child | None, opening: str, case: Case, index: int
+    ) -> Reply:
         try:
-            response, text = await self.client.post(encoded(self.agent.request(case, index, self.opening)))
+            response, text = await client.post(encoded(self.request(case, index, opening)))
         except ProviderError:
-            if self.child and await ended(self.child.gone, 0.2):  # its sockets close first
-                raise await _died(self.child, "in the middle of the run") from None
+            if child and await ended(child.gone, 0.2):  # its sockets close first
+                raise await _died(child, "in the middle of the run") from None
             raise
         if response.status in (404, 405):
-            said = self.agent.scrubber.message(text, 200)
-            raise SetupError(
-                f"{self.agent.destination} takes no POST. Check `url`. HTTP {response.status}: {said}"
-            )
+            said = self.scrubber.message(text, 200)
+            raise SetupError(f"{self.destination} takes no POST. Check `url`. HTTP {response.status}: {said}")
         if response.status >= 300:
             raise sort_response(response.status, text, response.headers)
-        return self.paths.read(text, response.content_type, case)
+        return self._paths.read(text, response.content_type, case)
 
 
 def _free_port() -> int:

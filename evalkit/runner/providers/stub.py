@@ -6,7 +6,6 @@ import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import asdict, replace
-from pathlib import Path
 from typing import Any
 
 from evalkit.core.cases import Case, digest
@@ -63,8 +62,8 @@ class StubAgent(Agent):
         StubProvider(self.run)
 
     @asynccontextmanager
-    async def open(self, root: Path) -> AsyncIterator[Provider]:
-        yield StubProvider(self.run, self.options.outage or 0.0)
+    async def open(self) -> AsyncIterator[Provider]:
+        yield StubProvider(self.run, self.options.outage or 0.0).answer
 
 
 class StubProvider:

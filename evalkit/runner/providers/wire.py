@@ -4,10 +4,10 @@ import json
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from evalkit.core.cases import Tool, digest
+from evalkit.core.cases import Case, Tool, digest
 from evalkit.core.reading import too_deep
 from evalkit.core.trials import Reply, ToolCall, billed_tokens
 
@@ -19,6 +19,18 @@ NATIVE = "_native"
 
 _LONGEST = 64
 _REFUSED = re.compile(r"[^A-Za-z0-9_-]")
+_REASONING = {
+    **{f"<{tag}>": f"</{tag}>" for tag in ("think", "thinking", "thought", "reasoning", "seed:think")},
+    "[think]": "[/think]",
+    "◁think▷": "◁/think▷",
+    "<|start_thinking|>": "<|end_thinking|>",
+    "<|begin_of_thought|>": "<|end_of_thought|>",
+    "<|channel>thought": "<channel|>",
+    "<|channel|>analysis": "<|channel|>final<|message|>",
+}
+"""How models open and close their reasoning, which a server with no parser for it leaves in the text."""
+_OPENING = re.compile(rf"\s*({'|'.join(map(re.escape, _REASONING))})", re.IGNORECASE | re.ASCII)
+_OPENED_BY_TEMPLATES = (("<think>", "</think>"), ("[THINK]", "[/THINK]"))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -90,6 +102,21 @@ def text_of(content: str | list[Json] | None) -> str:
     return "".join(part["text"] for part in content or () if part["type"] in ("text", "output_text"))
 
 
+def without_reasoning(text: str, prompt: Prompt) -> str:
+    """The text, less any reasoning that opens it. Tags that the prompt asks for stay."""
+    for opening, closing in _OPENED_BY_TEMPLATES:
+        if closing in text and opening not in text:
+            return without_reasoning(opening + text, prompt).removeprefix(opening)
+    while opened := _OPENING.match(text):
+        closing = _REASONING[opening := opened[1].lower()]
+        asked = repr([prompt.system, *(one for one in prompt.messages if one["role"] != "assistant")]).lower()
+        if opening in asked or closing in asked:
+            break
+        closed = re.search(re.escape(closing), text, re.IGNORECASE)
+        text = text[closed.end() :].lstrip() if closed else ""
+    return text
+
+
 def tokens(usage: Any, *path: str) -> int | None:
     """A count in a reply's `usage`. Servers leave out any part of it, and that is no fault."""
     for key in path:
@@ -141,6 +168,11 @@ def tool_message(call_id: str | None, result: object) -> Json:
 
 def as_messages(sent: str | list[Json]) -> list[Json]:
     return [{"role": "user", "content": sent}] if isinstance(sent, str) else sent
+
+
+def first_turn(case: Case) -> Case:
+    """A case as its first call has it."""
+    return replace(case, input=as_messages(case.turns[0].input)) if case.turns else case
 
 
 def _arguments(call: ToolCall) -> str:

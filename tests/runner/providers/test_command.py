@@ -96,7 +96,7 @@ print(json.dumps(dict(text=said, calls=calls, input_tokens=10, output_tokens=2, 
     assert (trial.reply.input_tokens, trial.reply.output_tokens, trial.reply.cost) == (20, 4, 0.5)
 
 
-def test_a_crash_fails_once_and_shows_the_end_of_its_standard_error_without_keys(shop, program):
+def test_a_crash_fails_once_and_shows_the_end_of_its_standard_error_without_keys(shop, program, cli):
     Path(".env").write_text("SHOP_TOKEN=plum-4471-velvet\n")
     program("""
 print("noise\\n" * 50_000 + "no stock for plum-4471-velvet or pear-9921-copper", file=sys.stderr, flush=True)
@@ -109,6 +109,7 @@ sys.exit(2)
     assert (trial.outcome, trial.reason, trial.attempts) == ("fail", "crashed: exit 2", 1)
     assert trial.detail.endswith("no stock for [hidden] or [hidden]")
     assert "copper" not in run.path.read_text()
+    assert cli("run").err.rstrip().endswith("no stock for [hidden] or [hidden]")
 
 
 def test_exit_75_is_an_outage_that_is_retried_and_resumed(shop, program):

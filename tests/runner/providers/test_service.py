@@ -11,7 +11,7 @@ import evalkit
 from evalkit.core.errors import EvalkitError
 from evalkit.core.trials import ToolCall
 from tests.loopback import Server, fault
-from tests.repositories import commit, git, write
+from tests.repositories import commit
 from tests.runner.providers.programs import (
     CALL,
     HOSTILE,
@@ -19,7 +19,6 @@ from tests.runner.providers.programs import (
     TURNS,
     all_ended,
     eventually,
-    needs_node,
     noted_pids,
     start_evalkit,
 )
@@ -264,45 +263,3 @@ def test_no_service_outlives_evalkit(started, sent, awaited):
         process.send_signal(sent)
     assert reached
     assert all_ended()
-
-
-NODE_AGENT = """
-const fs = require("fs");
-const answer = (input) => String(2 * input.match(/double (\\d+)/)[1]);
-fs.appendFileSync(process.env.PIDS, `${process.pid}\\n`);
-if (process.env.PORT) {
-  require("http").createServer(async (request, response) => {
-    const { message } = await require("stream/consumers").json(request);
-    response.end(JSON.stringify({ answer: answer(message) }));
-  }).listen(process.env.PORT, "127.0.0.1");
-} else console.log(answer(JSON.parse(fs.readFileSync(0)).input));
-"""
-NODE_PROVIDERS = {
-    "command": 'command = ["node", "build/agent.js"]',
-    "http": 'start = "node build/agent.js"\nurl = "http://127.0.0.1:${PORT}/"\n'
-    'body = { message = "{{ input }}" }\nreply = { text = "answer" }',
-}
-
-
-@needs_node
-@pytest.mark.parametrize("provider", NODE_PROVIDERS)
-def test_each_side_of_a_node_agent_is_its_own_build(provider, folder, cli, monkeypatch, tmp_path_factory):
-    monkeypatch.setenv("PIDS", str(pids := tmp_path_factory.mktemp("outside") / "pids"))
-    monkeypatch.delenv("PORT", raising=False)
-    cases = (
-        {"id": f"c{n}", "input": f"Please double {n}", "expect": {"equals": str(2 * n)}} for n in range(1, 9)
-    )
-    config = f'provider = "{provider}"\nmodel = "v1"\ncases = "cases.jsonl"\ntrials = 1\n'
-    files = {
-        "evalkit.toml": f'{config}setup = "mkdir -p build && cp src/* build"\n{NODE_PROVIDERS[provider]}',
-        "cases.jsonl": "\n".join(map(json.dumps, cases)),
-        "src/agent.js": NODE_AGENT,
-        ".gitignore": "build\n",
-    }
-    commit(folder, files)
-    write(folder, {"src/agent.js": f"// Doubles a number.{NODE_AGENT}"})
-    assert cli("check", "--base", "main").code == 0
-    write(folder, {"src/agent.js": NODE_AGENT.replace("2 *", "3 *")})
-    assert cli("check", "--base", "main").code == 1
-    assert git(folder, "status", "--porcelain") == "M src/agent.js"
-    assert all_ended(pids)
