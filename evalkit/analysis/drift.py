@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
 
 import numpy as np
 
@@ -16,10 +15,10 @@ from evalkit.core.moves import RATE, Measure
 from evalkit.core.panel import Mask, Panel
 from evalkit.core.plaintext import clip
 from evalkit.core.reading import suggest
-from evalkit.core.scores import COSTS, likely_score
+from evalkit.core.scores import COSTS
 from evalkit.estimates.flakiness import flaky_cases, sound_nights
 from evalkit.results.loading import ConfigSource, HistorySource, load_history, settle
-from evalkit.results.measures import columns_by_kind
+from evalkit.results.measures import columns_by_kind, scores_of
 
 
 def review_history(
@@ -42,7 +41,6 @@ def review_history(
         events=events,
         model=ours[-1].model if ours else None,
         window=settled.window,
-        strict=settled.strict,
         red_spells=red_spells(ours),
         always_err=always_erring(ours[-settled.window :]),
     )
@@ -91,11 +89,11 @@ def _rate_lines(panel: Panel) -> Iterator[Line]:
 def _other_tracks(tracker: Tracker, config: Config) -> Iterator[Track]:
     """The scores and costs that the last whole night measured."""
     panel, newest = tracker.panel, last_whole_night(tracker.nights).measurements
-    declared, rivals = newest.declared | config.scores, len(newest.scores) + len(newest.costs)
-    for name in sorted(newest.scores, key=lambda name: name not in declared):
-        score = declared.get(name) or likely_score(chain.from_iterable(newest.scores[name]))
-        line = Line(Measure(name, score), panel.score(name, score), rivals)
-        yield tracker.track([line], declared=name in declared)
+    rivals, scores = len(newest.scores) + len(newest.costs), scores_of(panel)
+    scores |= {name: (score, True) for name, score in config.scores.items()}
+    for name in sorted(newest.scores, key=lambda name: not scores[name][1]):
+        score, declared = scores[name]
+        yield tracker.track([Line(Measure(name, score), panel.score(name, score), rivals)], declared=declared)
     for cost in COSTS:
         if cost in newest.costs and (series := panel.cost(cost, newest.price)).count.any():
             yield tracker.track([Line(Measure(cost), series, rivals)], declared=False)

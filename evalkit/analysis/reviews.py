@@ -150,7 +150,6 @@ class HistoryReview:
     """The model that the fields below are about, by default the newest night's; None with no nights."""
     window: int
     """How many of the newest tracked nights a run is read against."""
-    strict: bool = False
     tracked: tuple[Night, ...] = ()
     """Its conclusive nights since the last restart or new grader, less the excluded ones."""
     tracks: tuple[Track, ...] = ()

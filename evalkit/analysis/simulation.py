@@ -104,13 +104,13 @@ class Gate:
             max_trials=config.max_trials,
         )
 
-    def judge(self, draw: Draw, draw_base: Draw) -> Ruling:
+    def judge(self, draw: Draw, draw_base: Draw, *, heed_critical: bool = True) -> Ruling:
         config, method = self._config, self._method
         first = edits.Counts.of(draw(self._first), self._first)
         change, base, rate = edits.Side.of(first), None, float(first.means.mean())
         failed = {
             "floor": is_under_floor(rate, config.floor),
-            "critical": bool((first.total < first.trials)[self._critical].any()),
+            "critical": heed_critical and bool((first.total < first.trials)[self._critical].any()),
         }
         if method in ("check", "base") and not any(failed.values()):
             drawn = [first.total]  # its first round is the one above
@@ -164,7 +164,9 @@ def simulate(
         harmless.append([edited.judge(day.change(rng), day.base(rng)) for day in days[:runs]])
         for day in days[-hurt_runs:]:
             for staircase, hurt in ((spread, scope.exposed), (in_a_kind, scope.one_kind(rng))):
-                ruling = edited.judge(day.change(rng, kept=1 - staircase.loss * hurt), day.base(rng))
+                # A chance miss of a case that the drop spared is no catch.
+                change = day.change(rng, kept=1 - staircase.loss * hurt)
+                ruling = edited.judge(change, day.base(rng), heed_critical=bool(scope.critical.all()))
                 staircase.record(caught=bool(ruling.failures))
     reasons = Counter(reason for rulings in unchanged for ruling in rulings for reason in ruling.failures)
     return Outlook(

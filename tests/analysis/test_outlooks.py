@@ -35,6 +35,7 @@ def test_critical_cases_raise_false_alarms_and_do_not_help_to_catch_a_drop():
     assert holds(outlook.false_alarms, 1 - 0.7**2)
     assert set(outlook.false_alarms_by_reason) == {"critical"}
     assert outlook.drop is None
+    assert band_outlook(0.5, cases=5, critical=2).drop is None  # nearly every run fails, hurt or not
 
 
 def test_no_false_alarm_in_the_simulation_is_not_taken_for_none_at_all():

@@ -105,3 +105,15 @@ def test_a_night_of_a_few_cases_does_not_end_a_scores_step():
     runs = [scored_run(ratings(rng, fallen=("refunds",) * (day > 9), to=2), day=day) for day in range(14)]
     smoke = scored_run({f"chat-{row}": [5] * 5 for row in range(5)}, day=14)
     assert review(*[*runs, smoke]).scores["tone"].step.since.run == "day-10"
+
+
+def test_an_undeclared_score_that_fell_to_its_least_is_not_read_on_a_smaller_range():
+    dead = scored_run(dict.fromkeys(ratings(Random(0)), [1] * 5), day=8)
+    track = review(*rated(8), dead).scores["tone"]
+    assert (None in track.means, track.step.since.run, track.step.after.mean) == (False, "day-8", 1)
+
+
+@pytest.mark.parametrize(("later", "headline"), [(0.03, "Dearer: cost."), (0.003, "Improved: cost.")])
+def test_a_cost_that_moved_either_way_heads_a_long_history(later, headline):
+    found = said(review(*(costing(day, lambda _, day=day: later if day > 9 else 0.01) for day in range(16))))
+    assert (found["headline"], found["causes"][0][:11]) == (headline, "From day-10")
