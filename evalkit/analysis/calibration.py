@@ -124,9 +124,7 @@ def calibrate(
             cure = "Remove that column to have the replies graded afresh, or leave out --rubric and --score."
             raise FileError(path, f"has its grades in the column `judge`. {cure}")
     elif rows[0].input is None or rows[0].reply is None:
-        cure = (
-            "Add the column `judge` with its grades, or `input` and `reply` for the config's judge to grade."
-        )
+        cure = "Add the column `judge` with its grades, or `input` and `reply` for your judge to grade."
         raise FileError(path, f"holds no grades. {cure}")
     else:
         settled = settle(config)
@@ -165,9 +163,8 @@ def _agreement(path: Path, rows: Sequence[Labelled]) -> dict[str, Any]:
 
     pairs = Counter((row.label, row.judge) for row in rows if row.judge is not None)
     if not pairs:
-        raise EvalkitError(
-            f"the judge graded no reply ({one_line(rows[0].reason or 'no answer', 200)}). Try again."
-        )
+        why = one_line(rows[0].reason or "no answer", 200)
+        raise EvalkitError(f"the judge graded no reply ({why}). Try again.")
     labels, grades = ({pair[side] for pair in pairs} for side in (0, 1))
     categories = sorted(labels | grades, key=lambda one: (number_of(one) is None, number_of(one) or 0, one))
     if len(categories) > MOST_CATEGORIES:
@@ -201,52 +198,29 @@ def _judged(
     score: str | None,
 ) -> list[Labelled]:
     """The rows with the grades of the config's judge."""
+    from evalkit.runner.grading import NOT_GRADED
+    from evalkit.runner.regrading import grade_replies
+    from evalkit.suite.loading import load_suite
+
     if config.judge is None:
-        raise FileError(
-            path, "holds no grades, and the config has no judge. Add a [judge] table to the config."
-        )
-    suite = _suite_cases(config)
+        raise FileError(path, "holds no grades, and the config has no judge. Add a [judge] table to it.")
+    suite = load_suite(config).cases if config.cases.exists() else ()
     by_id = {case.id: case for case in suite}
     by_input = {case.input.strip(): case for case in suite if isinstance(case.input, str) and case.input}
-    cases = []
+    cases, trials = [], []
     for row, own in zip(rows, cells, strict=True):
         # The judge is shown what a run would show it, or its figures would be another judge's.
         known = by_id.get(row.case) or by_input.get(row.input or "") or Case(id="")
-        stated = (
-            rubric or own.get("rubric") or config.expect.get("judge") or (known.expect or {}).get("judge")
-        )
-        cases.append(
-            Case(
-                id=f"line-{row.line}",
-                input=row.input or "",
-                expect={"judge": _chosen(stated, score, path, row)},
-                reference=own.get("reference") or known.reference,
-                metadata=known.metadata,
-            )
-        )
-    yes_or_no = {row.label for row in rows} <= {"0", "1"}
-    return [
-        _with_grade(row, trial, yes_or_no)
-        for row, trial in zip(rows, _grade(rows, cases, config), strict=True)
-    ]
-
-
-def _grade(rows: Sequence[Labelled], cases: Sequence[Case], config: Config) -> tuple[Trial, ...]:
-    from evalkit.runner.grading import NOT_GRADED
-    from evalkit.runner.regrading import grade_replies
-
-    trials = (
-        Trial(case=case.id, index=0, outcome="error", reason=NOT_GRADED, reply=Reply(text=row.reply or ""))
-        for row, case in zip(rows, cases, strict=True)
-    )
+        in_suite = config.expect.get("judge") or (known.expect or {}).get("judge")
+        asked = _chosen(rubric or own.get("rubric") or in_suite, score, path, row)
+        case = Case(id=f"line-{row.line}", input=row.input or "", expect={"judge": asked})
+        reference, reply = own.get("reference") or known.reference, Reply(text=row.reply or "")
+        cases.append(replace(case, reference=reference, metadata=known.metadata))
+        trials.append(Trial(case=case.id, index=0, outcome="error", reason=NOT_GRADED, reply=reply))
     run = Run(name="calibration", model="", time=datetime.now(UTC), cases=tuple(cases), trials=tuple(trials))
-    return grade_replies(run, config, shown=True).trials
-
-
-def _suite_cases(config: Config) -> Sequence[Case]:
-    from evalkit.suite.loading import load_suite
-
-    return load_suite(config).cases if config.cases.exists() else ()
+    graded = grade_replies(run, config, shown=True).trials
+    yes_or_no = {row.label for row in rows} <= {"0", "1"}
+    return [_with_grade(row, trial, yes_or_no) for row, trial in zip(rows, graded, strict=True)]
 
 
 def _chosen(rubrics: Any, score: str | None, path: Path, row: Labelled) -> Any:
@@ -257,11 +231,7 @@ def _chosen(rubrics: Any, score: str | None, path: Path, row: Labelled) -> Any:
     if len(chosen) == 1:
         return chosen[0]
     named = listing([str(name) for name in names if name])
-    cure = (
-        f"Pick one with --score ({named})"
-        if named
-        else "Give the question with --rubric, or in a column `rubric`"
-    )
+    cure = f"Pick one with --score ({named})" if named else "Give one with --rubric, or in a column `rubric`"
     problem = f"case '{one_line(row.case, 60)}' has {count(len(chosen), 'rubric')} to ask the judge"
     raise FileError(path, f"{problem}. {cure}.", row.line)
 

@@ -88,7 +88,7 @@ def shortlist_of(
     first, *rest = (_load_side(_letter(place), one, settled, reading) for place, one in enumerate(sources))
     loaded = [first, *([with_known_ids(run, [one.tally for one in first]) for run in own] for own in rest)]
     a, *others = (
-        Side(name, path, Stats.of(runs, settled.scores), settled.max_error_share)
+        Side(name, path, tuple(runs), Stats.of(runs, settled.scores), settled.max_error_share)
         for name, path, runs in zip(_names(loaded, paths), paths, loaded, strict=True)
     )
     named = [] if config is None or settled.file is None else ["--config", str(settled.file)]

@@ -38,16 +38,13 @@ class Side:
     """What tells it from the other sides: its model or, where they share one, its folder or run."""
     path: Path | None
     """The file or folder that was named; each run has its own `path` too."""
+    runs: tuple[Run, ...]
     stats: Stats
     """Over the shared cases alone, so that the two sides' figures can be read together."""
     max_error_share: float
 
     def __repr__(self) -> str:
         return f"Side({self.model!r}, {len(self.runs)} runs)"
-
-    @property
-    def runs(self) -> tuple[Run, ...]:
-        return tuple(self.stats.runs)
 
     @property
     def label(self) -> str:
@@ -69,6 +66,10 @@ class Side:
     @property
     def trials(self) -> int:
         return self.errors + sum(run.tally.graded + sum(run.tally.scored) for run in self.runs)
+
+    @property
+    def error_share(self) -> float:
+        return self.errors / self.trials
 
     @property
     def too_many_errors(self) -> bool:
@@ -119,11 +120,8 @@ class Gap(GapEstimate):
 
     @property
     def verdict(self) -> Direction:
-        return (
-            ("worse" if self.measure.is_worse(self.difference) else "better")
-            if self.is_clear
-            else "undecided"
-        )
+        way: Direction = "worse" if self.measure.is_worse(self.difference) else "better"
+        return way if self.is_clear else "undecided"
 
     @property
     def worse_cases(self) -> list[str]:
@@ -173,9 +171,7 @@ class Comparison:
 
     def __repr__(self) -> str:
         gap = f", difference={self.difference:+.4f}" if self.rate else ""
-        return (
-            f"Comparison({self.verdict!r}, a={self.a.model!r}, b={self.b.model!r}, cases={self.cases}{gap})"
-        )
+        return f"Comparison({self.verdict!r}, {self.a.model!r} to {self.b.model!r}, {self.cases} cases{gap})"
 
     @property
     def verdict(self) -> Direction:
@@ -226,15 +222,19 @@ class Comparison:
         return [g for g in self.moves if g.difference == -1 and min(g.graded_a, g.graded_b) >= ALWAYS_TRIALS]
 
     @property
+    def left_out(self) -> dict[str, tuple[str, ...]]:
+        """The cases that could not be compared, under the reason."""
+        lone = {f"only in {self.a.name}": self.only_in_a, f"only in {self.b.name}": self.only_in_b}
+        return lone | {"edited": self.edited, "not graded on a side": self.ungraded}
+
+    @property
     def changes(self) -> tuple[Change, ...]:
         """How the set-up of B's newest run differs from that of A's."""
         return _changes(self.a.runs[-1], self.b.runs[-1])
 
 
 def _changes(before: Run, after: Run) -> tuple[Change, ...]:
-    return (
-        changes_between(before.setup.summary(), after.setup.summary()) if before.setup and after.setup else ()
-    )
+    return changes_between(*(run.setup.summary() if run.setup else {} for run in (before, after)))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -288,14 +288,11 @@ class Shortlist:
     def ranking(self) -> list[Standing]:
         """The best first, by the gap from A. One that is worse than A in anything cannot lead."""
         sign = 1 if self.measure and self.measure.is_worse(1) else -1
-        return sorted(
-            self.standings,
-            key=lambda one: (
-                one.verdict == "worse",
-                one.quality is None,
-                one.gap.difference * sign if one.gap else 0,
-            ),
-        )
+
+        def rank(one: Standing) -> tuple[bool, bool, float]:
+            return one.verdict == "worse", one.quality is None, one.gap.difference * sign if one.gap else 0
+
+        return sorted(self.standings, key=rank)
 
     def _standing(self, pair: Comparison, *, is_b: bool) -> Standing:
         side, gap = (pair.a, pair.b)[is_b], pair.scores.get(self.measure.name) if self.measure else pair.rate

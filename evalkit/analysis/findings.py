@@ -6,7 +6,7 @@ import pandas as pd
 
 from evalkit.analysis.calibration import Calibration
 from evalkit.analysis.comparisons import Comparison, Gap, Shortlist
-from evalkit.analysis.frames import TIME, attributes, frame_of, typed
+from evalkit.analysis.frames import TIME, frame_of, typed, values_of
 from evalkit.analysis.replies import changes_of, changes_on, models_of
 from evalkit.analysis.reviews import HistoryReview, Step
 from evalkit.core.runs import Run
@@ -24,7 +24,7 @@ def changes_frame(source: Verdict | Comparison | HistoryReview) -> pd.DataFrame:
     """
     columns = typed(str="what", string="before after")
     if not isinstance(source, HistoryReview):
-        return attributes(changes_of(source), columns)
+        return frame_of(map(asdict, changes_of(source)), columns)
     steps = sorted({step.since.identity: step for step in source.moves}.items(), reverse=True)
     rows = (_when(step) | asdict(change) for _, step in steps for change in changes_on(source, step))
     return frame_of(rows, _WHEN | columns)
@@ -33,14 +33,11 @@ def changes_frame(source: Verdict | Comparison | HistoryReview) -> pd.DataFrame:
 def coverage_frame(source: Verdict | Comparison) -> pd.DataFrame:
     """A row for each case that could not be compared, and why."""
     if isinstance(source, Comparison):
-        lists = {f"only in {source.a.name}": source.only_in_a, f"only in {source.b.name}": source.only_in_b}
-        lists |= {"edited": source.edited, "not graded on a side": source.ungraded}
+        lists = source.left_out
     else:
         whys = ("missing", "skipped", "errored", "edited")
         lists = {why: getattr(source.coverage, why) for why in whys if source.coverage}
-    return frame_of(
-        ({"case": case, "why": why} for why in lists for case in lists[why]), typed(str="case why")
-    )
+    return frame_of(({"case": c, "why": why} for why in lists for c in lists[why]), typed(str="case why"))
 
 
 def gaps_frame(comparison: Comparison) -> pd.DataFrame:
@@ -53,21 +50,9 @@ def gaps_frame(comparison: Comparison) -> pd.DataFrame:
 def _gap_row(gap: Gap) -> dict[str, object]:
     """Under the names of all the frames that give a gap."""
     low, high = gap.plausible or (None, None)
-    return {
-        **{
-            name: getattr(gap, name)
-            for name in ("cases", "rate_a", "rate_b", "mean_a", "mean_b", "difference", "verdict")
-        },
-        "kind": "All cases" if gap.kind is None else gap.kind or "(no kind)",
-        **{
-            "score": gap.name,
-            "gap": gap.difference,
-            "low": low,
-            "high": high,
-            "gap_low": low,
-            "gap_high": high,
-        },
-    }
+    row = values_of(gap, ("cases", "rate_a", "rate_b", "mean_a", "mean_b", "difference", "verdict"))
+    row |= {"kind": "All cases" if gap.kind is None else gap.kind or "(no kind)", "score": gap.name}
+    return row | {"gap": gap.difference, "low": low, "high": high, "gap_low": low, "gap_high": high}
 
 
 def scores_frame(source: Verdict | Comparison) -> pd.DataFrame:
@@ -94,11 +79,7 @@ def scores_frame(source: Verdict | Comparison) -> pd.DataFrame:
 def costs_frame(source: Verdict | Comparison) -> pd.DataFrame:
     """A row for each cost of one trial, beside the control's on the same cases. `rise` is a share."""
     columns = typed(str="name unit", float64="baseline_mean mean rise budget", bool="clear_rise")
-    rows = (
-        {column: getattr(cost, column, None) for column in columns}
-        | {"unit": _UNITS[name], "rise": cost.change}
-        for name, cost in source.costs.items()
-    )
+    rows = (values_of(c, columns) | {"unit": _UNITS[c.name], "rise": c.change} for c in source.costs.values())
     return frame_of(rows, columns)
 
 
@@ -112,8 +93,7 @@ def usage_frame(source: Run | Verdict | Comparison | Shortlist) -> pd.DataFrame:
     columns = typed(str="model", int64="trials", Int64="input_tokens cached_tokens output_tokens")
     columns |= typed(float64="cost cost_per_trial median_latency p95_latency judge_cost")
     rows = (
-        {column: getattr(one, column, None) for column in columns}
-        | {"model": name, "judge_cost": one.judge and one.judge.cost}
+        values_of(one, columns) | {"model": name, "judge_cost": one.judge and one.judge.cost}
         for name, one in used.items()
     )
     return frame_of(rows, columns)
@@ -128,7 +108,7 @@ def candidates_frame(shortlist: Shortlist) -> pd.DataFrame:
     ranks = {one.side.name: rank for rank, one in enumerate(shortlist.ranking, 1)}
     rows = (
         (_gap_row(one.gap) if one.gap else {})
-        | {name: getattr(one, name) for name in ("cases", "quality", "cost", "latency")}
+        | values_of(one, ("cases", "quality", "cost", "latency"))
         | {"model": one.side.name, "verdict": one.verdict or "control", "rank": ranks[one.side.name]}
         | {"decided_by": one.comparison and one.comparison.decided_by.name}
         for one in shortlist.standings
@@ -139,9 +119,8 @@ def candidates_frame(shortlist: Shortlist) -> pd.DataFrame:
 
 def labels_frame(calibration: Calibration) -> pd.DataFrame:
     """A row for each labelled reply, with the judge's grade and its reason. `judge` may be missing."""
-    return attributes(
-        calibration.rows, typed(str="case label", int64="line", string="judge reason input reply")
-    )
+    columns = typed(str="case label", int64="line", string="judge reason input reply")
+    return frame_of(map(asdict, calibration.rows), columns)
 
 
 def reliability_frame(comparison: Comparison) -> pd.DataFrame:
@@ -159,8 +138,8 @@ def regressions_frame(review: HistoryReview) -> pd.DataFrame:
     counts = typed(float64="rate_before rate_after", int64="passes_before graded_before")
     counts |= typed(int64="passes_after graded_after nights")
     rows = (
-        {name: getattr(fall, name) for name in counts}
-        | {"scope": fall.scope, "name": fall.name, **_when(fall)}
+        values_of(fall, [*counts, "scope", "name"])
+        | _when(fall)
         | {"changes": ", ".join(f"{one.what} {one.after or 'unset'}" for one in fall.changes) or None}
         for fall in review.regressions
     )
@@ -188,7 +167,7 @@ def weak_cases_frame(review: HistoryReview) -> pd.DataFrame:
     columns = typed(str="case kind status", int64="passes graded nights", float64="sd")
     rows = [asdict(record) | {"status": status} for status, record in records]
     for case in review.always_err:
-        nights = [night.cases for night in review.own_nights][-review.window :]
-        kinds = [tally.kinds[tally.ids.index(case)] for tally in nights if case in tally.ids] or [""]
-        rows.append({"case": case, "kind": kinds[-1], "status": "only errs", "passes": 0, "graded": 0})
+        newest = review.own_nights[-1].cases
+        kind = newest.kinds[newest.ids.index(case)]
+        rows.append({"case": case, "kind": kind, "status": "only errs", "passes": 0, "graded": 0})
     return frame_of(rows, columns | {"nights": "Int64"})

@@ -172,9 +172,9 @@ def frame_of(rows: Iterable[Row], columns: Mapping[str, str]) -> pd.DataFrame:
     return typed_frame.assign(**{name: frame[name].infer_objects() for name in metadata})
 
 
-def attributes(records: Iterable[object], columns: Mapping[str, str]) -> pd.DataFrame:
-    """A row for each record, from its attributes of the columns' names."""
-    return frame_of(({name: getattr(record, name) for name in columns} for record in records), columns)
+def values_of(record: object, names: Iterable[str]) -> dict[str, Any]:
+    """The record's attributes of these names, and None for one that it lacks."""
+    return {name: getattr(record, name, None) for name in names}
 
 
 def _metadata(case: Case) -> dict[str, Any]:
@@ -201,13 +201,9 @@ def _answer_row(trial: Trial) -> dict[str, Any]:
     reply = trial.reply or Reply()
     calls = [{key: value for key, value in asdict(call).items() if value is not None} for call in reply.calls]
     return {
-        "outcome": trial.outcome,
-        "reason": trial.reason,
-        "detail": trial.detail,
+        **values_of(trial, ("outcome", "reason", "detail", "turn", "wording")),
         "text": trial.reply and reply.text,
         "calls": trial.reply and _as_json(calls),
-        "turn": trial.turn,
-        "wording": trial.wording,
         "judge_reason": "\n".join(judgement.reason for judgement in trial.judgements) or None,
         "messages": _as_json(reply.messages) if reply.messages else None,
         **_spread(trial.scores, "scores"),
@@ -215,19 +211,10 @@ def _answer_row(trial: Trial) -> dict[str, Any]:
 
 
 def _trial_row(trial: Trial, run: Run) -> dict[str, Any]:
-    reply = trial.reply or Reply()
-    return _answer_row(trial) | {
-        "case": trial.case,
-        "trial": trial.index,
-        "served_model": reply.model,
-        "input_tokens": reply.input_tokens,
-        "output_tokens": reply.output_tokens,
-        "cached_tokens": reply.cached_tokens,
-        "latency": trial.latency,
-        "attempts": trial.attempts,
-        "follow_up": trial.follow_up,
-        "cost": costs_of(trial, run.price).get("cost"),
-    }
+    row = _answer_row(trial) | values_of(trial, ("case", "latency", "attempts", "follow_up"))
+    row |= values_of(trial.reply, ("input_tokens", "output_tokens", "cached_tokens"))
+    cost = costs_of(trial, run.price).get("cost")
+    return row | {"trial": trial.index, "served_model": trial.reply and trial.reply.model, "cost": cost}
 
 
 def _reading(case: Case, status: str, priority: int) -> dict[str, Any]:
@@ -247,7 +234,7 @@ def _results(verdict: Verdict) -> pd.DataFrame:
             faults[trial.case][trial.reason, trial.turn] += 1
     rows, moved = [], verdict.moved
     for row, (case, result) in enumerate(zip(verdict.run.cases, verdict.cases, strict=True)):
-        own = {name: getattr(result, name) for name in _RESULT}
+        own = values_of(result, _RESULT)
         own["evidence"] = np.exp(min(weights[case.id], 700)) if result.drop is not None and weights else None
         own["blamed"], own["accepted"] = case.id in blamed, case.id in accepted
         own["moved"], missed = moved.get(case.id, ""), faults[case.id]
@@ -279,18 +266,11 @@ def _moves(comparison: Comparison) -> pd.DataFrame:
     rated = comparison.rate.by_case if comparison.rate else {}
     rows = []
     for name in dict.fromkeys([*rated, *places]):
-        case, change, (a, b) = (
-            comparison.definitions[name],
-            changes.get(name, 0),
-            rated.get(name, (Level(np.nan),) * 2),
-        )
+        case, change = comparison.definitions[name], changes.get(name, 0)
+        a, b = rated.get(name, (Level(np.nan),) * 2)
         row = {"case": name, "kind": case.kind, "critical": case.critical, "difference": b.mean - a.mean}
-        for side, level in (("a", a), ("b", b)):
-            row |= {
-                f"passes_{side}": level.passes,
-                f"graded_{side}": level.trials,
-                f"rate_{side}": level.mean,
-            }
+        row |= {"passes_a": a.passes, "graded_a": a.trials, "rate_a": a.mean}
+        row |= {"passes_b": b.passes, "graded_b": b.trials, "rate_b": b.mean}
         for gap in (gap for gap in scores if name in gap.by_case):
             row[f"scores_a.{gap.name}"], row[f"scores_b.{gap.name}"] = (one.mean for one in gap.by_case[name])
         row["moved"] = "worse" if leading.measure.is_worse(change) else "better" if change else "same"
@@ -325,19 +305,18 @@ def _counts(runs: Sequence[tuple[tuple[Any, ...], Tally, Measurements]]) -> pd.D
         frame[name] = pd.Series(list(values), dtype=(_CASE | _COUNTS)[name])
     graded = frame["passes"] + frame["fails"]
     frame["rate"], frame["graded"] = frame["passes"] / graded, graded
-    panels = [Panel.of(tally, [(tally, own)]) if own.scores else None for _, tally, own in runs]
-    for name in dict.fromkeys(name for _, _, own in runs for name in own.scores):
+    scores = [_own_scores(Panel.of(tally, [(tally, own)])) if own.scores else {} for _, tally, own in runs]
+    for name in dict.fromkeys(chain(*scores)):
         means = (
-            _own_score(one, name).cells[0] if one else np.full(n, np.nan)
-            for one, n in zip(panels, sizes, strict=True)
+            own[name].cells[0] if name in own else [np.nan] * n for own, n in zip(scores, sizes, strict=True)
         )
         frame[f"scores.{name}"] = np.concatenate(list(means))
     return frame
 
 
-def _own_score(line: Panel, name: str) -> Series:
-    """Of one run or night, on the range that it declared."""
-    return line.score(name, line.lines[0][1].declared.get(name))
+def _own_scores(line: Panel) -> dict[str, Series]:
+    """Of one run or night, on the ranges that it declared."""
+    return {name: line.score(name, line.lines[0][1].declared.get(name)) for name in line.score_names}
 
 
 def _counts_by_night(review: HistoryReview) -> pd.DataFrame:
@@ -361,21 +340,17 @@ def _nights_before(verdict: Verdict) -> pd.DataFrame:
     before = [night for night in history.nights if night.time < run.time]
     own = [night for night in before if night.model == (verdict.baseline_model or run.model)] or before
     place_of = {night.identity: place for place, night in enumerate(verdict.baseline_nights)}
-    rows = []
-    panel = Panel.of_nights(run.tally, own := own[-max(_NIGHTS_BEFORE, len(place_of)) :])
-    counts = zip(panel.passes.sum(1), panel.fails.sum(1), panel.errors.sum(1), strict=True)
-    for night, rate, (passes, fails, errors) in zip(
-        own, panel.outcome.by_run(filled=False), counts, strict=True
-    ):
-        row = _night_row(night, history) | _night_counts(passes, fails, errors) | {"rate": rate}
+    own, rows = own[-max(_NIGHTS_BEFORE, len(place_of)) :], []
+    panel = Panel.of_nights(run.tally, own)
+    counts = map(_night_counts, panel.passes.sum(1), panel.fails.sum(1), panel.errors.sum(1))
+    for night, rate, counted in zip(own, panel.outcome.by_run(filled=False), counts, strict=True):
+        row = _night_row(night, history) | counted | {"rate": rate}
         if (place := place_of.get(night.identity)) is not None:
             # As the gate read them. A run with no graded trial has baseline nights, but no rates for them.
             row["rate"] = verdict.baseline_rates[place] if verdict.baseline_rates else row["rate"]
             row |= {f"scores.{n}": s.night_means[place] for n, s in verdict.scores.items() if s.night_means}
         rows.append(row | {"in_baseline": place is not None})
-    means = {
-        name: s.mean if s.compared_mean is None else s.compared_mean for name, s in verdict.scores.items()
-    }
+    means = {n: s.mean if s.compared_mean is None else s.compared_mean for n, s in verdict.scores.items()}
     now = _night_row(night_of(verdict), history) | _spread(means, "scores")
     now |= {"in_baseline": False, "direction": verdict.direction}
     return frame_of([*rows, now], _RUN | _NIGHT | typed(bool="in_baseline", string="direction"))
@@ -387,21 +362,13 @@ def _night_counts(passes: int, fails: int, errors: int) -> dict[str, int]:
 
 def _night_row(night: Night, history: History) -> dict[str, Any]:
     return {
-        "run": night.run,
-        "model": night.model,
-        "time": night.time,
-        "verdict": night.verdict,
+        **values_of(night, (*_RUN, "verdict", "method", "conclusive", "rate", "served_model")),
+        **values_of(night.baseline, ("mean", "lower_limit")),
         "reasons": ", ".join(night.reasons),
-        "method": night.method,
-        "conclusive": night.conclusive,
         "excluded": any(exclusion.identity == night.identity for exclusion in history.exclusions),
         "cases": len(night.cases.ids),
         **_night_counts(*map(sum, (night.cases.passes, night.cases.fails, night.cases.errors))),
-        "rate": night.rate,
-        "mean": night.baseline and night.baseline.mean,
-        "lower_limit": night.baseline and night.baseline.lower_limit,
         "floor": night.thresholds.floor,
-        "served_model": night.served_model,
         **{part: night.setup.get(part) for part in ("prompt", "tools", "commit")},
     }
 
@@ -411,5 +378,5 @@ def _night_means(night: Night) -> dict[str, Any]:
     if not (own.scores or own.costs):
         return {}
     line = Panel.of_nights(night.cases, [night])
-    scores = {name: _own_score(line, name).mean for name in own.scores}
+    scores = {name: series.mean for name, series in _own_scores(line).items()}
     return {str(name): line.cost(name).mean for name in own.costs} | _spread(scores, "scores")

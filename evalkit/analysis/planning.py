@@ -80,29 +80,22 @@ def plan(
     full = Scope.of(cases, outcome.by_case, settled)
     names = _usual_filters(cases) if filter is None else [filter] if isinstance(filter, str) else filter
     scopes = {None: full} | {name: full.only(_matching(cases, name)) for name in names}
-    trials = trials or (
-        settled.trials if cases[0] in suite else int(np.median(outcome.count[outcome.count > 0]))
-    )
+    usual_trials = int(np.median(outcome.count[outcome.count > 0]))
+    trials = trials or (settled.trials if cases[0] in suite else usual_trials)
     affordable = round(USUAL_SIMULATIONS * CASES_AT_FULL_EFFORT // sum(s.size for s in scopes.values()), -1)
     simulations = simulations or min(USUAL_SIMULATIONS, max(FEWEST_SIMULATIONS, affordable))
     posterior = SuitePosterior(outcome.total.astype(np.int64), outcome.count)
 
     def outlook(scope: Scope, method: PlanMethod, trials: int) -> Outlook:
-        draw_suite, config = (
-            partial(posterior.draw, rows=scope.rows),
-            settled.model_copy(update={"trials": trials}),
-        )
+        draw, config = partial(posterior.draw, rows=scope.rows), settled.model_copy(update={"trials": trials})
         # The matrices are small, and further threads would spend more CPU waiting than working.
         with threadpool_limits(1, "blas"):
             return simulate(
-                draw_suite, scope, config, method, nights=len(nights), simulations=simulations, seed=seed
+                draw, scope, config, method, nights=len(nights), simulations=simulations, seed=seed
             )
 
-    suites = []
-    rows = [
-        *product(FIXED_METHODS, sorted({ceil(trials / 2), trials, 2 * trials})),
-        *product(CHECKS, [trials]),
-    ]
+    suites, tried = [], sorted({ceil(trials / 2), trials, 2 * trials})
+    rows = [*product(FIXED_METHODS, tried), *product(CHECKS, [trials])]
     for number, (name, scope) in enumerate(scopes.items(), 1):
         log.info("Simulating %d of %d: %s.", number, len(scopes), count(scope.size, "case"))
         suites.append(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -36,10 +36,8 @@ class Line:
     columns: list[int] | slice = field(default_factory=lambda: slice(None))
 
     def __post_init__(self) -> None:
-        self.series, self.is_cost = (
-            self.whole[:, self.columns],
-            self.measure != RATE and not self.measure.score,
-        )
+        self.series = self.whole[:, self.columns]
+        self.is_cost = self.measure != RATE and not self.measure.score
         self.trials: Floats = self.series.count.sum(1) * (UNBOUNDED_TRIALS if self.is_cost else 1.0)
         self.means: Floats = np.where(self.trials, self.series.by_run(), np.nan)
         score, dearest = self.measure.score, 2 * float(np.nan_to_num(self.means).max()) or 1
@@ -52,16 +50,11 @@ class Line:
         least = max(LEAST_COST_MOVE * min(before, after), LEAST_SECONDS * (self.measure.name == "latency"))
         return before != after and abs(after - before) >= least * self.is_cost
 
-    @cached_property
-    def stretches(self) -> list[Counts]:
-        """The nights of each level in turn. A single case's spells are left to its flakiness."""
-        return steps_of(self.shares, self.trials, series=self.rivals, spells=self.shape != "cases")
-
     def steps(self) -> Iterator[tuple[Level, Level, int, int, int | None]]:
         """The levels before and after each, the nights on both sides of it, and the one that undid it."""
-        if len(self.stretches) < 2:
-            return
-        levels = [(own, self._level(own)) for own in self.stretches]
+        # A single case's spells are left to its flakiness.
+        stretches = steps_of(self.shares, self.trials, series=self.rivals, spells=self.shape != "cases")
+        levels = [(own, self._level(own)) for own in stretches if len(stretches) > 1]
         for number, ((old, before), (new, after)) in enumerate(pairwise(levels)):
             if self.is_news(before.mean, after.mean):
                 middle, rise = (before.mean + after.mean) / 2, after.mean - before.mean
@@ -89,10 +82,8 @@ class Tracker:
 
         @cache
         def more_than_an_edit(since: int, until: int | None) -> list[edits.Shift]:
-            stop = min(
-                until or len(self.nights), since + self.config.window, *(n for n in turns if n > since)
-            )
-            return self._shifts(suite, since, stop)
+            ends = until or len(self.nights), since + self.config.window, *(n for n in turns if n > since)
+            return self._shifts(suite, since, min(ends))
 
         steps, by_edits = [], np.zeros((2, len(self.nights)))
         for line, before, after, last, since, until in found:
@@ -100,8 +91,7 @@ class Tracker:
             own = np.arange(len(self.panel.cases.ids))[line.columns]
             borderline = self._may_be_edited(last, since) and not line.is_cost
             borderline = borderline and not any(
-                shift.fell == fell and np.isin(shift.cases, own).any()
-                for shift in more_than_an_edit(since, until)
+                one.fell == fell and np.isin(one.cases, own).any() for one in more_than_an_edit(since, until)
             )
             if borderline and line.shape != "kind":
                 share = len(own) / len(self.panel.cases.ids)
@@ -144,11 +134,9 @@ class Tracker:
         panel = self.panel.only(range(first, stop))
         counts = edits.Counts.of(panel.passes, panel.outcome.count)
         if score:
-            run, case, value = panel.values(suite.measure.name, score)
-            sums, worth = np.zeros((3, *panel.rows.shape)), np.clip((value - suite.worst) / suite.width, 0, 1)
-            for own, power in zip(sums, (1, 0, 2), strict=True):
-                np.add.at(own, (run, case), worth**power)
-            counts = edits.Counts.of(*sums)
+            values = panel.values(suite.measure.name, score)
+            worth = np.clip((values.value - suite.worst) / suite.width, 0, 1)
+            counts = edits.Counts.of(*(panel.summed(values, worth**power) for power in (1, 0, 2)))
         scales = edits.Scales(panel.cases.kinds, counts[: since - first], score=score is not None)
         found = scales.weigh(edits.Side.of(counts[since - first :].pooled()))
         return [shift for shift in found.shifts if not shift.inherited]

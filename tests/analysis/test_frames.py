@@ -77,3 +77,20 @@ def test_reworded_trials_are_in_no_rate_night_score_or_cost():
         )
     assert plain_json == mixed_json
     assert (apart["trials"], apart["cost"]) == (1, 9)
+
+
+def test_a_drop_is_the_difference_of_the_two_rates_beside_it_whatever_the_trials():
+    nights = [run_of({"k-1": "P" * (2 + day), "k-2": "PF" + "P" * day}, day=day) for day in range(4)]
+    run = run_of({"k-1": "FFP", "k-2": "FP", "k-3": "P"}, day=4, adaptive=True)
+    again = (Trial(case="k-1", index=3 + place, outcome="fail", follow_up=True) for place in range(6))
+    run = replace(run, trials=(*run.trials, *again))
+    cases = evalkit.cases_frame(evalkit.gate(run, history=history_of(*nights))).dropna(subset="drop")
+    assert cases["drop"].tolist() == pytest.approx((cases["baseline_rate"] - cases["rate"]).tolist())
+    assert cases["rate"].tolist() == pytest.approx([1 / 3, 1 / 2])
+    gaps = evalkit.gaps_frame(evalkit.compare(nights, run))
+    assert gaps["difference"].tolist() == pytest.approx((gaps["rate_b"] - gaps["rate_a"]).tolist())
+
+
+def test_no_nights_limit_is_negative():
+    nights = (run_of(spread(passes, cases=4), day=day) for day, passes in enumerate([1, 12, 0, 10]))
+    assert evalkit.nights_frame(history_of(*nights, method="band"))["lower_limit"].iloc[-1] == 0

@@ -171,7 +171,7 @@ def test_the_same_fall_is_a_regression_with_no_edit_or_under_strict():
 
 def test_a_rise_is_at_the_top_with_the_settings_values_and_the_commit():
     found = said(review(*edited_on(8, suite(10), suite(), temperature=1)))
-    assert found["headline"].startswith("Improved: the suite, 1 kind")
+    assert found["headline"] == "Improved: the suite as a whole, the 'refund' cases."
     assert found["causes"][0].startswith("From day-8 (2026-03-09), the pass rate rose")
     assert f"temperature 0 to 1; commit {'a' * 12} to {'b' * 12}" in found["causes"][0]
 

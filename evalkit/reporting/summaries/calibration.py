@@ -50,28 +50,18 @@ def _confusion(calibration: Calibration) -> Table:
         (names[place], *(f"{n:,}" for n in row), percent(row[place] / sum(row)) if any(row) else "")
         for place, row in enumerate(calibration.confusion)
     ]
-    title = "Labels down, the judge's grades across"
-    return Table(("label", *names, "agreed"), rows, title, right=range(1, len(names) + 2))
+    return Table.of_figures(("label", *names, "agreed"), rows, title="Labels down, the judge's grades across")
 
 
 def _kappa(calibration: Calibration) -> str:
     if calibration.kappa is None:
         return " There is no kappa, since every label is the same."
+    kappa = f" Kappa is {calibration.kappa:z.2f}"
     if calibration.interval is None:
-        return (
-            f" Kappa is {calibration.kappa:z.2f}, with no interval: the grades vary too little to give one."
-        )
+        return f"{kappa}, with no interval: the grades vary too little to give one."
     low, high = calibration.interval
-    reading = (
-        "chance could give that"
-        if low <= 0
-        else "too low to gate on"
-        if high < USABLE_KAPPA
-        else "good enough to gate on"
-        if low >= USABLE_KAPPA
-        else "more labels must tell whether that is enough"
-    )
-    return f" Kappa is {calibration.kappa:z.2f} ({low:z.2f} to {high:z.2f} at 95%): {reading}."
+    reading = "good enough" if low >= USABLE_KAPPA else "too low" if high < USABLE_KAPPA else "too unsure"
+    return f"{kappa} ({low:z.2f} to {high:z.2f} at 95%): {reading} to gate on."
 
 
 def _misses(calibration: Calibration) -> Iterator[str]:
@@ -79,13 +69,9 @@ def _misses(calibration: Calibration) -> Iterator[str]:
     totals = dict(zip(calibration.categories, map(sum, calibration.confusion), strict=True))
     missed = Counter(row.label for row in calibration.disagreements)
     for label in sorted(missed, key=lambda label: -missed[label] / (totals[label] + 1))[:2]:
-        grade, times = Counter(r.judge for r in calibration.disagreements if r.label == label).most_common()[
-            0
-        ]
-        yield (
-            f"It misses {missed[label]:,} of the {totals[label]:,} labelled {clip(label, 40)}, and calls "
-            f"{times:,} of those {clip(grade or '', 40)}."
-        )
+        given = Counter(clip(row.judge or "", 40) for row in calibration.disagreements if row.label == label)
+        (grade, times), share = given.most_common()[0], f"{missed[label]:,} of the {totals[label]:,}"
+        yield f"It misses {share} labelled {clip(label, 40)}, and calls {times:,} of those {grade}."
     commonest = max(totals, key=totals.__getitem__)
     share = percent(totals[commonest] / calibration.compared)
     yield f"A judge that always said {clip(commonest, 40)} would agree on {share}, with a kappa of 0."

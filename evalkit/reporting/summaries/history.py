@@ -7,15 +7,14 @@ from statistics import median
 from typing import Any, Literal
 
 from evalkit.analysis.replies import changes_on
-from evalkit.analysis.reviews import CaseRecord, Drift, Event, HistoryReview, Step, Track
+from evalkit.analysis.reviews import CaseRecord, Drift, HistoryReview, Step, Track
 from evalkit.core.history import MIN_BASELINE_RUNS, Exclusion, Night
 from evalkit.core.moves import RATE, Change, Move
 from evalkit.core.plaintext import clip, count, listing, percent, points, signed
 from evalkit.core.tally import is_under
 from evalkit.estimates.trends import MIN_NIGHTS
-from evalkit.reporting.summaries.layout import Summary, Table, model_name, signed_range
+from evalkit.reporting.summaries.layout import Summary, Table, model_name, rate_cell, signed_range
 from evalkit.reporting.summaries.records import as_json, picked
-from evalkit.reporting.summaries.stats import filled_columns, rate_cell
 
 NIGHTS_SHOWN, ROWS_SHOWN, SCORE_COLUMNS, CLAUSES = 30, 10, 2, 6
 _EVENTS = {
@@ -25,6 +24,8 @@ _EVENTS = {
     "exclusion": "Excluded",
     "errors": "Cases that never answer",
     "partial": "Partial night",
+    "restart": "Restart",
+    "outage": "Outage",
 }
 _TONES = {"bad": "fail", "changed": "notice", "steady": "pass", "unknown": "undecided"}
 
@@ -66,12 +67,10 @@ def condition(review: HistoryReview) -> Literal["bad", "changed", "steady", "unk
 
 
 def _headline(review: HistoryReview) -> str:
-    drift, spell = review.drift, review.open_spell
+    drift, spell = review.drift if review.drift and review.drift.flagged else None, review.open_spell
     real = [step for step in review.moves if not step.borderline]
     findings = {
-        "Drifting": drift
-        and drift.flagged
-        and f"the rate slid {points(-drift.change)} in {len(drift.nights)} nights",
+        "Drifting": drift and f"the rate slid {points(-drift.change)} in {len(drift.nights)} nights",
         "Regressed": _where(review.regressions),
         "Worse": listing([track.measure.label for track in review.scores.values() if track.is_worse], 3),
         "Dearer": listing([track.measure.label for track in review.costs.values() if track.is_worse]),
@@ -89,13 +88,12 @@ def _headline(review: HistoryReview) -> str:
 
 
 def _where(moves: Sequence[Move]) -> str:
-    """`the suite, 2 kinds, cost`."""
-    shapes = Counter(
-        shape for shape, *_ in {(m.shape, m.kind, m.cases): None for m in moves if m.measure == RATE}
-    )
-    parts = [
-        count(n, shape.rstrip("s")) if shape != "diffuse" else "the suite" for shape, n in shapes.items()
-    ]
+    """`the 'refund' cases, 2 cases, cost`. A kind stands for its cases."""
+    parts, kinds = [], {move.kind for move in moves if move.shape == "kind"}
+    rates = [move for move in moves if move.measure == RATE and not (move.cases and move.kind in kinds)]
+    for shape, noun in (("diffuse", ""), ("kind", "kind"), ("cases", "case")):
+        names = list({move.who: None for move in rates if move.shape == shape})
+        parts += names if len(names) < 2 else [count(len(names), noun)]
     return listing([*parts, *{move.measure.label: None for move in moves if move.measure != RATE}])
 
 
@@ -103,14 +101,10 @@ def _moves_by_night(review: HistoryReview) -> Iterator[str]:
     """Newest first. The cases that moved with their whole kind are left to the kind."""
     real = (step for step in review.moves if step.shape == "kind" and not step.borderline)
     with_kinds = {(step.kind, step.since.time, step.is_worse) for step in real}
-    apart = [
-        step
-        for step in review.moves
-        if step.shape != "cases" or (step.kind, step.since.time, step.is_worse) not in with_kinds
-    ]
+    apart = [s for s in review.moves if not s.cases or (s.kind, s.since.time, s.is_worse) not in with_kinds]
     for time in sorted({step.since.time for step in apart}, reverse=True):
         steps = [step for step in apart if step.since.time == time]
-        changes = [*map(describe_change, changes_on(review, steps[0]))]
+        changes = [*map(_change, changes_on(review, steps[0]))]
         new = f"New that night: {'; '.join(changes[:CLAUSES])}{'; and more' * (len(changes) > CLAUSES)}."
         same = "The commit and set-up were those of the night before." * ("commit" in steps[0].since.setup)
         sentences = [*_what_moved(steps), new if changes else same]
@@ -119,25 +113,19 @@ def _moves_by_night(review: HistoryReview) -> Iterator[str]:
 
 def _what_moved(steps: Sequence[Step]) -> Iterator[str]:
     def named(own: Sequence[Step]) -> str:
-        levels = [
-            f"{one.name or one.measure.label} ({one.measure.from_to(one.before, one.after)})" for one in own
-        ]
+        levels = [f"{s.name or s.measure.label} ({s.measure.from_to(s.before, s.after)})" for s in own]
         return listing(levels, 5)
 
-    real = [step for step in steps if not step.borderline]
+    real, flipped = [s for s in steps if not s.borderline], [s for s in steps if s.borderline]
     rest = [step for step in real if step.shape != "diffuse"][CLAUSES:]
-    if clauses := [
-        step.clause + f", for {count(step.nights, 'night')}" * bool(step.until)
-        for step in real
-        if step not in rest
-    ]:
+    clauses = [s.clause + f", for {count(s.nights, 'night')}" * bool(s.until) for s in real if s not in rest]
+    if clauses:
         yield f"{'; '.join(clauses)}.{f' Also moved: {named(rest)}.' * bool(rest)}"
-    flipped = [step for step in steps if step.borderline]
     if flipped := [step for step in flipped if step.cases or step.measure != RATE] or flipped:
         yield f"{'Also, ' * bool(real)}{named(flipped)} moved, but no more than under a harmless edit."
 
 
-def describe_change(change: Change) -> str:
+def _change(change: Change) -> str:
     """`temperature 0 to 1`, `commit 1a2b3c4 to 5d6e7f8`, `prompt text "Within 30 days." to "Never."`."""
     if change.what in ("prompt", "template", "tools", "edits"):  # only their hashes are known
         return "uncommitted edits" if change.what == "edits" else f"an edit to the {change.what}"
@@ -159,10 +147,7 @@ def _trends(review: HistoryReview) -> Iterator[str]:
             f"{signed_range(drift.interval)}){weekly}.{watch * (drift.interval[1] < 0 and not drift.flagged)}"
         )
     elif len(review.tracked) < MIN_NIGHTS:
-        lost = sum(not night.conclusive for night in review.own_nights)
-        others = f" {count(lost, 'other night')} had too many errors or too few cases." * bool(lost)
-        usable = count(len(review.tracked), "usable night")
-        yield f"This model has {usable}, and a trend needs {MIN_NIGHTS}.{others}"
+        yield f"This model has {count(len(review.tracked), 'usable night')}, and a trend needs {MIN_NIGHTS}."
     for track in review.tracks:
         if track.measure != RATE and not track.steps and (slide := track.slide) and slide.since:
             yield f"Little by little since {slide.since.label}, {slide.clause}."
@@ -186,6 +171,8 @@ def _notes(review: HistoryReview) -> Iterator[str]:
         yield f"Not declared, so higher is taken to be better and nothing is gated: {listing(undeclared)}."
     if review.drift and review.drift.flagged and any(one.scope == "suite" for one in review.regressions):
         yield "One fall can show both as drift and as a step. The nightly rates tell which it was."
+    if review.moves and len({night.cases.ids for night in review.tracked}) > 1:
+        yield "The suite has changed. A move is measured on today's cases, and a night's rate on its own."
     if any(_limit(night).startswith("*") for night in review.own_nights[-NIGHTS_SHOWN:]):
         yield "A limit with a * was for the cases that had a history, and the rate is of all of them."
     if others := sorted({night.model for night in review.nights} - {review.model}):
@@ -227,7 +214,7 @@ def _nights(review: HistoryReview) -> Table:
     places = {night.identity: place for place, night in enumerate(review.tracked)}
 
     def row(night: Night) -> tuple[str, ...]:
-        place, reasons = places.get(night.identity), f" ({', '.join(night.reasons)})"
+        place, reasons = places.get(night.identity), f" ({', '.join(night.reasons)})" * bool(night.reasons)
         return (
             f"{night.time:%Y-%m-%d %H:%M}",
             night.run,
@@ -235,14 +222,12 @@ def _nights(review: HistoryReview) -> Table:
             *("" if place is None else track.measure.show(track.means[place]) for track in scores),
             f"{sum(night.cases.errors):,}",
             _limit(night),
-            review.verdict_on(night)
-            + reasons * (night.verdict != "pass")
-            + ", excluded" * review.excludes(night),
+            review.verdict_on(night) + reasons + ", excluded" * review.excludes(night),
         )
 
     names = ("time", "run", "rate", *(clip(one.measure.name, 14) for one in scores), "errors", "limit")
-    header, rows = filled_columns((*names, "verdict"), [*map(row, review.own_nights[::-1])])
-    return Table(header, rows, right=range(2, len(header) - 1), elastic=1, most=NIGHTS_SHOWN)
+    rows = map(row, review.own_nights[::-1])
+    return Table.of_figures((*names, "verdict"), rows, names=2, elastic=1, most=NIGHTS_SHOWN)
 
 
 def _limit(night: Night) -> str:
@@ -260,16 +245,12 @@ def _tracks(review: HistoryReview) -> Table:
             figures = map(track.measure.show, (min(known), median(known), max(known), track.means[-1]))
             rows.append((track.measure.label, f"{len(known):,}", *figures))
     header = ("mean for a trial", "nights", "lowest", "median", "highest", "newest")
-    return Table(header, rows, right=range(1, 6), most=ROWS_SHOWN)
+    return Table.of_figures(header, rows, most=ROWS_SHOWN)
 
 
 def _events(review: HistoryReview) -> Table:
-    rows = [(f"{event.time:%Y-%m-%d %H:%M}", describe_event(event)) for event in review.events[::-1]]
+    rows = [(f"{e.time:%Y-%m-%d %H:%M}", f"{_EVENTS[e.what]}: {e.detail}") for e in review.events[::-1]]
     return Table(("", ""), rows, title="Events", elastic=1, most=ROWS_SHOWN)
-
-
-def describe_event(event: Event) -> str:
-    return f"{_EVENTS.get(event.what, event.what.capitalize())}: {event.detail}"
 
 
 def history_json(review: HistoryReview) -> dict[str, Any]:

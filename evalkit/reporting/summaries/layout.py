@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any, Self
 
-from evalkit.core.plaintext import one_line, signed, wrapped
+from evalkit.core.plaintext import is_the_fraction, one_line, percent, rate_of, signed, wrapped
 
 SCRIPTED = "scripted stub, not a real model"
 
@@ -23,6 +24,15 @@ class Table:
     """The rows that a terminal or a comment shows. A page shows all."""
     cases: int | None = None
     """The column that holds the ids of cases, which a page links."""
+
+    @classmethod
+    def of_figures(
+        cls, header: Sequence[str], rows: Iterable[Sequence[str]], *, names: int = 1, **how: Any
+    ) -> Self:
+        """Figures between some `names` and any verdict. A column with nothing in it is left out."""
+        kept = [column for column in zip(header, *rows, strict=True) if any(column[1:])]
+        header, *body = zip(*kept, strict=True) if kept else [header]
+        return cls(header, body, right=range(names, len(header) - (header[-1] == "verdict")), **how)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -76,25 +86,26 @@ def terminal(summary: Summary) -> str:
         *(_table_lines(one) for one in summary.tables if one.rows),
         [f"  {one_line(line)}" for line in summary.verbatim.expandtabs(4).splitlines()],
         [wrapped(note) for note in summary.notes],
-        ending(summary),
+        [wrapped(summary.headline)]
+        + [wrapped(cause, first="  ") for cause in summary.causes]
+        + [wrapped(step, first="Next: ") for step in summary.next_steps],
     )
 
 
 def _table_lines(one: Table) -> list[str]:
     shown = one.rows[: one.most]
     lines = table([one.header, *shown] if any(one.header) else shown, right=one.right, elastic=one.elastic)
-    return [wrapped(f"{one.title}:")] * bool(one.title) + lines + left_out(len(one.rows), len(shown))
+    more = [f"  and {len(one.rows) - len(shown):,} more (--json lists them all)"] * (shown != one.rows)
+    return [wrapped(f"{one.title}:")] * bool(one.title) + lines + more
 
 
-def table(rows: Sequence[Sequence[str]], *, right: Iterable[int] = (), elastic: int = 0) -> list[str]:
+def table(rows: Sequence[Sequence[str]], *, right: Sequence[int] = (), elastic: int = 0) -> list[str]:
     """Indented, aligned lines. The `right` columns hold figures; the `elastic` one is cut to fit."""
     cells = [[one_line(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     spare = WIDTH - sum(widths) - 2 * len(widths)
     widths[elastic] = min(widths[elastic], max(widths[elastic] + spare, 12))
-    aligns = ["<"] * len(widths)
-    for column in right:
-        aligns[column] = ">"
+    aligns = [">" if column in right else "<" for column in range(len(widths))]
     return [
         "".join(
             f"  {one_line(cell, width):{align}{width}}"
@@ -104,21 +115,8 @@ def table(rows: Sequence[Sequence[str]], *, right: Iterable[int] = (), elastic: 
     ]
 
 
-def ending(words: Summary) -> list[str]:
-    """The verdict, why, and what to do next."""
-    return [
-        wrapped(words.headline),
-        *(wrapped(cause, first="  ") for cause in words.causes),
-        *(wrapped(step, first="Next: ") for step in words.next_steps),
-    ]
-
-
 def paragraphs(*blocks: Sequence[str]) -> str:
     return "\n\n".join("\n".join(block) for block in blocks if block)
-
-
-def left_out(total: int, shown: int, where: str = "--json lists them all") -> list[str]:
-    return [f"  and {total - shown:,} more ({where})"] if total > shown else []
 
 
 def model_name(model: str, *, scripted: bool) -> str:
@@ -131,3 +129,8 @@ def kind_name(kind: str) -> str:
 
 def signed_range(interval: tuple[float, float]) -> str:
     return f"{signed(interval[0])} to {signed(interval[1])}"
+
+
+def rate_cell(rate: float | None, passes: int, graded: int) -> str:
+    """For a table, which has no room to explain a rate that is not the fraction of its trials."""
+    return rate_of(rate, passes, graded) if is_the_fraction(rate, passes, graded) else percent(rate)

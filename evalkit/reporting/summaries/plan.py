@@ -12,8 +12,9 @@ SETTLED_NIGHTS = 10
 MANY_FALSE_ALARMS = 0.05
 
 _NAMES = {"band": "`gate --method band`", "evidence": "`gate`", "check": "`check`", "base": "`check --base`"}
+_HELPS = {"either": "cases and trials help about equally", "neither": "neither clearly helps"}
 _CURES = {
-    "floor": "The floor is too near the usual rate: lower it, or add cases or trials.",
+    "floor": "The floor is too near the usual rate, which also flatters the drops. Lower it, or add trials.",
     "critical": "A critical case must never miss: make it reliable, or drop its mark.",
     "evidence": "Nights vary more than it can tell from them: record more, at five or more trials a case.",
 }
@@ -58,16 +59,9 @@ def _how_it_does(outlook: Outlook) -> str:
 
 
 def _growth(growth: Growth) -> str:
-    answer = {
-        "cases": "more cases help more than more trials",
-        "trials": "more trials help more than more cases",
-        "either": "cases and trials help about equally",
-        "neither": "neither cases nor trials clearly help",
-    }[growth.helps_more]
-    now, cases, trials = (
-        points(drop.value) if drop else "out of reach"
-        for drop in (growth.now, growth.more_cases, growth.more_trials)
-    )
+    answer = _HELPS.get(growth.helps_more, f"more {growth.helps_more} help more")
+    drops = growth.now, growth.more_cases, growth.more_trials
+    now, cases, trials = (points(drop.value) if drop else "out of reach" for drop in drops)
     return (
         f"For {_NAMES[growth.method]}, {answer}: twice the cases take the drop from {now} to {cases}, "
         f"and twice the trials to {trials}."
@@ -89,8 +83,8 @@ def _warnings(plan: Plan) -> Iterator[str]:
         for reason, share in suite.outlook("check", plan.trials).false_alarms_by_reason.items():
             if share > MANY_FALSE_ALARMS and not (reason == "critical" and plan.unfailed_critical_trials):
                 yield (
-                    f"{_name(suite)} fails {percent(share)} of unchanged checks with the reason `{reason}`, "
-                    f"which also flatters the drops that it catches. {_CURES.get(reason, '')}"
+                    f"{_name(suite)} fails {percent(share)} of unchanged checks with the reason `{reason}`. "
+                    f"{_CURES.get(reason, '')}"
                 )
 
 
@@ -151,17 +145,10 @@ def _table(suite: SuitePlan) -> Table:
     ]
     critical = f" ({suite.critical:,} critical)" * bool(suite.critical)
     title = f"{_name(suite)}, {count(suite.cases, 'case')}{critical} at a usual rate of {percent(suite.rate)}"
-    part = "a kind" if suite.has_kinds else "a fifth"
-    header = (
-        "method",
-        "trials",
-        "calls",
-        "unchanged fails",
-        "harmless fails",
-        "drop, points",
-        f"loss in {part}",
+    header = ("method", "trials", "calls", "unchanged fails", "harmless fails", "drop, points")
+    return Table.of_figures(
+        (*header, f"loss in a {'kind' if suite.has_kinds else 'fifth'}"), rows, title=title
     )
-    return Table(header, rows, title, right=range(1, len(header)))
 
 
 def plan_json(plan: Plan) -> dict[str, Any]:

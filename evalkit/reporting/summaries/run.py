@@ -9,13 +9,8 @@ from evalkit.reporting.summaries.records import picked
 
 
 def run_json(run: Run) -> dict[str, Any]:
-    counts = picked(run, "passes fails errors rate failures")
-    return {
-        "run": run.name,
-        **picked(run, "path model time scripted finished"),
-        "cases": len(run.cases),
-        **counts,
-    }
+    about = picked(run, "path model time scripted finished passes fails errors rate failures")
+    return {"run": run.name, "cases": len(run.cases)} | about
 
 
 def run_text(run: Run) -> str:

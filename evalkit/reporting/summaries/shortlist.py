@@ -5,38 +5,29 @@ from collections.abc import Iterator
 from evalkit.analysis.comparisons import Shortlist, Standing
 from evalkit.core.moves import RATE, Measure
 from evalkit.core.plaintext import count, listing
-from evalkit.reporting.summaries.comparison import (
-    alarms_of,
-    comparison_summary,
-    gap_range,
-    gap_text,
-    how_to_adopt,
-    left_out,
-)
+from evalkit.reporting.summaries import comparison as words
 from evalkit.reporting.summaries.layout import SCRIPTED, Summary, Table
-from evalkit.reporting.summaries.stats import filled_columns
 
 
 def shortlist_summary(shortlist: Shortlist, *, in_report: bool = False) -> Summary:
-    """A report gives each pair in full, so with `in_report` only a pair with an alarm is told here."""
+    """The table has every verdict, so only a pair in which something got worse has a sentence."""
     (a, *candidates), pairs = shortlist.standings, shortlist.comparisons
-    summaries = [comparison_summary(pair, in_report=in_report) for pair in pairs]
+    summaries = [words.comparison_summary(pair, in_report=in_report) for pair in pairs]
     names = {
         verdict: own
         for verdict in ("better", "undecided", "worse")
         if (own := [one.side.name for one in candidates if one.verdict == verdict])
     }
     verdicts = " ".join(f"{verdict.capitalize()}: {listing(own, 5)}." for verdict, own in names.items())
-    notes = [f"Intervals and verdicts allow for {count(len(candidates), 'candidate')} being tested."]
+    notes = list(words.allowances(pairs[0]))
     if len({one.cases for one in candidates}) > 1:
         notes.append(f"Each candidate is measured on the cases that it shares with {a.side.label}.")
-    notes += [] if in_report else [f"{pair.b.label}: {note}" for pair in pairs for note in left_out(pair)]
+    if not in_report:
+        notes += [f"{pair.b.label}: {note}" for pair in pairs for note in words.left_out(pair)]
     if scripted := [one.side.name for one in shortlist.standings if one.side.scripted]:
         notes.append(f"{SCRIPTED.capitalize()}: {listing(scripted)}.")
-    told = [
-        one.headline for one, pair in zip(summaries, pairs, strict=True) if not in_report or alarms_of(pair)
-    ]
-    steps = [how_to_adopt(one.comparison) for one in shortlist.ranking if one.comparison]
+    told = [one.headline for one in summaries if one.tone in ("worse", "notice")]
+    steps = [words.how_to_adopt(one.comparison) for one in shortlist.ranking if one.comparison]
     return Summary(
         tables=(_table(shortlist),),
         tone="better" if "better" in names else next(iter(names)),
@@ -53,8 +44,8 @@ def _lead(shortlist: Shortlist) -> Iterator[str]:
     if pair := shortlist.leaders:
         shown = pair.scores.get(shortlist.measure.name) if shortlist.measure else None
         gap = pair.decided_by if pair.decided_by.is_clear else shown or pair.decided_by
-        size = gap_text(gap, gap.difference) + " points" * (gap.measure == RATE)
-        interval = f" ({gap_range(gap)})" if gap.plausible else ""
+        size = words.gap_text(gap, gap.difference) + " points" * (gap.measure == RATE)
+        interval = f" ({words.gap_range(gap)})" if gap.plausible else ""
         yield (
             f"{leader} leads, and {runner_up} is the runner-up. The gap between them is "
             f"{'clear' if gap.is_clear else 'undecided'}: in {gap.measure.label}, "
@@ -64,9 +55,9 @@ def _lead(shortlist: Shortlist) -> Iterator[str]:
 
 def _table(shortlist: Shortlist) -> Table:
     measure = shortlist.measure or RATE
-    names = ("model", measure.name, "gap", "interval", "cost", "latency", "verdict")
-    header, rows = filled_columns(names, [_row(one, measure) for one in shortlist.ranking])
-    return Table(header, rows, "The candidates, the best first", right=range(1, len(header) - 1))
+    header = ("model", measure.name, "gap", "interval", "cost", "latency", "verdict")
+    rows = [_row(one, measure) for one in shortlist.ranking]
+    return Table.of_figures(header, rows, title="The candidates, the best first")
 
 
 def _row(standing: Standing, measure: Measure) -> tuple[str, ...]:
@@ -76,7 +67,7 @@ def _row(standing: Standing, measure: Measure) -> tuple[str, ...]:
     return (
         standing.side.name,
         measure.show(standing.quality),
-        *((gap_text(gap, gap.difference), gap_range(gap)) if gap else ("", "")),
+        *((words.gap_text(gap, gap.difference), words.gap_range(gap)) if gap else ("", "")),
         "" if standing.cost is None else Measure("cost").show(standing.cost),
         "" if standing.latency is None else Measure("latency").show(standing.latency),
         verdict,

@@ -1,12 +1,10 @@
 """A run's measures, as a summary and as JSON."""
 
-from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from evalkit.core.moves import Measure
-from evalkit.core.plaintext import count, is_the_fraction, listing, percent, rate_of
-from evalkit.reporting.summaries.layout import Summary, Table, kind_name
+from evalkit.core.plaintext import count, listing, percent, rate_of
+from evalkit.reporting.summaries.layout import Summary, Table, kind_name, rate_cell
 from evalkit.reporting.summaries.records import as_json, picked
 from evalkit.reporting.summaries.run import follow_up_counts, run_facts, run_json, run_title
 from evalkit.results.measures import Stats, Usage
@@ -29,44 +27,35 @@ def measures_json(stats: Stats) -> dict[str, Any]:
 
 def stats_summary(stats: Stats) -> Summary:
     (run,) = stats.runs
-    summary = Summary(
-        title=run_title(run),
-        facts=run_facts(run) | {"Ungraded": listing(stats.ungraded, most=4)} | usage_facts(stats.usage),
-        tables=(_scores(stats), _kinds(stats), _repeats(stats)),
-        headline="The run has scores alone, so there is no rate.",
-        next_steps=(
-            "To judge this run, use `evalkit gate RUN`; to set it beside another, `evalkit compare A B`.",
-        ),
-    )
+    headline = "The run has scores alone, so there is no rate."
+    step = "To judge this run, use `evalkit gate RUN`; to set it beside another, `evalkit compare A B`."
     if stats.interval:
         rate, (low, high) = rate_of(stats.rate, stats.passes, stats.graded), map(percent, stats.interval)
-        expected = f"On other cases like these, expect {low} to {high} (95% interval)."
-        return replace(summary, headline=f"The rate is {rate}. {expected}")
-    if any(own.cases for own in stats.scores.values()):
-        return summary
-    return replace(
-        summary, headline="No trial was graded, so there is no rate.", next_steps=("Run it again.",)
+        headline = f"The rate is {rate}. On other cases like these, expect {low} to {high} (95% interval)."
+    elif not any(own.cases for own in stats.scores.values()):
+        headline, step = "No trial was graded, so there is no rate.", "Run it again."
+    return Summary(
+        title=run_title(run),
+        facts=run_facts(run) | {"Ungraded": listing(stats.ungraded, most=4)} | _usage_facts(stats.usage),
+        tables=(_scores(stats), _kinds(stats), _repeats(stats)),
+        headline=headline,
+        next_steps=(step,),
     )
 
 
-def usage_facts(usage: Usage) -> dict[str, str]:
+def _usage_facts(usage: Usage) -> dict[str, str]:
     """Tokens, latency and cost in words, where they are known."""
     facts = {}
     if usage.metered:
         part = f" (from {usage.metered:,} of {count(usage.trials, 'trial')})" * (usage.metered < usage.trials)
-        tokens = {
-            "in": usage.input_tokens,
-            "of them cached": usage.cached_tokens or None,
-            "out": usage.output_tokens,
-        }
-        facts["Tokens"] = _spent(tokens) + part
-        facts["Cost"] = "unknown: the config's `prices` lack this model"
+        cached = usage.cached_tokens or None
+        tokens = _spent({"in": usage.input_tokens, "of them cached": cached, "out": usage.output_tokens})
+        facts |= {"Tokens": tokens + part, "Cost": "unknown: the config's `prices` lack this model"}
     if usage.cost is not None and usage.cost_per_trial is not None:
-        facts["Cost"] = f"{dollars(usage.cost)}, or {dollars(usage.cost_per_trial * 1000)} per 1,000 trials"
+        facts["Cost"] = f"{_dollars(usage.cost)}, or {_dollars(usage.cost_per_trial * 1000)} per 1,000 trials"
     if usage.median_latency is not None:
-        facts["Latency"] = (
-            f"median {seconds(usage.median_latency)}, 95th percentile {seconds(usage.p95_latency)}"
-        )
+        median, slow = map(Measure("latency").show, (usage.median_latency, usage.p95_latency))
+        facts["Latency"] = f"median {median}, 95th percentile {slow}"
     if own := usage.reworded:
         counts = {"further trials": own.trials, "tokens in": own.input_tokens, "out": own.output_tokens}
         facts["Reworded"] = _spent(counts, own.cost)
@@ -78,14 +67,10 @@ def usage_facts(usage: Usage) -> dict[str, str]:
 
 def _spent(counts: dict[str, int | None], cost: float | None = None) -> str:
     known = [f"{number:,} {what}" for what, number in counts.items() if number is not None]
-    return ", ".join(known if cost is None else [*known, dollars(cost)])
+    return ", ".join(known if cost is None else [*known, _dollars(cost)])
 
 
-def seconds(time: float | None) -> str:
-    return Measure("latency").show(time)
-
-
-def dollars(cost: float) -> str:
+def _dollars(cost: float) -> str:
     return f"${cost:.4f}" if 0 < cost < 0.1 else f"${cost:,.2f}"
 
 
@@ -122,17 +107,3 @@ def _repeats(stats: Stats) -> Table:
         ("cases with k trials", *(f"{(stats.outcome.count >= k).sum():,}" for k in shown)),
     ]
     return Table(("k", *map(str, shown)), rows if most > 1 else (), right=range(1, len(shown) + 1))
-
-
-def rate_cell(rate: float | None, passes: int, graded: int) -> str:
-    """For a table, which has no room to explain a rate that is not the fraction of its trials."""
-    return rate_of(rate, passes, graded) if is_the_fraction(rate, passes, graded) else percent(rate)
-
-
-def filled_columns(
-    header: Sequence[str], rows: Sequence[Sequence[str]]
-) -> tuple[Sequence[str], Sequence[Sequence[str]]]:
-    """Without the columns that are empty in every row."""
-    kept = [column for column in zip(header, *rows, strict=True) if any(column[1:])]
-    first, *others = zip(*kept, strict=True)
-    return first, others
