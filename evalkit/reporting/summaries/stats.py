@@ -45,7 +45,7 @@ def stats_summary(stats: Stats) -> Summary:
 
 def _usage_facts(usage: Usage) -> dict[str, str]:
     """Tokens, latency and cost in words, where they are known."""
-    facts = {}
+    facts: dict[str, str] = {}
     if usage.metered:
         part = f" (from {usage.metered:,} of {count(usage.trials, 'trial')})" * (usage.metered < usage.trials)
         cached = usage.cached_tokens or None
