@@ -34,6 +34,9 @@ from evalkit.results.loading import ConfigSource, HistorySource, RunSource, sett
 from evalkit.results.run_file import read_run, safe_name
 from evalkit.suite.expectations.forms import describe
 
+Means = Mapping[str, Sequence[float | None]]
+"""By score, a case's mean on each side. The control's comes first, and so does a score that fell."""
+
 _BUDGET_BYTES = 4_500_000
 _NIGHTS_SHOWN = 30
 _SHORT_CONVERSATION = 12
@@ -51,6 +54,8 @@ class Answer(NamedTuple):
     trial: Trial
     times: int | None
     lines: list[Line]
+    is_below_usual: bool
+    """Whether it did not fail, and yet its leading score is worse than the control's mean."""
 
     @property
     def grade(self) -> str:
@@ -108,7 +113,10 @@ class Card:
 
         def row(name: str, *wordings: str | None) -> list[str]:
             counts = (_passes(trial for trial in own if trial.wording in wordings) for own in sides)
-            return [name, *(f"{passes}/{graded}" if graded else "" for passes, graded in counts)]
+            return [
+                " ".join(name.split()),
+                *(f"{passes}/{graded}" if graded else "" for passes, graded in counts),
+            ]
 
         rows = [row("As written", None), row("In all others", *others), *(row(one, one) for one in others)]
         header = ["wording", *(side.label for side, _ in self.sides)]
@@ -179,7 +187,7 @@ def cards_of(ids: Sequence[str], source: Verdict | Comparison | Shortlist) -> It
         values = {n: [[t.scores[n] for t in own if n in t.scores] for own in drawn] for n in sides[-1].scores}
         means = {name: [fmean(own) for own in by_side if own] for name, by_side in values.items()}
         figures = _figures([*map(_passes, drawn)], means, sides[-1])
-        yield Card(case, ["critical"] * case.critical, figures, _answers(case, sides), [], {})
+        yield Card(case, ["critical"] * case.critical, figures, _answers(case, sides, means), [], {})
 
 
 def _cards_of_run(ids: Sequence[str], verdict: Verdict, sides: list[Replies]) -> Iterator[Card]:
@@ -202,7 +210,7 @@ def _cards_of_run(ids: Sequence[str], verdict: Verdict, sides: list[Replies]) ->
                 *(m for m in _MARKS if row[m] and (m != "new" or nights)),
             ],
             _figures(counts, means, sides[-1]),
-            _answers(case, sides),
+            _answers(case, sides, means),
             list(zip(nights, passes.tolist(), graded.tolist(), strict=True)) if graded.any() else [],
             {
                 name: [*map(or_none, by_night[name][:, column]), now]
@@ -225,9 +233,7 @@ def _passes(trials: Iterable[Trial]) -> tuple[int, int]:
     return outcomes.count("pass"), outcomes.count("pass") + outcomes.count("fail")
 
 
-def _figures(
-    passes: list[tuple[int, int]], means: Mapping[str, Sequence[float | None]], judged: Replies
-) -> str:
+def _figures(passes: list[tuple[int, int]], means: Means, judged: Replies) -> str:
     """`tone 4.80 → 2.10, 40/40 → 5/5 passed`. Of many scores it gives the first, which is any that fell."""
     said = []
     for name in [name for name, own in means.items() if own and own[-1] is not None][:2]:
@@ -240,15 +246,18 @@ def _figures(
     return ", ".join(said)
 
 
-def _answers(case: Case, sides: Sequence[Replies]) -> list[tuple[Replies, list[Answer]]]:
+def _answers(case: Case, sides: Sequence[Replies], means: Means) -> list[tuple[Replies, list[Answer]]]:
     """Each reply is marked against the control's best, and that one against the worst that follows it."""
-    answers = [
-        [
-            Answer(same[0], None if side.sampled else len(same), lines_of(case, same[0]))
-            for same in side.distinct(case.id, best_first=side is sides[0] and len(sides) > 1)
-        ]
-        for side in sides
-    ]
+    name, (usual, *_) = next(((name, own) for name, own in means.items() if own[1:]), ("", [None]))
+
+    def answers_of(side: Replies) -> Iterator[Answer]:
+        is_control = side is sides[0] and len(sides) > 1
+        for trial, *others in side.distinct(case.id, best_first=is_control):
+            change = trial.scores.get(name, usual) - usual if usual is not None and not is_control else 0
+            is_low = trial.outcome != "fail" and Measure(name, side.scores.get(name)).is_worse(change)
+            yield Answer(trial, None if side.sampled else 1 + len(others), lines_of(case, trial), is_low)
+
+    answers = [list(answers_of(side)) for side in sides]
     then = [answer for answer in answers[0] if answer.lines]
     now = [answer for own in answers[1:] for answer in own if answer.lines]
     if then and now:

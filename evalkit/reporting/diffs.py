@@ -12,6 +12,8 @@ Span = tuple[str, str]
 _SENTENCE = re.compile(r".+?(?:[.!?](?=\s)|(?=\n)|\Z)", re.DOTALL)
 # Chinese and Japanese have no spaces, so each of their characters is a word.
 _WORD = re.compile(r"\s*(?:[^\W\u2e80-\U0010ffff]+|\S)|\s+")
+_EDIT = re.compile(r"((?:-.*\n?)*)((?:\+.*\n?)*)((?:[^-+\n].*\n?|\n)*)")
+_LONG_LINE = 160
 _MOST_PAIRS = 4_000_000
 _LEAST_SHARED = 0.3
 _SHORT_TEXT = 1000
@@ -67,8 +69,13 @@ def of_patch(patch: str) -> Iterator[tuple[str, list[Span]]]:
     """Each file's name and lines in a diff such as git writes, with those that it removes and adds marked."""
     for text in filter(None, re.split(r"^(?=diff --git )", patch, flags=re.MULTILINE)):
         head = re.match(r"diff --git .* b/(.*)\n(?:(?:.*\n)*?(?=@@))?", text)
-        lines = text[head.end() if head else 0 :].splitlines(keepends=True)
-        yield head[1] if head else "", _joined([({"-": "del", "+": "ins"}.get(n[0], ""), n) for n in lines])
+        spans: list[Span] = []
+        for removed, added, same in _EDIT.findall(text[head.end() if head else 0 :]):
+            # In a line as long as a paragraph, the one word that changed would be lost.
+            is_prose = removed and added and max(map(len, added.split("\n"))) > _LONG_LINE
+            old, new = compared(removed, added) if is_prose else ([("del", removed)], [("ins", added)])
+            spans += [*old, *new, ("", same)]
+        yield head[1] if head else "", _joined(spans)
 
 
 def folded(spans: Sequence[Span]) -> Iterator[tuple[str, str, str, str]]:

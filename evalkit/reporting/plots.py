@@ -225,7 +225,8 @@ def control_chart(verdict: Verdict, ax: Axes | None = None) -> Axes:
     own = nights["model"] == (verdict.baseline_model or verdict.run.model)
     _mark_nights(ax, nights["rate"], looks.where(own, "other model"), used & own)
 
-    colour = _NIGHTS[verdict.verdict][1]["color"]
+    is_rate_sound = verdict.verdict == "fail" and {*verdict.reasons} <= {"score", "budget"}
+    colour = _NIGHTS["pass" if is_rate_sound else verdict.verdict][1]["color"]
     mark = partial(ax.plot, len(nights), marker="D", markersize=9, ls="", markeredgecolor=INK, zorder=4)
     if rate is None:
         mark(0, color=colour, label="This run: no rate", transform=ax.get_xaxis_transform(), clip_on=False)

@@ -32,7 +32,7 @@ class Recipe:
 
     def parameters(self, config: Path | None, spare: Path) -> dict[str, str]:
         """As text. An input that has no file from which it would be read the same is saved under `spare`."""
-        given = {**self.inputs, "config": config}
+        given = {**self.inputs, "config": self.inputs.get("config") or config}
         settings = json.dumps(to_jsonable_python(self.settings) | {"folder": str(Path.cwd())})
         named = {name: _named(value, spare / name) for name, value in given.items() if value is not None}
         return named | {"settings": settings}
@@ -42,7 +42,11 @@ def recipe_for(subject: Subject) -> Recipe:
     if isinstance(subject, Verdict):
         run, base, limits = subject.run, subject.base, subject.thresholds
         inputs = {"run": run, "history": subject.history, "base": base.run if base and not run.base else None}
-        how = {"method": subject.method, "baseline_model": subject.baseline_model}
+        how = {
+            "method": subject.method,
+            "baseline_model": subject.baseline_model,
+            "config": subject.request.config,
+        }
         given = inputs | how | {"floor": limits.floor, "max_error_share": limits.max_error_share}
         return Recipe("run", f"{safe_name(run.name)}_{safe_name(run.model)}", given, limits)
     if isinstance(subject, Blame):

@@ -1,5 +1,6 @@
 """A `Summary`, and any table of text, as HTML. Each text is escaped here, once."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from evalkit.reporting.markup import Section, part, within_budget
 from evalkit.reporting.summaries.layout import Summary, Table
 
 _BUDGET_BYTES = 3_500_000
+_MINUS = re.compile(r"(?<!\w)-(?=[\d$])")
 _STATUSES = ("status", "moved", "verdict", "outcome")
 _MACROS = {"case": "link", "marks": "tags"} | dict.fromkeys(_STATUSES, "status")
 _FILTERS = {*_STATUSES, "marks", "kind", "scope", "model", "measure", "why", "label", "judge", "score"}
@@ -41,11 +43,18 @@ def laid_out(table: Table) -> Section:
         Column("case" if at == table.cases else heading.lower(), heading, texts, at in table.right)
         for at, (heading, *texts) in enumerate(zip(table.header, *table.rows, strict=True))
     ]
-    return Section(table_of(columns, len(table.rows)) if table.rows else "", table.title)
+    return Section(table_of(columns, len(table.rows), at_first=table.most) if table.rows else "", table.title)
 
 
-def table_of(columns: Sequence[Column], total: int, note: str = "", *, folded: bool = False) -> Markup:
-    """As many of the `total` rows as fit a page."""
+def table_of(
+    columns: Sequence[Column],
+    total: int,
+    note: str = "",
+    *,
+    folded: bool = False,
+    at_first: int | None = None,
+) -> Markup:
+    """As many of the `total` rows as fit a page. Only `at_first` show until the reader asks for all."""
     names = [column.name for column in columns]
 
     def row(*texts: str) -> Markup:
@@ -54,12 +63,12 @@ def table_of(columns: Sequence[Column], total: int, note: str = "", *, folded: b
         return Markup().join(_cell(one, text, edit) for one, text in zip(columns, texts, strict=True))
 
     rows = within_budget(map(row, *(column.texts for column in columns)), _BUDGET_BYTES)
-    return part("table", columns, rows, total, note, folded)
+    return part("table", columns, rows, total, note, folded, at_first)
 
 
 def _cell(column: Column, text: str, edit: Sequence[object] | None) -> Markup:
     if column.numeric or not text:
-        return part("cell", text or "–", "n" * column.numeric)
+        return part("cell", _MINUS.sub("−", text) or "–", "n" * column.numeric)
     if macro := _MACROS.get(column.name):
         return part("cell", part(macro, text))
     spans = edit[column.name == "after"] if edit and column.name in ("before", "after") else [("", text)]

@@ -29,14 +29,14 @@ def points(change: float) -> str:
 def _strength(odds: float) -> str:
     """Evidence of a drop in words, at Jeffreys' steps."""
     word = "decisive" if odds >= 100 else "strong" if odds >= 10 else "some" if odds >= 3 else "little"
-    return f"{word} ({'over 1,000' if odds > 1000 else floor(odds)}×)"
+    return "none" if odds < 1 else f"{word} ({'over 1,000' if odds > 1000 else floor(odds)}×)"
 
 
 _UNITS: dict[str, Format] = {
     **dict.fromkeys(("latency", "median_latency", "p95_latency"), Measure("latency").show),
     **dict.fromkeys(("cost", "cost_per_trial", "judge_cost"), Measure("cost").show),
     "evidence": _strength,
-    "rise": lambda share: f"{share:+z.0%}".replace("-", "−"),
+    "rise": "{:+z.0%}".format,
     "budget": "+{:.0%}".format,
 }
 _RATES = "rate rate_a rate_b rate_before rate_after baseline_rate share lower_limit floor pass^k pass@k"
@@ -115,13 +115,15 @@ def _columns(flat: pd.DataFrame, formats: Mapping[str, Format]) -> Iterator[Colu
     counts = set(once.select_dtypes("integer").dropna(axis="columns"))
     fractions = {passes: graded for passes, graded in _FRACTIONS.items() if {passes, graded} <= counts}
     marks = [name for name in once if name in _MARKS and once[name].dtype == bool]
+    edit = {"before", "after"} if {"before", "after"} <= {*flat} else ()  # one is empty beside a deletion
     for label, values in flat.items():
+        is_filled = label in edit or any(map(str, values.dropna()))
         if (name := str(label)) in fractions and (graded := flat[fractions[name]]).any():
             texts = (f"{p:,}/{n:,}" if n else "" for p, n in zip(values, graded, strict=True))
             yield Column(name, _heading(name, is_ours=True).replace("passes", "passed"), texts, numeric=True)
         elif name in marks[:1] and flat[marks].any(axis=None):
             yield Column("marks", "marks", (" ".join(compress(marks, on)) for on in flat[marks].to_numpy()))
-        elif name not in (*marks, *fractions, *fractions.values()) and any(map(str, values.dropna())):
+        elif name not in (*marks, *fractions, *fractions.values()) and is_filled:
             alike = [own for other, own in flat.items() if _family(str(other)) == _family(name)]
             yield _column(name, values, formats.get(name), [own for own in alike if own.dtype.kind == "f"])
 

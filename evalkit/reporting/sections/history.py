@@ -8,6 +8,7 @@ from evalkit.core.plaintext import count
 from evalkit.reporting import plots
 from evalkit.reporting.charts import chart
 from evalkit.reporting.markup import Section
+from evalkit.reporting.sections import shared
 from evalkit.reporting.summaries.history import history_summary
 from evalkit.reporting.summaries.layout import model_name
 from evalkit.reporting.summary import summarised
@@ -17,6 +18,11 @@ from evalkit.reporting.tables import table
 def summary(review: HistoryReview) -> Section:
     """Whether the model drifts or has regressed, and what to do next."""
     return summarised(history_summary(review, in_report=True))
+
+
+def changes(review: HistoryReview) -> Section:
+    """The edits, settings and commits that were new on each night on which a lasting move began."""
+    return shared.changes(review, "What was new on each night on which a lasting move began.", "")
 
 
 def control_chart(review: HistoryReview) -> Section:
@@ -37,7 +43,9 @@ def regressions(review: HistoryReview) -> Section:
 
 def heat_map(review: HistoryReview) -> Section:
     """Each case's rate on each night."""
-    return chart(plots.heat_map, review, title="Cases by night")
+    note = "A coloured row is a hard case, a coloured column is a bad night, and hatching means no rate. "
+    note += "It has at most the newest 90 nights, and the 50 cases that vary most."
+    return chart(plots.heat_map, review, title="Cases by night", note=note)
 
 
 def weak_cases(review: HistoryReview) -> Section:

@@ -15,6 +15,7 @@ from evalkit.reporting.tables import table
 from evalkit.results.measures import stats
 
 _COUNTS = ["case", "kind", "passes", "graded", "baseline_passes", "baseline_trials", "drop"]
+_MOVES = ("broke", "mended", "borderline")
 _MARKS = ["critical", "collapsed", "flaky", "new"]
 
 
@@ -27,7 +28,8 @@ def headings(verdict: Verdict) -> dict[str, str]:
 
 def summary(verdict: Verdict, *, linked: bool = True) -> Section:
     """The verdict, its direction, the cases that moved, and what to do. `linked` says that cases follow."""
-    moved = {"Broke": verdict.broke, "Mended": verdict.mended, "Borderline": verdict.borderline}
+    order = [result.case for result in verdict.worst_first() if result.case in verdict.moved]
+    moved = {how: [case for case in order if verdict.moved[case] == how] for how in _MOVES}
     return summarised(verdict_summary(verdict, in_report=linked), cases=moved if linked else None)
 
 
@@ -39,7 +41,7 @@ def changes(verdict: Verdict) -> Section:
     is_known = run.setup and (base.run.setup if base else night and night.setup)
     diff = run.base.diff if run.base else ""
     shown = shared.changes(verdict, f"Against {control}.", same if is_known else "", diff)
-    if shown.body and run.setup and not (run.setup.clean or run.base):
+    if shown.body and run.setup and run.setup.commit and not (run.setup.clean or run.base):
         shown += Section(part("aside", "Uncommitted edits to code are not shown. `git diff HEAD` has them."))
     if shown.body and run.setup and run.setup.system:
         shown += Section(part("folded_text", "This run's system prompt", run.setup.system))
@@ -66,11 +68,21 @@ def replies(verdict: Verdict) -> Section:
     return show(missed["case"], verdict, "Replies")
 
 
-def kinds(verdict: Verdict) -> Section:
-    """Each kind's rate beside its history. A run without kinds has no such section."""
-    by_kind = cases_frame(verdict).groupby("kind")[["baseline_rate", "rate", "drop"]].mean()
-    return table(
-        by_kind.sort_values("drop", ascending=False)[: None if any(by_kind.index) else 0], "Rates by kind"
+def kinds(verdict: Verdict, group: str = "kind") -> Section:
+    """The rates and scores of each kind, or by any other column of `cases_frame`. One group shows nothing."""
+    every = cases_frame(verdict)
+    # A row's figures are of the same cases, so that they add up.
+    known = every["drop"].notna()
+    left_out = ~known & known.groupby(every[group], dropna=False).transform("any")
+    groups = every[~left_out].groupby(group, dropna=False)
+    means = groups[["baseline_rate", "rate", "drop", *every.filter(regex=r"^(baseline_)?scores\.")]].mean()
+    means.insert(0, "cases", groups.size())
+    worst_first = means.sort_values(["drop", "rate"], ascending=[False, True])
+    note = "Cases with a rate on only one side are left out of a row that has others." * bool(left_out.any())
+    return (
+        table(worst_first, f"By {group}", note=note, headings=headings(verdict))
+        if len(means) > 1
+        else Section()
     )
 
 

@@ -1,4 +1,4 @@
-"""What the sections of runs and of comparisons have in common."""
+"""What the sections of several reports have in common."""
 
 import re
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 from evalkit.analysis.comparisons import Comparison
 from evalkit.analysis.findings import changes_frame, usage_frame
 from evalkit.analysis.frames import trials_frame
+from evalkit.analysis.reviews import HistoryReview
 from evalkit.core.runs import Run
 from evalkit.gating.verdicts import Verdict
 from evalkit.reporting.diffs import of_patch
@@ -13,16 +14,23 @@ from evalkit.reporting.markup import Section, part
 from evalkit.reporting.tables import table
 from evalkit.runner.changes import diff_between
 
+_MOST_DIFFS = 5
 
-def changes(source: Verdict | Comparison, note: str, same: str, diff: str = "") -> Section:
-    """With no `diff`, git gives the one between the two commits, where this clone has them."""
+
+def changes(source: Verdict | Comparison | HistoryReview, note: str, same: str, diff: str = "") -> Section:
+    """With no `diff`, git gives those between the commits, where this clone has them."""
     rows = changes_frame(source)
-    commits = re.findall(r"\b[0-9a-f]{7,}", str(rows.query("what == 'commit'").to_numpy()))
-    if len(set(commits)) == 2 and not diff:
-        diff = diff_between(Path(source.suite).parent if isinstance(source, Verdict) else Path(), *commits)
-        note += f" The commits' edits are those of `git diff {' '.join(commits)}`."
+    rows = rows.query("what != 'edits'") if diff else rows  # a hash of what the diff shows
     shown = table(rows, "What changed", note=note, empty=note if diff else same)
-    return shown + Section(part("patch", of_patch(diff)))
+    if diff:
+        return shown + Section(part("patch", of_patch(diff)))
+    folder = Path(source.suite).parent if isinstance(source, Verdict) else Path()
+    for ends in rows.query("what == 'commit'")[["before", "after"]].head(_MOST_DIFFS).to_numpy():
+        if len(commits := [*dict.fromkeys(re.findall(r"\b[0-9a-f]{7,}", str(ends)))]) == 2:
+            diff, command = diff_between(folder, *commits), f"`git diff {' '.join(commits)}`"
+            said = f"The edits of {command}:" if diff else f"For the commits' edits, run {command}."
+            shown += Section(part("aside", said) + part("patch", of_patch(diff)))
+    return shown
 
 
 def failure_reasons(source: Run | Verdict | Comparison, by: list[str]) -> Section:

@@ -69,7 +69,8 @@ function enhance(box, rows, table) {
   const filters = [...box.querySelectorAll("th[data-filter]")].flatMap((heading) => filterOf(heading, rows));
   const tally = make("span", { role: "status" }), more = make("button", { type: "button", className: "all" });
   const texts = new Map(rows.map((row) => [row, [...row.children].map((one) => one.textContent).join(" ").toLowerCase()]));
-  let most = rows.length > SHOWN * 1.5 ? SHOWN : Infinity;
+  const atFirst = Math.min(box.dataset.shown ?? SHOWN, SHOWN);
+  let most = rows.length > atFirst * 1.5 ? atFirst : Infinity;
   let found = rows;
 
   const ids = new Map(rows.map((row) => [row, (row.querySelector("a") ?? row.firstElementChild).textContent.toLowerCase()]));
