@@ -1,4 +1,4 @@
-"""A plot as a chart of a report, and the look that all plots share."""
+"""A plot as a chart of a report, and the axes and legends that plots share. `matplotlibrc` has the look."""
 
 import base64
 import io
@@ -10,6 +10,7 @@ from math import ceil
 from typing import Any
 
 import matplotlib.style
+from matplotlib.artist import setp
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
@@ -22,7 +23,6 @@ from evalkit.reporting.markup import TEMPLATES, Section, part
 # Okabe and Ito's palette, which colour-blind readers can tell apart. Shapes repeat what colours say.
 BLUE, VERMILION, AMBER, GREEN, PURPLE = "#0072b2", "#d55e00", "#e69f00", "#009e73", "#cc79a7"
 INK, GREY, RULE = "#1d2630", "#66717d", "#e3e7eb"
-TEXT_SIZE = 9.5
 
 WIDE, NARROW = 9.2, 3.7
 """Inches, for a desktop page and a phone."""
@@ -60,7 +60,7 @@ def _as_url(figure: Figure) -> str:
 
 
 def prepared(ax: Axes | None, height: float, description: str) -> Axes:
-    """The caller's Axes, or a new figure's, in the house style. matplotlib's defaults are left alone."""
+    """The caller's Axes, or a new figure's, described for a reader who cannot see it."""
     if ax is None:
         from matplotlib import pyplot  # reports bring their own figures, and are spared this import
 
@@ -68,10 +68,6 @@ def prepared(ax: Axes | None, height: float, description: str) -> Axes:
     elif isinstance(ax.figure, Figure) and ax.figure.get_label() == _OURS and height:
         ax.figure.set_figheight(height + 0.35 * is_narrow(ax))  # a narrow legend is taller
     ax.set_label(description)
-    ax.spines[["top", "right"]].set_visible(False)
-    ax.spines[["left", "bottom"]].set_color(GREY)
-    ax.tick_params(labelsize=TEXT_SIZE, color=GREY, labelcolor=INK)
-    ax.set_axisbelow(True)
     return ax
 
 
@@ -105,7 +101,7 @@ def rows_height(rows: int, each: float = 0.28) -> float:
 
 def label(axis: Axis, text: str) -> None:
     """`$` in a name is no mathematics."""
-    axis.set_label_text(one_line(text, 60), fontsize=TEXT_SIZE, color=INK, parse_math=False)
+    axis.set_label_text(one_line(text, 60), parse_math=False)
 
 
 def as_percent(axis: Axis, text: str, form: str = "{:g}%") -> None:
@@ -149,38 +145,13 @@ def date_ticks(ax: Axes, times: Sequence[datetime], *, padded: bool = True) -> N
     label(ax.xaxis, f"Runs in order ({zone})")
 
 
-def legend_below(ax: Axes) -> int:
-    """Under the x label, where it covers no data and leaves room for a title. Returns its number of rows."""
-    _, labels = ax.get_legend_handles_labels()
-    if not labels:
-        return 0
-    columns = max(1, int(inches_wide(ax) / (0.5 + 0.062 * max(map(len, labels)))))
-    legend = ax.legend(
-        loc="upper right",
-        bbox_to_anchor=(1, 0),
-        bbox_transform=ax.transAxes + ScaledTranslation(0, -0.5, ax.figure.dpi_scale_trans),
-        ncols=columns,
-        frameon=False,
-        fontsize=TEXT_SIZE - 0.5,
-        labelcolor=INK,
-        borderaxespad=0,
-        borderpad=0,
-        columnspacing=1.2,
-        handletextpad=0.5,
-    )
-    for text in legend.get_texts():
-        text.set_parse_math(False)
-    return ceil(len(labels) / columns)
-
-
-def fix_margins(ax: Axes, legend_rows: int) -> None:
-    """Where the labels are rates and dates, their room is known, and measuring it would double the cost."""
-    if isinstance(figure := ax.figure, Figure) and figure.get_label() == _OURS and not ax.get_title():
-        below = 0.55 + 0.2 * legend_rows
-        width, height = figure.get_figwidth(), figure.get_figheight() + 0.2 * max(legend_rows - 3, 0)
-        figure.set_figheight(height)
-        figure.set_layout_engine(None)
-        figure.subplots_adjust(0.72 / width, below / height, 1 - 0.3 / width, 1 - 0.1 / height)
+def legend_below(ax: Axes) -> None:
+    """Under the x label, where it covers no data and leaves room for a title."""
+    if labels := ax.get_legend_handles_labels()[1]:
+        columns = max(1, int(inches_wide(ax) / (0.5 + 0.062 * max(map(len, labels)))))
+        below = ax.transAxes + ScaledTranslation(0, -0.5, ax.figure.dpi_scale_trans)
+        legend = ax.legend(loc="upper right", bbox_to_anchor=(1, 0), bbox_transform=below, ncols=columns)
+        setp(legend.get_texts(), parse_math=False)
 
 
 def shortened(name: str, most: int) -> str:

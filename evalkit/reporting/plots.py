@@ -306,7 +306,7 @@ def _mark_nights(ax: Axes, rates: Any, looks: Any, joined: Any) -> None:
 def _finish(ax: Axes, levels: Sequence[float | None], times: Sequence[Any]) -> Axes:
     charts.fit_rates(ax, levels)
     charts.date_ticks(ax, times)
-    charts.fix_margins(ax, charts.legend_below(ax))
+    charts.legend_below(ax)
     return ax
 
 

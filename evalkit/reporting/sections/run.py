@@ -49,9 +49,9 @@ def changes(verdict: Verdict) -> Section:
 
 
 def control_chart(verdict: Verdict) -> Section:
-    """The run beside the nights before it, as a chart and a folded table."""
+    """The run beside the nights before it, as a chart and a folded table. With no night, nothing."""
     nights = nights_frame(verdict)[["run", "time", "rate", "verdict", "reasons", "in_baseline"]]
-    drawn = chart(plots.control_chart, verdict, title="Control chart")
+    drawn = chart(plots.control_chart, verdict, title="Control chart") if len(nights) > 1 else Section()
     return drawn + table(nights[::-1], folded=True) if drawn.body else drawn
 
 
@@ -75,8 +75,9 @@ def kinds(verdict: Verdict, group: str = "kind") -> Section:
     known = every["drop"].notna()
     left_out = ~known & known.groupby(every[group], dropna=False).transform("any")
     groups = every[~left_out].groupby(group, dropna=False)
-    means = groups[["baseline_rate", "rate", "drop", *every.filter(regex=r"^(baseline_)?scores\.")]].mean()
+    means = groups[["baseline_rate", "rate", *every.filter(regex=r"^(baseline_)?scores\.")]].mean()
     means.insert(0, "cases", groups.size())
+    means.insert(3, "drop", means["baseline_rate"] - means["rate"])
     worst_first = means.sort_values(["drop", "rate"], ascending=[False, True])
     note = "Cases with a rate on only one side are left out of a row that has others." * bool(left_out.any())
     return (
