@@ -23,7 +23,6 @@ from evalkit.core.plaintext import count, one_line, wrapped
 from evalkit.core.reading import suggest
 from evalkit.core.runs import Run
 from evalkit.core.trials import Trial
-from evalkit.gating.judging import explain
 from evalkit.gating.options import GateOptions
 from evalkit.gating.verdicts import Verdict
 from evalkit.reporting.markup import Section, part, within_budget
@@ -152,6 +151,8 @@ def show(
 
 
 def verdict_for(case: str, run: RunSource | None, config: Config, judging: GateOptions) -> Verdict:
+    from evalkit.gating.judging import explain  # it loads scipy, which showing a verdict does not need
+
     return explain(run or _newest_run_with(case, config), config=config, **keywords(judging))
 
 

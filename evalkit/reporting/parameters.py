@@ -22,7 +22,6 @@ from evalkit.core.errors import EvalkitError
 from evalkit.core.history import Method
 from evalkit.core.plaintext import one_line
 from evalkit.core.reading import parse_json
-from evalkit.gating import judging
 from evalkit.gating.verdicts import Verdict
 from evalkit.reporting.kernel import SUBJECT_VARIABLE
 from evalkit.results.loading import settle
@@ -44,8 +43,10 @@ def verdict(
     """The verdict for `run.ipynb`, as `evalkit.explain` gives it."""
     if given := _handed_over(Verdict):
         return given
+    from evalkit.gating.judging import explain
+
     settled, found = _settled(config, settings, limits)
-    return judging.explain(
+    return explain(
         found(_required("run", run, "a run file")),
         config=settled,
         history=found(history) or None,

@@ -21,7 +21,7 @@ from tests.benchmarks.scale import write_project
 def on_the_demo(folder):
     played = evalkit.demo(folder)
     nbformat.write(nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell("")]), folder / "empty.ipynb")
-    report = [*EVALKIT, "report", played.regressed.band.run.path, "--out"]
+    report = [*EVALKIT, "report", played.results["regression"].run.path, "--out"]
     commands = {"run": [*report, "run.html"], "empty": [*report, "none.html", "--notebook", "empty.ipynb"]}
     costs = side_by_side(commands, cwd=folder)
     print(f"CPU: the demo's run report {costs['run'].cpu:.2f} s, an empty one {costs['empty'].cpu:.2f} s.")

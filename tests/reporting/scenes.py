@@ -65,12 +65,13 @@ def verdicts():
     """Each way to a verdict, by name."""
     results = suite()
     lost = run_of(suite(refunds=16), day=9)
+    passed = judged(run_of(results, day=9))
     return {
-        "pass": judged(run_of(results, day=9)),
+        "pass": passed,
         "band": judged(lost, method="band"),
         "evidence": judged(lost),
         "better": judged(run_of(results, day=9), history_of(*nights(refunds=0))),
-        "flipped": judged(run_of(results | {"refund-00": "FFFFF"}, day=9)),
+        "flipped": replace(passed, weighing=replace(passed.weighing, borderline=("other-00",))),
         "critical": judged(run_of(results | {"refund-00": "PPPPF"}, day=9, critical=["refund-00"])),
         "new-cases": judged(run_of(results | {"fresh-01": "FFFPP"}, day=9, edited=["other-00"])),
         "errors": judged(run_of(dict.fromkeys(results, "PPFEE"), day=9)),
@@ -99,6 +100,7 @@ def comparisons():
         "better": compared(nights(3, refunds=16, model="m0"), before),
         "undecided": compared(before, nights(2, first=3, model="m2")),
         "identical": compared(run_of(one_trial), run_of(one_trial, model="m2")),
+        "many-falls": compared(_side(30), replace(_side(90), model="m2")),
         "one-case": compared(run_of({"a": "P", "gone": "P"}), run_of({"a": "F", "added": "P"}, model="m2")),
         "scores-alone": compared(rated(0), rated(1, "refunds", model="m2")),
         "outage": compared(before, run_of(dict.fromkeys(suite(), "PPFEE"), model="m2")),

@@ -3,6 +3,7 @@
 import re
 import shutil
 
+import nbformat
 import pytest
 
 import evalkit
@@ -69,3 +70,22 @@ def test_a_judges_grades_are_kept_so_that_it_is_not_asked_again(project, cli):
     result = cli("calibrate", "labels.csv", "--rubric", "Is it polite?", "--report", "page.html")
     assert result.code == 0, result.err
     assert again(project / "page.html") == reading(project / "page.html")
+
+
+def test_a_verdicts_notebook_names_the_config_that_it_was_judged_under(folder):
+    evalkit.init("shop")
+    run = evalkit.run("shop/evalkit.toml", trials=1, progress=False)
+    page = evalkit.report(evalkit.gate(run, config="shop/evalkit.toml", floor=0.999), "page.html")
+    named = nbformat.read("page.ipynb", 4).metadata.papermill.parameters["config"]
+    assert named == str(folder / "shop" / "evalkit.toml")
+    assert again(page) == reading(page)
+
+
+def test_a_run_that_was_judged_by_a_flags_score_gives_the_same_page_again(folder, cli):
+    for name, tone in (("old", 4), ("new", 1)):
+        rows = [f"m,c{case},{tone + case % 2}" for case in range(30)]
+        (folder / f"{name}.csv").write_text("\n".join(["model,case,tone", *rows]))
+    result = cli("gate", "new.csv", "--base", "old.csv", "--score", "tone=1..5", "--report", "page.html")
+    assert result.code == 1, result.err
+    page = again(folder / "page.html").replace("page.inputs/base/run-1.jsonl", "old.csv")
+    assert page == reading(folder / "page.html")

@@ -101,7 +101,7 @@ def test_a_page_stands_alone_and_loses_no_column_on_a_desktop_or_a_phone(visit, 
     for width in (1280, 390):
         page.set_viewport_size({"width": width, "height": 900})
         page.evaluate("Promise.all([...document.images].map(one => one.decode().catch(() => one.decode())))")
-        page.evaluate("new Promise(requestAnimationFrame)")
+        page.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
         assert (page.evaluate("document.documentElement.scrollWidth") <= width, cut_off(page)) == (True, [])
         assert page.evaluate("[...document.images].every(image => image.naturalWidth && image.alt)")
     assert page.locator("h1").count() == 1
@@ -298,6 +298,14 @@ def test_every_case_behind_a_verdict_is_listed_and_a_search_puts_the_very_id_fir
     for place in ("#every-case", "#cases-in-full"):
         page.locator(f"{place} input").fill("sample_7")
         assert page.locator(f"{place} a:visible").first.inner_text() == "sample_7"
+
+
+def test_a_summarys_long_table_says_how_many_rows_it_holds_back(visit):
+    top = visit("compare/many-falls").locator("main > section").first
+    shown = top.locator(".paged tr:visible").count()
+    assert (shown < 20, top.get_by_role("status").inner_text()) == (True, f"{shown} of 61")
+    top.get_by_role("button", name="Show all 61").click()
+    assert top.locator(".paged tr:visible").count() == 61
 
 
 def test_figures_sort_by_their_size_whatever_their_form(tab, tmp_path):

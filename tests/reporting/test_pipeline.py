@@ -140,7 +140,7 @@ def test_the_explore_notebook_runs_as_init_hands_it_out(project):
 
 
 def test_the_sections_load_without_the_statistics_packages():
-    probe = "import sys, evalkit.reporting.sections.run; print(*sys.modules)"
+    probe = "import sys, evalkit.reporting.sections.run, evalkit.reporting.parameters; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True, check=True).stdout
     assert {"scipy", "statsmodels"} & set(loaded.split()) == set()
 

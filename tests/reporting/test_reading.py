@@ -11,6 +11,7 @@ from evalkit.core.history import History
 from evalkit.core.runs import Setup
 from evalkit.core.scores import Score
 from evalkit.core.trials import Reply
+from evalkit.reporting.diffs import of_patch
 from evalkit.reporting.summaries import comparison
 from evalkit.reporting.summaries.history import history_summary
 from evalkit.reporting.summaries.verdict import verdict_summary
@@ -82,7 +83,7 @@ def test_a_python_agent_is_not_said_to_be_unchanged_on_the_strength_of_its_commi
     )
 
 
-def test_an_edit_to_code_is_shown_as_its_diff_against_the_nights(folder):
+def test_an_edit_to_code_is_shown_as_its_diff_against_the_nights_and_in_a_history(folder):
     git(folder, "init", "-q")
     commits = []
     for days in (30, 90):
@@ -90,9 +91,11 @@ def test_an_edit_to_code_is_shown_as_its_diff_against_the_nights(folder):
         git(folder, "add", "agent.py")
         git(folder, "commit", "-qm", "Set the days")
         commits.append(Setup(provider="python", commit=git(folder, "rev-parse", "HEAD"), edits={}))
+    fallen = history_of(*scenes.nights(8, setup=commits[0]), *scenes.nights(6, 8, 0, setup=commits[1]))
+    assert "+DAYS = 90" in evalkit.sections.history.changes(scenes.reviewed(fallen)).body
     past = history_of(*scenes.nights(4, setup=commits[0]))
     html = evalkit.sections.run.changes(scenes.judged(scenes.nights(1, 5, setup=commits[1])[0], past)).body
-    assert re.findall("<(del|ins)>(.DAYS.*)", html) == [
+    assert re.findall("<(del|ins)>(.DAYS[^<\n]*)", html) == [
         ("del", "-DAYS = 30  # &lt;b&gt;"),
         ("ins", "+DAYS = 90  # &lt;b&gt;"),
     ]
@@ -132,12 +135,54 @@ def test_where_lower_is_better_the_lowest_leads_and_a_rise_is_worse():
 
 
 def test_each_kinds_change_is_the_gap_between_its_two_rates():
-    for kind, _, before, after, change in cells(section(page_of(scenes.verdicts()["new-cases"]), "by-kind"))[
-        1:
-    ]:
-        if kind != "fresh":
-            gap = float(after[:-1]) - float(before[:-1])
-            assert float(change.replace("−", "-")) == pytest.approx(gap, abs=0.11)
+    run = scenes.verdicts()["new-cases"].run
+    again = (replace(run.trials[0], index=index, outcome="fail", follow_up=True) for index in range(5, 15))
+    verdict = scenes.judged(replace(run, trials=(*run.trials, *again), adaptive=True))
+    rows = [row for row in cells(section(page_of(verdict), "by-kind"))[1:] if row[0] != "fresh"]
+    assert len(rows) == 2
+    for *_, before, after, change in rows:
+        gap = float(after[:-1]) - float(before[:-1])
+        assert float(change.replace("−", "-")) == pytest.approx(gap, abs=0.11)
+
+
+def test_a_limit_is_never_negative():
+    past = history_of(*(run_of({"a": marks}, day=day) for day, marks in enumerate(["PPP", "FFF"] * 3)))
+    limits = [row[-2] for row in cells(section(page_of(scenes.reviewed(past)), "every-night"))]
+    assert limits[:2] == ["lower limit", "0.0%"]
+
+
+def test_a_text_that_was_only_deleted_is_marked_as_that():
+    before, after = (Setup(provider="openai", system=text) for text in ("Be kind. Refund it.", "Be kind."))
+    verdict = scenes.judged(run_of({"a": "F"}, setup=after), History(), base=run_of({"a": "P"}, setup=before))
+    html = evalkit.sections.run.changes(verdict).body
+    assert cells(html) == [["what", "before", "after"], ["prompt text", "Refund it.", "–"]]
+    assert "<del>Refund it.</del>" in html
+
+
+def test_a_diff_marks_the_word_that_changed_in_a_long_line_and_loses_no_text():
+    old, new = (f"{'Some words. ' * 200}Wait {days} days. {'More words. ' * 200}" for days in (30, 90))
+    body = f"@@ -1 +1 @@\n same\n-{old}\n+{new}\n\n-short\n+edit"
+    ((name, spans),) = of_patch(f"diff --git a/p.md b/p.md\n--- a/p.md\n+++ b/p.md\n{body}")
+    assert (name, "".join(text for _, text in spans)) == ("p.md", body)
+    assert {("del", "30"), ("ins", "90"), ("del", "-short\n"), ("ins", "+edit")} <= set(spans)
+
+
+def test_a_pass_on_part_of_the_suite_names_the_kind_that_went_untested():
+    others = {case: marks for case, marks in scenes.suite().items() if case.startswith("other")}
+    banner = page_of(scenes.judged(run_of(others, day=9))).split('class="banner pass"')[1].split("</div>")[0]
+    assert "refund&#39;" in banner
+
+
+def test_a_worse_candidates_row_shows_the_score_that_decided():
+    def run(model, tone, facts):
+        values = {f"c-{n}": [{"tone": tone + n % 2, "facts": facts + n % 2}] * 2 for n in range(20)}
+        return scored_run(values, model=model, scores=dict.fromkeys(["tone", "facts"], Score(range=(1, 5))))
+
+    others = [run("glib", 4, 1), run("curt", 1, 4)]
+    page = page_of(evalkit.compare_all(run("m1", 3, 3), others, config=evalkit.Config()))
+    (_, shown, *_), *rows = cells(page.partition("</section>")[0])
+    model, other = ("glib", "facts") if shown == "tone" else ("curt", "tone")
+    assert next(row[-1] for row in rows if row[0] == model).startswith(f"worse: {other}")
 
 
 def test_a_scores_fail_shows_the_score_and_the_worst_reply_first():
@@ -150,6 +195,13 @@ def test_a_scores_fail_shows_the_score_and_the_worst_reply_first():
     html = evalkit.show("refunds-0", verdict).body
     assert re.search(r"tone [\d.]+ → 2.60", html)
     assert re.findall(r"Reply (\d)", html)[0] == "3"
+    assert re.findall(r'<b class="status (\w*)">([^<]*)', html)[0] == ("worse", "tone 1")
+
+
+def test_the_chart_of_a_score_that_failed_comes_before_that_of_the_rate():
+    past = history_of(*(scenes.rated(day, outcome="pass") for day in range(6)))
+    page = page_of(scenes.judged(scenes.rated(9, "refunds", outcome="pass"), past))
+    assert page.index('id="scores-by-night"') < page.index('id="control-chart"')
 
 
 @pytest.mark.parametrize(

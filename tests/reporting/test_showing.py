@@ -101,4 +101,5 @@ def test_a_check_against_the_base_shows_the_edit_and_both_sides_replies(project)
     wanted = ("banner fail", "prompt text", "passed on the base", "<h4>The base: ", "<h4>The change")
     assert [text for text in wanted if text not in page] == []
     sides = evalkit.replies_frame(verdict).groupby("side")["times"].sum()
-    assert sides.tolist() == [verdict.base.calls, len(verdict.run.trials)]
+    assert sides.tolist() == [len(run.as_written.trials) for run in (verdict.base.run, verdict.run)]
+    assert ("Passes in each wording" in page, "<td>edits" in page) == (True, False)
