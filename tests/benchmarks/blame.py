@@ -6,6 +6,7 @@ Beside each row is plain bisection with five trials a step. No model is called: 
 """
 
 import argparse
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -39,6 +40,14 @@ def one_culprit(before, after, rng, candidates, cases):
 
 def outside(rate, rng, candidates, cases):
     return World(set(), cases, lambda *_: rate)
+
+
+def among_others(rate, rng, candidates, cases):
+    """One case that an edit breaks, beside `cases` that are at this rate on every version."""
+    (culprit,) = pick(rng, candidates, 1)
+    (hurt,) = pick(rng, cases + 1, 1)
+    broken = lambda variant: 0.03 if culprit in variant else 0.99  # noqa: E731
+    return World({culprit}, cases + 1, lambda variant, case, _: broken(variant) if case == hurt else rate)
 
 
 def two_culprits(how, rng, candidates, cases):
@@ -88,14 +97,21 @@ def borderline_case(rng, candidates, adding):
 def borderline(broken, adding, rng, candidates, cases):
     """Two borderline cases that fell, beside `cases` that one edit breaks. Or borderline ones alone."""
     (culprit,) = pick(rng, candidates, 1)
-    wavering = [borderline_case(rng, candidates, adding) for _ in range(2 if broken else cases)]
+    moved = [borderline_case(rng, candidates, adding) for _ in range(2 if broken else cases)]
 
     def rate(variant, case, reworded):
-        if case < len(wavering):
-            return wavering[case](variant, reworded)
+        if case < len(moved):
+            return moved[case](variant, reworded)
         return 0.03 if culprit in variant else 0.99
 
-    return World({culprit} if broken else set(), len(wavering) + cases * broken, rate)
+    return World({culprit} if broken else set(), len(moved) + cases * broken, rate)
+
+
+def wavering(rng, candidates, cases):
+    """Cases that pass half the time, except on one version or wording in three, which they always pass."""
+    ends = {frozenset(): 1.0, frozenset(range(candidates)): 0.5}
+    rates = [defaultdict(lambda: rng.choice([1, 0.5, 0.5]), ends) for _ in range(cases)]
+    return World(set(), cases, lambda variant, case, reworded: 2 / 3 if reworded else rates[case][variant])
 
 
 ROWS = {
@@ -112,6 +128,9 @@ ROWS = {
     "one among borderline": partial(borderline, True, False),
     "borderline alone": partial(borderline, False, False),
     "borderline, adding up": partial(borderline, False, True),
+    "borderline, wavering": wavering,
+    "one among outside": partial(among_others, 0.03),
+    "one among well": partial(among_others, 0.9),
 }
 ONLY_EDITS = ("two, either enough", "two, only together")
 """Among commits, which cannot be left out singly, these have one culprit."""
@@ -121,7 +140,7 @@ def search(world, candidates, draw, commits, calls_left):
     found = Search(
         candidates, [True] * world.cases, draw, any_subset=not commits, calls_left=calls_left
     ).run()
-    return {one for culprit in found.culprits for one in culprit.candidates}, found.settled
+    return {one for culprit in found.culprits for one in culprit.candidates}, not found.suspects
 
 
 def bisect(world, candidates, draw, *_):

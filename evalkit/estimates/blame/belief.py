@@ -7,7 +7,7 @@ borderline, so no single case can force a name.
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import betaln, entr, expit, logit, logsumexp, softmax
+from scipy.special import betaln, entr, expit, logit, softmax
 
 Floats = NDArray[np.float64]
 
@@ -20,15 +20,21 @@ _AFTER = np.outer(list(_WELL), list(_KEPT)).ravel()
 _RATES_PRIOR = np.log(np.outer(list(_WELL.values()), list(_KEPT.values())).ravel())
 
 _FOLLOWS = 0.75
-_OWN = np.array([0.35, 0.45, 0.2])
-"""A case that follows no story is steady, or is borderline and is flipped by any edit, or by one."""
+_OWN = np.array([0.35, 0.35, 0.2, 0.1])
+"""A case that follows no story is steady. Or it is borderline: it is flipped by any edit, is flipped by one,
+or is erratic, with a rate of its own on every variant. Without that last, the least bad story would win."""
 _LITERAL, _LITERAL_RATE = 0.03, 0.005
 """The share of cases that every variant fails in other words, and which are therefore judged as written."""
-_STEADY_SHAPE = 0.5
-_WAVERING = ((0.97, 0.85), (0.93, 0.55), (0.8, 0.3), (0.67, 0.67), (0.65, 0.05), (0.45, 0.2), (0.2, 0.02))
-_TIPPING = np.array([[(0.99, kept), (0.03, tipped)] for kept, tipped in _WAVERING])
+_SHAPE = 0.5
+"""Of the beta prior on a rate that is a case's own."""
+_FLIPPING = ((0.97, 0.85), (0.93, 0.55), (0.8, 0.3), (0.67, 0.67), (0.65, 0.05), (0.45, 0.2), (0.2, 0.02))
+_WAVERING = ((0.67, 0.67), (0.75, 0.4))
+_TIPPING = np.array(
+    [[(0.99, kept), (0.03, tipped)] for kept, tipped in _FLIPPING]
+    + [[(0.99, kept), (0.55, tipped)] for kept, tipped in _WAVERING]
+)
 """Sorts of borderline case × (kept, tipped) × (as written, reworded): its rate on a variant. As written it
-nearly always passes or nearly always fails. Reworded, it wavers."""
+nearly always passes until it is tipped. Reworded, it is unsure either way."""
 _TIPPED_SHARES = np.array([0.15, 0.5])
 """Where any edit flips a case, the share of variants on which it is tipped."""
 
@@ -47,9 +53,8 @@ class Belief:
     def __init__(
         self, levels: Floats, prior: Floats, good: Floats, bad: Floats, rewordable: NDArray[np.bool_]
     ) -> None:
-        self._steady = (good.sum(axis=(0, 2)) + _STEADY_SHAPE) / (
-            (good + bad).sum(axis=(0, 2)) + 2 * _STEADY_SHAPE
-        )
+        pooled = good.sum(axis=(0, 2)), bad.sum(axis=(0, 2))
+        self._steady = _own_rate(*pooled)
         fits = _borderline_fits(good, bad)
         shares = _TIPPED_SHARES[:, None, None, None]
         kept, lost = np.log1p(-shares) + fits[:, 0], np.log(shares) + fits[:, 1]
@@ -58,20 +63,20 @@ class Belief:
         tipped = (1 - levels) @ fits[:, 0] + levels @ fits[:, 1]
         tipped += np.log(prior / prior.sum() / len(_TIPPING))[:, None]
         self._tipped = softmax(tipped, axis=(0, 1))
-        steady = betaln(good.sum(axis=(0, 2)) + _STEADY_SHAPE, bad.sum(axis=(0, 2)) + _STEADY_SHAPE)
         kinds = np.log(_OWN)[:, None] + [
-            steady - betaln(_STEADY_SHAPE, _STEADY_SHAPE),
-            logsumexp(scattered, axis=(0, 1)),
-            np.where(rewordable, logsumexp(tipped, axis=(0, 1)), -np.inf),
+            _own_fit(*pooled),
+            np.logaddexp.reduce(scattered, axis=(0, 1)),
+            np.where(rewordable, np.logaddexp.reduce(tipped, axis=(0, 1)), -np.inf),
+            _own_fit(good, bad).sum(axis=(0, 2)),
         ]
-        self._kinds, alone = softmax(kinds, axis=0), logsumexp(kinds, axis=0)
+        self._kinds, alone = softmax(kinds, axis=0), np.logaddexp.reduce(kinds, axis=0)
         own = np.log1p(-_FOLLOWS) + alone
         follows, literal = _following(levels, good, bad)
         each = np.logaddexp(follows, own)  # stories × rates × cases
         # A story that no case follows is the first story, so each of the others needs one case at least.
         some = -np.expm1(np.minimum((own - each).sum(axis=2), -1e-300))
         joint = each.sum(axis=2) + np.log(some) + _RATES_PRIOR - np.log1p(-((1 - _FOLLOWS) ** len(own)))
-        evidence = logsumexp(joint, axis=1)
+        evidence = np.logaddexp.reduce(joint, axis=1)
         evidence[0] = alone.sum()
         self.posterior: Floats = softmax(evidence + np.log(prior))
 
@@ -87,7 +92,7 @@ class Belief:
 
     def information(self, levels: Floats, good: Floats, bad: Floats) -> Floats:
         """Variants × cases × wordings: what one more trial there is expected to tell about the story."""
-        steady, scattered, tipped = self._kinds[:, :, None]
+        steady, scattered, tipped, erratic = self._kinds[:, :, None]
         fits = _borderline_fits(good, bad)
         is_tipped = expit(logit(_TIPPED_SHARES)[:, None, None, None] + fits[:, 1] - fits[:, 0])
         own = (
@@ -97,6 +102,7 @@ class Belief:
                 self._scattered.sum(0), np.einsum("qkc,qkvc->kvc", self._scattered, is_tipped)
             )
             + tipped * _borderline_rates(self._tipped.sum(1), levels.T @ self._tipped)
+            + erratic * _own_rate(good, bad)
         )
         alive = self.posterior > 1e-4 * self.posterior.max()
         weights, level = self.posterior[alive] / self.posterior[alive].sum(), levels[alive, :, None, None]
@@ -114,6 +120,15 @@ def _following(levels: Floats, good: Floats, bad: Floats) -> tuple[Floats, Float
     lost = good[..., 1].sum(axis=0) * np.log(_LITERAL_RATE) + np.log(_LITERAL)
     either = np.logaddexp(reworded + np.log1p(-_LITERAL), lost)
     return np.log(_FOLLOWS) + written + either, np.exp(lost - either)
+
+
+def _own_rate(good: Floats, bad: Floats) -> Floats:
+    return (good + _SHAPE) / (good + bad + 2 * _SHAPE)
+
+
+def _own_fit(good: Floats, bad: Floats) -> Floats:
+    """The log likelihood of these trials, at one rate that is not known."""
+    return np.asarray(betaln(good + _SHAPE, bad + _SHAPE) - betaln(_SHAPE, _SHAPE))
 
 
 def _borderline_fits(good: Floats, bad: Floats) -> Floats:

@@ -3,18 +3,20 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from math import comb
+from typing import Literal
 
 import numpy as np
 from scipy.special import logit
-from scipy.stats import hypergeom
 
 from evalkit.estimates.blame.belief import Belief, Floats
 from evalkit.estimates.blame.stories import Stories, Story, Variant
 
 Ask = tuple[int, bool]
 """A case, and whether to put it in other words."""
-Draw = Callable[[Variant, Sequence[Ask]], Sequence[tuple[Ask, bool]] | None]
-"""Each trial that got an answer, and whether it went well. None if the variant cannot be built."""
+Draw = Callable[[Variant, Sequence[Ask]], Sequence[tuple[Ask, bool | None]] | None]
+"""Whether each trial went well, or None for one with no answer. None if the variant cannot be built."""
+Clearing = Literal["outside", "borderline", "well-today"]
 
 SURE = 0.99
 """The chance that each culprit must reach before it is named."""
@@ -25,15 +27,21 @@ _NOBODY = 0.9
 _LEADS = 0.7
 """From this chance on, a story is put to the test of fresh trials."""
 _FRESH_ALPHA = 0.05
+_AT_EACH_END = 2
+"""The trials that a case gets on the old version and on the new, before it is said to have no culprit."""
+_WELL = 0.8
+"""With no culprit, a case that went well this often is said not to fail today."""
+_LEFT_OVER = 0.2
+"""Scales the odds of a culprit for cases that an earlier story left over, which are often borderline."""
 _ROUND = 3
 """The fewest trials in a round. Rounds grow with the search, so that a long one still runs in parallel."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Culprit:
     candidates: Variant
     """One, or a range that no variant that builds can part."""
-    cases: frozenset[int]
+    cases: Sequence[int]
     confidence: float
     together: bool
     """It does harm only beside another culprit."""
@@ -42,13 +50,12 @@ class Culprit:
 @dataclass(kw_only=True)
 class Finding:
     culprits: list[Culprit] = field(default_factory=list)
-    settled: bool = False
-    """False if the calls ran out first."""
-    nobody: float = 0.0
-    """The chance that no candidate made the cases that have no culprit fall."""
+    cleared: dict[int, Clearing] = field(default_factory=dict)
+    """The cases that have no culprit, and why."""
+    nobody: float = 1.0
+    """The chance that they have none."""
     suspects: dict[int, float] = field(default_factory=dict)
-    """The chance that each candidate did."""
-    borderline: list[int] = field(default_factory=list)
+    """If the calls ran out, each candidate's chance of having made the remaining cases fall."""
 
 
 class Search:
@@ -71,22 +78,22 @@ class Search:
     ) -> None:
         self._candidates, self._any_subset, self._draw = candidates, any_subset, draw
         self._calls_left = calls_left
+        self._ends = [frozenset[int](), frozenset(range(candidates))]
         self._allowed = np.array([[True, one] for one in rewordable])
-        self._counts: dict[Variant, Floats] = {}  # (good, bad) × cases × wordings
+        self._counts: dict[Variant, Floats] = {}  # (good, bad, unanswered) × cases × wordings
         self._unbuildable: set[Variant] = set()
         self._calls = 0
+        self._finding = Finding()
 
     def run(self) -> Finding:
-        """Name the culprits of some cases, and search again for the cases that those do not explain."""
-        finding, left = Finding(), list(range(len(self._allowed)))
-        while left and (culprits := self._explain(left, finding)):
-            finding.culprits += culprits
-            left = [case for case in left if case not in culprits[0].cases]
-        finding.settled |= not left
-        return finding
+        """Explain some of the cases, and search again for the rest, until none is left or no call is."""
+        left = list(range(len(self._allowed)))
+        while left and (explained := self._explain(left)):
+            left = [case for case in left if case not in explained]
+        return self._finding
 
-    def _explain(self, cases: list[int], finding: Finding) -> list[Culprit]:
-        """The culprits of one story. With none, `finding` is told how the search ended."""
+    def _explain(self, cases: list[int]) -> list[int]:
+        """Draw until one story is sure, note it, and give its cases. None if the calls ran out first."""
         leaders: list[Story] = []
         fresh: defaultdict[Story, Floats] = defaultdict(lambda: np.zeros((2, 2)))
         known = None
@@ -95,49 +102,77 @@ class Search:
                 stories = Stories(
                     self._candidates, leaders, self._unbuildable, self._counts, any_subset=self._any_subset
                 )
+                accuses = stories.accused.any(axis=1)
+                prior = stories.prior * np.where(accuses & (len(cases) < len(self._allowed)), _LEFT_OVER, 1)
             drawn = [at for at, variant in enumerate(stories.variants) if variant in self._counts]
-            good, bad = self._seen(stories, drawn, cases)
-            belief = Belief(stories.levels[:, drawn], stories.prior, good, bad, self._allowed[cases, 1])
-            guilt = belief.posterior @ stories.accused
-            nobody = belief.posterior @ ~stories.accused.any(axis=1)
+            good, bad, _ = self._seen([stories.variants[at] for at in drawn], cases)
+            belief = Belief(stories.levels[:, drawn], prior, good, bad, self._allowed[cases, 1])
+            guilt, nobody = belief.posterior @ stories.accused, float(belief.posterior @ ~accuses)
             best = int(belief.posterior.argmax())
             story, chance = stories.all[best], belief.posterior[best]
-            doubt = 1 - min((guilt[one] for one in story.culprits), default=0)
-            finding.settled = float(nobody) >= _NOBODY
+            sureness = min((guilt[one] for one in story.culprits), default=1)
             # Two that break only together may each look innocent, so the likeliest gets its partners too.
-            rival = stories.all[int((belief.posterior * stories.accused.any(axis=1)).argmax())]
-            if (doubt < 1 - _LEADS or (finding.settled and not leaders)) and rival not in leaders:
+            rival = stories.all[int((belief.posterior * accuses).argmax())]
+            if sureness > _LEADS and rival not in leaders:
                 leaders.append(rival)
                 continue
-            hurt = [case for case, follows in zip(cases, belief.follows[best], strict=True) if follows > 0.5]
-            leads = bool(hurt) and doubt < 1 - _LEADS and chance > 0.5
+            follow = [case for case, one in zip(cases, belief.follows[best], strict=True) if one > 0.5]
+            leads = bool(story.culprits and follow) and sureness > _LEADS and chance > 0.5
             confirmed = leads and _differ(fresh[story])
-            if confirmed and doubt <= 1 - SURE and chance >= _COMPLETE:
-                # A case that has yet to pass without the culprits may have another.
-                passes = self._counts[_witnesses(stories, best)[0]][0].sum(axis=1)
-                return _culprits(stories, best, guilt, [case for case in hurt if passes[case]] or hurt)
-            if finding.settled or not self._calls_left():
-                finding.nobody = float(nobody)
-                finding.suspects = {
-                    one: float(guilt[first]) / len(whole)
-                    for first, whole in stories.ranges.items()
-                    for one in whole
-                }
-                finding.borderline = [
-                    case for case, one in zip(cases, belief.borderline, strict=True) if one > 0.5
-                ]
+            if confirmed and sureness >= SURE and chance >= _COMPLETE:
+                return self._name(stories, best, guilt, follow)
+            unseen = self._unseen_at_the_ends(cases) if nobody >= _NOBODY else {}
+            if nobody >= _NOBODY and not unseen:
+                return self._clear(cases, belief, nobody)
+            if not self._calls_left():
+                for first, whole in stories.ranges.items():
+                    self._finding.suspects |= dict.fromkeys(whole, float(guilt[first]) / len(whole))
                 return []
-            if leads and not confirmed:
-                fresh[story] += self._confirm(stories, best, hurt)
+            if unseen:
+                self._ask(*unseen.popitem())
+            elif leads and not confirmed:
+                fresh[story] += self._confirm(stories, best, follow)
             else:
                 self._probe(stories, belief, cases)
 
-    def _seen(self, stories: Stories, variants: Sequence[int], cases: list[int]) -> tuple[Floats, Floats]:
-        counts = np.zeros((2, len(variants), len(cases), 2))
-        for row, at in enumerate(variants):
-            if (seen := self._counts.get(stories.variants[at])) is not None:
-                counts[:, row] = seen[:, cases]
-        return counts[0], counts[1]
+    def _name(self, stories: Stories, best: int, guilt: Floats, follow: list[int]) -> list[int]:
+        # A case that has yet to pass without the culprits may have another.
+        passes = self._counts[_witnesses(stories, best)[0]][0].sum(axis=1)
+        hurt, story = [case for case in follow if passes[case]] or follow, stories.all[best]
+        self._finding.culprits += [
+            Culprit(stories.ranges[one], hurt, float(guilt[one]), together=story.how == "together")
+            for one in sorted(story.culprits)
+        ]
+        return hurt
+
+    def _clear(self, cases: list[int], belief: Belief, nobody: float) -> list[int]:
+        """Cases that did not fall go first, since a crowd of them makes one that did look borderline."""
+        good, bad, _ = self._seen(self._ends, cases)[..., 0]
+        fell = (good[0] > bad[0]) & (bad[1] >= good[1]) & (belief.borderline > 0.5)
+        good, bad, _ = self._seen(list(self._counts), cases).sum(axis=(1, 3))
+        steady = np.where(good >= _WELL * (good + bad), "well-today", "outside").tolist()
+        cleared = {case: why for case, why, has in zip(cases, steady, fell, strict=True) if not has}
+        cleared = cleared or dict.fromkeys(cases, "borderline")
+        self._finding.cleared |= cleared
+        self._finding.nobody = min(self._finding.nobody, nobody)
+        return list(cleared)
+
+    def _unseen_at_the_ends(self, cases: list[int]) -> dict[Variant, list[Ask]]:
+        """A few cases can make a story likely before the others have been drawn at all."""
+        lacking = _AT_EACH_END - self._seen(self._ends, cases)[..., 0].sum(axis=0).astype(int)
+        return {
+            end: [(case, False) for case, trials in zip(cases, row, strict=True) for _ in range(trials)]
+            for end, row in zip(self._ends, lacking, strict=True)
+            if row.max() > 0 and end not in self._unbuildable
+        }
+
+    def _seen(self, variants: Sequence[Variant], cases: list[int]) -> Floats:
+        """(good, bad, unanswered) × variants × cases × wordings."""
+        counts = np.zeros((3, len(variants), len(cases), 2))
+        for row, variant in enumerate(variants):
+            if variant in self._counts:
+                counts[:, row] = self._counts[variant][:, cases]
+        return counts
 
     @property
     def _round(self) -> int:
@@ -149,8 +184,10 @@ class Search:
         odds = np.round(4 * logit(np.clip(belief.posterior @ stories.levels, 1e-4, 1 - 1e-4)))
         built = [at for at, variant in enumerate(stories.variants) if variant in self._counts]
         choices = [*built, *np.unique(odds, return_index=True)[1].tolist()]
-        gains = belief.information(stories.levels[:, choices], *self._seen(stories, choices, cases))
-        gains = (gains * self._allowed[cases]).reshape(len(choices), -1)
+        good, bad, unanswered = self._seen([stories.variants[at] for at in choices], cases)
+        answers = (good + bad + 1) / (good + bad + 1 + unanswered**2)  # or it would ask in vain for ever
+        gains = belief.information(stories.levels[:, choices], good, bad) * answers * self._allowed[cases]
+        gains = gains.reshape(len(choices), -1)
         # A second trial of the same thing tells less than the first.
         repeated = np.concatenate([gains / 1.5**turn for turn in range(self._round)], axis=1)
         worth = np.sort(repeated)[:, -self._round :].sum(axis=1)
@@ -175,15 +212,16 @@ class Search:
     def _ask(self, variant: Variant, asks: Sequence[Ask]) -> Floats:
         """Draw and count these trials, as far as the limit allows. Gives their (good, bad)."""
         asks = asks[: self._calls_left()]
-        added = np.zeros((2, *self._allowed.shape))
+        added = np.zeros((3, *self._allowed.shape))
         if asks and (results := self._draw(variant, asks)) is not None:
             self._calls += len(asks)
             for (case, reworded), went_well in results:
-                added[int(not went_well), case, int(reworded)] += 1
+                added[(True, False, None).index(went_well), case, int(reworded)] += 1
             self._counts[variant] = self._counts.get(variant, 0) + added
         elif asks:
             self._unbuildable.add(variant)
-        return np.asarray(added.sum(axis=(1, 2)))
+            self._counts.pop(variant, None)
+        return np.asarray(added[:2].sum(axis=(1, 2)))
 
 
 def _witnesses(stories: Stories, story: int) -> tuple[Variant, Variant, Variant]:
@@ -195,17 +233,7 @@ def _witnesses(stories: Stories, story: int) -> tuple[Variant, Variant, Variant]
 
 def _differ(fresh: Floats) -> bool:
     """Fisher's exact test, one-sided: did more trials go well without the culprits than with them?"""
-    return bool(hypergeom.sf(fresh[0, 0] - 1, fresh.sum(), fresh[:, 0].sum(), fresh[0].sum()) <= _FRESH_ALPHA)
-
-
-def _culprits(stories: Stories, best: int, guilt: Floats, hurt: list[int]) -> list[Culprit]:
-    story = stories.all[best]
-    return [
-        Culprit(
-            candidates=stories.ranges[one],
-            cases=frozenset(hurt),
-            confidence=float(guilt[one]),
-            together=story.how == "together",
-        )
-        for one in sorted(story.culprits)
-    ]
+    (good, bad), (also_good, also_bad) = fresh.astype(int).tolist()
+    without, with_them, passes = good + bad, also_good + also_bad, good + also_good
+    ways = sum(comb(without, few) * comb(with_them, passes - few) for few in range(good, passes + 1))
+    return bool(ways / comb(without + with_them, passes) <= _FRESH_ALPHA)

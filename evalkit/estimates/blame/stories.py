@@ -10,15 +10,16 @@ from evalkit.estimates.blame.belief import Floats
 
 Variant = frozenset[int]
 """The candidates that are applied to the old version."""
+How = Literal["no story", "all well", "all broken", "adding", "either", "together"]
 
 
 class Story(NamedTuple):
     culprits: frozenset[int]
-    how: Literal["no story", "all well", "all broken", "adding", "either", "together"] = "adding"
+    how: How = "adding"
     """With several culprits: each does part of the harm, each does all of it, or only all of them do any."""
 
 
-_NOBODY = {"no story": 0.35, "all well": 0.05, "all broken": 0.15}
+_NOBODY: dict[How, float] = {"no story": 0.35, "all well": 0.05, "all broken": 0.15}
 _SOMEBODY = 0.45
 _MOST = 3
 """The culprits of one story. With more, some story fits any case that edits flip at random."""
@@ -57,7 +58,7 @@ class Stories:
         """The candidates that cannot be parted, by the first of them, which stands for all in a story."""
 
         led = [story.culprits for story in leaders if story.culprits <= self.ranges.keys()]
-        ways = ("adding", "either", "together") if any_subset else ("adding",)
+        ways: tuple[How, ...] = ("adding", "either", "together") if any_subset else ("adding",)
         # Without its parts, a story with one culprit too many would have no rival.
         parts = [*led, *(culprits - {one} for culprits in led for one in culprits if len(culprits) > 1)]
         wider = [
@@ -65,9 +66,9 @@ class Stories:
         ]
         wider += [part for part in parts if len(part) > 1]
         self.all = [
-            *(Story(frozenset(), how) for how in _NOBODY),  # type: ignore[arg-type]
+            *(Story(frozenset(), how) for how in _NOBODY),
             *(Story(frozenset([one])) for one in self.ranges),
-            *(Story(culprits, how) for culprits in dict.fromkeys(wider) for how in ways),  # type: ignore[arg-type]
+            *(Story(culprits, how) for culprits in dict.fromkeys(wider) for how in ways),
         ]
         self.prior = np.array([self._prior(story) for story in self.all])
         self.accused = self._matrix([story.culprits for story in self.all])
