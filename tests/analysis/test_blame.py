@@ -98,7 +98,9 @@ def test_it_names_one_edit_of_six_and_touches_nothing(folder, cli, config):
     assert (folder / "agent.py").read_text() == agent(a="2", b="2", c="2")
 
 
-def test_a_prompt_s_paragraph_is_named_among_harmless_ones(project, cli):
+def test_a_prompt_s_paragraph_is_named_among_harmless_ones(project, cli, monkeypatch):
+    for role in ("AUTHOR", "COMMITTER"):  # the commit's hash seeds the scripted model's dice
+        monkeypatch.setenv(f"GIT_{role}_DATE", "2026-03-01T12:00Z")
     commit(project, {})
     prompt = project / "suite" / "system.md"
     harmless = prompt.read_text() + "\nBe friendly.\n\nThank the customer.\n"
@@ -208,7 +210,7 @@ def test_since_says_so_when_nothing_fell(folder):
     assert (evalkit.blame(since=first).reason, evalkit.blame(since=first).calls) == ("unchanged", 0)
     step(folder, {"agent.py": agent(a="2")})
     found = evalkit.blame(since=first)
-    assert (found.verdict, found.reason, found.calls) == ("none", "nothing-fell", 16)
+    assert (found.verdict, found.reason, found.calls) == ("none", "nothing-fell", 32)
 
 
 @pytest.mark.parametrize("since", [False, True])
@@ -238,7 +240,7 @@ def test_at_the_limit_it_is_unsure_and_a_resume_pays_for_no_trial_twice(folder, 
         "." * 8,
     )
     assert "agent.py:4" in [one["label"] for one in result.json["suspects"]]
-    assert f"`evalkit blame {run} --resume --max-calls 16`" in result.json["next_steps"][0]
+    assert f"`evalkit blame {run} --resume --max-calls 500`" in result.json["next_steps"][0]
     found = cli("blame", run, "--resume", "--json").json
     assert (found["verdict"], found["calls"]) == ("found", len(log.read_text()))
 

@@ -1,26 +1,30 @@
 """`blame`: searches a change's edits, or the commits and then the guilty one's edits."""
 
-import shlex
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import get_args
 
 from pydantic_core import to_json
 
 from evalkit.analysis.blame.edits import MOST_CANDIDATES
-from evalkit.analysis.blame.falls import LOOK, Ends, Fall
+from evalkit.analysis.blame.ends import check_ends
+from evalkit.analysis.blame.falls import Fall, fall_in
 from evalkit.analysis.blame.questions import Question, of_a_verdict, since_a_ref
-from evalkit.analysis.blame.results import Blame
-from evalkit.analysis.blame.searching import Inquiry, line_of_commits, line_of_edits
+from evalkit.analysis.blame.results import Blame, Candidate
+from evalkit.analysis.blame.searching import Inquiry, Line, line_of_commits, line_of_edits
 from evalkit.analysis.blame.undoing import undo_command
 from evalkit.analysis.blame.variants import Variants
 from evalkit.core.cases import digest
 from evalkit.core.errors import EvalkitError
+from evalkit.core.history import History
 from evalkit.core.moves import RATE
 from evalkit.core.options import as_arguments
 from evalkit.core.plaintext import count
 from evalkit.core.secrets import Scrubber
 from evalkit.core.user_code import forget_edited
+from evalkit.estimates.blame.search import Clearing
+from evalkit.gating.commands import Commands
 from evalkit.gating.judging import explain
 from evalkit.gating.options import GateOptions
 from evalkit.gating.requests import Request
@@ -33,8 +37,8 @@ from evalkit.runner.preparing import plan_run
 from evalkit.runner.wordings import can_reword
 
 SEARCH_CALLS = 500
-_NOT_TAKEN = ("record", "method", "baseline_model", "base", "trials")
-"""The options of a check that `blame` lacks."""
+_CHECK_CALLS = 6
+"""Are added to the limit for each case, where the ends have to be checked first."""
 
 
 def blame(
@@ -76,22 +80,17 @@ def blame(
     if not (settled.file and (repository := Repository.around(settled.folder))):
         raise EvalkitError("blame builds other versions from git. Keep the config file in a repository.")
     if run is None:
-        request = Request.as_given(settled, GateOptions())
+        commands = Commands(replace(planned, path=None), History(), Request.as_given(settled, GateOptions()))
         question = since_a_ref(since or "", planned, settled, repository)
     else:
         verdict = run if isinstance(run, Verdict) else explain(run, config=settled, history=history)
-        request, question = verdict.request, of_a_verdict(verdict, since, planned, settled, repository)
-    limit = max_calls or SEARCH_CALLS + 2 * LOOK * len(question.run.cases) * bool(question.measures)
-    again = [
-        *("evalkit", "blame", *([str(question.failed.path or "RUN")] if question.failed else [])),
-        *(["--since", since] if since else []),
-        *request.arguments("judging", "limits", "agent", without=_NOT_TAKEN),
-        *as_arguments(replace(options, resume=True)),
-    ]
-    found = _answer(question, replace(options, advice=f"To go on, run `{shlex.join(again)}`."), limit)
-    found = replace(
-        found, resume=shlex.join([*again, "--max-calls", str(limit * (1 if found.outage else 2))])
-    )
+        commands, question = verdict.commands, of_a_verdict(verdict, since, planned, settled, repository)
+    usual = SEARCH_CALLS + _CHECK_CALLS * len(question.run.cases) * (not question.fall)
+    limit = max_calls or usual
+    again = [*(["--since", since] if since else []), *as_arguments(replace(options, resume=True))]
+    found = _answer(question, replace(options, advice=f"To go on, run {commands.blame(*again)}."), limit)
+    higher = limit if found.outage else max(2 * limit, usual)
+    found = replace(found, resume=commands.blame(*again, "--max-calls", str(higher)) or "")
     if found.path:
         found.path.write_bytes(to_json(found))
     return found
@@ -112,13 +111,13 @@ def _answer(question: Question, options: RunOptions, limit: int) -> Blame:
             return replace(found, confidence=1.0, reason="unchanged")
         folder.mkdir(parents=True, exist_ok=True)
         (folder.parent / ".gitignore").write_text("*\n")
-        variants = Variants(drawing, folder, (line.source(()), line.source(range(size))), question, limit)
-        if fall := _fall(question, variants):
-            found = _searched(found, question, Inquiry(line, fall, variants), drawing.scrubber, folder)
+        ends = {"old": line.source(()), "new": line.source(range(size))}
+        variants = Variants(drawing, folder, ends, question, limit)
+        if fall := question.fall or _what_fell(question, variants):
+            found = _searched(found, question, line, fall, variants, drawing.scrubber, folder)
         else:
-            found = replace(
-                found, verdict="unsure" if variants.stop else "none", reason=variants.stop or "nothing-fell"
-            )
+            stop = variants.stop
+            found = replace(found, verdict="unsure" if stop else "none", reason=stop or "nothing-fell")
     return replace(
         found,
         calls=variants.calls,
@@ -139,52 +138,68 @@ def _folder(question: Question, *, resume: bool) -> Path:
     return home / f"{key}-{newest + (not resume)}"
 
 
-def _fall(question: Question, variants: Variants) -> Fall | None:
-    run = question.run
-    if not question.measures:
-        return Fall(RATE, tuple(case.id for case in run.cases))
-    return Ends(variants.draw_end, run.cases, run.price).clearest(question.measures, question.budgets)
+def _what_fell(question: Question, variants: Variants) -> Fall | None:
+    verdict = check_ends(question, variants)
+    if variants.stop:
+        return None
+    if verdict.has_fallen or question.selection:
+        return fall_in(verdict, question.run.cases) if verdict.has_fallen else question.selection
+    if verdict.verdict == "inconclusive":  # to say that nothing fell would be to claim too much
+        raise EvalkitError(
+            f"cannot tell what fell: {verdict.grounds[0].headline}. {verdict.grounds[0].cause} "
+            "To follow some cases anyway, name them with --case."
+        )
+    return None
 
 
-def _searched(found: Blame, question: Question, first: Inquiry, scrubber: Scrubber, folder: Path) -> Blame:
+def _searched(
+    found: Blame,
+    question: Question,
+    line: Line,
+    fall: Fall,
+    variants: Variants,
+    scrubber: Scrubber,
+    folder: Path,
+) -> Blame:
     """Search the line, and then the edits of each guilty commit."""
-    line, fall, config = first.line, first.fall, question.config
+    config = question.config
     # A wording changes a cost, and under `strict` a borderline case fails the run too.
     reworded = (fall.measure == RATE or fall.measure.score) and not config.strict
     rewordable = {case.id for case in question.run.cases if reworded and can_reword(case, config)}
-    first.run(rewordable)
-    inquiries, culprits, patches = [first], [], [first.undoing] * bool(line.edits)
+    first = Inquiry(line, fall, variants, rewordable)
+    inquiries, culprits = [first], list[Candidate]()
+    patches = [line.edits.diff(first.culprits, undoing=True)] if line.edits else []
     for place, culprit in first.culprits.items():
-        inner = None
-        if not (line.edits or culprit.inseparable):
+        guilty = dict[int, Candidate]()
+        if not line.edits:
             edits = question.edits(line.source(range(place)).commit, culprit.commit)
-            if 0 < len(edits.all) <= MOST_CANDIDATES:
-                inner = Inquiry(
-                    line_of_edits(edits, scrubber, culprit),
-                    replace(fall, cases=culprit.cases),
-                    first.variants,
-                )
-                inner.run(rewordable, is_guilty=True)
-                inquiries.append(inner)
-        narrowed = inner.culprits.values() if inner else ()
-        culprits += [replace(one, confidence=one.confidence * culprit.confidence) for one in narrowed] or [
-            culprit
-        ]
-        patches[:0] = [] if line.edits else [inner.undoing if inner else ""]
-    finding, unsettled = first.finding, [one for one in inquiries if not one.finding.settled]
-    otherwise = finding.nobody if finding.settled else max(finding.suspects.values())
+            if 0 < len(edits.all) <= MOST_CANDIDATES and not culprit.inseparable:
+                inner = line_of_edits(edits, scrubber, culprit)
+                if len(edits.all) == 1:  # it needs no trial
+                    guilty = {0: replace(inner.candidates[0], cases=culprit.cases, confidence=1)}
+                else:
+                    inquiries.append(Inquiry(inner, replace(fall, cases=culprit.cases), variants, rewordable))
+                    guilty = inquiries[-1].culprits
+            patches.insert(0, edits.diff(guilty, undoing=True))
+        narrowed = [replace(one, confidence=one.confidence * culprit.confidence) for one in guilty.values()]
+        culprits += narrowed or [culprit]
+    suspects = tuple(suspect for one in inquiries for suspect in one.suspects)
+    cleared = {fall.cases[case]: why for case, why in first.finding.cleared.items()}
+    # Where the cases differ, the reason that most needs looking into is given.
+    why = next((why for why in get_args(Clearing) if why in cleared.values() and not culprits), None)
+    otherwise = suspects[0].confidence if suspects else first.finding.nobody
     commits = dict.fromkeys(one.commit or "" for one in reversed(culprits))
     return replace(
         found,
-        verdict="found" if culprits else "none" if finding.settled else "unsure",
+        verdict="found" if culprits else "unsure" if suspects else "none",
         confidence=min((one.confidence for one in culprits), default=otherwise),
         culprits=tuple(culprits),
-        suspects=tuple(suspect for one in unsettled for suspect in one.suspects),
-        reason=first.variants.stop if unsettled else first.why_nobody,
+        suspects=suspects,
+        reason=variants.stop if suspects else why,
         undo=undo_command(question.repository, patches, commits, folder, scrubber) if culprits else None,
         measure=fall.measure,
         cases=fall.cases,
-        borderline=tuple(fall.cases[case] for case in finding.borderline),
+        borderline=tuple(case for case in cleared if cleared[case] == "borderline"),
         edits=tuple(edit for one in inquiries if one.line.edits for edit in one.line.candidates),
         tried=tuple(row for one in inquiries for row in one.tried),
     )

@@ -1,14 +1,13 @@
 """Settles what `blame` is asked: between which two versions, and on which cases. It makes no call."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from evalkit.analysis.blame.edits import Edits
-from evalkit.analysis.blame.falls import MOST_CASES, fallen_in, spread
+from evalkit.analysis.blame.falls import MOST_CASES, Fall, fall_in
 from evalkit.core.config import Config
 from evalkit.core.errors import EvalkitError, FileError
 from evalkit.core.measurements import declared_for
-from evalkit.core.moves import RATE, Measure
+from evalkit.core.moves import RATE
 from evalkit.core.plaintext import listing, one_line
 from evalkit.core.runs import Run
 from evalkit.gating.verdicts import Verdict
@@ -16,9 +15,6 @@ from evalkit.results.replies import replies_folder
 from evalkit.results.repository import Repository
 from evalkit.runner.changes import changed_files, changed_since
 from evalkit.runner.resuming import differences
-
-_MOST_LOOKED_AT = 40
-"""The cases of a failed run among which a fall of a score or a cost is looked for."""
 
 
 @dataclass(frozen=True)
@@ -32,11 +28,16 @@ class Question:
     """None for the working tree."""
     by_commit: bool = True
     failed: Run | None = None
-    measures: tuple[Measure, ...] = ()
-    """Those to look for a fall in, at both ends. With none, the outcome is followed."""
-    budgets: Mapping[str, float] = field(default_factory=dict)
+    fall: Fall | None = None
+    """None where it has yet to be found."""
     model: str | None = None
     """One for every variant, where an edit to `model` is not looked for."""
+
+    @property
+    def selection(self) -> Fall | None:
+        """The outcome of the cases that were chosen, if they are few enough to be followed as they are."""
+        is_few = self.run.filter and len(self.run.cases) <= MOST_CASES
+        return Fall(RATE, tuple(case.id for case in self.run.cases)) if is_few else None
 
     def edits(self, old: str, new: str | None) -> Edits:
         """Every variant gets the same cases, and a file that came after the failed run had no part in it."""
@@ -53,18 +54,11 @@ class Question:
 
 
 def since_a_ref(ref: str, planned: Run, config: Config, repository: Repository) -> Question:
-    scores = (Measure(name, score) for name, score in declared_for(planned, config.scores).items())
-    measures = (RATE, *scores, *map(Measure, config.budgets))
-    is_told = planned.chosen and len(planned.cases) <= MOST_CASES and measures == (RATE,)
-    return Question(
-        config,
-        repository,
-        planned,
-        repository.fork_point(_commit(repository, ref, "--since")),
-        measures=() if is_told else measures,
-        budgets={str(name): budget for name, budget in config.budgets.items()},
-        model=config.model if "model" in config.given else None,
-    )
+    old = repository.fork_point(_commit(repository, ref, "--since"))
+    model = config.model if "model" in config.given else None
+    question = Question(config, repository, planned, old, model=model)
+    has_others = config.budgets or declared_for(planned, config.scores)  # one of which may be what fell
+    return question if has_others else replace(question, fall=question.selection)
 
 
 def of_a_verdict(
@@ -78,19 +72,18 @@ def of_a_verdict(
         old = _commit(repository, run.base.setup.commit or run.base.ref, "the base")
     else:
         old = repository.fork_point(_commit(repository, _last_good_commit(verdict), "the last good night's"))
-    measure, fallen = fallen_in(verdict)
-    cases = {case.id: case for case in (planned if planned.filter else run).cases}
-    ids = [case for case in fallen if case in cases] or cases
-    followed = spread(ids, [*cases.values()], MOST_CASES if measure == RATE else _MOST_LOOKED_AT)
+    cases = (planned if planned.filter else run).cases
+    fall = fall_in(verdict, cases)
+    followed = tuple(case for case in cases if not fall or case.id in fall.cases)
     return Question(
         config,
         repository,
-        replace(planned, cases=tuple(cases[case] for case in followed), price=run.price),
+        replace(planned, cases=followed, price=run.price),
         old,
         new,
         by_commit=since is not None or not run.base,
         failed=run,
-        measures=() if measure == RATE else (measure,),
+        fall=fall,
         model=None if run.base else run.model,
     )
 

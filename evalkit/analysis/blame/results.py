@@ -41,8 +41,6 @@ class Tried:
     search: str
     """What was searched: `commits`, `edits`, or the edits of one commit."""
     variant: str
-    place: int
-    """How many of the candidates the variant has."""
     guilty: bool | None
     """Whether it has the culprits of this case. None if it has only some, or none was found."""
     value: float
@@ -75,8 +73,9 @@ class Blame:
     passed_over: dict[str, str] = field(default_factory=dict, repr=False)
     """Why each variant that does not run does not."""
     outage: str | None = field(default=None, repr=False)
+    """Why there were too few answers."""
     resume: str = field(default="", repr=False)
-    """The command that goes on with the search."""
+    """The command that goes on with the search, quoted for a sentence."""
     tried: tuple[Tried, ...] = field(default=(), repr=False)
     path: Path | None = field(default=None, repr=False)
     """The file that holds all this, beside the variants' runs."""
@@ -100,12 +99,11 @@ def blame_frame(blame: Blame) -> "pd.DataFrame":
     """
     from evalkit.analysis.frames import frame_of, typed
 
-    searches = list(dict.fromkeys(one.search for one in blame.tried))
     rows = (
         {name: getattr(one, name) for name in ("search", "variant", "guilty", "value")}
         | {name: getattr(one.trial, name) for name in ("case", "wording", "outcome", "reason")}
         | {"reply": one.trial.reply and _as_text(one.trial.reply)}
-        for one in sorted(blame.tried, key=lambda one: (searches.index(one.search), one.place, one.variant))
+        for one in blame.tried
     )
     about = typed(str="search variant case", boolean="guilty", float64="value")
     return frame_of(rows, about | typed(string="wording outcome reason reply"))

@@ -1,31 +1,27 @@
 """Puts commits, and then a commit's edits, to the one search, and names what it finds."""
 
 import re
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import groupby
-from math import isnan
 from pathlib import Path
-from statistics import fmean
 
 from evalkit.analysis.blame.edits import MOST_CANDIDATES, Edits
 from evalkit.analysis.blame.falls import Fall
 from evalkit.analysis.blame.questions import Question
-from evalkit.analysis.blame.results import Candidate, Reason, Tried
+from evalkit.analysis.blame.results import Candidate, Tried
 from evalkit.analysis.blame.variants import Variants
 from evalkit.core.errors import EvalkitError
 from evalkit.core.plaintext import clip
 from evalkit.core.secrets import Scrubber
 from evalkit.core.trials import Trial
-from evalkit.estimates.blame.search import Ask, Culprit, Finding, Search
+from evalkit.estimates.blame.search import Ask, Search
 from evalkit.estimates.blame.stories import Variant
 from evalkit.runner.changes import is_env_file
 from evalkit.runner.trees import Source
 
 _NO_COMMIT = Candidate(label="")
 _LEAST_SUSPECT = 0.02
-_WELL = 0.8
-"""With no culprit, cases that went well this often in all are said not to fail today."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +72,8 @@ def line_of_edits(edits: Edits, scrubber: Scrubber, within: Candidate = _NO_COMM
         rest = set(range(len(edits.all))) - applied
         if not (applied and rest):
             return "every edit" if applied else "no edit"
-        return min(f"only {_numbers(applied)}", f"all but {_numbers(rest)}", key=len)
+        how, some = min((("only", applied), ("all but", rest)), key=lambda one: len(_numbers(one[1])))
+        return f"{how} {_numbers(some)}" + f" at {edits.label(min(some))}" * (len(some) == 1)
 
     candidates = [described(number, edit.file) for number, edit in enumerate(edits.all)]
     return Line(
@@ -93,99 +90,60 @@ def _numbers(edits: Collection[int]) -> str:
     return f"edit{'s' * (len(edits) > 1)} {', '.join(spans)}"
 
 
-@dataclass
 class Inquiry:
-    """One search of one line."""
+    """One search of one line, which is made at once."""
 
-    line: Line
-    fall: Fall
-    variants: Variants
-    finding: Finding = field(default_factory=Finding)
-    drawn: list[tuple[Variant, Trial]] = field(default_factory=list)
-
-    def run(self, rewordable: Collection[str], *, is_guilty: bool = False) -> None:
-        """`is_guilty` says that these are a guilty commit's edits. An only one then needs no trial."""
-        if is_guilty and len(self.line.candidates) == 1:
-            cases = frozenset(range(len(self.fall.cases)))
-            only = Culprit(candidates=frozenset([0]), cases=cases, confidence=1.0, together=False)
-            self.finding = Finding(culprits=[only], settled=True)
-            return
+    def __init__(self, line: Line, fall: Fall, variants: Variants, rewordable: Collection[str]) -> None:
+        self.line, self._fall, self._variants = line, fall, variants
+        self._drawn: dict[Variant, list[Trial]] = {}
         self.finding = Search(
-            len(self.line.candidates),
-            [case in rewordable for case in self.fall.cases],
+            len(line.candidates),
+            [case in rewordable for case in fall.cases],
             self._draw,
-            any_subset=self.line.edits is not None,
-            calls_left=self.variants.calls_left,
+            any_subset=line.edits is not None,
+            calls_left=variants.calls_left,
         ).run()
-
-    def _draw(self, variant: Variant, asks: Sequence[Ask]) -> list[tuple[Ask, bool]] | None:
-        line, fall = self.line, self.fall
-        wanted = [(fall.cases[case], reworded) for case, reworded in asks]
-        if (trials := self.variants.draw(line.source(variant), line.variant(variant), wanted)) is None:
-            self.drawn = [one for one in self.drawn if one[0] != variant]
-            return None
-        trials = [trial for trial in trials if not isnan(fall.value(trial))]
-        self.drawn += [(variant, trial) for trial in trials]
-        return [
-            ((fall.cases.index(one.case), one.wording is not None), fall.went_well(one)) for one in trials
-        ]
-
-    @property
-    def culprits(self) -> dict[int, Candidate]:
+        self.culprits: dict[int, Candidate] = {}
         """By their places in the line."""
-        candidates, named = self.line.candidates, dict[int, Candidate]()
         for found in self.finding.culprits:
-            labels = tuple(candidates[place].label for place in sorted(found.candidates))
+            labels = tuple(line.candidates[place].label for place in sorted(found.candidates))
             for place in sorted(found.candidates):
-                earlier = named.get(place, candidates[place]).cases
-                named[place] = replace(
-                    candidates[place],
+                known = self.culprits.get(place, line.candidates[place])
+                self.culprits[place] = replace(
+                    known,
                     confidence=found.confidence,
-                    cases=(*earlier, *(self.fall.cases[case] for case in sorted(found.cases))),
+                    cases=(*known.cases, *(fall.cases[case] for case in found.cases)),
                     together=found.together,
                     inseparable=labels if labels[1:] else (),
                 )
-        return named
 
-    @property
-    def undoing(self) -> str:
-        """The patch that takes the guilty edits out, if there is one."""
-        return self.line.edits.diff(self.culprits, undoing=True) if self.line.edits else ""
-
-    @property
-    def why_nobody(self) -> Reason | None:
-        """Why a settled search has found no culprit. None if it has."""
-        if self.finding.culprits:
+    def _draw(self, variant: Variant, asks: Sequence[Ask]) -> list[tuple[Ask, bool | None]] | None:
+        line, fall = self.line, self._fall
+        wanted = [(fall.cases[case], reworded) for case, reworded in asks]
+        earlier = self._drawn.pop(variant, [])
+        if (trials := self._variants.draw(line.source(variant), line.variant(variant), wanted)) is None:
             return None
-        steady = set(self.fall.cases) - {self.fall.cases[case] for case in self.finding.borderline}
-        if not steady:
-            return "borderline"
-        went_well = [self.fall.went_well(trial) for _, trial in self.drawn if trial.case in steady]
-        return "well-today" if fmean(went_well or [1]) >= _WELL else "outside"
+        self._drawn[variant] = earlier + [one for one in trials if fall.went_well(one) is not None]
+        return [((fall.cases.index(t.case), t.wording is not None), fall.went_well(t)) for t in trials]
 
     @property
     def suspects(self) -> list[Candidate]:
-        chances = {} if self.finding.settled else self.finding.suspects
+        chances = self.finding.suspects
         least = min(_LEAST_SUSPECT, max(chances.values(), default=0) / 2)
-        likeliest = sorted(
-            (place for place in chances if chances[place] >= least), key=lambda at: -chances[at]
-        )
-        return [replace(self.line.candidates[place], confidence=chances[place]) for place in likeliest]
+        likeliest = sorted((at for at in chances if chances[at] >= least), key=lambda at: -chances[at])
+        return [replace(self.line.candidates[at], confidence=chances[at]) for at in likeliest]
 
     @property
-    def tried(self) -> list[Tried]:
-        culprits, rows = self.culprits, []
-        for variant, trial in self.drawn:
-            own = {place: one for place, one in culprits.items() if trial.case in one.cases}
-            has = {place in variant for place in own}
-            rows.append(
-                Tried(
+    def tried(self) -> Iterator[Tried]:
+        """From the old end to the new."""
+        for variant in sorted(self._drawn, key=lambda variant: (len(variant), sorted(variant))):
+            for trial in self._drawn[variant]:
+                own = {place: one for place, one in self.culprits.items() if trial.case in one.cases}
+                has = {place in variant for place in own}
+                yield Tried(
                     search=self.line.name,
                     variant=self.line.variant(variant),
-                    place=len(variant),
                     guilty=all(has) if len(has) == 1 or any(one.together for one in own.values()) else None,
-                    value=self.fall.value(trial),
+                    value=self._fall.value(trial),
                     trial=trial,
                 )
-            )
-        return rows

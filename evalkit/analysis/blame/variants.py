@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
@@ -23,8 +23,6 @@ from evalkit.runner.variants import open_variant
 Ask = tuple[str, bool]
 """A case's id, and whether to put it in other words."""
 
-_END_NAMES = ("the old version", "the new version")
-
 _MOST_OPEN = 6
 _OUTAGE = 12
 """Errors in a row that show that nothing answers."""
@@ -33,11 +31,11 @@ _OUTAGE = 12
 class Variants:
     """Each variant has a run file in `folder`. The trials that it holds already are used before new ones.
 
-    `ends` are the old version and the new.
+    `ends` are the `old` version and the `new`.
     """
 
     def __init__(
-        self, drawing: Drawing, folder: Path, ends: tuple[Source, Source], question: Question, limit: int
+        self, drawing: Drawing, folder: Path, ends: Mapping[str, Source], question: Question, limit: int
     ) -> None:
         self._ends, self._limit, self.calls = ends, limit, 0
         self.outage: str | None = None
@@ -60,38 +58,39 @@ class Variants:
         """Why no more can be drawn."""
         return "outage" if self.outage else None if self.calls_left() else "limit"
 
-    def draw_end(self, end: int, cases: Sequence[str]) -> list[Trial]:
-        """These cases as written, on the old version (0) or the new (1)."""
-        return self.draw(self._ends[end], _END_NAMES[end], [(case, False) for case in cases]) or []
+    def draw_end(self, end: str, asks: Sequence[Ask]) -> list[Trial]:
+        return self.draw(self._ends[end], f"the {end} version", asks) or []
 
     def draw(self, source: Source, name: str, asks: Sequence[Ask]) -> list[Trial] | None:
-        """A trial for each ask, as far as the limit goes, less any that says nothing of this variant.
+        """A trial for each ask, as far as the limit goes. None if the variant does not run.
 
-        None if it does not run. A crash that the new version lacks is a sign of that, and is no failure: a
-        hunk may use a name that another defines, and a command has no import at which to fail.
+        A crash that neither end has is a sign of that, and is no failure: a hunk may use a name that another
+        defines, and a command has no import at which to fail.
         """
+        end = next((end for end in self._ends if self._ends[end] == source), None)
         try:
             trials = self._trials(source, name, asks[: self.calls_left()])
-            if source in self._ends:
+            if end:
                 self._faults.update(map(_fault, trials))
-            elif crashed := [one.case for one in trials if _fault(one) not in (None, *self._faults)]:
-                self.draw_end(1, crashed[:1])
+            elif crashed := list(filter(self._is_foreign, trials)):
+                self.draw_end("new", [(crashed[0].case, False)])
             given = self._given[self._file(source)]
-            foreign = [one for one in given if _fault(one) not in (None, *self._faults)]
+            foreign = list(filter(self._is_foreign, given))
             if 2 * len(foreign) > len(given):
                 raise Unbuildable(f"{foreign[-1].reason}\n{foreign[-1].detail or ''}")
         except (Unbuildable, SetupError) as error:
             said = self._drawing.scrubber.message(str(error), 4000)
-            if source in self._ends:
+            if end:
                 cure = "Mend that first. If it lacks git-ignored files, name them in `share`."
-                raise EvalkitError(
-                    f"{_END_NAMES[self._ends.index(source)]} cannot be run. {cure}\n{said}"
-                ) from None
+                raise EvalkitError(f"the {end} version cannot be run. {cure}\n{said}") from None
             if isinstance(error, SetupError):  # a spent quota would stop the old version too
-                self.draw_end(0, [asks[0][0]])
+                self.draw_end("old", asks[:1])
             self.passed_over[name] = said
             return None
-        return [trial for trial in trials if trial not in foreign]
+        return [replace(trial, outcome="error") if trial in foreign else trial for trial in trials]
+
+    def _is_foreign(self, trial: Trial) -> bool:
+        return _fault(trial) not in (None, *self._faults)
 
     def _file(self, source: Source) -> Path:
         whole = repr((source.commit, sorted(source.files.items()))).encode(errors="backslashreplace")

@@ -14,7 +14,7 @@ from evalkit.reporting.summaries.layout import Summary, Table, model_name
 _DIFF_LINES = 60
 _NOBODY = {
     "unchanged": "nothing in the repository has changed, so the cause is outside it",
-    "nothing-fell": "no case does worse on the new version than on the old",
+    "nothing-fell": "no case does clearly worse on the new version than on the old",
     "outside": "the old version does just as badly today, so the cause is outside the repository",
     "well-today": "every version does well today",
     "borderline": "the results turn on the wording, and any edit flips a few such borderline cases",
@@ -24,7 +24,7 @@ _NOBODY = {
 _ADVICE = {
     "unchanged": "Look at what every version shares: the provider, a service, git-ignored data, "
     "the cases and their graders.",
-    "nothing-fell": "This was a quick look. For a small fall, name its cases with --case.",
+    "nothing-fell": "A small fall could have gone unseen. To follow one, name its cases with --case.",
     "well-today": "Check again. The fall was chance, or its cause has passed.",
     "borderline": "Make the prompt or the case clearer, so that the wording does not decide it.",
 }
@@ -131,7 +131,7 @@ def _notes(blame: Blame) -> Iterator[str]:
             f"Passed over {count(len(blame.passed_over), 'version')} that did not run. "
             f"For {name}: {clip(' '.join(said.split()), 240)}"
         )
-    explained = {case for one in blame.culprits for case in one.cases}
+    explained = {*blame.borderline, *(case for one in blame.culprits for case in one.cases)}
     if blame.culprits and (rest := [case for case in blame.cases if case not in explained]):
         yield f"No further culprit was found for {listing(rest)}."
     if blame.borderline and blame.reason != "borderline":
@@ -142,6 +142,6 @@ def _next_steps(blame: Blame) -> Iterator[str]:
     if blame.culprits:
         yield f"To undo it, run `{blame.undo}`." if blame.undo else "Undo it by hand, and check again."
     if blame.reason in ("limit", "outage"):
-        yield f"The search was cut short. To go on, run `{blame.resume}`."
+        yield f"The search was cut short. To go on, run {blame.resume}."
     elif blame.reason and not blame.culprits:
         yield _ADVICE[blame.reason]
