@@ -1,6 +1,8 @@
 """Whether a case's rate moves from night to night of its own accord."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,11 +23,13 @@ DOWN_ERRORS = 3
 
 def sound_nights(rates: Floats, kinds: Sequence[str]) -> Mask:
     """Nights × cases, like the rates: where there is a rate, and neither the suite nor the kind was down."""
-    known, labels = ~np.isnan(rates), np.array(kinds, dtype=object)
+    known, by_kind = ~np.isnan(rates), defaultdict(list)
+    for case in np.flatnonzero(known.any(0)).tolist():
+        by_kind[kinds[case]].append(case)
     usual = np.nansum(rates, 0) / np.maximum(known.sum(0), 1)
     filled, sound = np.where(known, rates, usual), known.copy()
-    for group in (known.any(0), *(known.any(0) & (labels == kind) for kind in set(kinds))):
-        if group.any():
+    for group in (list(chain(*by_kind.values())), *by_kind.values()):
+        if len(group) > 2:  # fewer are never clearly down
             levels = filled[:, group].mean(1)
             fall = np.quantile(levels, 0.75, method="higher") - levels
             middle = levels + fall / 2
@@ -36,8 +40,10 @@ def sound_nights(rates: Floats, kinds: Sequence[str]) -> Mask:
 
 def flaky_cases(rates: Floats, trials: Ints, kinds: Sequence[str]) -> Mask:
     """From nights × cases. What a whole kind did, as under a broken release, is no flakiness of its cases."""
-    cases = zip(rates.T, trials.T, sound_nights(rates, kinds).T, strict=True)
-    return np.array([is_flaky(own[kept], graded[kept].sum()) for own, graded, kept in cases], dtype=bool)
+    sound, flaky = sound_nights(rates, kinds), np.zeros(len(kinds), bool)
+    for case in np.flatnonzero((rates > 0).any(0) & (rates < 1).any(0)):
+        flaky[case] = is_flaky(rates[sound[:, case], case], trials[sound[:, case], case].sum())
+    return flaky
 
 
 def is_flaky(nightly_rates: Sequence[float] | Floats, trials: int) -> bool:

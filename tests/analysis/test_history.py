@@ -214,3 +214,18 @@ def test_a_history_that_opens_with_broken_releases_is_a_rise_and_not_flakiness(s
     found = published(shared_data, "ailang.csv", "gpt5")
     assert said(found)["headline"].startswith("Improved")
     assert "ailang" not in {record.kind for record in found.flaky}
+
+
+@pytest.mark.parametrize("model", ["gemini-3", "gpt-5.2", "sonnet-4.5"])
+def test_a_polite_prefix_on_a_hosted_model_is_no_regression(shared_data, model):
+    runs = evalkit.import_results(shared_data / "trials" / "politeness.csv")
+    tones = {run.name: run for run in runs if run.model == model}
+    nights = [
+        replace(
+            tones["neutral" if day < 6 else "polite"], name=f"day-{day}", time=FIRST_NIGHT + timedelta(day)
+        )
+        for day in range(10)
+    ]
+    found = review(*nights)
+    assert any(move.is_worse for move in found.moves)
+    assert found.regressions == ()
