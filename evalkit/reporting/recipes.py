@@ -58,7 +58,7 @@ def recipe_for(subject: Subject) -> Recipe:
     if isinstance(subject, HistoryReview):
         declared = {name: track.measure.score for name, track in subject.scores.items() if track.declared}
         model = subject.model if len(subject.own_nights) == len(subject.nights) else None
-        keys = {"window": subject.window, "strict": subject.strict, "scores": declared}
+        keys = {"window": subject.window, "scores": declared}
         return Recipe("history", "history", {"history": subject.history, "model": model}, keys)
     pairs, (a, *others) = pairs_of(subject), models_of(subject)
     given = {"a": a, "max_error_share": pairs[0].max_error_share}
