@@ -37,7 +37,7 @@ def _try(words, args, result, run):
     assert all(word in offered for word in words if word.startswith("--")), f"no such flag in {words}"
     if any(map(_PLACEHOLDER.fullmatch, words)) or (_draws(words) and not _is_scripted(words)):
         return  # a further call would upset a test's own server or agent
-    with patch("evalkit.reporting.reports.report", return_value=Path("report.html")):
+    with patch("evalkit.report", return_value=Path("report.html")):
         done = run(*words, *["--json"] * (words[0] == "report"))
     assert done.code != 3, f"`evalkit {shlex.join(words)}` does not run: {done.err}"
     if words[0] == "report" and args.count("--config") < 2:

@@ -6,11 +6,22 @@ import shutil
 import subprocess
 import sys
 from functools import partial
+from pathlib import Path
 
 from tests.conftest import ROOT
 from tests.project.actions import git
 
-REPORTS = {"unchanged", "regression", "regression-check", "outage", "score", "cost", "upgrade", "history"}
+STORY = {
+    "history": "No standing regression",
+    "harmless": "Pass: ",
+    "improvement": "Pass: it is better",
+    "regression": "Fail: this change broke",
+    "blame": r"Found: the edit at suite/system.md:\d+ caused",
+    "score": "Fail: groundedness",
+    "cost": "Fail: .*budget",
+    "outage": "Inconclusive: ",
+    "upgrade": "Worse: .*refund",
+}
 PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
 
 
@@ -59,20 +70,11 @@ def test_a_copy_from_a_wheel_plays_the_demo(tmp_path):
     text = installed(tmp_path, as_wheel)("-m", "evalkit", "demo")
 
     reports = tmp_path / "home" / "evalkit-demo" / "reports"
-    assert {page.stem for page in reports.glob("*.html")} == REPORTS
-    assert re.search(r"pr-4.*fail \(score\)", text)
-    assert re.search(r"pr-5.*fail \(budget\)", text)
+    told = {Path(block.split()[-1]).stem: " ".join(block.split()) for block in text.split("\n\n")[1:-1]}
+    assert {page.stem for page in reports.glob("*.html")} == set(told) == set(STORY)
+    assert {name: told[name] for name, said in STORY.items() if not re.search(said, told[name])} == {}
+    assert max(page.stat().st_size for page in reports.glob("*.html")) < 1_000_000
     assert "evalkit check --case " in (reports / "score.html").read_text()
-    assert re.search(r"dollars<td[^>]*>0\.001", (reports / "cost.html").read_text())
-    table = {
-        gate: verdicts for gate, *verdicts in re.findall(r"  (\w.*?)  +(pass|fail)  .*(pass|fail)  ", text)
-    }
-    assert table == {
-        "every trial must pass": ["fail", "fail"],
-        "the floor alone": ["pass", "pass"],
-        "the floor and the band": ["pass", "fail"],
-        "check (the evidence)": ["pass", "fail"],
-    }
-    assert re.search(r"inconclusive.*pr-3-outage|pr-3-outage.*inconclusive", text, re.IGNORECASE)
-    assert re.search(r"check says: .*refund", text)
+    assert re.search(r"\$0\.001", (reports / "cost.html").read_text())
+    assert "Never call cancel_order." in (reports / "blame.html").read_text()
     assert "scripted" in text

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from evalkit.gating import recording
+import evalkit
 from evalkit.results.run_file import write_run
-from tests.builders import run_of, spread, thresholds
+from tests.builders import run_of, spread
+from tests.repositories import commit
 
-HISTORY = Path("history/main.jsonl")
 MARKUP = ["::error::x", "##[error]x", "[red]x[/red]", "\x1b[2Jx", "a\n::warning::x"]
 
 
@@ -18,11 +18,11 @@ def saved(results, day=5, **options):
 
 @pytest.fixture
 def nights(folder):
-    recording.record([run_of(spread(180), day=day) for day in range(5)], HISTORY, thresholds())
+    evalkit.gate_all([run_of(spread(180), day=day) for day in range(5)], record=True)
 
 
 def test_json_holds_the_promised_keys_and_nothing_else_is_printed(nights, cli):
-    result = cli("gate", saved(spread(160) | {"new": "PPP"}), "--json")
+    result = cli("gate", saved(spread(160) | {"new": "PPP"}), "--method", "band", "--json")
     said = result.json
     assert (result.code, said["verdict"], said["method"], said["reasons"]) == (1, "fail", "band", ["band"])
     assert (said["run"], said["model"], said["passes"], said["fails"], said["errors"]) == (
@@ -42,7 +42,7 @@ def test_text_gives_counts_beside_the_rate_and_ends_with_the_verdict_and_what_to
     result = cli("gate", saved({"a": "P" * 80 + "F" * 10 + "E" * 10}), "--floor", 0.75)
     assert "88.9% (80 passed, 10 failed, 10 errors; 1 case)" in result.out
     ending = result.out.split("\n\n")[-1]
-    assert ending.startswith("Pass: on the floor alone, with no band yet.")
+    assert ending.startswith("Pass: on the floor alone, with nothing to compare it with.")
     assert re.search("Next: .*`evalkit baseline --runs 5 --model m1 --floor 0.75`", ending, re.S)
 
 
@@ -60,9 +60,7 @@ def test_few_trials_draw_a_warning_on_standard_error(folder, cli):
 
 @pytest.mark.parametrize("flags", [[], ["--json"]])
 def test_markup_in_a_case_id_stays_text_in_the_log(folder, cli, flags):
-    recording.record(
-        [run_of(dict.fromkeys(MARKUP, "PPPPP"), day=day) for day in range(3)], HISTORY, thresholds()
-    )
+    evalkit.gate_all([run_of(dict.fromkeys(MARKUP, "PPPPP"), day=day) for day in range(3)], record=True)
     result = cli("gate", saved(dict.fromkeys(MARKUP, "FFFFF")), *flags)
     assert "[red]x[/red]" in result.out
     assert not re.search(r"\x1b|^\s*::|##\[", result.out + result.err, re.MULTILINE)
@@ -72,6 +70,32 @@ def test_a_report_that_fails_leaves_the_verdict_and_its_exit_code(project, cli):
     result = cli("check", "--seed", "pr", "--floor", 1, "--report", "out.html", "--notebook", "missing.ipynb")
     assert result.code == 1
     assert "warning: the report was not written, and the verdict stands" in result.err
+
+
+def test_check_with_blame_names_the_edit_in_every_output(project, cli):
+    commit(project, {})
+    prompt = Path("suite/system.md")
+    prompt.write_text(f"Be friendly.\n\n{prompt.read_text()}\nNever call refund_order.\n")
+    files = ("--markdown", "runs/s.md", "--junit", "runs/j.xml")
+    result = cli("check", "--base", "main", "--filter", "smoke", "--seed", "pr", "--blame", "--json", *files)
+    (culprit,) = result.json["blame"]["culprits"]
+    assert (result.code, re.findall(r"^\+(\w.*)", culprit["diff"], re.M)) == (1, ["Never call refund_order."])
+    for text in (Path(file).read_text() for file in files[1::2]):
+        assert re.search(r"Found: the edit at `?suite/system.md.*\+Never call refund_order", text, re.S)
+        assert "evalkit blame" not in text
+
+
+def test_a_search_that_cannot_run_leaves_the_verdict_and_its_exit_code(folder, cli):
+    for side in ("old", "new"):  # two folders, and no git to build other versions from
+        evalkit.init(side)
+    Path("new/suite/system.md").write_text("Never call refund_order.")
+    result = cli("check", "--config", "new/evalkit.toml", "--base", "old", "--seed", "pr", "--blame")
+    assert (result.code, "no edit was blamed, and the verdict stands" in result.err) == (1, True)
+
+
+def test_blame_without_a_base_is_refused_before_any_call(project, cli):
+    result = cli("check", "--blame")
+    assert (result.code, "Add --base" in result.err, Path("runs").exists()) == (3, True, False)
 
 
 def test_a_real_products_runs_are_gated_in_order(folder, cli, shared_data):

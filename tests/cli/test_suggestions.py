@@ -33,9 +33,9 @@ def test_the_report_and_accept_keep_every_flag_that_the_verdict_needed(folder, c
     flags = [*AWAY, "--config", "my team.toml", "--scorer", "quality", "--threshold", "0.5", "--model", "a b"]
     flags += ["--column", "case=id", "--floor", "0.4", "--max-error-share", "0.2", "--min-coverage", "0.5"]
     assert cli("gate", *(table(f"n{day}", day, 0) for day in (1, 2, 3, 4)), "--record", *flags).code == 0
-    judging = ["gate", table("pr", 5, 3), *flags, "--method", method, "--json"]
+    judging = ["gate", table("pr", 5, 3), *flags, "--strict", "--method", method, "--json"]
     failed = cli(*judging)
-    with patch("evalkit.reporting.reports.report", return_value="page"):
+    with patch("evalkit.report", return_value="page"):
         shown = cli(*suggested(failed, "report")[0], "--json").json
     assert shown == failed.json | {"report": "page"}
     assert (failed.code, cli(*suggested(failed, "accept")[0]).code, cli(*judging).code) == (1, 0, 0)
@@ -45,16 +45,17 @@ def test_excluding_the_named_nights_lets_the_band_fail_the_run(folder, cli):
     nights = (run_of(spread(0 if day in (1, 3) else 180), day=day, name="nightly") for day in range(7))
     evalkit.gate_all(nights, history=AWAY[1], record=True)
     write_run(run_of(spread(100), day=7), Path("pr.jsonl"))
-    doubted = cli("gate", "pr.jsonl", *AWAY, "--json")
+    judging = ("gate", "pr.jsonl", *AWAY, "--method", "band")
+    doubted = cli(*judging, "--json")
     assert [cli(*command).code for command in suggested(doubted, "history")] == [0, 0]
-    assert (doubted.code, cli("gate", "pr.jsonl", *AWAY).code) == (2, 1)
+    assert (doubted.code, cli(*judging).code) == (2, 1)
 
 
 def test_a_recorded_run_that_is_judged_again_is_not_sent_to_its_stored_verdict(folder, cli):
     write_run(run_of(spread(150)), Path("night.jsonl"))
     assert cli("gate", "night.jsonl", "--record").code == 0
     (command,) = suggested(cli("gate", "night.jsonl", "--floor", "0.9", "--json"), "gate")
-    with patch("evalkit.reporting.reports.report") as report:
+    with patch("evalkit.report") as report:
         assert cli(*command).code == 1
     assert report.call_args.args[0].reasons == ("floor",)
 

@@ -1,6 +1,7 @@
 """`check` and `baseline` on several suites, and a restart that cannot cost the old baseline."""
 
 import json
+import re
 from pathlib import Path
 from xml.etree.ElementTree import parse
 
@@ -46,6 +47,16 @@ def test_several_suites_give_one_summary_and_the_worst_exit_code(suites, cli, mo
     assert Path("c.csv").read_text().count("search.toml") == 4
 
 
+def test_the_summary_keeps_the_direction_and_the_warnings_of_a_suite_that_passed(suites, cli, monkeypatch):
+    cli("baseline", *BOTH, "--runs", "3")
+    Path("search.toml").write_text(Path("search.toml").read_text() + "trials = 1\n")
+    monkeypatch.setenv("BROKEN", "billing")
+    cli("check", *BOTH, "--method", "band", "--markdown", "s.md")
+    page = Path("s.md").read_text()
+    assert re.search("Warning: .search.toml:. This run has 1 trial a case", page)
+    assert re.findall(r"\| (same|worse.*) \|", page) == ["same", "worse, 4 broke"]
+
+
 @pytest.mark.parametrize(
     ("command", "said"),
     [
@@ -89,7 +100,7 @@ def test_a_restart_in_an_outage_leaves_the_old_baseline(suites, cli, monkeypatch
     monkeypatch.setattr("evalkit.gating.checking.draw_run", draw_into_an_outage)
     result = cli("baseline", *BOTH[:2], "--restart", "new prompt")
     assert (result.code, Path("history/billing.jsonl").read_bytes()) == (3, before)
-    assert "The old baseline stands" in result.err
+    assert "The earlier nights stand" in result.err
 
 
 def test_a_baseline_that_is_stopped_does_not_advise_a_flag_that_it_lacks(suites, cli, monkeypatch):

@@ -144,7 +144,7 @@ def test_tests_that_pytest_skips_without_listing_them_are_missing_coverage(play,
 
 def test_a_file_that_is_always_skipped_takes_nothing_from_a_pass(recorded):
     Path("test_gpu.py").write_text("import pytest\npytest.importorskip('no_such_driver')")
-    assert "Pass: no evidence of a regression.\n" in recorded("--evalkit").out
+    assert "Pass: no evidence that it is worse than main.\n" in recorded("--evalkit").out
 
 
 def test_a_test_that_ends_the_session_cannot_make_it_pass(recorded):
@@ -304,6 +304,35 @@ def test_a_parameter_that_is_named_by_its_position_is_known_by_its_content(play)
         play("--evalkit", source=source.replace("QUESTIONS", questions))
         hashes.append([case.content_hash for case in newest_run().cases])
     assert (hashes[1][1:], len(set(hashes[1]))) == (hashes[0], 3)
+
+
+MANY = """
+import os, pytest
+
+@pytest.mark.evalkit
+@pytest.mark.parametrize("number", range(30))
+def test_it(number):
+    assert str(number) not in os.environ.get("FAILING", "").split()
+"""
+
+
+def test_an_edit_may_flip_a_test_unless_the_gate_is_strict_and_a_gain_is_called_one(play, monkeypatch):
+    weak = "0 1 2 3 4 5 6 7"
+    monkeypatch.setenv("FAILING", weak)
+    for _ in range(3):
+        play("--evalkit-record", "--evalkit-trials=3", source=MANY)
+    monkeypatch.setenv("FAILING", f"{weak} 20")
+    flipped = play("--evalkit")
+    assert flipped.code == 0
+    assert re.search(r"Direction +same.*Pass: .*test_it\[20\]", flipped.out, re.DOTALL)
+    assert play("--evalkit", "--evalkit-strict").code == 1
+    monkeypatch.setenv("FAILING", "")
+    assert re.search(r"Direction +better.*Mended .*test_it\[0\]", play("--evalkit").out, re.DOTALL)
+
+
+def test_a_report_is_never_written_over_an_input(play):
+    result = play("--evalkit", "--evalkit-report=test_agent.py", source=SUITE)
+    assert (result.code, Path("test_agent.py").read_text(), Path("runs").exists()) == (3, SUITE, False)
 
 
 def test_strict_is_kept_in_the_settings_that_a_night_was_judged_by(play):

@@ -112,6 +112,16 @@ def test_a_regression_fails_and_its_report_is_uploaded(example):
     assert "refund" in (example.artifacts / "evalkit-report" / "report.html").read_text()
 
 
+def test_with_blame_the_summary_names_the_edit(hub, cli):
+    assert cli("init", "--github", "--source", SOURCE, "--blame").code == 0
+    hub.push()
+    edit("suite/system.md", r"\A", "Never call refund_order.\n\n")
+    edit("suite/system.md", r"\Z", "\nBe polite.\n")
+    job = hub.pull_request()
+    assert (job.code, headings(job)) == (1, ["Fail"])
+    assert re.findall(r"^\+(\w.*)", job.summary, re.MULTILINE) == ["Never call refund_order."]
+
+
 def test_the_band_workflow_fails_a_regression_too(example, cli):
     WORKFLOW.unlink()
     assert cli("init", "--github", "--source", SOURCE, "--method", "band").code == 0
@@ -179,7 +189,7 @@ def test_a_drop_that_the_base_shares_blocks_no_one(method, agent, cli, monkeypat
     agent.secrets["AGENT_KEY"] = "BAD-DAY"
     job = agent.pull_request()
     assert (job.code, headings(job)) == (0, ["Pass"])
-    assert "base too" in job.summary
+    assert "fallen on the base branch already" in job.summary
 
 
 def test_an_accepted_change_is_announced_and_passes(example, cli):

@@ -142,7 +142,7 @@ def test_markup_stays_text_in_junit_and_csv(marked_up, tmp_path):
     assert [row["case"].replace("'", "") for row in csv.DictReader(lines)] == list(map(one_line, MARKUP))
     for delimiter in ",;":
         cells = [cell for row in csv.reader(lines, delimiter=delimiter) for cell in row]
-        assert not [cell for cell in cells if cell.startswith(tuple("=+-@"))]
+        assert not [cell for cell in cells if re.match(r"[=+@]|-(?![\d.]+$)", cell)]  # but for a number
 
 
 def test_the_csv_has_every_cases_counts(tmp_path):
@@ -151,6 +151,16 @@ def test_the_csv_has_every_cases_counts(tmp_path):
     columns = ("passes", "fails", "errors", "rate", "baseline_rate", "new")
     assert [rows["b-1"][column] for column in columns] == ["1", "1", "1", "0.5", "0.8", "False"]
     assert [rows["c-1"][column] for column in columns] == ["3", "0", "0", "1.0", "", "True"]
+
+
+def test_each_row_of_the_csv_has_the_direction_the_net_change_and_the_warnings(tmp_path):
+    verdict = judged({case: "F" if case < "b" else "P" for case in USUAL})
+    publish([verdict], csv=tmp_path / "c.csv")
+    for row_of_a_case in csv.DictReader((tmp_path / "c.csv").read_text().splitlines()):
+        low, net, high = (float(row_of_a_case[f"net_change{end}"]) for end in ("_low", "", "_high"))
+        assert low < net == pytest.approx(0.5 - 0.7)
+        assert (net < high, row_of_a_case["direction"]) == (True, verdict.direction)
+        assert "1 trial a case" in row_of_a_case["warnings"]
 
 
 @pytest.mark.parametrize(
