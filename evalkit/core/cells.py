@@ -29,14 +29,17 @@ _BLANK = re.compile(
 _GROUPED = re.compile(
     r"-?\d{1,3}(?![.,]\d{3}$)(?P<between>[.,'’ ])\d{3}((?P=between)\d{3})*((?!(?P=between))[.,]\d+)?"
 )
+_PLAIN = re.compile(r"[0-9]+(\.[0-9]+)?")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}|[1-9]\d?\.\d{3}")
 _UNIT = re.compile(r"(?:US)?\$|USD|(?<=[\d\s])m?s$", re.IGNORECASE)
 _LONGEST_NUMBER = 40
-_OPENS_LIST = re.compile(r"\[\s*['\"{]")
+_OPENS_LIST = re.compile(r"""\[\s*['"{]|\{\s*['"]messages['"]""")
+_ITEM = re.compile(r"""('(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?|})(\s+(?=['"{]))?""")
+"""A text or the end of an object, and the bare space that numpy puts between items, in place of a comma."""
 
 
 def word_of(cell: object) -> Result | None:
-    return _WORDS.get(folded(str(cell)).replace(" ", "_"))
+    return _WORDS.get(text := str(cell)) or _WORDS.get(folded(text).replace(" ", "_"))
 
 
 @lru_cache(maxsize=4096)
@@ -49,6 +52,8 @@ def number_of(cell: object) -> float | None:
     """A finite number, with a decimal point or comma, or as a percentage."""
     if len(text := str(cell).strip()) > _LONGEST_NUMBER:
         return None
+    if _PLAIN.fullmatch(text):  # as a table may have millions
+        return float(text)
     text = normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
     if grouped := _GROUPED.fullmatch(text):
         text = text.replace(grouped["between"], "")
@@ -68,7 +73,8 @@ def as_number(cell: object) -> float | None:
 
 def amount_of(cell: object, *, counted: bool = False) -> float | None:
     """Dollars, seconds or tokens. In what is `counted` in whole units, `1,234` is over a thousand."""
-    text = _UNIT.sub("", str(cell)).strip()
+    if not _PLAIN.fullmatch(text := str(cell)):
+        text = _UNIT.sub("", text).strip()
     number = number_of(re.sub("[.,]", "", text) if counted and _THOUSANDS.fullmatch(text) else text)
     return number if number is not None and 0 <= number < 1e15 else None
 
@@ -88,8 +94,13 @@ def result_of(cell: object, threshold: float | None = None) -> Result | None:
 
 
 def list_in(cell: str) -> list[Any]:
-    """A list of texts or objects, as JSON or pandas writes it into one cell. Empty for any other cell."""
-    for parse in (json.loads, ast.literal_eval) if _OPENS_LIST.match(cell) else ():
+    """A list of texts or messages, as JSON or pandas writes it into one cell. Empty for any other cell."""
+    if not _OPENS_LIST.match(cell):
+        return []
+    with_commas = _ITEM.sub(lambda item: item[1] + "," * bool(item[2]), cell)
+    for parse in (json.loads, ast.literal_eval):
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            return items if isinstance(items := parse(cell), list) else []
+            items = parse(with_commas)
+            items = items["messages"] if isinstance(items, dict) and len(items) == 1 else items
+            return items if isinstance(items, list) else []
     return []

@@ -136,6 +136,9 @@ def without_totals(table: Table, case: int, run: Sequence[int] = (), *, quiet: b
 
     for row in table.rows():
         cells = row[1]
+        if not held and (name := cells[case]) and not _TOTAL.match(cells[0] if name.isdecimal() else name):
+            yield row  # as nearly all of a million are
+            continue
         if held and any(cells[at] != held[0][1][at] for at in run):
             leave_out()
         if _is_total(cells, case) and cells[case] not in cases:
@@ -257,7 +260,8 @@ def _worksheets(path: Path, limit: int) -> dict[str, list[_Candidate]]:
         with open_bytes(path, limit) as file:
             book = CalamineWorkbook.from_filelike(file)
         shown = (sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible)
-        sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in shown}
+        loaded = (book.get_sheet_by_name(name, load_merged_cells=False) for name in shown)
+        sheets = {one.name: one.to_python(skip_empty_area=False, preserve_errors=True) for one in loaded}
     except CalamineError as error:
         problem = f"cannot be read as a workbook ({one_line(str(error), 80)})."
         raise FileError(path, f"{problem} Save it again, with no password.") from None
@@ -281,4 +285,5 @@ def _as_saved(cell: object) -> str:
         return str(cell).upper()
     if isinstance(cell, timedelta):
         cell = cell.total_seconds()
+    cell = getattr(cell, "value", cell)  # a formula's error, such as `#REF!`
     return f"{cell:.15g}" if isinstance(cell, float) else str(cell).replace("\r\n", "\n").strip()

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import repeat
 from math import fsum
 from operator import add, sub
@@ -15,6 +16,7 @@ _ROUNDING = 1e-9
 _IMPORTED = "#"
 
 
+@cache
 def case_rate(passes: int, fails: int) -> float | None:
     """Errors are no evidence, so a case with nothing else has no rate."""
     return passes / (passes + fails) if passes + fails else None

@@ -30,6 +30,8 @@ def check_outputs(
     read = [file for path in named for file in (result_files(path) if path.is_dir() else [path])]
     read += [file for config in configs for file in config.inputs]
     for path in wanted:
+        if path.is_dir():
+            raise FileError(path, "is a folder. Name a file.")
         if any(_is_same(path, file) for file in read):
             raise FileError(path, "is one of the inputs, which are never overwritten. Name another file.")
         if path.is_file() and (is_run_file(path) or _is_source(path)):

@@ -30,9 +30,12 @@ _SPELLINGS = {
     "note": "notes",
 }
 """What datasets call each key, likeliest first."""
+_UNSURE = ("", "output", "response")
 _USUAL_NAMES = {key: names.split() for key, names in _SPELLINGS.items()}
-_SHORT_ANSWER = re.compile(r"(?![a-z]$)(?!.*\b(should|must|shall)\b)\S{1,40}( \S{1,40}){,3}", re.IGNORECASE)
-"""What a right reply holds word for word. A sentence is not, and any reply holds a single letter."""
+_SHORT_ANSWER = re.compile(
+    r"(?!([a-z]|true|false)$)(?!.*\b(should|must|shall)\b)\S{1,40}( \S{1,40}){,3}", re.IGNORECASE
+)
+"""What a right reply holds word for word. A sentence or a flag is not, and any reply holds one letter."""
 _SAMPLE = 200
 """Records that a table is made from and tried on."""
 _MOST_RECORDS = 20_000
@@ -53,10 +56,11 @@ def columns_advice(config: Config) -> str | None:
         return None
     names = list(dict.fromkeys(name for entry in sample for name in leaves(entry.value)))
     columns = _by_name(names, records)
-    unplaced = [
-        name for name in names if "reference" not in columns and ANSWER_LIKE.search(column_name(name))
-    ]
-    if columns.keys().isdisjoint(("input", "turns")) or set(unplaced) - set(columns.values()):
+    # Beside a column that may be the right answer, a `response` may be what some agent once said.
+    answer = columns.get("reference", "")
+    others = (name for name in names if name not in columns.values() and name.partition(".")[0] != answer)
+    unplaced = any(map(ANSWER_LIKE.search, map(column_name, others)))
+    if columns.keys().isdisjoint(("input", "turns")) or (unplaced and answer.lower() in _UNSURE):
         question = (
             f"To read the file as it is, say which of its columns ({listing(names, most=30)}) is which."
         )
@@ -64,8 +68,8 @@ def columns_advice(config: Config) -> str | None:
         return f"{question} {table} {JUDGE_CURE}"
     judged = config.expect or {"judge": _RUBRIC}
     # A name that is one of our keys is set aside, unless the records load as well with it.
-    others = (name for entry in sample for name in entry.value if name not in columns.values())
-    aside = {key: "" for key in map(column_name, others) if key in KEYS and key not in columns}
+    free = (name for entry in sample for name in entry.value if name not in columns.values())
+    aside = {key: "" for key in map(column_name, free) if key in KEYS and key not in columns}
     enough = max(1, _loading(sample, columns | aside, judged))
     columns |= {key: "" for key in aside if _loading(sample, columns | aside | {key: key}, judged) < enough}
     if not (loading := _loading(sample, columns, judged)):
@@ -122,8 +126,9 @@ def _whole_answers(names: list[str]) -> list[str]:
 
 
 def _has_short_answers(records: list[dict[str, Any]], name: str) -> bool:
-    """A list may hold alternatives, and an object has no one spelling, in a cell of a sheet too."""
-    if not name or column_name(name) in _CRITERIA.split():
+    """A list may hold alternatives, an object has no one spelling, and a choice may go by its number."""
+    has_choices = not {"choices", "options"}.isdisjoint(map(column_name, records[0]))
+    if not name or has_choices or column_name(name) in ("label", *_CRITERIA.split()):
         return False
     answers = (as_text(value_at(record, name)) for record in records)
     return all(_SHORT_ANSWER.fullmatch(answer) and answer[0] not in "[{" for answer in answers)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from evalkit.core import limits
-from evalkit.core.cells import number_of
+from evalkit.core.cells import list_in, number_of
 from evalkit.core.errors import FileError
 from evalkit.core.plaintext import listing, one_line
 from evalkit.core.reading import (
@@ -20,7 +20,7 @@ from evalkit.core.reading import (
     read_text,
     without_repeats,
 )
-from evalkit.core.records import records_in
+from evalkit.core.records import all_are, records_in
 from evalkit.core.spreadsheet import WORKBOOK_SUFFIXES, named_rows, read_table
 from evalkit.suite.cases import CASE_KEYS, Entry, parse_flag
 from evalkit.suite.expectations.forms import EXPECT_KEYS, FLAG_KEYS
@@ -44,6 +44,7 @@ _ALIASES = {"case": "id", "case_id": "id", "notes": "note", "arguments": "args"}
     f"{prefix}{key}": key for key in EXPECT_KEYS for prefix in ("expect.", "expect_", "expected_")
 }
 _MESSAGES = re.compile(r'\[\s*\{\s*"(role|content)"')
+_FORMULA_ERRORS = ("#N/A", "#REF!", "#NAME?", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "#ERROR!")
 
 
 def is_sheet(path: Path) -> bool:
@@ -156,6 +157,10 @@ def misspelt(name: str, beside: Container[str]) -> str | None:
 
 def parse_cell(entry: Entry, key: str, text: str) -> Any:
     """The value that a cell's text stands for, under one of evalkit's keys."""
+    if text in _FORMULA_ERRORS and key != "note" and is_sheet(entry.path):
+        raise entry.refusal(f"the '{key}' cell holds {text}, a formula's error. Mend it, and save again.")
+    if key == "input" and all_are(dict, said := list_in(text)) and all("role" in one for one in said):
+        return said
     if (
         key in _JSON_CELLS
         or (key in _JSON_OR_TEXT_CELLS and _OPENS_JSON.match(text))

@@ -85,6 +85,11 @@ def _load_cases(config: Config) -> list[_Loaded]:
         if loaded or config.columns or not (advice := columns_advice(config)):
             raise
         raise FileError(error.path, f"{error.problem}\n{advice}", error.line) from None
+    # A template, or the user's own agent, may make the question out of the metadata.
+    asked = (item.case.input or item.case.turns or item.case.metadata for item in loaded.values())
+    if len(loaded) > 1 and not any(asked):
+        cure = "Fill the inputs in. If formulas make them, save the file again from a spreadsheet program."
+        raise FileError(config.cases, f"has a blank input in every case. {cure}")
     return list(loaded.values())
 
 

@@ -57,6 +57,13 @@ def test_cases(header, columns):
     assert (book, [list(case.expect.values()) for case in book]) == (text, [["42"], ["4.5"]])
 
 
+@pytest.mark.parametrize("name", ["t.csv", "t.xlsx"])
+def test_a_formulas_error_is_neither_an_answer_nor_a_blank(name):
+    save([["id", "input", "max_calls", "contains"], ["a", "Hi", 0, "#REF!"]])
+    with pytest.raises(FileError, match="the 'contains' cell holds #REF!"):
+        load_suite(evalkit.Config(cases=name))
+
+
 def test_labels():
     save([["case", "label", "judge"], ["a", "Passed", 1], ["b", "Failed", 0], ["c", "✓", False]])
     assert evalkit.calibrate("t.xlsx").confusion == evalkit.calibrate("t.csv").confusion == ((1, 0), (1, 1))

@@ -242,6 +242,7 @@ def test_a_made_id_opens_with_the_inputs_words_and_tells_like_inputs_apart():
         [{"Frage": "Wann?", "Antwort": "Um neun"}],
         [{"question": "Where?", "__expected": "icontains: porto"}],
         [{"question": "Where?", "desired_output_text": "Porto"}],
+        [{"question": "Where?", "response": "Faro", "expected_city": "Porto"}],
     ],
 )
 def test_columns_of_unknown_meaning_are_listed_and_never_offered(folder, rows):
@@ -265,6 +266,8 @@ def test_promptfoos_checks_are_no_answers(folder):
         ("expected", "Should refuse"),
         ("criteria", "Polite"),
         ("answer", "B"),
+        ("answer", True),
+        ("label", "safe"),
     ],
 )
 def test_only_a_short_answer_is_offered_for_contains_and_none_reaches_the_agent(folder, name, answer):
@@ -331,3 +334,21 @@ def test_a_chat_log_is_cut_after_the_users_last_turn(folder):
 
 def test_no_id_is_made_from_a_key():
     assert "made0up" not in id_for("Use sk-proj-" + "Made0Up" * 4)
+
+
+def test_the_number_of_a_choice_is_not_offered_for_contains(folder):
+    rows = [{"question": "Which?", "choices": ["Porto", "Faro"], "answer": 1}]
+    assert advised("a.json", rows) == {"input": "question", "reference": "answer"}
+
+
+def test_lists_that_pandas_wrote_into_cells_keep_their_items(folder):
+    log = """[{'role': 'user', 'content': 'Say ""a"" ""b""'}\n {'role': 'assistant', 'content': 'No'}]"""
+    sheet = f"q,a\n\"{log}\",['by post' 'free']\n"
+    (case,) = load("a.csv", sheet, columns={"input": "q", "contains": "a"})
+    assert case.input == [{"role": "user", "content": 'Say "a" "b"'}]
+    assert case.expect == {"contains": ["by post", "free"]}
+
+
+def test_a_column_of_inputs_that_is_wholly_blank_is_refused(folder):
+    with pytest.raises(FileError, match="blank input in every case"):
+        load("a.csv", "id,input,contains\na,,Hello\nb,,nine\n")

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from evalkit.core.cases import Case
@@ -42,7 +42,8 @@ class Mark(NamedTuple):
     explanation: str = ""
 
 
-class Attempt(NamedTuple):
+@dataclass(slots=True)
+class Attempt:
     """One trial as a tool logged it."""
 
     case: Case
@@ -62,7 +63,7 @@ def with_short_ids(attempts: list[Attempt]) -> list[Attempt]:
     shorter = {attempt.case.id: attempt.short_ids for attempt in attempts}
     uses = Counter(name for names in shorter.values() for name in names)
     ids = {long: next((name for name in shorter[long] if name and uses[name] == 1), long) for long in shorter}
-    return [attempt._replace(case=replace(attempt.case, id=ids[attempt.case.id])) for attempt in attempts]
+    return [replace(attempt, case=replace(attempt.case, id=ids[attempt.case.id])) for attempt in attempts]
 
 
 def kind_in(metadata: Mapping[str, object]) -> str:

@@ -48,9 +48,9 @@ _OURS = {name: ours for ours, names in reversed(_NAMES.items()) for name in name
 
 # Numbers that grade nothing: positions, times, codes, settings, and texts that may happen to be numbers.
 _NEVER_A_SCORE = re.compile(
-    r"|#|no\.?|nr\.?|row|line|unnamed:_\d+|level_\d|metadata\..*|(.*[_./])?(id|idx|index|number|tokens)"
+    r"|#|no\.?|nr\.?|row|line(no)?|unnamed:_\d+|level_\d|metadata\..*|(.*[_./])?(id|idx|index|number|tokens)"
     r"|(.*[_./])?(time|timestamp|date|start(ed)?|end(ed)?|created|updated|status|state|contexts?)"
-    r"|.*_(at|ms|ns|seconds)|(.*[_.])?(status|exit|error|return)_?code"
+    r"|(.*[_.])?(at|ms|ns|secs?|seconds|elapsed|token_count|(status|exit|error|return)_?code)"
     r"|seed|epoch|repeat|attempts?|turn|follow_up|temperature|top_[pk]|threshold|version|year|commit|weight"
     r"|text|detail|prompt|target|prediction|notes?|comments?|wording"
 )

@@ -23,7 +23,7 @@ T = TypeVar("T")
 UNKNOWN_MODEL = "unknown"
 
 _MAY_BE_A_POSITION = re.compile(
-    r"(?i)((test|case|row|item|sample|example|eval|id|q|question|query)?[ _#-]?){,4}\d+"
+    r"(?i)((test|case|tc|row|item|sample|example|eval|task|id|q|question|query)?[ _#-]?){,4}\d+"
     r"|.*[\[-][a-z_]*\d+(-.*)?]"
 )
 """A number, bare or after a word such as `case`, or a test's name with one, as in `test_answer[row3]`."""
@@ -65,6 +65,7 @@ class Draft:
         case_id = self.cases.setdefault(attempt.case.id, attempt.case).id
         index = self._drawn[case_id] = self._drawn.get(case_id, -1) + 1
         reason, detail = (reason or own_reason, detail) if result in ("fail", "error") else ("", "")
+        is_scored = self.marking.saved_as and result != "error"
         self.trials.append(
             _make_trial(
                 case=case_id,
@@ -74,7 +75,7 @@ class Draft:
                 detail=self._scrub.text(detail)[: limits.REPLY_BYTES] if detail else None,
                 reply=attempt.reply and self._clean_reply(attempt.reply),
                 latency=attempt.latency,
-                scores=(result != "error" and self.marking.scores(attempt)) or self._no_scores,
+                scores=(is_scored and self.marking.scores(attempt)) or self._no_scores,
             )
         )
 
@@ -99,6 +100,7 @@ class Draft:
         if not self.trials:
             raise NoResultsError(path, "has no trials that ran and were graded. See why none did.")
         held = declared and {score for trial in self.trials for score in trial.scores}
+        cases = [self._clean_case(one) if one.input or one.expect else one for one in self.cases.values()]
         run = Run(
             name=scrub.text(name or path.stem),
             model=scrub.text(model) or UNKNOWN_MODEL,
@@ -109,7 +111,7 @@ class Draft:
             skipped=tuple(case for case in dict.fromkeys(self.skipped) if case not in self.cases),
             scores={score: declared[score] for score in declared if score in held},
             graded_by=self._graded_by,
-            cases=with_one_spelling([self._clean_case(case) for case in self.cases.values()]),
+            cases=with_one_spelling(cases),
             trials=tuple(self.trials),
             finished=finished,
         )
@@ -125,8 +127,6 @@ class Draft:
         return replace(reply, text=reply.text[: limits.REPLY_BYTES]) if is_long else reply
 
     def _clean_case(self, case: Case) -> Case:
-        if not (case.input or case.expect):
-            return case
         check_nesting(case.expect, self._source.path)
         by_position = case.input and _MAY_BE_A_POSITION.fullmatch(case.id)
         return replace(
@@ -138,7 +138,7 @@ class Draft:
 
     def _with_clean_names(self, run: Run) -> Run:
         """Ids and kinds seldom hold a key, and there may be a million, so they are first searched as one."""
-        names = {*self.cases, *run.skipped, *(case.kind for case in run.cases)}
+        names = [*self.cases, *run.skipped, *{case.kind for case in run.cases}]
         if self._scrub.text(joined := "\n,".join(names)) == joined:
             return run
         # Two ids that differ only in what is hidden stay apart.

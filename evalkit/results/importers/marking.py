@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
 
-from evalkit.core.cells import Result, as_number, is_blank, number_of, result_of, word_of
+from evalkit.core.cells import as_number, is_blank, number_of, result_of, word_of
 from evalkit.core.errors import FileError
 from evalkit.core.plaintext import count, listing, one_line
 from evalkit.core.scores import likely_score
@@ -39,22 +39,22 @@ class Marking:
             is_a_table: There, `Failed` among numbers is a missing score, and no 0 unless it was declared.
         """
         self.source, self._threshold, declared = source, source.options.threshold, source.options.declared
-        self._saved_as = {name: spelt_as(name, declared) for name in scores}
-        self.declared = [name for name in self._saved_as if self._saved_as[name] in declared]
+        self.saved_as = {name: spelt_as(name, declared) for name in scores}
+        self.declared = [name for name in self.saved_as if self.saved_as[name] in declared]
         self._numbers = _numbers_among(values.get(scorer or "", ()))
         # Tonight's values may happen to be all 0 and 1. A declared score must read alike on every night.
         is_only_a_score = self._threshold is None and scorer in self.declared and self._numbers
         self.scorer = None if is_only_a_score else scorer
-        self._range = declared.get(self._saved_as.get(scorer or "", ""))
+        self._range = declared.get(self.saved_as.get(scorer or "", ""))
         self.yardstick = {"scorer": self.scorer or (OWN_OUTCOME if has_verdicts else NO_OUTCOME)}
         if self.scorer and self._threshold is not None:
             self.yardstick["threshold"] = f"{self._threshold:g}"
         is_plain = self.scorer in (OWN_OUTCOME, OVERALL) and not has_verdicts
         self._failed = "" if is_plain else f"{'low' if has_verdicts else 'failed'} {self.scorer}"
-        self._result = lru_cache(4096)(self._read)
+        self._ending = lru_cache(4096)(self._read)
         self._number = {
             name: lru_cache(4096)(number_of if is_a_table and name not in self.declared else as_number)
-            for name in self._saved_as
+            for name in self.saved_as
         }
         if self._threshold is not None and (self.scorer or (has_verdicts and not values)):
             self._warn_if_idle(self._threshold)
@@ -62,7 +62,7 @@ class Marking:
     def scores(self, attempt: Attempt) -> dict[str, float]:
         return {
             saved_as: number
-            for name, saved_as in self._saved_as.items()
+            for name, saved_as in self.saved_as.items()
             if (mark := attempt.marks.get(name))
             and (number := self._number[name](str(mark.value))) is not None
         }
@@ -78,21 +78,26 @@ class Marking:
             if verdict and verdict.result in ("fail", "error") and not marks:
                 return verdict
             return Ending("skip") if verdict else Ending("error", "unscored")
-        if (result := self._result(str(mark.value))) is None:
-            return Ending("error", mark.reason or "unscored", mark.explanation)
-        return Ending(result, mark.reason or (self._failed if result == "fail" else ""), mark.explanation)
+        ending = self._ending(str(mark.value))
+        if mark.reason or mark.explanation:
+            return Ending(ending.result, mark.reason or ending.reason, mark.explanation)
+        return ending
 
-    def _read(self, value: str) -> Result | None:
-        """None for a blank, or a number off the scorer's declared range."""
+    def _read(self, value: str) -> Ending:
+        """A blank is an error, as is a number off the scorer's declared range."""
         number = number_of(value)
         if is_blank(value) or (self._range and number is not None and not self._range.admits(number)):
-            return None
+            return Ending("error", "unscored")
         if result := result_of(value, self._threshold):
-            return result
+            return Ending(result, self._failed if result == "fail" else "")
         scorer = one_line(self.scorer or "", 60)
         problem = f"has '{one_line(value, 60)}' under '{scorer}', which is no pass or fail."
         if number is None:
             cure = f"{WORDS_OR_NUMBERS} If the outcome has another name, give it with --scorer."
+        elif self.scorer == OWN_OUTCOME:  # these may as well be exit codes, so no figure is offered
+            cure = (
+                "If these are scores, give the least that passes with --threshold. Else write pass or fail."
+            )
         else:
             low, high = likely_score(self._numbers).range
             cure = (

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import lru_cache
-from itertools import compress, islice
+from itertools import islice
+from operator import itemgetter
 
 from evalkit.core.cases import Case, plain_name
 from evalkit.core.cells import folded, is_blank, list_in, number_of, result_of, word_of
@@ -64,13 +65,16 @@ class TrialsReader:
         self._name = name or table.path.stem
         self._parts, candidates, self._lists_scores = columns.layout_of(table, source.options)
         self._marking, self._marked = self._survey(candidates)
+        self._places = tuple(self._parts.items())
+        self._named = itemgetter(*(at for at, name in enumerate(table.header) if name))
         self._has_replies = not self._parts.keys().isdisjoint(("reply", *columns.COSTS))
         self._has_latencies = not self._parts.keys().isdisjoint(("latency", "latency_ms"))
         self._has_faults = not self._parts.keys().isdisjoint(("status", "error", "skipped"))
         self._groups: dict[tuple[str, str], _Group] = {}
         self._no_metadata: dict[str, object] = {}  # one for all cases, of which there may be a million
         self._doubled = 0
-        self._above: Parts = {}
+        self._above: tuple[str | None, ...] = ()
+        """The model and run of the row above."""
 
     def runs(self, imported_from: str) -> list[Run]:
         """One for each model and run name."""
@@ -110,10 +114,12 @@ class TrialsReader:
         cells = {
             at: Counter[str]() for at in (*candidates.values(), *rivals.values(), outcome) if at is not None
         }
-        rows = self._rows(quiet=True)
-        while batch := list(islice(rows, 1000)):
+        rows = map(itemgetter(1), self._rows(quiet=True))
+        # A table with an outcome and no other column that could be one, or a score, needs no such pass.
+        has_choices = candidates or rivals or options.threshold is not None
+        while has_choices and (batch := list(islice(rows, 1000))):
             for at, seen in cells.items():
-                seen.update([row[at] for _, row in batch])
+                seen.update(map(itemgetter(at), batch))
         scores = {name: at for name, at in candidates.items() if self._holds_scores(name, cells[at])}
         scorer = next((name for name, at in candidates.items() if at == outcome), OWN_OUTCOME)
         if outcome is not None and scores and scorer == OWN_OUTCOME and all(map(is_blank, cells[outcome])):
@@ -160,7 +166,7 @@ class TrialsReader:
         return True
 
     def _add(self, line: int, cells: Sequence[str]) -> None:
-        row = {name: cells[at] for name, at in self._parts.items()}
+        row = {name: cells[at] for name, at in self._places}
         if "input" in row and all_are(dict, transcript := list_in(row["input"])):
             row["input"] = users_words(transcript) or row["input"]
         if "case" not in row and (row["input"] or row.get("expected")):
@@ -170,7 +176,9 @@ class TrialsReader:
                 return
             wanted = "case" if "case" in self._parts else "input"
             raise FileError(self._table.path, f"has no {wanted}. Fill it in on every row, or delete the row.")
-        group = self._group(row)
+        if (names := (row.get("model"), row.get("run"))) != self._above:
+            self._current, self._above = self._group(*names), names
+        group = self._current
         case = group.draft.cases.get(row["case"])
         if case is None or row.get("kind", "") != case.kind:
             case = self._case(row, case, group.draft)
@@ -219,14 +227,13 @@ class TrialsReader:
             marks[scorer] = marks[scorer]._replace(explanation=said)
         return None
 
-    def _group(self, row: Parts) -> _Group:
+    def _group(self, model: str | None, name: str | None) -> _Group:
         """A spreadsheet saves merged cells as one value over blanks, which would make a run of their own."""
-        above, self._above = self._above, row
-        model, name = row.get("model"), row.get("run")
-        lacks_name = not name and above.get("run") and model in (above.get("model"), "")
-        if lacks_name or (not model and above.get("model") and not self._options.model):
-            merged = "run" if lacks_name else "model"
-            problem = f"has no {merged}, and the row above has '{one_line(above[merged], 60)}'"
+        model_above, name_above = self._above or (None, None)
+        lacks_name = name_above and not name and model in (model_above, "")
+        if lacks_name or (model_above and not model and not self._options.model):
+            merged, above = ("run", name_above) if lacks_name else ("model", model_above)
+            problem = f"has no {merged}, and the row above has '{one_line(str(above), 60)}'"
             raise FileError(self._table.path, f"{problem}, as merged cells do. Fill it in on every row.")
         model, name = model or self._options.model or UNKNOWN_MODEL, name or self._name
         if (key := (folded(model), folded(name))) not in self._groups:
@@ -252,7 +259,7 @@ class TrialsReader:
 
     def _is_doubled(self, group: _Group, key: tuple[str, str], cells: Sequence[str]) -> bool:
         """By its case and trial number. Without a number, equal rows are repeated trials."""
-        content = hash(tuple(compress(cells, self._table.header)))
+        content = hash(self._named(cells))
         if (earlier := group.numbered.get(key)) is None:
             group.numbered[key] = content
             return False

@@ -249,3 +249,25 @@ def test_adks_result_saved_as_one_string():
 )
 def test_an_id_that_only_counts_is_known_by_its_input(name, by_position):
     assert bool(read(f"id,input,outcome\n{name},Hi,pass\n").cases[0].content_hash) == by_position
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        "[{{'content': 'Hi', 'type': 'human'}}\n {{'content': '{}', 'type': 'ai'}}]",
+        '{{"messages": [{{"role": "user", "content": "Hi"}}, {{"role": "assistant", "content": "{}"}}]}}',
+    ],
+)
+def test_a_transcript_is_known_as_numpy_spells_it_and_under_messages(saved):
+    cells = [saved.format("Yes"), saved.format("No"), "Hi"]
+    assert len(evalkit.from_frame(pd.DataFrame({"input": cells, "outcome": True})).cases) == 1
+
+
+def test_a_lone_column_of_seconds_is_not_what_a_threshold_applies_to():
+    with pytest.raises(FileError, match="no 'outcome' column among id, elapsed"):
+        read("id,elapsed\na,2.5\nb,0.2\n", threshold=1)
+
+
+def test_no_threshold_is_made_up_for_what_may_be_codes():
+    with pytest.raises(FileError, match=r"'200' under .* with --threshold\. Else"):
+        read("id,result\na,200\nb,500\n")
