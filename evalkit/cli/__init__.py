@@ -6,6 +6,7 @@ import logging
 import os
 import sys
 import threading
+import traceback
 from collections.abc import Sequence
 
 from evalkit.cli.output import LogHandler, prepare_streams, say
@@ -55,25 +56,18 @@ def execute(args: Sequence[str]) -> int:
     except KeyboardInterrupt:
         return INTERRUPTED
     except EvalkitError as error:
-        say(f"error: {error}", to_stderr=True)
+        problem = str(error)
     except MemoryError:
-        say("error: memory ran out. Give this job more, or split its input.", to_stderr=True)
+        problem = "memory ran out. Give this job more, or split its input."
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
-        say(
-            f"error: {where}{error.strerror or error}. Check the path, its rights and the disk.",
-            to_stderr=True,
-        )
+        problem = f"{where}{error.strerror or error}. Check the path, its rights and the disk."
     except (Exception, SystemExit) as error:
         if os.environ.get("EVALKIT_DEBUG"):
-            import traceback
-
             say(traceback.format_exc(), to_stderr=True)
-        say(
-            f"error: a bug in evalkit ({type(error).__name__}: {error}). "
-            "Please report it, with the traceback that EVALKIT_DEBUG=1 prints.",
-            to_stderr=True,
-        )
+        cure = "Please report it, with the traceback that EVALKIT_DEBUG=1 prints."
+        problem = f"a bug in evalkit ({type(error).__name__}: {error}). {cure}"
     finally:
         log.removeHandler(handler)
+    say(f"error: {problem}", to_stderr=True)
     return COULD_NOT

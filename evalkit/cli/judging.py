@@ -43,10 +43,8 @@ def gate(
 
     settings = settled(config, limits)
     outputs.check([settings], *runs, judging.history, judging.base)
-    verdicts = judge_runs(
-        evalkit.load_runs(runs, config=settings, **keywords(reading)), settings, judging, reading
-    )
-    _conclude(verdicts, outputs)
+    loaded = evalkit.load_runs(runs, config=settings, **keywords(reading))
+    _conclude(judge_runs(loaded, settings, judging, reading), outputs)
 
 
 def check(
@@ -55,9 +53,7 @@ def check(
     judging: GateOptions,
     limits: LimitOptions,
     outputs: Outputs,
-    blame: Annotated[
-        bool, flag(None, "After a fail against --base, name the guilty edit.", "--blame")
-    ] = False,
+    blame: Annotated[bool, flag(None, "With --base, name the edit behind a fail.", "--blame")] = False,
     scheduler: Scheduler = None,
     config: ConfigFiles = None,
 ) -> None:
@@ -71,9 +67,7 @@ def check(
     from evalkit.runner.running import scheduler_executor
 
     if blame and judging.base is None and not drawing.resume:
-        raise EvalkitError(
-            "--blame searches the edits since the base branch. Add --base, or use `evalkit blame`."
-        )
+        raise EvalkitError("--blame searches the edits since the base branch. Add --base REF.")
     suites = _suites(config, agent, limits)
     outputs.check(suites, judging.history, drawing.out)
     verdicts: list[evalkit.Verdict] = []
@@ -102,9 +96,7 @@ def baseline(
     limits: LimitOptions,
     outputs: Printing,
     runs: Annotated[int, flag("N", "How many. Default: 5. A history needs three.")] = 5,
-    restart: Annotated[
-        str | None, flag("REASON", "Set the earlier runs aside, after an intended change.")
-    ] = None,
+    restart: Annotated[str | None, flag("WHY", "Set earlier runs aside, after an intended change.")] = None,
     scheduler: Scheduler = None,
     config: ConfigFiles = None,
 ) -> None:

@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 import evalkit
 from evalkit.cli.options import ConfigFile, OneRun, Outputs, Printing, argument, flag, settled
 from evalkit.core.options import keywords
@@ -29,9 +27,8 @@ def report(
     from evalkit.reporting.summaries.verdict_json import verdict_json
 
     settings = settled(config, limits)
-    verdict = evalkit.explain(
-        evalkit.load_run(run, config=settings, **keywords(reading)), config=settings, **keywords(judging)
-    )
+    loaded = evalkit.load_run(run, config=settings, **keywords(reading))
+    verdict = evalkit.explain(loaded, config=settings, **keywords(judging))
     page = outputs.page(verdict, out, settings)
     text = f"{verdict_summary(verdict).headline}\nReport: {page}"
     outputs.show(text, lambda: verdict_json(verdict) | {"report": str(page)})
@@ -52,9 +49,8 @@ def show(
     from evalkit.reporting.summaries.run import run_title
 
     settings = settled(config)
-    verdict = verdict_for(
-        case, run and evalkit.load_run(run, config=settings, **keywords(reading)), settings, judging
-    )
+    loaded = evalkit.load_run(run, config=settings, **keywords(reading)) if run else None
+    verdict = verdict_for(case, loaded, settings, judging)
     (card,) = cards_of([case], verdict)
     title = run_title(verdict.run) if verdict.run.trials else "No saved run has this case."
     path = {"path": verdict.run.path and str(verdict.run.path)}
@@ -65,7 +61,7 @@ def render(
     notebook: Annotated[Path, argument("NOTEBOOK", "An .ipynb file, executed or not.")],
     out: Annotated[Path, flag("FILE", "The page.")],
     outputs: Annotated[Outputs, "param", "json"],
-    execute: Annotated[bool, typer.Option("--execute", help="Execute it even if it has run.")] = False,
+    execute: Annotated[bool, flag(None, "Execute it even if it has run.", "--execute")] = False,
 ) -> None:
     """Turn any notebook into one HTML file that looks like a report.
 

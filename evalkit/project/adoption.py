@@ -13,6 +13,7 @@ from evalkit.core.tally import mean_rate
 from evalkit.gating.band import MIN_BASELINE_RUNS
 from evalkit.results.history_file import Entry, extended
 
+_IGNORED = "That is ignored here, and takes effect on merging."
 _SETTINGS = (
     *("model", *(part.name for part in fields(Thresholds))),
     *("trials", "min_trials", "max_trials", "judge", "expect", "columns", "wordings", "watch"),
@@ -24,8 +25,8 @@ def trusted_history(
 ) -> tuple[History, list[str]]:
     """The history to judge by, and a sentence on each thing that the pull request did to the history.
 
-    It is the base branch's, so that a change cannot move its own baseline unseen. The one way to bring a new
-    baseline along is deliberate, and is announced: enough conclusive runs of a new model, or after a restart.
+    It is the base branch's, so that a change cannot lower its own bar unseen. The one way to bring new
+    nights along is deliberate, and is announced: enough conclusive runs of a new model, or after a restart.
     Cases that it accepts start afresh, and are announced too.
 
     Args:
@@ -47,7 +48,8 @@ def trusted_history(
         adopted, finding = _new_baseline(model, own, base, now)
         trusted = extended(trusted, adopted)
         findings.append(finding)
-    return trusted, [*findings, *_ignored_edits(proposed, own, fork)]
+    edits = _ignored_edits(proposed, own, fork)
+    return trusted, [*findings, *(f"This pull request {one}. {_IGNORED}" for one in edits)]
 
 
 def brings_a_baseline(trusted: History, base: History) -> bool:
@@ -76,13 +78,13 @@ def _new_baseline(model: str, own: History, base: History, now: datetime) -> tup
 
     if earlier and not restart:
         return [], (
-            f"Not counted: this pull request's history lines of {name}, which has a baseline already. "
+            f"Not counted: this pull request's history lines of {name}, which has nights already. "
             f'After an intended change, run `evalkit baseline --runs {MIN_BASELINE_RUNS} --restart "why"`.'
         )
     if len(runs) < MIN_BASELINE_RUNS:
         what = f"restart of {name}" if restart else f"history lines of {name}"
         return [], (
-            f"Not counted: this pull request's {what}. A new baseline needs {MIN_BASELINE_RUNS} conclusive "
+            f"Not counted: this pull request's {what}. A new history needs {MIN_BASELINE_RUNS} conclusive "
             f"runs, and this has {len(runs)}. Run `evalkit baseline --runs {MIN_BASELINE_RUNS - len(runs)}`."
         )
     if restart is None:
@@ -92,7 +94,7 @@ def _new_baseline(model: str, own: History, base: History, now: datetime) -> tup
 
 def _restarted(restart: Restart, runs: list[Night], earlier: list[Night]) -> tuple[list[Entry], str]:
     finding = (
-        f"This pull request restarts the baseline of {one_line(restart.model, 80)} "
+        f"This pull request restarts the history of {one_line(restart.model, 80)} "
         f"({one_line(restart.reason, 200)}), and is judged by {_own_runs(runs)}."
     )
     if earlier:
@@ -102,7 +104,7 @@ def _restarted(restart: Restart, runs: list[Night], earlier: list[Night]) -> tup
     if since:
         finding += (
             f" Of those, {listing([night.run for night in since], most=4)} came after the restart, and would "
-            "return to the baseline on merging: use `evalkit history --exclude RUN --why TEXT`."
+            "count again on merging: use `evalkit history --exclude RUN --why TEXT`."
         )
     why = "recorded without this pull request's change"
     aside = [Exclusion(time=night.time, model=night.model, run=night.run, reason=why) for night in since]
@@ -110,22 +112,17 @@ def _restarted(restart: Restart, runs: list[Night], earlier: list[Night]) -> tup
 
 
 def _ignored_edits(proposed: History, own: History, fork: History) -> Iterator[str]:
-    ending = "That is ignored here, and takes effect on merging."
     kept = {night.identity: night for night in proposed.nights}
-    altered = [night.run for night in fork.nights if kept.get(night.identity) != night]
-    if altered:
-        nights = count(len(altered), "night")
-        yield f"This pull request edits or removes {nights}: {listing(altered)}. {ending}"
-    lost = {*fork.restarts, *fork.exclusions} - {*proposed.restarts, *proposed.exclusions}
-    if lost:
+    if altered := [night.run for night in fork.nights if kept.get(night.identity) != night]:
+        yield f"edits or removes {count(len(altered), 'night')}: {listing(altered)}"
+    if lost := {*fork.restarts, *fork.exclusions} - {*proposed.restarts, *proposed.exclusions}:
         lines = count(len(lost), "restart or exclusion", "restarts or exclusions")
-        yield f"This pull request edits or removes {lines}. {ending}"
+        yield f"edits or removes {lines}"
     if withdrawn := [line for line in fork.acceptances if line not in proposed.acceptances]:
-        yield f"This pull request edits or removes {count(len(withdrawn), 'acceptance')}. {ending}"
+        yield f"edits or removes {count(len(withdrawn), 'acceptance')}"
     own_nights = {night.identity for night in own.nights}
-    excluded = [line.run for line in own.exclusions if line.identity not in own_nights]
-    if excluded:
-        yield f"This pull request excludes {count(len(excluded), 'night')}: {listing(excluded)}. {ending}"
+    if excluded := [line.run for line in own.exclusions if line.identity not in own_nights]:
+        yield f"excludes {count(len(excluded), 'night')}: {listing(excluded)}"
 
 
 def _own_runs(runs: list[Night]) -> str:

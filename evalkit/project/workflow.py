@@ -84,12 +84,8 @@ def workflow_for(file: Path, config: Config, options: WorkflowOptions, *, has_ca
 
 def _label(config_file: Path) -> str:
     """Tells apart the workflows of several projects in one repository."""
-    parts = (
-        config_file.parent.parts
-        if config_file.name == DEFAULT_FILE.name
-        else config_file.with_suffix("").parts
-    )
-    return safe_name("-".join(parts))
+    telling = config_file.parent if config_file.name == DEFAULT_FILE.name else config_file.with_suffix("")
+    return safe_name("-".join(telling.parts))
 
 
 def _secrets(config: Config, given: Sequence[str]) -> tuple[str, ...]:

@@ -45,14 +45,14 @@ def test_nights_that_the_base_has_gained_since_count_and_are_not_held_against_th
 @pytest.mark.parametrize(
     ("proposed", "said"),
     [
-        (with_runs(range(6, 16)), "has a baseline already"),
+        (with_runs(range(6, 16)), "has nights already"),
         (with_runs([6, 7], model="m2"), "this has 2"),
         (with_runs([8], OUTAGE, with_runs([6, 7], model="m2"), model="m2"), "this has 2"),
         (with_runs([6, 7, 21], model="m2"), "this has 2"),
         (excluding(new := with_runs([6, 7, 8], model="m2"), new.nights[-1]), "this has 2"),
-        (restarted(6), "restart of m1. A new baseline needs 3 conclusive runs, and this has 0"),
+        (restarted(6), "restart of m1. A new history needs 3 conclusive runs, and this has 0"),
         (with_runs([6, 7, 9], history=restarted(8)), "this has 1"),
-        (with_runs([6, 7, 8], history=restarted(21)), "has a baseline already"),
+        (with_runs([6, 7, 8], history=restarted(21)), "has nights already"),
         (History(), "removes 5 nights"),
         (
             replace(BASE, nights=(replace(BASE.nights[0], conclusive=False), *BASE.nights[1:])),
