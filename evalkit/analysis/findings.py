@@ -9,6 +9,7 @@ from evalkit.analysis.comparisons import Comparison, Gap, Shortlist
 from evalkit.analysis.frames import TIME, frame_of, typed, values_of
 from evalkit.analysis.replies import changes_of, changes_on, models_of
 from evalkit.analysis.reviews import HistoryReview, Step
+from evalkit.core.plaintext import count
 from evalkit.core.runs import Run
 from evalkit.gating.verdicts import Verdict
 from evalkit.results.measures import usage
@@ -154,8 +155,8 @@ def events_frame(review: HistoryReview) -> pd.DataFrame:
     """A row for each event, such as a new snapshot or an outage, and for each spell of failed nights."""
     events = [(e.time, str(e.what), e.night and e.night.run, e.detail) for e in review.events]
     for spell in review.red_spells:
-        first, ending = spell.nights[0], f"until {spell.ended_by.run}" if spell.ended_by else "so far"
-        detail = f"{', '.join(first.reasons)}; {len(spell.nights):,} in a row {ending}"
+        first, ending = spell.nights[0], f"{spell.ended_by.run} passed" if spell.ended_by else "now"
+        detail = f"{count(len(spell.nights), 'night')} failed ({', '.join(first.reasons)}), until {ending}"
         events.append((first.time, "failed nights", first.run, detail))
     columns = {"time": TIME} | typed(str="what", string="run detail")
     return frame_of((dict(zip(columns, e, strict=True)) for e in sorted(events, key=lambda e: e[0])), columns)

@@ -37,7 +37,9 @@ def test_kappa_is_agreement_beyond_chance(table):
     found = calibrate(table(*["1,1"] * 20, *["1,0"] * 5, *["0,1"] * 10, *["0,0"] * 15))
     assert found.confusion == ((15, 10), (5, 20))
     assert (found.agreement, found.kappa) == pytest.approx((0.7, (0.7 - 0.5) / (1 - 0.5)))
-    assert "misses 10 of the 25 labelled 0, and calls 10 of those 1" in calibration_summary(found).causes[0]
+    assert (
+        "misses 10 of the 25 labelled '0', and calls 10 of those '1'" in calibration_summary(found).causes[0]
+    )
 
 
 def test_spellings_of_one_grade_agree_and_blanks_are_counted(table):
@@ -138,5 +140,5 @@ def test_the_judge_sees_the_reference_and_metadata_that_a_run_would_show_it(
 def test_it_says_which_label_the_judge_misses_and_what_kappa_is_good_enough(shared_data):
     summary = calibration_summary(calibrate(shared_data / "labels" / "pandalm_gpt35.csv"))
     assert summary.headline.endswith("too low to gate on.")
-    assert summary.causes[0].startswith("It misses 87 of the 92 labelled 0")
+    assert summary.causes[0].startswith("It misses 87 of the 92 labelled '0'")
     assert any("0.6 is good enough" in cause for cause in summary.causes)

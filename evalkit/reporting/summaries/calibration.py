@@ -71,10 +71,10 @@ def _misses(calibration: Calibration) -> Iterator[str]:
     for label in sorted(missed, key=lambda label: -missed[label] / (totals[label] + 1))[:2]:
         given = Counter(clip(row.judge or "", 40) for row in calibration.disagreements if row.label == label)
         (grade, times), share = given.most_common()[0], f"{missed[label]:,} of the {totals[label]:,}"
-        yield f"It misses {share} labelled {clip(label, 40)}, and calls {times:,} of those {grade}."
+        yield f"It misses {share} labelled '{clip(label, 40)}', and calls {times:,} of those '{grade}'."
     commonest = max(totals, key=totals.__getitem__)
     share = percent(totals[commonest] / calibration.compared)
-    yield f"A judge that always said {clip(commonest, 40)} would agree on {share}, with a kappa of 0."
+    yield f"A judge that always said '{clip(commonest, 40)}' would agree on {share}, with a kappa of 0."
 
 
 def _yardsticks(calibration: Calibration) -> Iterator[str]:

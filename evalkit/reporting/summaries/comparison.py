@@ -266,7 +266,7 @@ def _side_by_side(comparison: Comparison) -> Table:
     figures = {
         "rate": [rate_cell(side.rate, side.passes, side.graded) for side in sides if side.graded],
         "95% interval": [" to ".join(map(percent, side.interval)) for side in sides if side.interval],
-        "errors": [f"{side.errors:,}" for side in sides],
+        "errors": [f"{side.errors:,}" for side in sides if any(one.errors for one in sides)],
         f"pass^{k}": [percent(side.pass_hat_k[k - 1]) for side in sides if k > 1],
         "median latency": [seconds(s.usage.median_latency) for s in sides if "latency" in comparison.costs],
     }
@@ -291,7 +291,7 @@ def _gap_tables(comparison: Comparison) -> Iterator[Table]:
     gap = comparison.decided_by
     falls = [(case, gap.measure.from_to(*gap.by_case[case])) for case in gap.worse_cases]
     rises = sum(a.mean != b.mean for a, b in gap.move.levels) - len(falls)
-    title = f"In {gap.measure.label}, {count(len(falls), 'case')} did worse and {rises:,} better"
+    title = f"The {count(len(falls), 'case')} that did worse in {gap.measure.label} ({rises:,} did better)"
     yield Table.of_figures(("case", " to ".join(heads)), falls, title=title, most=FALLS_SHOWN, cases=0)
 
 
