@@ -71,11 +71,6 @@ def is_variable_name(text: str) -> bool:
     return re.fullmatch(r"[A-Z_][A-Z0-9_]*|[A-Za-z_]+", text) is not None
 
 
-def looks_like_key(text: str) -> bool:
-    """Whether any part of it would be hidden, so that no id or name may be made from it."""
-    return Scrubber().text(text) != text
-
-
 class Scrubber:
     """Hides the keys that it is told of, variables that are named as secrets, and whatever looks like one."""
 

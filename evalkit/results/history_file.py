@@ -70,17 +70,13 @@ def locked(path: Path) -> Iterator[History]:
     lock = FileLock(f"{path}.lock", timeout=LOCK_WAIT_SECONDS)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
+        held = lock.acquire()
     except Timeout:
         raise FileError(path, "is being held by another evalkit process. Let it end, and retry.") from None
     except OSError as error:
-        raise FileError(
-            path, f"cannot be written ({error.strerror}). Check the path and its rights."
-        ) from None
-    try:
+        raise FileError(path, f"cannot be written ({error.strerror}). Check its rights.") from None
+    with held:
         yield read_history(path)
-    finally:
-        lock.release()
 
 
 def append(path: Path, entries: Iterable[Entry]) -> None:
@@ -132,22 +128,15 @@ def _places(path: Path, entries: list[Entry], encoded: list[bytes]) -> dict[int,
 
 
 def _insert(path: Path, places: dict[int, list[bytes]]) -> None:
-    """Write the file anew beside itself, so that a full disk or Ctrl-C leaves it as it was."""
-    aside = path.with_name(f".{path.name}.new")
-    try:
-        with path.open("rb") as old, aside.open("wb") as new:
-            if old.read(len(codecs.BOM_UTF8)) == codecs.BOM_UTF8:
-                new.write(codecs.BOM_UTF8)
-            old.seek(new.tell())
-            new.writelines(places.get(0, ()))
-            for number, line in enumerate(old, 1):
-                new.writelines([line, *places.get(number, ())])
-            new.flush()
-            os.fsync(new.fileno())
+    with lines.replacing(path) as aside, path.open("rb") as old, aside.open("wb") as new:
+        if old.peek().startswith(codecs.BOM_UTF8):
+            new.write(old.read(len(codecs.BOM_UTF8)))
+        new.writelines(places.get(0, ()))
+        for number, line in enumerate(old, 1):
+            new.writelines([line, *places.get(number, ())])
+        new.flush()
+        os.fsync(new.fileno())
         shutil.copymode(path, aside)
-        aside.replace(path)
-    finally:
-        aside.unlink(missing_ok=True)
 
 
 def _fullness(night: Night) -> tuple[Any, ...]:
@@ -170,9 +159,8 @@ def _entries(path: Path) -> Iterator[Entry]:
             lines.check_format(value, FORMAT, path, number)
         entry_type = _TYPES.get(str(value.get("evalkit")))
         if entry_type is None or "format" not in value:
-            raise FileError(
-                path, "is not a line of an evalkit history. Check the path, or delete it.", number
-            )
+            problem = "is not a line of an evalkit history. Check the path, or delete it."
+            raise FileError(path, problem, number)
         entry = lines.decode(entry_type, value, path, number)
         if len(seen) > _MOST_SHARED_VALUES:
             seen.clear()

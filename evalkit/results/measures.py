@@ -11,12 +11,7 @@ from typing import Self
 
 from evalkit.core.errors import EvalkitError
 from evalkit.core.measurements import Measurements, costs_of, declared_for
-from evalkit.core.moves import (
-    Change as Change,
-    Interval as Interval,
-    Measure,
-    changes_between as changes_between,
-)
+from evalkit.core.moves import Interval, Measure
 from evalkit.core.panel import Panel, Series
 from evalkit.core.plaintext import listing
 from evalkit.core.runs import Run

@@ -11,13 +11,13 @@ from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from evalkit.core.cases import Case
 from evalkit.core.errors import FileError
 from evalkit.core.history import History, Night
 from evalkit.core.runs import Run
 from evalkit.core.trials import Reply, Trial
+from evalkit.results.lines import replacing
 from evalkit.results.run_file import read_run, safe_name, write_run
 
 log = logging.getLogger(__name__)
@@ -43,12 +43,10 @@ def keep_replies(run: Run, history: History) -> None:
         return
     path = _sample_path(history.path, history, night.model, night.time)
     try:
-        path.parent.mkdir(exist_ok=True)
+        with replacing(path) as aside:
+            write_run(_sample(run), aside)
         # Where two branches each wrote a sample, the merged file is no run, and the next night replaces it.
         (path.parent / ".gitattributes").write_text("*.jsonl merge=union\n", "utf-8")
-        with TemporaryDirectory(dir=path.parent, prefix=".keeping-") as aside:
-            write_run(_sample(run), Path(aside, path.name))
-            Path(aside, path.name).replace(path)
     except (OSError, FileError) as error:
         log.warning("the night is recorded, but its replies could not be kept in %s: %s", path, error)
 

@@ -6,13 +6,11 @@ A later line for the same case and index replaces the earlier one, so resuming o
 import codecs
 import re
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack
 from dataclasses import replace
 from itertools import chain, starmap, zip_longest
 from operator import eq
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from types import TracebackType
 from typing import Any, BinaryIO, Self
 
 from evalkit.core import limits
@@ -58,14 +56,11 @@ def read_run(path: Path) -> Run:
     order = {case.id: row for row, case in enumerate(run.cases)}
     if len(order) < len(run.cases):
         raise FileError(path, "lists a case twice. Run or import it again.", number)
-    trials: dict[tuple[int, int], Trial] = {}
-    of_base: dict[tuple[int, int], Trial] = {}
+    trials, of_base = dict[tuple[int, int], Trial](), dict[tuple[int, int], Trial]()
     finished = False
     for number, value in objects:
         if value.get("evalkit") == "run":
-            raise FileError(
-                path, "starts a second run. Keep each in its own file; `merge` joins shards.", number
-            )
+            raise FileError(path, "starts a second run. Keep each in its own file, and use `merge`.", number)
         finished = value.get("evalkit") == "end"
         if not finished:
             trial = lines.decode(Trial, value, path, number)
@@ -96,7 +91,7 @@ def _in_order(trials: dict[tuple[int, int], Trial]) -> tuple[Trial, ...]:
 
 def write_run(run: Run, path: Path) -> Run:
     """Save a whole run. Saving the same run again changes nothing; another file is never overwritten."""
-    if path.exists() and is_run_file(path) and (_same_bytes(path, run) or _same_content(read_run(path), run)):
+    if path.exists() and is_run_file(path) and _is_saved(run, path):
         return replace(run, path=path)
     with RunWriter.create(run, path) as writer:
         writer._write(map(lines.encode, _both_sides(run)))
@@ -107,10 +102,8 @@ def write_run(run: Run, path: Path) -> Run:
 
 def rewrite(run: Run, path: Path) -> None:
     """Replace a run's file at one stroke, in the newest format and with one line for each trial."""
-    path = path.resolve()
-    with TemporaryDirectory(dir=path.parent, prefix=".") as scratch:
-        write_run(run, whole := Path(scratch, path.name))
-        whole.replace(path)
+    with lines.replacing(path.resolve()) as aside:
+        write_run(run, aside)
 
 
 def _both_sides(run: Run) -> Iterable[Trial]:
@@ -125,19 +118,21 @@ def _header(run: Run) -> bytes:
     return lines.encode(replace(run, base=base), tag=tag, omit={"trials", "finished", "path", "read_with"})
 
 
-def _same_bytes(path: Path, run: Run) -> bool:
-    """Settles a repeated import without holding a second copy of the run."""
+def _is_saved(run: Run, path: Path) -> bool:
+    """The same bytes settle a repeated import, without a second copy of the run in memory."""
     wanted = chain([_header(run)], map(lines.encode, _both_sides(run)), [_END] * run.finished)
     with open_bytes(path, limits.RESULTS_BYTES) as file:
-        return all(starmap(eq, zip_longest(file, wanted)))
+        if all(starmap(eq, zip_longest(file, wanted))):
+            return True
+    saved, own = (
+        (replace(one, trials=(), base=one.base and replace(one.base, trials=())), _by_draw(one))
+        for one in (read_run(path), run)
+    )
+    return saved == own
 
 
-def _same_content(saved: Run, run: Run) -> bool:
-    def parts(run: Run) -> tuple[Run, dict[tuple[str, int, bool], Trial]]:
-        header = replace(run, trials=(), base=run.base and replace(run.base, trials=()))
-        return header, {(trial.case, trial.index, trial.on_base): trial for trial in _both_sides(run)}
-
-    return parts(saved) == parts(run)
+def _by_draw(run: Run) -> dict[tuple[str, int, bool], Trial]:
+    return {(trial.case, trial.index, trial.on_base): trial for trial in _both_sides(run)}
 
 
 class RunWriter:
@@ -196,9 +191,7 @@ class RunWriter:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         self._file.close()
 
 
@@ -214,8 +207,11 @@ def save_runs(runs: Sequence[Run], folder: Path) -> list[Run]:
     taken: set[str] = set()
     try:
         placed = [(run, _place(run, folder, taken)) for run in runs]
-        if new := [(run, path) for run, path in placed if not path.exists()]:
-            _write_together(new, folder)
+        with ExitStack() as together:  # none is moved in until all are written
+            for run, path in placed:
+                if not path.exists():
+                    write_run(run, together.enter_context(lines.replacing(path)))
+                    _keep_out_of_git(path)
     except OSError as error:
         raise FileError(folder, f"cannot be written ({error.strerror}). Choose another folder.") from None
     return [replace(run, path=path, read_with=()) for run, path in placed]
@@ -244,33 +240,8 @@ def _holds(path: Path, run: Run) -> bool:
     saved = lines.decode(Run, {**header, "cases": []}, path, number)
     if (saved.model, saved.name, saved.time) != (run.model, run.name, run.time):
         return False
-    try:
-        write_run(run, path)
-    except FileError:
+    if not _is_saved(run, path):
         problem = "holds a run of the same model, name and time, but with other results."
         cure = "Delete it to import that run anew, or give this one its own --time or --out."
-        raise FileError(path, f"{problem} {cure}") from None
+        raise FileError(path, f"{problem} {cure}")
     return True
-
-
-def _write_together(placed: list[tuple[Run, Path]], folder: Path) -> None:
-    """Write each file aside and then move them all in, so that a full disk or Ctrl-C leaves none."""
-    wanted = {parent for _, path in placed for parent in path.parents}
-    new_folders = sorted(parent for parent in wanted if not parent.exists())
-    moved = []
-    try:
-        for parent in new_folders:
-            parent.mkdir(exist_ok=True)
-        with TemporaryDirectory(dir=folder, prefix=".importing-") as aside:
-            for number, (run, _) in enumerate(placed):
-                write_run(run, Path(aside, str(number)))
-            for number, (_, path) in enumerate(placed):
-                moved.append(Path(aside, str(number)).rename(path))
-        _keep_out_of_git(moved[0])
-    except BaseException:
-        for path in moved:
-            path.unlink()
-        for parent in reversed(new_folders):
-            with suppress(OSError):
-                parent.rmdir()
-        raise

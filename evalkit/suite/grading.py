@@ -48,12 +48,8 @@ class Part:
 def parts_of(case: Case, reply: Reply, expectations: Expectations) -> list[Part]:
     """Each turn that was answered, in order, and then the whole."""
     turns = [
-        Part(
-            number,
-            replace(answer, messages=_up_to(number, case, reply)),
-            expectations.get(number, Expectation()),
-        )
-        for number, answer in enumerate(reply.turns, 1)
+        Part(turn, replace(own, messages=_up_to(turn, case, reply)), expectations.get(turn, Expectation()))
+        for turn, own in enumerate(reply.turns, 1)
     ]
     return [*turns, Part(None, reply, expectations[None])]
 
@@ -91,12 +87,9 @@ def _faults(part: Part, whole: Part) -> Iterator[Grade]:
     for check in (*forbidden, *expectation.checks):
         if fault := check.fault(reply):
             wordless = isinstance(check, TextCheck) and reply.calls and not reply.text.strip()
-            unasked = wordless and not expectation.of_type(IncludesCalls)
-            yield (
-                called_instead(reply.calls[-1 if reply.messages else 0].tool, shorten(str(check)))
-                if unasked
-                else fault
-            )
+            if wordless and not expectation.of_type(IncludesCalls):
+                fault = called_instead(reply.calls[-1 if reply.messages else 0].tool, shorten(str(check)))
+            yield fault
 
 
 def _unusable(reply: Reply) -> Grade | None:
@@ -155,23 +148,16 @@ def graders_fault(error: BaseException, grader: UserGrader, case: Case) -> Excep
     fault = sort_exception(error)
     if isinstance(fault, Misbehaved) and fault.reason.startswith("crashed"):
         return SetupError(f"{named(grader, case.id)} raised an exception. Fix it.\n{fault.detail}")
-    return (
-        SetupError(f"{named(grader, case.id)} cannot work. {fault}")
-        if isinstance(fault, SetupError)
-        else fault
-    )
+    if isinstance(fault, SetupError):
+        return SetupError(f"{named(grader, case.id)} cannot work. {fault}")
+    return fault
 
 
 def read_grade(result: Any, grader: UserGrader, case: Case) -> Grade:
     """What a grader returned, in plain values. A score that is None or not finite is left out."""
     with suppress(TypeError, ValueError, OverflowError):
-        grade = (
-            result
-            if isinstance(result, Grade)
-            else Grade(*result)
-            if isinstance(result, tuple)
-            else Grade(result)
-        )
+        parts = result if isinstance(result, tuple) else (result,)
+        grade = result if isinstance(result, Grade) else Grade(*parts)
         scores = dict(grade.scores)
         # By name, so that numpy's booleans count. A bare score or a text has no sure meaning, however truthy.
         decided = type(grade.passed).__name__ == "bool"

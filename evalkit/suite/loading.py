@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
+from typing import NamedTuple
 
 from evalkit.core import limits
 from evalkit.core.cases import Case, Tool, with_one_spelling
@@ -37,8 +38,7 @@ class Suite:
     """The template's text."""
 
 
-@dataclass(frozen=True, slots=True)
-class _Loaded:
+class _Loaded(NamedTuple):
     entry: Entry
     case: Case
     expectations: list[Expectation]
@@ -97,10 +97,10 @@ def _entries(config: Config) -> Iterator[Entry]:
     path = config.cases
     if config.columns:
         entries = read_dataset(config)
+    elif is_sheet(path):
+        entries = read_sheet(path, bool(config.expect))
     else:
-        entries = (
-            read_sheet(path, bool(config.expect)) if is_sheet(path) else iter(read_items(path, _TELLING))
-        )
+        entries = iter(read_items(path, _TELLING))
     if (first := next(entries, None)) is None:
         example = '{"id": "hours", "input": "When do you open?", "expect": {"contains": "9"}}'
         raise FileError(path, f"holds no cases. Add one, such as {example}.")

@@ -26,6 +26,7 @@ _TEXT_KEYS = ("id", "kind", "suite", "input", "name", "description", "reference"
 """At the top of a case or a tool these are text as written, so that the id `1.10` is not `1.1`."""
 _TAGS = ("!", "plain", *(f"tag:yaml.org,2002:{name}" for name in ("seq", "map", "str")))
 _CHARACTERS_PER_VALUE = 20
+_INVALID = "is not valid YAML"
 _CURE = "Check the indents, and put quotes around text that holds ': ' or starts with *, ! or {."
 
 
@@ -47,14 +48,10 @@ def read_yaml(
         raise FileError(path, TOO_DEEP) from None
     except yaml.MarkedYAMLError as error:
         # The scanner reads ahead, and can meet its own limit before ours.
-        problem = (
-            TOO_DEEP if "nesting depth" in str(error) else f"is not valid YAML ({error.problem}). {_CURE}"
-        )
+        problem = TOO_DEEP if "nesting depth" in str(error) else f"{_INVALID} ({error.problem}). {_CURE}"
         raise FileError(path, problem, error.problem_mark.line + 1 if error.problem_mark else None) from None
     except yaml.YAMLError as error:
-        raise FileError(
-            path, f"is not valid YAML ({str(error).splitlines()[0]}). Remove that character."
-        ) from None
+        raise FileError(path, f"{_INVALID} ({str(error).splitlines()[0]}). Remove that character.") from None
     return [
         Entry(path, node.start_mark.line + 1, _mapping(node, {}, (*_TEXT_KEYS, *texts)))
         if (node := nodes.get(id(record)))

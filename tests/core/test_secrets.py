@@ -1,7 +1,7 @@
 import pytest
 
 from evalkit.core.cases import Case
-from evalkit.core.secrets import Scrubber, looks_like_key
+from evalkit.core.secrets import Scrubber
 from evalkit.core.trials import Reply, ToolCall
 
 
@@ -69,7 +69,7 @@ AWS_KEY = "AKIA" + "Q3EGRT5Y7UW2ZP4M"
 )
 def test_a_key_that_is_in_no_variable_is_known_by_its_shape_or_its_label(text, shown):
     assert Scrubber().text(text) == shown
-    assert looks_like_key(text)
+    assert Scrubber().text(text) != text
 
 
 @pytest.mark.parametrize(
@@ -82,7 +82,7 @@ def test_a_key_that_is_in_no_variable_is_known_by_its_shape_or_its_label(text, s
     ],
 )
 def test_ordinary_names_do_not_look_like_keys(text):
-    assert not looks_like_key(text)
+    assert Scrubber().text(text) == text
 
 
 def test_a_made_up_token_of_the_case_itself_stays_in_the_reply():

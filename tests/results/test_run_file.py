@@ -10,7 +10,7 @@ from evalkit.core.errors import FileError
 from evalkit.core.trials import Reply, ToolCall, Trial
 from evalkit.results.history_file import read_history
 from evalkit.results.lines import read_objects
-from evalkit.results.run_file import RunWriter, is_run_file, read_run, safe_name, write_run
+from evalkit.results.run_file import RunWriter, is_run_file, read_run, safe_name, save_runs, write_run
 from tests.builders import run_of
 
 RUN = run_of({"007": "PFE", "b": "PP"})
@@ -143,3 +143,14 @@ def test_an_old_file_is_brought_to_the_newest_format_before_it_is_added_to(tmp_p
     with RunWriter.resume(run, path) as writer:
         writer.add(reworded)
     assert (next(read_objects(path))[1]["format"], read_run(path).trials) == (3, (*run.trials, reworded))
+
+
+def test_either_all_runs_are_saved_or_none_is(tmp_path):
+    runs = [RUN, replace(RUN, model="other")]
+    (tmp_path / "other").write_text("in the way")
+    with pytest.raises(FileError, match="cannot be written"):
+        save_runs(runs, tmp_path)
+    assert not list(tmp_path.rglob("*.jsonl"))
+    saved = save_runs(runs, tmp_path / "runs")
+    assert [read_run(run.path) for run in saved] == runs
+    assert (tmp_path / "runs" / ".gitignore").read_text() == "*\n"

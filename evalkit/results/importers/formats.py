@@ -11,6 +11,7 @@ from importlib import import_module
 from itertools import chain
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from evalkit.core import limits
 from evalkit.core.reading import open_bytes
@@ -30,33 +31,29 @@ Found = tuple[Path, Run]
 @collector_paused()
 def read_results(path: Path, options: ImportOptions) -> list[Run]:
     """The runs in one file: at least one."""
-    runs = _read(Source(path, options))
+    runs: list[Run] = _read(Source(path, options))
     if options.columns and runs[0].imported_from not in ("csv", "json"):
         log.warning("%s is no table, so --column does not apply to it.", path)
     return runs
 
 
-def _read(source: Source) -> list[Run]:
+def _read(source: Source) -> Any:
     path = source.path
     with open_bytes(path, limits.RESULTS_BYTES) as file:
         start = file.read(4096).removeprefix(codecs.BOM_UTF8).lstrip()
-    runs: list[Run]
     if start.startswith(b"PK\x03\x04") and path.suffix.lower() not in WORKBOOK_SUFFIXES:
-        runs = _importer("inspect_ai").read_archive(source)
-    elif re.match(rb"<[?!]|<testsuite|<\w[^>]*>\s*<", start):
-        runs = _importer("junit").read_report(source)
-    elif re.match(rb'((```|//|#).*\n)*\s*(\{\s*["}]|\[\s*[\[{\]])', start):
+        return _importer("inspect_ai").read_archive(source)
+    if re.match(rb"<[?!]|<testsuite|<\w[^>]*>\s*<", start):
+        return _importer("junit").read_report(source)
+    if re.match(rb'((```|//|#).*\n)*\s*(\{\s*["}]|\[\s*[\[{\]])', start):
         first = next(documents := source.documents())
-        runs = _importer(_tool_of(first[1], path)).read_json(source, chain([first], documents))
-    elif start.startswith(b'"{\\"'):  # ADK before 1.22 saved its JSON as one JSON string
-        runs = _importer("adk").read_json(source, source.documents(source.only(source.documents())))
-    else:
-        table = read_table(path, limits.RESULTS_BYTES, {*telling_names(source.options), "named_scores"})
-        if any(cell.startswith("[") for cell in table.header) and _importer("promptfoo_csv").is_export(table):
-            runs = _importer("promptfoo_csv").read_export(table, source)
-        else:
-            runs = TrialsReader(table, source).runs("csv")
-    return runs
+        return _importer(_tool_of(first[1], path)).read_json(source, chain([first], documents))
+    if start.startswith(b'"{\\"'):  # ADK before 1.22 saved its JSON as one JSON string
+        return _importer("adk").read_json(source, source.documents(source.only(source.documents())))
+    table = read_table(path, limits.RESULTS_BYTES, {*telling_names(source.options), "named_scores"})
+    if any(cell.startswith("[") for cell in table.header) and _importer("promptfoo_csv").is_export(table):
+        return _importer("promptfoo_csv").read_export(table, source)
+    return TrialsReader(table, source).runs("csv")
 
 
 def _importer(name: str) -> ModuleType:
@@ -135,8 +132,7 @@ def distinct_runs(found: Iterable[Found]) -> list[Run]:
             # Files unpacked together can share a name and a time. Their folders then join their runs' names.
             if len(clash := [other.absolute() for other, its in namesakes if its.time == run.time]) > 1:
                 where = path.absolute().relative_to(os.path.commonpath(clash))
-                run = replace(
-                    run, name=f"{(where.parent if where.parent.name else where).as_posix()}/{run.name}"
-                )
+                folder = where.parent if where.parent.name else where
+                run = replace(run, name=f"{folder.as_posix()}/{run.name}")
             runs.append(run)
     return sorted(runs, key=lambda run: run.time)

@@ -129,11 +129,8 @@ class TrialsReader:
         if outcome is None and options.threshold is not None:
             outcome = scores[scorer := choose_scorer(scores, None, self._source)]
         # `result` may hold the agent's own yes or no, beside the column that says whether that was right.
-        fails = (
-            0
-            if outcome is None
-            else sum(result_of(one) != "pass" for one in rivals and cells[outcome].elements())
-        )
+        outcomes = Counter[str]() if outcome is None else cells[outcome]
+        fails = sum(uses for cell, uses in outcomes.items() if result_of(cell) != "pass")
         for name, at in rivals.items():
             if sum(uses for cell, uses in cells[at].items() if word_of(cell) == "fail") > fails:
                 cure = f"If it is the outcome, pass --column outcome={name}."
@@ -153,11 +150,7 @@ class TrialsReader:
             return True
         numbers = {cell: number for cell in cells if (number := number_of(cell)) is not None}
         words = sum(uses for cell, uses in cells.items() if cell not in numbers and not is_blank(cell))
-        if (
-            not numbers
-            or sum(cells[cell] for cell in numbers) < words
-            or min(numbers.values()) >= _EPOCH_TIMES
-        ):
+        if sum(cells[cell] for cell in numbers) < max(words, 1) or min(numbers.values()) >= _EPOCH_TIMES:
             return False
         if words and name != OVERALL:
             self._source.warn(
@@ -243,13 +236,9 @@ class TrialsReader:
     def _case(self, row: Parts, known: Case | None, draft: Draft) -> Case:
         kind = sys.intern(row.get("kind", ""))
         if not known:
-            asked, expect = (
-                row.get("input", ""),
-                {"expected": row["expected"]} if row.get("expected") else None,
-            )
-            return _make_case(
-                id=row["case"], kind=kind, input=asked, expect=expect, metadata=self._no_metadata
-            )
+            expect = {"expected": row["expected"]} if row.get("expected") else None
+            asked, metadata = row.get("input", ""), self._no_metadata
+            return _make_case(id=row["case"], kind=kind, input=asked, expect=expect, metadata=metadata)
         if kind and known.kind and plain_name(kind) != plain_name(known.kind):
             kinds = f"'{one_line(kind, 40)}' here and '{one_line(known.kind, 40)}' above"
             problem = f"case '{one_line(known.id, 60)}' has the kind {kinds}."

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from evalkit.suite.expectations.patterns import Difference, ExpectError, Path, as_json, mismatch
+from evalkit.suite.expectations.patterns import Difference, ExpectError, Path, as_json, listed, mismatch
 
 OMITTED = ""
 """Among the allowed values, this says that the argument or key may be left out."""
@@ -42,7 +42,7 @@ class BfclValue:
         return next(filter(self._accepts, [*spelled, *self.allowed]), OMITTED)
 
     def __str__(self) -> str:
-        return " | ".join(map(_shown, self._choices())) or as_json(OMITTED)
+        return " | ".join(as_json(_spelled_out(one)) for one in self._choices()) or as_json(OMITTED)
 
     def _choices(self) -> list[Any]:
         return [choice for choice in self.allowed if choice != OMITTED]
@@ -103,15 +103,11 @@ def _same_object(value: object, choice: object) -> bool:
     if not isinstance(value, dict) or not isinstance(choice, dict) or not value.keys() <= choice.keys():
         return False
     return all(
-        any(_same_loosely(value[key], one) for one in _listed(allowed))
+        any(_same_loosely(value[key], one) for one in listed(allowed))
         if key in value
-        else OMITTED in _listed(allowed)
+        else OMITTED in listed(allowed)
         for key, allowed in choice.items()
     )
-
-
-def _listed(allowed: object) -> list[Any]:
-    return allowed if isinstance(allowed, list) else [allowed]
 
 
 def _spelled_out(choice: Any) -> Any:
@@ -119,10 +115,6 @@ def _spelled_out(choice: Any) -> Any:
     if isinstance(choice, list):
         return [_spelled_out(item) for item in choice]
     if isinstance(choice, dict):
-        given = {key: [one for one in _listed(allowed) if one != OMITTED] for key, allowed in choice.items()}
+        given = {key: [one for one in listed(allowed) if one != OMITTED] for key, allowed in choice.items()}
         return {key: values[0] for key, values in given.items() if values}
     return choice
-
-
-def _shown(choice: Any) -> str:
-    return as_json(_spelled_out(choice))

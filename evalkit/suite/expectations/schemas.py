@@ -55,11 +55,8 @@ class FitsSchema(TextCheck):
             raise ExpectError("'expect.schema' refers to itself without end. Correct its '$ref'.") from None
         if worst is None:
             return None
-        return Grade(
-            False,
-            "wrong JSON",
-            f"{spell_path(tuple(worst.absolute_path)) or 'reply'}: {shorten(worst.message)}",
-        )
+        where = spell_path(tuple(worst.absolute_path)) or "reply"
+        return Grade(False, "wrong JSON", f"{where}: {shorten(worst.message)}")
 
     def example(self) -> str:
         return as_json(schema_example(self.schema))
@@ -83,30 +80,21 @@ def _checked(text: str) -> FitsSchema:
     try:
         dialect.check_schema(schema)
     except SchemaError as error:
-        where = spell_path(("expect", "schema", *error.absolute_path))
-        raise ExpectError(
-            f"'{where}' is not valid JSON Schema: {shorten(error.message)}. Correct it."
-        ) from None
+        where, why = spell_path(("expect", "schema", *error.absolute_path)), shorten(error.message)
+        raise ExpectError(f"'{where}' is not valid JSON Schema: {why}. Correct it.") from None
     # Left to its default registry, jsonschema would download whatever a `$ref` names.
     registry: Registry[Any] = Registry()
     resource = Resource.from_contents(schema, default_specification=DRAFT202012)
-    _check_references(resource, registry.resolver_with_root(resource))
+    key_patterns = tuple(_key_patterns(resource, registry.resolver_with_root(resource)))
     # With `$schema` left in, a reference to the root would go back to the dialect's own `pattern`.
     root = {key: value for key, value in schema.items() if key != "$schema"}
     validator = extend(dialect, {"pattern": _pattern})(root, registry=registry)  # type: ignore[no-untyped-call]
-    return FitsSchema(schema, validator, tuple(_key_patterns(resource)), refers=bool(_REFERENCE.search(text)))
+    return FitsSchema(schema, validator, key_patterns, refers=bool(_REFERENCE.search(text)))
 
 
 def _pattern(validator: Validator, pattern: str, value: object, schema: object) -> Iterator[ValidationError]:
     if isinstance(value, str) and not matches(re.compile(pattern), value):
         yield ValidationError(f"{value!r} does not match {pattern!r}")
-
-
-def _key_patterns(resource: Resource[Any]) -> Iterator[str]:
-    if isinstance(resource.contents, dict):
-        yield from resource.contents.get("patternProperties", ())
-    for part in resource.subresources():
-        yield from _key_patterns(part)
 
 
 def _objects(value: object) -> Iterator[dict[str, Any]]:
@@ -117,15 +105,15 @@ def _objects(value: object) -> Iterator[dict[str, Any]]:
             yield from _objects(part)
 
 
-def _check_references(resource: Resource[Any], resolver: Any) -> None:
-    for key in ("$ref", "$dynamicRef"):
-        if isinstance(resource.contents, dict) and key in resource.contents:
-            try:
-                resolver.lookup(resource.contents[key])
-            except (Unresolvable, ValueError):
-                raise ExpectError(
-                    f"'expect.schema' refers to {shorten(as_json(resource.contents[key]))}, which is not "
-                    "inside it. Nothing is fetched: put that schema under '$defs'."
-                ) from None
+def _key_patterns(resource: Resource[Any], resolver: Any) -> Iterator[str]:
+    """Those of the schema and of each one inside it, whose references are checked on the way."""
+    own = resource.contents if isinstance(resource.contents, dict) else {}
+    for reference in (own[key] for key in ("$ref", "$dynamicRef") if key in own):
+        try:
+            resolver.lookup(reference)
+        except (Unresolvable, ValueError):
+            problem = f"'expect.schema' refers to {shorten(as_json(reference))}, which is not inside it."
+            raise ExpectError(f"{problem} Nothing is fetched: put that schema under '$defs'.") from None
+    yield from own.get("patternProperties", ())
     for part in resource.subresources():
-        _check_references(part, resolver.in_subresource(part))
+        yield from _key_patterns(part, resolver.in_subresource(part))
