@@ -24,13 +24,20 @@ def changes(source: Verdict | Comparison | HistoryReview, note: str, same: str, 
     shown = table(rows, "What changed", note=note, empty=note if diff else same)
     if diff:
         return shown + Section(part("patch", of_patch(diff)))
-    folder = Path(source.suite).parent if isinstance(source, Verdict) else Path()
     for ends in rows.query("what == 'commit'")[["before", "after"]].head(_MOST_DIFFS).to_numpy():
         if len(commits := [*dict.fromkeys(re.findall(r"\b[0-9a-f]{7,}", str(ends)))]) == 2:
-            diff, command = diff_between(folder, *commits), f"`git diff {' '.join(commits)}`"
+            diff, command = diff_between(_home(source), *commits), f"`git diff {' '.join(commits)}`"
             said = f"The edits of {command}:" if diff else f"For the commits' edits, run {command}."
             shown += Section(part("aside", said) + part("patch", of_patch(diff)))
     return shown
+
+
+def _home(source: Verdict | Comparison | HistoryReview) -> Path:
+    """A folder of the project, which need not be the current one."""
+    if isinstance(source, Verdict):
+        return Path(source.suite).parent
+    file = source.history.path if isinstance(source, HistoryReview) else source.b.runs[-1].path
+    return file.parent if file else Path()
 
 
 def failure_reasons(source: Run | Verdict | Comparison, by: list[str]) -> Section:
