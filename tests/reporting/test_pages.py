@@ -170,6 +170,19 @@ def test_markup_is_shown_as_text_and_never_runs(visit, name):
     assert [name for name in names if name.startswith("on") or name == "autofocus"] == []
 
 
+def test_a_calibrations_labels_and_replies_stay_text_and_fit_a_phone(tab, visit, tmp_path):
+    rows = pd.DataFrame(dict.fromkeys(["case", "input", "reply"], scenes.MARKUP))
+    grades = (scenes.MARKUP[:3] * 5)[: len(rows) + 1]
+    rows.assign(label=grades[:-1], judge=grades[1:]).to_csv(tmp_path / "labels.csv", index=False)
+    file = tmp_path / "page.html"
+    file.write_text(page_of(evalkit.calibrate(tmp_path / "labels.csv")), encoding="utf-8")
+    (page := tab.page).set_viewport_size({"width": 390, "height": 900})
+    page.goto(file.as_uri())
+    text = page.locator("#disagreements").text_content()
+    assert [markup for markup in scenes.MARKUP if markup not in text] == []
+    assert (page.locator("main script, img:not(.chart)").count(), cut_off(page)) == (0, [])
+
+
 def test_search_and_filters_narrow_a_table_together(visit):
     page = visit("run/band")
     page.locator("#every-case input").fill("REFUND question 3")

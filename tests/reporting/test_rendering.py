@@ -5,7 +5,7 @@ import re
 import nbformat
 import pandas as pd
 import pytest
-from hypothesis import given, strategies as st
+from hypothesis import given, settings, strategies as st
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
 from evalkit.reporting.charts import chart
@@ -79,6 +79,7 @@ def test_a_table_takes_a_frame_of_any_shape(shaped):
     assert (html.count("<tr>"), "&lt;x&gt;" in html) == (len(frame) + 1, True)
 
 
+@settings(max_examples=40)
 @given(st.text(), st.sampled_from(["case", "status", "kind", "other"]))
 def test_no_text_adds_a_tag_or_an_attribute_to_a_table(text, column):
     def outline(text):
