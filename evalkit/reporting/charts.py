@@ -10,7 +10,6 @@ from math import ceil
 from typing import Any
 
 import matplotlib.style
-from matplotlib.artist import setp
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
@@ -151,7 +150,8 @@ def legend_below(ax: Axes) -> None:
         columns = max(1, int(inches_wide(ax) / (0.5 + 0.062 * max(map(len, labels)))))
         below = ax.transAxes + ScaledTranslation(0, -0.5, ax.figure.dpi_scale_trans)
         legend = ax.legend(loc="upper right", bbox_to_anchor=(1, 0), bbox_transform=below, ncols=columns)
-        setp(legend.get_texts(), parse_math=False)
+        for text in legend.get_texts():
+            text.set_parse_math(False)
 
 
 def shortened(name: str, most: int) -> str:

@@ -19,11 +19,10 @@ from evalkit.analysis.comparisons import Comparison
 from evalkit.analysis.findings import gaps_frame
 from evalkit.analysis.frames import cases_frame, nights_frame
 from evalkit.analysis.reviews import HistoryReview
-from evalkit.core.plaintext import count, listing, percent
+from evalkit.core.plaintext import count, listing, percent, signed
 from evalkit.gating.verdicts import Verdict
 from evalkit.reporting import charts
 from evalkit.reporting.charts import AMBER, BLUE, GREEN, GREY, INK, PURPLE, VERMILION
-from evalkit.reporting.summaries.layout import signed
 
 _DOT: dict[str, Any] = {"marker": "o", "color": BLUE, "markersize": 6}
 _HOLLOW: dict[str, Any] = _DOT | {"color": GREY, "markerfacecolor": "white"}
