@@ -90,9 +90,11 @@ class Tracker:
             fell = line.measure.is_worse(after.mean - before.mean)
             own = np.arange(len(self.panel.cases.ids))[line.columns]
             borderline = self._may_be_edited(last, since) and not line.is_cost
-            borderline = borderline and not any(
-                one.fell == fell and np.isin(one.cases, own).any() for one in more_than_an_edit(since, until)
-            )
+            if borderline:
+                shifts = [shift for shift in more_than_an_edit(since, until) if shift.fell == fell]
+                # That night's gate had more than counts to go by, such as other wordings and crashes.
+                failed = fell and line.measure == RATE and "evidence" in self.nights[since].reasons
+                borderline = not (any(np.isin(one.cases, own).any() for one in shifts) if shifts else failed)
             if borderline and line.shape != "kind":
                 share = len(own) / len(self.panel.cases.ids)
                 by_edits[int(line is suite), since] += share * (after.mean - before.mean) / line.width

@@ -160,6 +160,17 @@ def test_a_case_that_an_edit_flipped_is_named_as_borderline_and_is_no_regression
     assert "case-00 (40/40 to 0/40)" in found["causes"][0]
 
 
+def test_a_fall_that_the_gate_failed_on_its_night_is_not_called_borderline():
+    runs = edited_on(8, COLD, FLIPPED)
+    crashed = (
+        replace(one, reason="crashed: KeyError") if one.case == "case-00" else one for one in runs[8].trials
+    )
+    runs[8] = replace(runs[8], trials=tuple(crashed))
+    found = review(*runs)
+    assert found.nights[8].reasons == ("evidence",)
+    assert "case-00" in [one.name for one in found.regressions]
+
+
 def test_the_same_fall_is_a_regression_with_no_edit_or_under_strict():
     strict = review(*edited_on(8, COLD, FLIPPED), config=evalkit.Config(strict=True))
     for found in (review(*unedited(*[COLD] * 8, *[FLIPPED] * 8)), strict):
