@@ -56,7 +56,7 @@ _LABELLED = re.compile(
     r"|bearer |api key )((?=[\w+/.~*-]{,80}\d)[\w+/.~*-]{11,}[\w*]=*)",
     re.IGNORECASE,
 )
-_MAY_HOLD_KEY = re.compile(r"[\w+/.~*-]{12}|://")
+_MAY_HOLD_KEY = re.compile(r"[\w+/.~*-]{12}")
 """Several times quicker than the two above, and most prose does not match it."""
 _DATA_URL = re.compile(r"data:[\w/.+-]+;base64,[A-Za-z0-9+/=]+")
 """Among a picture's bytes, some look like a key by chance."""
@@ -114,7 +114,7 @@ class Scrubber:
     def text(self, text: str) -> str:
         for secret in self._secrets:
             text = text.replace(secret, HIDDEN)
-        if _MAY_HOLD_KEY.search(text) and not _DATA_URL.fullmatch(text):
+        if ("://" in text or _MAY_HOLD_KEY.search(text)) and not _DATA_URL.fullmatch(text):
             return _LABELLED.sub(self._hide_labelled, _SHAPED.sub(HIDDEN, text))
         return text
 

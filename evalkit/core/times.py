@@ -12,7 +12,7 @@ _CURE = "Write it year first, such as 2026-04-03 or 2026-04-03T14:30:00Z."
 _LONGEST = 64
 _YEARS = range(1990, 2200)
 _NUMERIC_DATE = re.compile(r"(\d{1,4})([-/.])(\d{1,2})\2(\d{1,4})(?!\d),?(.*)", re.ASCII)
-_ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)?", re.ASCII)
+_ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)?", re.ASCII)
 _NUMBER = re.compile(r"(\d{5}|\d{10}|\d{13})([.,]\d+)?", re.ASCII)
 _ORDERS = ("ymd", "dmy", "mdy")
 _SPREADSHEET_DAY_ZERO = datetime(1899, 12, 30, tzinfo=UTC)
@@ -43,7 +43,8 @@ def parse_times(texts: Collection[str]) -> dict[str, datetime]:
 
 def _parse(text: str, orders: set[str]) -> datetime:
     try:
-        moment = _from_any_spelling(text.strip(), orders)
+        is_usual = _ISO_TIME.fullmatch(text)  # which a table may have a million times
+        moment = datetime.fromisoformat(text) if is_usual else _from_any_spelling(text.strip(), orders)
         moment = moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
     except TimeError:
         raise
@@ -57,8 +58,6 @@ def _parse(text: str, orders: set[str]) -> datetime:
 def _from_any_spelling(text: str, orders: set[str]) -> datetime:
     if len(text) > _LONGEST:
         raise ValueError(text)
-    if _ISO_TIME.fullmatch(text):  # the usual spelling, which a table may have a million times
-        return datetime.fromisoformat(text)
     if match := _NUMBER.fullmatch(text):
         return _from_number(float(text.replace(",", ".")), digits=len(match[1]))
     if match := _NUMERIC_DATE.match(text):

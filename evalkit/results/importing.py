@@ -13,6 +13,7 @@ from evalkit.core.runs import Run
 from evalkit.core.scores import Score
 from evalkit.results.importers.formats import Found, distinct_runs, read_results, results_among
 from evalkit.results.importers.table import read_frame
+from evalkit.results.lines import collector_paused
 from evalkit.results.loading import ConfigSource, StrPath, check_directions, result_files, settle, several
 from evalkit.results.options import ImportOptions
 from evalkit.results.run_file import is_run_file, save_runs
@@ -25,6 +26,7 @@ Declarations = Mapping[str, Score] | list[str] | None
 _FRAME_NAME = "frame"
 
 
+@collector_paused()
 def import_results(
     sources: "StrPath | Iterable[StrPath] | pd.DataFrame",
     out: StrPath | None = None,

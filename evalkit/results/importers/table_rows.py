@@ -43,7 +43,7 @@ _STATUS_OF_AN_ERROR = re.compile(
     r"|infra\w*|judge|network|provider|rate_limit|scor(er|ing)|server|set_?up|timeout|transport|upstream)_)?error"
 )
 _make_case = quick_maker(Case)
-_mark = lru_cache(4096)(Mark)
+_mark, _is_blank = lru_cache(4096)(Mark), lru_cache(4096)(is_blank)
 
 
 @dataclass(slots=True)
@@ -65,7 +65,6 @@ class TrialsReader:
         self._name = name or table.path.stem
         self._parts, candidates, self._lists_scores = columns.layout_of(table, source.options)
         self._marking, self._marked = self._survey(candidates)
-        self._places = tuple(self._parts.items())
         self._named = itemgetter(*(at for at, name in enumerate(table.header) if name))
         self._has_replies = not self._parts.keys().isdisjoint(("reply", *columns.COSTS))
         self._has_latencies = not self._parts.keys().isdisjoint(("latency", "latency_ms"))
@@ -159,7 +158,11 @@ class TrialsReader:
         return True
 
     def _add(self, line: int, cells: Sequence[str]) -> None:
-        row = {name: cells[at] for name, at in self._places}
+        row, marks = {}, {}  # filled by plain loops, which are quicker than comprehensions this small
+        for name, at in self._parts.items():
+            row[name] = cells[at]
+        for name, at in self._marked.items():
+            marks[name] = _mark(cells[at])
         if "input" in row and all_are(dict, transcript := list_in(row["input"])):
             row["input"] = users_words(transcript) or row["input"]
         if "case" not in row and (row["input"] or row.get("expected")):
@@ -181,17 +184,16 @@ class TrialsReader:
             # A sheet may keep the day and the time of day in two columns.
             with_date = "date" in row and ":" in time[:3]
             group.line_of_time.setdefault(f"{row['date']} {time}" if with_date else time, line)
-        marks = {name: _mark(cells[at]) for name, at in self._marked.items()}
         fault = self._fault(row, marks) if self._has_faults else None
-        if fault is None and "outcome" in row and not word_of(row["outcome"]):
-            fault = self._without_outcome(row["outcome"], marks)
+        if fault is None and "outcome" in row and _is_blank(row["outcome"]):
+            fault = self._without_outcome(marks)
         reply = columns.reply_in(row) if self._has_replies else None
         latency = columns.seconds_of(row) if self._has_latencies else None
         group.draft.add(Attempt(case, marks, None, fault, reply, latency), row.get("reason", ""))
 
-    def _without_outcome(self, cell: str, marks: dict[str, Mark]) -> Ending | None:
+    def _without_outcome(self, marks: dict[str, Mark]) -> Ending | None:
         """A blank score is missing evidence. A blank outcome is more likely a row that nobody has marked."""
-        if self._marking.scorer != OWN_OUTCOME or self._options.threshold is not None or not is_blank(cell):
+        if self._marking.scorer != OWN_OUTCOME or self._options.threshold is not None:
             return None
         if self._lists_scores and not all(is_blank(mark.value) for mark in marks.values()):
             return Ending(None)
