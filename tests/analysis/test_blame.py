@@ -225,6 +225,53 @@ def test_it_follows_a_score_or_a_cost(folder, cli, measure, since):
     assert [one.label for one in found.culprits] == ["agent.py:6" if measure == "tone" else "agent.py:10"]
 
 
+def test_a_score_that_the_old_version_lost_too_has_an_outside_cause(folder, cli, monkeypatch):
+    write(folder, {"graders.py": GRADER})
+    reply = "json.dumps({'text': 'ok ' + os.environ.get('RUDE', '1'), 'output_tokens': 9})"
+    start(folder, COMMAND + MEASURED, reply=reply)
+    evalkit.baseline(runs=3, trials=2)
+    step(folder, {"README.md": "Hello."})
+    monkeypatch.setenv("RUDE", "4")
+    found = evalkit.blame(failed_check(cli, "--record"))
+    assert (found.verdict, found.reason, found.measure.name) == ("none", "outside", "tone")
+
+
+def test_a_case_that_fails_only_as_written_is_borderline_unless_strict(folder):
+    reply = "'no' if B == 2 and text == 'A question on order, no. 0' else 'ok'"
+    start(folder, reply=reply)
+    write(folder, {"agent.py": agent(a="2", b="2", reply=reply)})
+    found = evalkit.blame(since="main", case="order-0")
+    assert (found.verdict, found.reason, found.borderline) == ("none", "borderline", ("order-0",))
+    strictly = evalkit.blame(since="main", case="order-0", strict=True)
+    assert [one.label for one in strictly.culprits] == ["agent.py:6"]
+
+
+def test_since_finds_an_edit_to_the_model(project, monkeypatch):
+    for role in ("AUTHOR", "COMMITTER"):
+        monkeypatch.setenv(f"GIT_{role}_DATE", "2026-03-01T12:00Z")
+    commit(project, {})
+    config = (project / "evalkit.toml").read_text()
+    write(project, {"evalkit.toml": config.replace("stub-2026-06-01", "stub-2026-09-15"), "notes.md": "Hi."})
+    (culprit,) = evalkit.blame(since="main", filter="refund").culprits
+    assert '+model = "stub-2026-09-15"' in culprit.diff
+
+
+def test_the_limit_holds_while_it_finds_what_fell_and_the_resume_goes_on(folder, cli):
+    start(folder)
+    write(folder, {"agent.py": agent(refunds="False")})
+    stopped = cli("blame", "--since", "main", "--max-calls", 10, "--json")
+    assert (stopped.code, stopped.json["reason"], stopped.json["calls"]) == (2, "limit", 10)
+    _, *again = shlex.split(stopped.json["next_steps"][0].split("`")[1])
+    assert cli(*again, "--json").json["culprits"][0]["label"] == "agent.py:4"
+
+
+def test_an_outage_is_unsure_and_no_culprit(folder, cli):
+    start(folder, COMMAND + "retries = 0\n", reply="sys.exit(75)")
+    step(folder, {"README.md": "Hello."})
+    result = cli("blame", "--since", "HEAD~1", "--json")
+    assert (result.code, result.json["verdict"], result.json["reason"]) == (2, "unsure", "outage")
+
+
 def test_at_the_limit_it_is_unsure_and_a_resume_pays_for_no_trial_twice(folder, cli, tmp_path_factory):
     log = tmp_path_factory.mktemp("log") / "calls"
     reply = f"open({str(log)!r}, 'a').write('.') and ('ok' if well else 'no')"

@@ -136,9 +136,9 @@ ONLY_EDITS = ("two, either enough", "two, only together")
 """Among commits, which cannot be left out singly, these have one culprit."""
 
 
-def search(world, candidates, draw, commits, calls_left):
+def search(world, candidates, draw, commits, calls_left, rewordable=True):
     found = Search(
-        candidates, [True] * world.cases, draw, any_subset=not commits, calls_left=calls_left
+        candidates, [rewordable] * world.cases, draw, any_subset=not commits, calls_left=calls_left
     ).run()
     return {one for culprit in found.culprits for one in culprit.candidates}, not found.suspects
 
@@ -175,6 +175,7 @@ def main():
     parser.add_argument("--candidates", type=int, nargs="+", default=[6, 32])
     parser.add_argument("--cases", type=int, default=3, help="how many cases are hurt")
     parser.add_argument("--commits", action="store_true", help="search commits, not edits")
+    parser.add_argument("--as-written", action="store_true", help="no case can be reworded")
     parser.add_argument("--rows", nargs="+", default=[""], help="only the rows with these words")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
@@ -188,7 +189,7 @@ def main():
             seeds = [[args.seed, number, candidates, run] for run in range(args.runs)]
             ours, plain = (
                 np.mean([play(method, row, candidates, args.cases, args.commits, s) for s in seeds], axis=0)
-                for method in (search, bisect)
+                for method in (partial(search, rewordable=not args.as_written), bisect)
             )
             figures = "{:8.1%}{:7.1%}{:6.0f}{:7.1f}{:20.1%}{:7.1%}{:7.0f}".format(*ours, *plain[:3])
             print(f"{row:22}{candidates:4}{figures}", flush=True)

@@ -111,7 +111,7 @@ class Inquiry:
                 known = self.culprits.get(place, line.candidates[place])
                 self.culprits[place] = replace(
                     known,
-                    confidence=found.confidence,
+                    confidence=known.confidence or found.confidence,
                     cases=(*known.cases, *(fall.cases[case] for case in found.cases)),
                     together=found.together,
                     inseparable=labels if labels[1:] else (),

@@ -81,7 +81,10 @@ class Variants:
         except (Unbuildable, SetupError) as error:
             said = self._drawing.scrubber.message(str(error), 4000)
             if end:
-                cure = "Mend that first. If it lacks git-ignored files, name them in `share`."
+                other = (
+                    "Otherwise name a later commit with --since." if end == "old" else "Otherwise mend it."
+                )
+                cure = f"If it lacks git-ignored files, name them in `share`. {other}"
                 raise EvalkitError(f"the {end} version cannot be run. {cure}\n{said}") from None
             if isinstance(error, SetupError):  # a spent quota would stop the old version too
                 self.draw_end("old", asks[:1])

@@ -23,6 +23,9 @@ _FOLLOWS = 0.75
 _OWN = np.array([0.35, 0.35, 0.2, 0.1])
 """A case that follows no story is steady. Or it is borderline: it is flipped by any edit, is flipped by one,
 or is erratic, with a rate of its own on every variant. Without that last, the least bad story would win."""
+_OWN_AS_WRITTEN = np.array([0.99, 0.008, 1e-9, 0.002])
+"""The same, for a case that cannot be reworded. Only many variants can then show that it is borderline, and
+with a few it is judged as written, as the gate judges it."""
 _LITERAL, _LITERAL_RATE = 0.03, 0.005
 """The share of cases that every variant fails in other words, and which are therefore judged as written."""
 _SHAPE = 0.5
@@ -47,7 +50,7 @@ class Belief:
         prior: Each story's weight.
         good: Variants × cases × (as written, reworded): how many trials went well.
         bad: How many did not.
-        rewordable: For each case. As written, one edit that tips it looks like one that breaks it.
+        rewordable: For each case, whether it may be asked in other words.
     """
 
     def __init__(
@@ -63,10 +66,10 @@ class Belief:
         tipped = (1 - levels) @ fits[:, 0] + levels @ fits[:, 1]
         tipped += np.log(prior / prior.sum() / len(_TIPPING))[:, None]
         self._tipped = softmax(tipped, axis=(0, 1))
-        kinds = np.log(_OWN)[:, None] + [
+        kinds = np.log(np.where(rewordable, _OWN[:, None], _OWN_AS_WRITTEN[:, None])) + [
             _own_fit(*pooled),
             np.logaddexp.reduce(scattered, axis=(0, 1)),
-            np.where(rewordable, np.logaddexp.reduce(tipped, axis=(0, 1)), -np.inf),
+            np.logaddexp.reduce(tipped, axis=(0, 1)),
             _own_fit(good, bad).sum(axis=(0, 2)),
         ]
         self._kinds, alone = softmax(kinds, axis=0), np.logaddexp.reduce(kinds, axis=0)

@@ -3,10 +3,12 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from math import comb
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import logit
 
 from evalkit.estimates.blame.belief import Belief, Floats
@@ -33,6 +35,8 @@ _WELL = 0.8
 """With no culprit, a case that went well this often is said not to fail today."""
 _LEFT_OVER = 0.2
 """Scales the odds of a culprit for cases that an earlier story left over, which are often borderline."""
+_ALSO = 0.3
+"""The prior that culprits which have been named hurt those cases too."""
 _ROUND = 3
 """The fewest trials in a round. Rounds grow with the search, so that a long one still runs in parallel."""
 
@@ -84,6 +88,7 @@ class Search:
         self._unbuildable: set[Variant] = set()
         self._calls = 0
         self._finding = Finding()
+        self._named: list[Story] = []
 
     def run(self) -> Finding:
         """Explain some of the cases, and search again for the rest, until none is left or no call is."""
@@ -94,7 +99,7 @@ class Search:
 
     def _explain(self, cases: list[int]) -> list[int]:
         """Draw until one story is sure, note it, and give its cases. None if the calls ran out first."""
-        leaders: list[Story] = []
+        leaders = list(self._named)
         fresh: defaultdict[Story, Floats] = defaultdict(lambda: np.zeros((2, 2)))
         known = None
         while True:
@@ -102,8 +107,7 @@ class Search:
                 stories = Stories(
                     self._candidates, leaders, self._unbuildable, self._counts, any_subset=self._any_subset
                 )
-                accuses = stories.accused.any(axis=1)
-                prior = stories.prior * np.where(accuses & (len(cases) < len(self._allowed)), _LEFT_OVER, 1)
+                prior, accuses = self._odds(stories, cases)
             drawn = [at for at, variant in enumerate(stories.variants) if variant in self._counts]
             good, bad, _ = self._seen([stories.variants[at] for at in drawn], cases)
             belief = Belief(stories.levels[:, drawn], prior, good, bad, self._allowed[cases, 1])
@@ -113,16 +117,18 @@ class Search:
             sureness = min((guilt[one] for one in story.culprits), default=1)
             # Two that break only together may each look innocent, so the likeliest gets its partners too.
             rival = stories.all[int((belief.posterior * accuses).argmax())]
-            if sureness > _LEADS and rival not in leaders:
+            if (sureness > _LEADS or nobody >= _NOBODY) and rival.culprits and rival not in leaders:
                 leaders.append(rival)
                 continue
             follow = [case for case, one in zip(cases, belief.follows[best], strict=True) if one > 0.5]
-            leads = bool(story.culprits and follow) and sureness > _LEADS and chance > 0.5
+            leads = bool(accuses[best] and follow) and sureness > _LEADS and chance > 0.5
             confirmed = leads and _differ(fresh[story])
             if confirmed and sureness >= SURE and chance >= _COMPLETE:
                 return self._name(stories, best, guilt, follow)
             unseen = self._unseen_at_the_ends(cases) if nobody >= _NOBODY else {}
             if nobody >= _NOBODY and not unseen:
+                if follow and story in self._named:
+                    return self._name(stories, best, guilt, follow)
                 return self._clear(cases, belief, nobody)
             if not self._calls_left():
                 for first, whole in stories.ranges.items():
@@ -135,10 +141,18 @@ class Search:
             else:
                 self._probe(stories, belief, cases)
 
+    def _odds(self, stories: Stories, cases: list[int]) -> tuple[Floats, NDArray[np.bool_]]:
+        """Each story's prior, and whether it accuses anyone in a way that has not been shown already."""
+        named = np.array([story in self._named for story in stories.all])
+        accuses = stories.accused.any(axis=1) & ~named
+        prior = stories.prior * np.where(accuses & (len(cases) < len(self._allowed)), _LEFT_OVER, 1)
+        return np.where(named, _ALSO, prior), accuses
+
     def _name(self, stories: Stories, best: int, guilt: Floats, follow: list[int]) -> list[int]:
         # A case that has yet to pass without the culprits may have another.
-        passes = self._counts[_witnesses(stories, best)[0]][0].sum(axis=1)
-        hurt, story = [case for case in follow if passes[case]] or follow, stories.all[best]
+        passes = self._seen(_witnesses(stories, best)[:1], follow)[0, 0].any(axis=1)
+        hurt, story = list(compress(follow, passes)) or follow, stories.all[best]
+        self._named.append(story)
         self._finding.culprits += [
             Culprit(stories.ranges[one], hurt, float(guilt[one]), together=story.how == "together")
             for one in sorted(story.culprits)
@@ -203,11 +217,12 @@ class Search:
         is known to fail as written, so it is asked in other words, which shows up a borderline case.
         """
         well, alone, whole = _witnesses(stories, story)
-        turns = range(self._calls, self._calls + max(self._round // 2 + 1, len(hurt)))
-        written = [(hurt[turn % len(hurt)], False) for turn in turns]
-        reworded = [(case, bool(self._allowed[case, 1])) for case, _ in written]
-        without = self._ask(well, written + reworded)
-        return np.array([without, self._ask(alone, written) + self._ask(whole, reworded)])
+        turns = range(self._calls, self._calls + max(self._round + _ROUND, len(hurt)))
+        places = [divmod(turn, len(hurt)) for turn in turns]
+        # Each case is as written on one lap, and reworded on the next.
+        asks = [(hurt[at], bool((lap + at) % 2 and self._allowed[hurt[at], 1])) for lap, at in places]
+        written, reworded = ([ask for ask in asks if ask[1] == wanted] for wanted in (False, True))
+        return np.array([self._ask(well, asks), self._ask(alone, written) + self._ask(whole, reworded)])
 
     def _ask(self, variant: Variant, asks: Sequence[Ask]) -> Floats:
         """Draw and count these trials, as far as the limit allows. Gives their (good, bad)."""

@@ -28,7 +28,7 @@ _ADVICE = {
     "well-today": "Check again. The fall was chance, or its cause has passed.",
     "borderline": "Make the prompt or the case clearer, so that the wording does not decide it.",
 }
-_ADVICE["outside"] = _ADVICE["unchanged"]
+_ADVICE["outside"] = f"{_ADVICE['unchanged']} Or these cases have always been flaky."
 
 
 def blame_summary(blame: Blame) -> Summary:
@@ -91,7 +91,7 @@ def _headline(blame: Blame) -> str:
             f"{'Unsure' if blame.verdict == 'unsure' else 'No culprit'}: {_NOBODY[blame.reason or 'limit']}."
         )
     names = list(_leaders(blame))
-    who = " and ".join(names) if len(names) <= 3 else f"{len(names)} edits or commits"
+    who = " and ".join(names) if len(names) <= 2 else f"{len(names)} edits or commits"
     return f"Found: {who} caused the fall."
 
 
