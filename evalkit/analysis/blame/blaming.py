@@ -21,7 +21,6 @@ from evalkit.core.history import History
 from evalkit.core.moves import RATE
 from evalkit.core.options import as_arguments
 from evalkit.core.plaintext import count
-from evalkit.core.secrets import Scrubber
 from evalkit.core.user_code import forget_edited
 from evalkit.estimates.blame.search import Clearing
 from evalkit.gating.commands import Commands
@@ -114,7 +113,7 @@ def _answer(question: Question, options: RunOptions, limit: int) -> Blame:
         ends = {"old": line.source(()), "new": line.source(range(size))}
         variants = Variants(drawing, folder, ends, question, limit)
         if fall := question.fall or _what_fell(question, variants):
-            found = _searched(found, question, line, fall, variants, drawing.scrubber, folder)
+            found = _searched(found, question, line, fall, variants)
         else:
             stop = variants.stop
             found = replace(found, verdict="unsure" if stop else "none", reason=stop or "nothing-fell")
@@ -142,25 +141,17 @@ def _what_fell(question: Question, variants: Variants) -> Fall | None:
     verdict = check_ends(question, variants)
     if variants.stop:
         return None
-    if verdict.has_fallen or question.selection:
-        return fall_in(verdict, question.run.cases) if verdict.has_fallen else question.selection
-    if verdict.verdict == "inconclusive":  # to say that nothing fell would be to claim too much
+    if verdict.has_fallen:
+        return fall_in(verdict, question.run.cases)
+    if verdict.verdict == "inconclusive" and not question.selection:  # something may yet have fallen
         raise EvalkitError(
             f"cannot tell what fell: {verdict.grounds[0].headline}. {verdict.grounds[0].cause} "
             "To follow some cases anyway, name them with --case."
         )
-    return None
+    return question.selection
 
 
-def _searched(
-    found: Blame,
-    question: Question,
-    line: Line,
-    fall: Fall,
-    variants: Variants,
-    scrubber: Scrubber,
-    folder: Path,
-) -> Blame:
+def _searched(found: Blame, question: Question, line: Line, fall: Fall, variants: Variants) -> Blame:
     """Search the line, and then the edits of each guilty commit."""
     config = question.config
     # A wording changes a cost, and under `strict` a borderline case fails the run too.
@@ -174,7 +165,7 @@ def _searched(
         if not line.edits:
             edits = question.edits(line.source(range(place)).commit, culprit.commit)
             if 0 < len(edits.all) <= MOST_CANDIDATES and not culprit.inseparable:
-                inner = line_of_edits(edits, scrubber, culprit)
+                inner = line_of_edits(edits, variants.scrubber, culprit)
                 if len(edits.all) == 1:  # it needs no trial
                     guilty = {0: replace(inner.candidates[0], cases=culprit.cases, confidence=1)}
                 else:
@@ -196,7 +187,7 @@ def _searched(
         culprits=tuple(culprits),
         suspects=suspects,
         reason=variants.stop if suspects else why,
-        undo=undo_command(question.repository, patches, commits, folder, scrubber) if culprits else None,
+        undo=undo_command(question.repository, patches, commits, variants) if culprits else None,
         measure=fall.measure,
         cases=fall.cases,
         borderline=tuple(case for case in cleared if cleared[case] == "borderline"),

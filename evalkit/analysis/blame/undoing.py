@@ -6,12 +6,12 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from evalkit.core.secrets import Scrubber
+from evalkit.analysis.blame.variants import Variants
 from evalkit.results.repository import GitError, Repository
 
 
 def undo_command(
-    repository: Repository, patches: Sequence[str], commits: Collection[str], folder: Path, scrubber: Scrubber
+    repository: Repository, patches: Sequence[str], commits: Collection[str], variants: Variants
 ) -> str | None:
     """`git apply` of a patch that git has found to fit. Failing that, `git revert` of the commits.
 
@@ -19,8 +19,8 @@ def undo_command(
         patches: One for each guilty commit or change, the newest first. Empty where there is none.
         commits: In the same order. Empty for what is not committed.
     """
-    patch, file = "".join(patches), (folder / "undo.patch").resolve()
-    if all(patches) and scrubber.text(patch) == patch:  # no key is ever saved
+    patch, file = "".join(patches), (variants.folder / "undo.patch").resolve()
+    if all(patches) and variants.scrubber.text(patch) == patch:  # no key is ever saved
         file.write_bytes(os.fsencode(patch))
         # Anywhere but at the root, git would read the patch's paths from that folder.
         place = [] if Path.cwd().resolve() == repository.root else ["-C", os.path.relpath(repository.root)]

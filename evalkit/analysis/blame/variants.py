@@ -42,7 +42,8 @@ class Variants:
         """What the last error said, if nothing answers."""
         self.passed_over: dict[str, str] = {}
         """Why each variant that does not run does not, by its name."""
-        self._drawing, self._folder, self._model = drawing, folder, question.model
+        self._drawing, self._model = drawing, question.model
+        self.folder, self.scrubber = folder, drawing.scrubber
         self._cases = {case.id: case for case in drawing.run.cases}
         self._saved: dict[Path, defaultdict[Ask, deque[Trial]]] = {}
         self._given: defaultdict[Path, list[Trial]] = defaultdict(list)
@@ -79,7 +80,7 @@ class Variants:
             if 2 * len(foreign) > len(given):
                 raise Unbuildable(f"{foreign[-1].reason}\n{foreign[-1].detail or ''}")
         except (Unbuildable, SetupError) as error:
-            said = self._drawing.scrubber.message(str(error), 4000)
+            said = self.scrubber.message(str(error), 4000)
             if end:
                 other = (
                     "Otherwise name a later commit with --since." if end == "old" else "Otherwise mend it."
@@ -97,7 +98,7 @@ class Variants:
 
     def _file(self, source: Source) -> Path:
         whole = repr((source.commit, sorted(source.files.items()))).encode(errors="backslashreplace")
-        return self._folder / f"{source.commit[:8]}-{hashlib.sha256(whole).hexdigest()[:10]}.jsonl"
+        return self.folder / f"{source.commit[:8]}-{hashlib.sha256(whole).hexdigest()[:10]}.jsonl"
 
     def _trials(self, source: Source, name: str, asks: Sequence[Ask]) -> list[Trial]:
         file = self._file(source)

@@ -38,7 +38,7 @@ _TIPPING = np.array(
 )
 """Sorts of borderline case × (kept, tipped) × (as written, reworded): its rate on a variant. As written it
 nearly always passes until it is tipped. Reworded, it is unsure either way."""
-_TIPPED_SHARES = np.array([0.15, 0.5])
+_TIPPED_SHARES = np.array([0.15, 0.5])[:, None, None, None]
 """Where any edit flips a case, the share of variants on which it is tipped."""
 
 
@@ -59,19 +59,20 @@ class Belief:
         pooled = good.sum(axis=(0, 2)), bad.sum(axis=(0, 2))
         self._steady = _own_rate(*pooled)
         fits = _borderline_fits(good, bad)
-        shares = _TIPPED_SHARES[:, None, None, None]
-        kept, lost = np.log1p(-shares) + fits[:, 0], np.log(shares) + fits[:, 1]
-        scattered = np.logaddexp(kept, lost).sum(axis=2) - np.log(len(shares) * len(_TIPPING))
+        kept, lost = np.log1p(-_TIPPED_SHARES) + fits[:, 0], np.log(_TIPPED_SHARES) + fits[:, 1]
+        scattered = np.logaddexp(kept, lost).sum(axis=2) - np.log(len(_TIPPED_SHARES) * len(_TIPPING))
         self._scattered = softmax(scattered, axis=(0, 1))
         tipped = (1 - levels) @ fits[:, 0] + levels @ fits[:, 1]
         tipped += np.log(prior / prior.sum() / len(_TIPPING))[:, None]
         self._tipped = softmax(tipped, axis=(0, 1))
-        kinds = np.log(np.where(rewordable, _OWN[:, None], _OWN_AS_WRITTEN[:, None])) + [
+        shares = np.where(rewordable, _OWN[:, None], _OWN_AS_WRITTEN[:, None])
+        each_kind = [
             _own_fit(*pooled),
             np.logaddexp.reduce(scattered, axis=(0, 1)),
             np.logaddexp.reduce(tipped, axis=(0, 1)),
             _own_fit(good, bad).sum(axis=(0, 2)),
         ]
+        kinds = np.log(shares) + each_kind
         self._kinds, alone = softmax(kinds, axis=0), np.logaddexp.reduce(kinds, axis=0)
         own = np.log1p(-_FOLLOWS) + alone
         follows, literal = _following(levels, good, bad)
@@ -97,7 +98,7 @@ class Belief:
         """Variants × cases × wordings: what one more trial there is expected to tell about the story."""
         steady, scattered, tipped, erratic = self._kinds[:, :, None]
         fits = _borderline_fits(good, bad)
-        is_tipped = expit(logit(_TIPPED_SHARES)[:, None, None, None] + fits[:, 1] - fits[:, 0])
+        is_tipped = expit(logit(_TIPPED_SHARES) + fits[:, 1] - fits[:, 0])
         own = (
             steady * self._steady[:, None]
             + scattered
