@@ -133,6 +133,7 @@ def test_the_explore_notebook_runs_as_init_hands_it_out(project):
     NotebookClient(notebook, timeout=120, resources={"metadata": {"path": project / "notebooks"}}).execute()
     shown = {cell.source.splitlines()[-1]: json.dumps(cell.get("outputs")) for cell in notebook.cells}
     assert "banner fail" in shown["verdict"]
+    assert "Found: the edit at suite/system.md" in shown["found"]
     assert "banner pass" in shown["fixed"]
     everything = "".join(shown.values())
     assert [text for text in ("The base: ", "call refund_order at once") if text not in everything] == []
