@@ -58,9 +58,10 @@ def test_a_suite_or_config_past_a_limit(folder, name, content, said):
     ("content", "said"),
     [
         (limits.RESULTS_BYTES + 1, "over the limit of 1,024 MB"),
-        (f'{{"results": {DEEP}}}', "nested too deeply"),
+        (f'{{"results": {DEEP}}}', "nested more than 64 levels"),
         (ENTITIES, "declares XML entities"),
-        ("<testsuite>" * 200_000, "nested 64 levels deep"),
+        ("<testsuite>" * 200_000, "cut short"),
+        ("<testsuite>" * 200_000 + "</testsuite>" * 200_000, "nested more than 64 levels"),
         ("case,outcome\n" + "x" * (limits.REPLY_BYTES + 1), "cell over the limit"),
     ],
     ids=lambda value: str(value)[:20],
@@ -77,4 +78,4 @@ def test_an_archive_that_unpacks_past_the_limit(folder):
     ):
         for _ in range(limits.UNPACKED_BYTES // 4 // limits.MB + 1):
             file.write(b" " * limits.MB)
-    assert "over the limit of 256 MB" in refusal("import", "log.eval", "--out", "runs")
+    assert "256 MB in one file" in refusal("import", "log.eval", "--out", "runs")
