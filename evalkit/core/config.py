@@ -55,10 +55,17 @@ def _command(value: object) -> object:
     return value
 
 
+def _paths(value: object) -> object:
+    if isinstance(value, str):
+        raise ValueError(f"it should be a list, such as {json.dumps([value])}")
+    return value
+
+
 Api = Literal["openai-chat", "openai-responses", "anthropic"]
 """Each has a file of its name in `runner/providers/`."""
 Fraction = Annotated[float, Field(strict=True), AfterValidator(_fraction)]
 Number = Annotated[float, Field(strict=True, ge=0)]
+Paths = Annotated[tuple[str, ...] | None, BeforeValidator(_paths)]
 Switch = Annotated[bool, Field(strict=True)]
 Count = Annotated[int, Field(strict=True, ge=1, le=limits.TRIALS_PER_CASE)]
 # Deferred, since a report's kernel imports these and validates neither.
@@ -100,9 +107,9 @@ class Config(BaseModel):
     reply: dict[str, str] = {}
     start: str | None = None
     setup: str | None = None
-    share: tuple[str, ...] | None = None
+    share: Paths = None
     """Unset says nothing about the git-ignored files. Empty says that the base needs none of them."""
-    watch: tuple[str, ...] | None = None
+    watch: Paths = None
     system: Path | None = None
     template: Path | None = None
     tools: Path | None = None

@@ -102,7 +102,8 @@ def open_sides(
                 theirs = tree.config(config)
         except Unbuildable as error:
             raise _cannot_run(ref, error) from None
-        theirs = kind_of(theirs.provider or "stub").as_base(theirs, config)
+        for provider in filter(None, {config.provider, theirs.provider}):
+            theirs = kind_of(provider).as_base(theirs, config)
         facts = BaseFacts(ref, tree, agent_for(run, config, options), theirs)
         change, side, failure = drawing.start(Side(run, config, options)), None, None
         try:

@@ -66,7 +66,8 @@ def _history_paths(config: Config) -> list[Path]:
 
 def code_files(config: Config, specs: Iterable[str] | None = None) -> list[Path]:
     """The files that the config names as the agent's code. With `specs`, those of these functions."""
-    names = [] if specs is not None else [*(config.command or ()), *(config.start or "").split()]
+    words = [] if specs is not None else [*(config.command or ()), config.start or "", config.setup or ""]
+    names = [*words, *re.findall(r"""[^\s'"=;&|<>()]+""", " ".join(words))]
     for spec in filter(None, [config.target] if specs is None else specs):
         module = split_spec(spec)[0].replace(".", "/")
         names += [f"{top}{module}{end}" for top in ("", "src/") for end in (".py", "/__init__.py")]

@@ -24,7 +24,9 @@ async def converse(
     sent = case if scripted else prompted(case, agent.setup.template)
     talk = Conversation(provider=provider, caller=caller, case=sent, index=index)
     max_steps = agent.loop_limit(case)
-    talk.reply = await (talk.hold(max_steps) if (max_steps or case.turns) and not scripted else talk.ask())
+    talk.reply = await (
+        talk.hold(max_steps) if (max_steps or case.turns) and not scripted else talk.ask(sent)
+    )
     return talk
 
 
@@ -46,10 +48,6 @@ class Conversation:
     latency: float | None = None
     _steps: list[Reply] = field(default_factory=list)
     _messages: list[Json] = field(default_factory=list)
-
-    async def ask(self) -> Reply | None:
-        """Put the case to the provider in one call."""
-        return await self._call(self.case)
 
     async def hold(self, max_steps: int | None) -> Reply | None:
         """Send each turn after the agent's own earlier replies. After a fault, the reply is unfinished.
@@ -86,7 +84,7 @@ class Conversation:
 
     async def _answer_turn(self, max_steps: int | None) -> Reply | None:
         first = len(self._steps)
-        while step := await self._call(replace(self.case, input=list(self._messages))):
+        while step := await self.ask(replace(self.case, input=list(self._messages))):
             self._steps.append(step)
             stop = step.stop
             goes_on = bool(max_steps and step.calls and not _is_broken(step))
@@ -99,7 +97,8 @@ class Conversation:
                 )
         return None
 
-    async def _call(self, case: Case) -> Reply | None:
+    async def ask(self, case: Case) -> Reply | None:
+        """One call to the provider."""
         called: Called[Reply | Timed] = await self.caller.call(lambda: self.provider(case, self.index))
         self.attempts += called.attempts - 1
         outcome, seconds = (

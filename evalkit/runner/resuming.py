@@ -2,8 +2,8 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
-from pathlib import Path
 
 from evalkit.core.cases import digest
 from evalkit.core.config import Config
@@ -19,16 +19,7 @@ from evalkit.suite.yardstick import grader_specs
 
 log = logging.getLogger(__name__)
 
-_SETUP_PARTS = {
-    "provider": "provider",
-    "target": "target",
-    "system": "system prompt",
-    "template": "template",
-    "tools": "tools",
-    "max_steps": "max_steps",
-    "temperature": "temperature",
-    "params": "params",
-}
+_SETUP_PARTS = ("provider", "target", "system", "template", "tools", "max_steps", "temperature", "params")
 
 
 def find_saved(fresh: Run, options: RunOptions) -> Run:
@@ -44,24 +35,17 @@ def find_saved(fresh: Run, options: RunOptions) -> Run:
         return saved
     folder, with_errors = path.parent, None
     for path in sorted(folder.glob("*.jsonl"), key=lambda path: path.stat().st_mtime_ns, reverse=True):
-        if found := _candidate(path, fresh):
-            if not found.finished:
-                return found
-            with_errors = with_errors or (found if found.errors else None)
+        with suppress(FileError):
+            saved = read_run(path)
+            if saved.setup and fresh.shard in (None, saved.shard) and fresh.filter in (None, saved.filter):
+                if not saved.finished:
+                    return saved
+                with_errors = with_errors or (saved if saved.errors else None)
     if with_errors is None:
         raise EvalkitError(
             f"No run in {folder} is unfinished or has errors. Name one with --out, or drop --resume."
         )
     return with_errors
-
-
-def _candidate(path: Path, fresh: Run) -> Run | None:
-    try:
-        saved = read_run(path)
-    except FileError:
-        return None
-    wanted = fresh.shard in (None, saved.shard) and fresh.filter in (None, saved.filter)
-    return saved if saved.setup and wanted else None
 
 
 def resumed(saved: Run, fresh: Run, config: Config, *, dry: bool) -> Run:
@@ -143,17 +127,15 @@ def _changed_cases(saved: Run, fresh: Run) -> list[str]:
 
 def differences(one: Run, other: Run) -> list[str]:
     """What differs in how the agent was asked or graded, by name. The cases are left to the caller."""
-    found = []
-    for label, a, b in (
-        ("model", one.model, other.model),
-        ("suite name", one.suite_name, other.suite_name),
-        ("filter", one.filter, other.filter),
-    ):
-        if a != b:
-            found.append(f"{label} ({listing([a or 'none', b or 'none'])})")
-    for part, label in _SETUP_PARTS.items():
+    named = {
+        "model": (one.model, other.model),
+        "suite name": (one.suite_name, other.suite_name),
+        "filter": (one.filter, other.filter),
+    }
+    found = [f"{name} ({listing([a or 'none', b or 'none'])})" for name, (a, b) in named.items() if a != b]
+    for part in _SETUP_PARTS:
         if getattr(one.setup, part, None) != getattr(other.setup, part, None):
-            found.append(label)
+            found.append("system prompt" if part == "system" else part)
     if one.filter == other.filter and one.chosen != other.chosen:
         found.append("chosen cases")
     # A run that an earlier release began says nothing of its yardstick.

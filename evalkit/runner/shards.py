@@ -24,14 +24,22 @@ def join_shards(shards: Sequence[Run]) -> Run:
         raise EvalkitError("There is nothing to merge. Name the shards' run files.")
     if all(shard.imported_from and not shard.adaptive for shard in shards):
         return _join_imported(shards)
-    by_number = _by_number(shards)
+    if odd := next((shard for shard in shards if not shard.shard or shard.adaptive or shard.base), None):
+        problem = "was drawn by `check`" if odd.shard else "is not a shard"
+        raise EvalkitError(f"{_label(odd)} {problem}. Merge only what `evalkit run --shard` drew.")
     first = min(shards, key=lambda shard: (not was_chosen(shard.name), shard.time))
+    by_number: dict[int, Run] = {}
     for shard in shards:
-        if shard is not first and (found := _mismatches(first, shard)):
+        if found := _mismatches(first, shard):
             raise EvalkitError(
                 f"{_label(first)} and {_label(shard)} are not parts of one run, since they differ in: "
                 f"{', '.join(found)}. Draw every shard from the same commit with the same flags."
             )
+        number, total = shard.shard or (1, 1)
+        if twin := by_number.get(number):
+            problem = f"{_label(twin)} and {_label(shard)} overlap: both are shard {number}/{total}"
+            raise EvalkitError(f"{problem}. Leave one out.")
+        by_number[number] = shard
     parts = [by_number[number] for number in sorted(by_number)]
     dealt = zip_longest(*(shard.cases for shard in parts))
     cases = tuple(case for hand in dealt for case in hand if case)
@@ -83,27 +91,6 @@ def _join_imported(parts: Sequence[Run]) -> Run:
         path=None,
         read_with=(),
     )
-
-
-def _by_number(shards: Sequence[Run]) -> dict[int, Run]:
-    by_number: dict[int, Run] = {}
-    for shard in shards:
-        if shard.shard is None:
-            raise EvalkitError(
-                f"{_label(shard)} is not a shard. Merge only runs that were drawn with --shard."
-            )
-        if shard.adaptive or shard.base:
-            raise EvalkitError(
-                f"{_label(shard)} was drawn by `check`. Draw shards with `evalkit run --shard`."
-            )
-        number = shard.shard[0]
-        if number in by_number and _total(by_number[number]) == _total(shard):
-            raise EvalkitError(
-                f"{_label(by_number[number])} and {_label(shard)} overlap: both are shard "
-                f"{number}/{_total(shard)}. Leave one out."
-            )
-        by_number[number] = shard
-    return by_number
 
 
 def _mismatches(one: Run, other: Run) -> list[str]:

@@ -48,14 +48,18 @@ class Tree(Mirror):
         given = {
             key: getattr(ours, key) for key in _CONNECTION if getattr(ours, key) != getattr(written, key)
         }
-        # A change that adds `setup` must not have to be merged before it has any effect.
-        setup = theirs.setup or (ours.setup if theirs.provider == ours.provider else None)
+        # A change that adds `setup` or `start` must not have to be merged before it has any effect.
+        if theirs.provider == ours.provider:
+            served = ours if ours.start and not theirs.start else theirs
+            theirs = theirs.with_settings(
+                setup=theirs.setup or ours.setup, start=served.start, url=served.url
+            )
         # An absolute path would hand it the working tree's file, and so hide an edit to that.
         return theirs.with_settings(
             **given,
             **{key: self._own(path) for key in AGENT_FILES if (path := getattr(theirs, key))},
             model=theirs.model or ours.model,
-            setup=setup and self._with_own_paths(setup),
+            setup=theirs.setup and self._with_own_paths(theirs.setup),
             start=theirs.start and self._with_own_paths(theirs.start),
             command=theirs.command and tuple(map(self._with_own_paths, theirs.command)),
         )

@@ -182,6 +182,23 @@ def test_a_base_with_no_merge_base_or_no_difference_says_so_and_git_is_left_alon
     assert (base.identical, "no merge base" in base.warnings[0]) == (False, True)
 
 
+def test_a_change_of_model_makes_no_call_and_gives_the_comparison(folder):
+    project(folder, files={"agent.py": f"def answer(case): open({str(folder / 'called')!r}, 'w')"})
+    write(folder, {"evalkit.toml": PYTHON.replace('"m"', '"m2"')})
+    verdict = evalkit.check(base="main")
+    assert (verdict.reasons, Path("called").exists()) == (("new-snapshot",), False)
+    assert "evalkit compare" in str(verdict)
+
+
+def test_two_sides_on_which_most_cases_never_pass_are_no_control(folder):
+    cases = (
+        {"id": str(n), "input": "Well?", "expect": {"contains": "yes" if n < 9 else "no"}} for n in range(48)
+    )
+    project(folder, files={"cases.jsonl": "\n".join(map(json.dumps, cases))})
+    write(folder, {"agent.py": f"{YES}# edited"})
+    assert evalkit.check(base="main").reasons == ("same-agent",)
+
+
 def test_the_diff_has_tracked_edits_and_new_code_and_no_key_or_ignored_file(folder):
     project(folder, files={"prod.env": "A=1"})
     key = "sk-" + "a1B2" * 8
@@ -198,11 +215,12 @@ def test_the_diff_has_tracked_edits_and_new_code_and_no_key_or_ignored_file(fold
     [
         *((name, False) for name in ("README.md", "evals/notes.md", "srcs/a.py", "lib/a.txt")),
         *((name, True) for name in ("src/a.py", "src/new/b.txt", "lib/top.py", "evals/agent.py")),
-        *((f"evals/{name}", True) for name in ("evalkit.toml", "cases.jsonl", "marks.py")),
+        *((f"evals/{name}", True) for name in ("evalkit.toml", "cases.jsonl", "marks.py", "make.sh")),
     ],
 )
 def test_watch_counts_its_paths_the_config_and_all_that_it_names(folder, edited, watched):
     config = PYTHON + 'watch = ["../src/**", "../lib/**/*.py"]\nexpect = {grader = "marks:grade"}\n'
+    config += 'setup = "(sh ./make.sh)"\n'
     own = {"evalkit.toml": config, "cases.jsonl": CASES, "agent.py": "raise", "marks.py": "raise"}
     commit(folder, {f"evals/{name}": own[name] for name in own} | {"src/a.py": "", "lib/in/b.py": ""})
     git(folder, "checkout", "-b", "topic")

@@ -36,12 +36,14 @@ class ServiceAgent(Agent):
 
     @staticmethod
     def as_base(theirs: Config, ours: Config) -> Config:
-        if theirs.start and not ours.url_on_base:
+        services = [config for config in (ours, theirs) if config.provider == "http"]
+        if not ours.url_on_base and all(config.start for config in services):
             return theirs
-        if ours.url_on_base in (None, ours.url):
+        address, other = (os.path.expandvars(url or "").rstrip("/") for url in (ours.url, ours.url_on_base))
+        if other in ("", address):
             raise SetupError(
-                "Both sides would call the same service. Set `start`, on the base too, so that each side "
-                "runs its own. If both are already deployed, set `url_on_base` to the base's own address."
+                "Both sides could call the same service. Set `start`, so that each side runs its own. "
+                "If both are already deployed, set `url_on_base` to the base's own address."
             )
         return theirs.model_copy(update={"url": ours.url_on_base, "start": None})
 

@@ -8,10 +8,11 @@ import pytest
 from aiohttp import web
 
 import evalkit
+from evalkit.core.config import load_config
 from evalkit.core.errors import EvalkitError
 from evalkit.core.trials import ToolCall
 from tests.loopback import Server, fault
-from tests.repositories import commit
+from tests.repositories import commit, git
 from tests.runner.providers.programs import (
     CALL,
     HOSTILE,
@@ -204,6 +205,8 @@ def test_against_a_base_it_needs_a_service_for_each_side(shop, service, cli):
     answers(service, {"text": "No idea."})
     refused = cli("check", "--base", "main")
     assert (refused.code, "url_on_base" in refused.err, service.requests) == (3, True, [])
+    shop.set(url_on_base=f"{load_config().url}/")
+    assert (cli("check", "--base", "main").code, service.requests) == (3, [])
     with Server() as deployed:
         answers(deployed, {"calls": [CALL]})
         shop.set(url_on_base=f"{deployed.root}/chat")
@@ -243,6 +246,18 @@ def test_start_is_awaited_and_then_stopped(shop, started, cli):
     assert (cli("run", "--dry-run").code, noted_pids()) == (0, [])
     assert shop.trial().reply.text == "Hello"
     assert all_ended()
+
+
+def test_a_change_that_adds_start_is_judged_with_it_and_one_that_drops_it_is_refused(
+    shop, service, started, cli
+):
+    commit(shop.folder, {"server.py": SERVER.replace("{before}", "pass")})
+    started()
+    assert cli("check", "--base", "main", "--json").json["base"]["calls"]
+    commit(shop.folder, {})
+    git(shop.folder, "checkout", "HEAD~", "evalkit.toml")
+    refused = cli("check", "--base", "main")
+    assert (refused.code, "Set `start`" in refused.err, service.requests) == (3, True, [])
 
 
 def test_a_service_that_dies_shows_its_output(shop, started):
