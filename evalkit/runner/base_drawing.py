@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,7 +16,7 @@ from evalkit.results.run_file import write_run
 from evalkit.runner.base_checkout import base_tree
 from evalkit.runner.base_facts import BaseFacts
 from evalkit.runner.building import SetupFailed
-from evalkit.runner.changes import diff_between, unmatched_watch, watched_changes
+from evalkit.runner.changes import unmatched_watch, watched_changes
 from evalkit.runner.connecting import agent_for, kind_of, setup_of
 from evalkit.runner.drawing import Drawing, Side
 from evalkit.runner.ledger import Draw
@@ -104,8 +105,10 @@ def open_sides(
             raise _cannot_run(ref, error) from None
         for provider in filter(None, {config.provider, theirs.provider}):
             theirs = kind_of(provider).as_base(theirs, config)
-        facts = BaseFacts(ref, tree, agent_for(run, config, options), theirs)
         change, side, failure = drawing.start(Side(run, config, options)), None, None
+        facts = BaseFacts(
+            ref, tree, agent_for(run, config, options), theirs, held.enter_context(ThreadPoolExecutor(1))
+        )
         try:
             with tree.as_its_own_fault():
                 side = started_side(drawing, tree, theirs, held, whose="the base", name="base")
@@ -135,7 +138,7 @@ def open_sides(
             same_code=facts.same_code(),
             identical=facts.identical,
             warnings=tuple(facts.warnings()),
-            diff=diff_between(config.folder, tree.commit or "", scrubber=drawing.scrubber),
+            diff=drawing.scrubber.text(facts.diff.result()),
         )
         yield Sides(replace(run, base=base), drawing, change, side)
 

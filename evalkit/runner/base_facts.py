@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from concurrent.futures import Executor
+from dataclasses import InitVar, dataclass
 from pathlib import Path
 
 from evalkit.core.config import Config
@@ -16,6 +16,7 @@ from evalkit.runner.changes import (
     PYTHON_LOCKS,
     changed_files,
     code_files,
+    diff_between,
     is_env_file,
     is_named,
     locks_touched,
@@ -36,27 +37,29 @@ class BaseFacts:
     ours: Agent
     """The change's."""
     theirs: Config
+    meanwhile: InitVar[Executor]
+    """Git takes a while over a large project, and is asked while the base is being built."""
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, meanwhile: Executor) -> None:
         self._config, self._repository = self.ours.config, Repository.around(self.ours.config.folder)
         self._from_ref = self.tree.root.is_relative_to(self.tree.scratch)
         self._packages_before = self._shared_packages()
+        self._changed = meanwhile.submit(self._find_changed)
+        self._ignored = meanwhile.submit(lambda: self._repository.ignored() if self._repository else [])
+        self.diff = meanwhile.submit(
+            diff_between, self._config.folder, self.tree.commit or "", None, self.ours.scrubber
+        )
 
-    @cached_property
-    def _changed(self) -> list[str]:
+    def _find_changed(self) -> list[str]:
         """For a base that is a folder, the files beside the config and at the root, changed or not."""
         if self._from_ref and self.tree.commit:
             return changed_files(self._config, self.tree.commit)
         folders = {self.tree.working_root, self._config.folder.resolve()}
         return sorted(self._name(path) for folder in folders for path in folder.iterdir())
 
-    @cached_property
-    def _ignored(self) -> list[str]:
-        return self._repository.ignored() if self._repository else []
-
     @property
     def identical(self) -> bool:
-        return self._from_ref and not self._changed
+        return self._from_ref and not self._changed.result()
 
     def lacks(self) -> tuple[str, ...]:
         """Ask once the base is built. A hosted model can only lack a file that the config names."""
@@ -79,7 +82,7 @@ class BaseFacts:
         if given_packages() or (self.theirs.setup and not untouched):
             return ()
         names = PYTHON_LOCKS if self.ours.in_process else LOCKS
-        return tuple(locks_touched(self._changed, (self.tree.root, self.tree.working_root), names))
+        return tuple(locks_touched(self._changed.result(), (self.tree.root, self.tree.working_root), names))
 
     def same_code(self) -> tuple[str, ...]:
         """What the base runs as a copy of the working tree's, with nothing to build its own."""
@@ -112,7 +115,7 @@ class BaseFacts:
                     f"Both sides read the working tree's {shared}, so an edit to it goes unseen. "
                     f"Commit it, or have `setup` build it, and give `{key}` as a relative path."
                 )
-        named = named_by_share(repository, self._config, self._ignored) if repository else {}
+        named = named_by_share(repository, self._config, self._ignored.result()) if repository else {}
         if self._from_ref and (idle := [pattern for pattern in named if not named[pattern]]):
             yield f"`share` names {listing(idle)}, where the working tree has nothing that git ignores."
         caches = [path for path in self._not_given() if is_named(path, ["*cache*"])]
@@ -127,7 +130,7 @@ class BaseFacts:
         own, ours = own_paths(self._config), self.tree.working_root
         return [
             path
-            for path in self._ignored
+            for path in self._ignored.result()
             if not os.path.lexists(self.tree.root / path)
             and not is_named(path, (*CLUTTER, "runs", "*.jsonl.lock"))
             and not any((ours / path).is_relative_to(one) for one in own)

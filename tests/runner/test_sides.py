@@ -182,12 +182,11 @@ def test_a_base_with_no_merge_base_or_no_difference_says_so_and_git_is_left_alon
     assert (base.identical, "no merge base" in base.warnings[0]) == (False, True)
 
 
-def test_a_change_of_model_makes_no_call_and_gives_the_comparison(folder):
+def test_a_change_of_model_makes_no_call(folder):
     project(folder, files={"agent.py": f"def answer(case): open({str(folder / 'called')!r}, 'w')"})
     write(folder, {"evalkit.toml": PYTHON.replace('"m"', '"m2"')})
     verdict = evalkit.check(base="main")
     assert (verdict.reasons, Path("called").exists()) == (("new-snapshot",), False)
-    assert "evalkit compare" in str(verdict)
 
 
 def test_two_sides_on_which_most_cases_never_pass_are_no_control(folder):

@@ -13,7 +13,7 @@ def test_the_recipe_holds_a_conversation_with_a_tool_loop_and_outlasts_an_outage
     pytest.importorskip("pydantic_ai")
     monkeypatch.setenv("PYDANTIC_AI_NO_VERSION_CHECK", "1")
     monkeypatch.setenv("OPENAI_BASE_URL", f"{server.root}/v1")
-    shop.agent({title: text for _, title, text in blocks_of(ROOT / "docs" / "agents.md")}["support.py"])
+    shop.agent({title: text for _, title, text, *_ in blocks_of(ROOT / "docs" / "agents.md")}["support.py"])
     shop.set(tools=None)
     expect = {"tool": "track_order", "args": {"order_id": "A1"}, "contains": "shipped"}
     turns = [{"input": "Where is it?", "expect": {"calls": []}}, {"input": "A1", "expect": expect}]
