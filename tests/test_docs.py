@@ -143,6 +143,17 @@ def test_the_manual_explains_every_reason():
     assert unnamed({rule.code for rule in Rule}, "verdicts.md") == []
 
 
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_the_source_files_and_benchmarks_that_a_page_names_exist(page):
+    text = page.read_text(encoding="utf-8")
+    packages = "|".join(["tests", *(path.parent.name for path in ROOT.glob("evalkit/*/__init__.py"))])
+    paths = re.findall(rf"`(?:evalkit/)?((?:{packages})/[\w/]*(?:\.py|/))`", text)
+    paths += [f"tests/benchmarks/{name}.py" for name in re.findall(r"tests\.benchmarks\.([a-z_]+)", text)]
+    assert [
+        path for path in paths if not any((top / path).exists() for top in (ROOT, ROOT / "evalkit"))
+    ] == []
+
+
 def test_the_readme_lists_every_page():
     listed = (ROOT / "README.md").read_text(encoding="utf-8").partition("## Manual")[2]
     assert [page.name for page in PAGES[1:] if f"{page.name})" not in listed] == []
