@@ -18,6 +18,7 @@ from tests.builders import history_of, run_of
 from tests.played import played, results_of
 
 NIGHTS, TRIALS = 10, 5
+MARGIN_SD = 10  # as in the edit benchmark
 CONFIG = Config(trials=TRIALS)
 
 
@@ -32,9 +33,11 @@ def truth_and_forecast(suite, method, seed, cases, plays):
     plan = simulate(draw_suite, scope, CONFIG, method, nights=NIGHTS, simulations=80, seed=seed)
 
     def play(loss):
-        # Two versions of a prompt each have a shift of their own.
+        # The base has a shift of its own, which goes. So margins keep their spread, and the rate its mean.
+        shared = 1 - suite.edit**2 / (MARGIN_SD**2 + suite.edit**2)
+        margins = suite.margin + shared * (base.margins - suite.margin)
         edit = edit_bench.shifts(rng, suite.edit, cases) - edit_bench.shifts(rng, suite.edit, cases)
-        change = replace(base, margins=base.margins + edit, kept=base.kept * (1 - loss))
+        change = replace(base, margins=margins + edit, kept=base.kept * (1 - loss))
         draws = (lambda n, reworded=False, side=side: side.draw(rng, n, reworded) for side in (change, base))
         verdict, calls = played(method, history, CONFIG, *draws)
         return verdict.verdict == "fail", calls
