@@ -17,7 +17,8 @@ lint: .venv/.lint
 	$(BIN)/lint-imports
 
 BENCHMARKS := startup scale score_scale importing runner base reports \
-	'gate_rates --unchanged 500 --regressed 100' 'scores --runs 200' 'blame --runs 200'
+	'edit_bench --runs 200' 'edit_bench --runs 200 --nights 10' 'gate_rates --runs 100' \
+	'gate_rates --runs 100 --gate against --nights 0' 'scores --runs 200' 'blame --runs 200'
 
 benchmarks: .venv/.test
 	$(BIN)/python -m compileall -q evalkit

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from math import floor, log10
-from typing import TYPE_CHECKING, Literal, Self, final
+from typing import TYPE_CHECKING, Literal, Self
 
 from evalkit.core.history import Night
 from evalkit.core.plaintext import clip, is_the_fraction, listing, percent
@@ -118,7 +118,6 @@ class Measure:
 RATE = Measure("rate")
 
 
-@final
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Move:
     measure: Measure = RATE

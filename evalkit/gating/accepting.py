@@ -114,7 +114,8 @@ def _in_the_verdict(run: Run, history: History, config: Config) -> tuple[str, ..
     unaccepted = replace(
         history, acceptances=tuple(one for one in history.acceptances if one.time != run.time)
     )
-    methods = GateOptions(), GateOptions(method="band")
+    recorded = history.night_of(run) is not None
+    methods = [GateOptions(method=method, record=recorded) for method in ("evidence", "band")]
     verdicts = [judge(control_for(run, unaccepted, config.thresholds, options)) for options in methods]
     if cases := tuple(dict.fromkeys(case for verdict in verdicts for case in verdict.acceptable)):
         return cases

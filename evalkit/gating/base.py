@@ -211,6 +211,11 @@ class LiveBase(OtherSide):
         return self.facts.ref
 
     @cached_property
+    def floor(self) -> float | None:
+        """It is set for the suite, and a trial or two of the base cannot say that chosen cases meet it."""
+        return None if self.run.chosen else self.limits.floor
+
+    @cached_property
     def _history(self) -> Nights:
         return Nights(self.run, self.history, self.limits, replace(self.options, base=None), self.request)
 
@@ -256,7 +261,7 @@ class LiveBase(OtherSide):
     def doubts(self) -> Iterator[Reason]:
         facts = self.facts
         if facts.failure:
-            cause = f"It said: {facts.failure[-_OUTPUT_SHOWN:].strip()}"
+            cause = f"It said: {' '.join(facts.failure[-_OUTPUT_SHOWN:].split())}"
             lacking = self._lacks(Rule.NO_TRUE_BASE, "cannot run", cause)
             cure = "Mend `setup` or `start` so that they work in a fresh checkout, or mend the base branch."
             yield lacking or Reason(Rule.NO_TRUE_BASE, "the base branch could not be set up", cause, cure)

@@ -97,7 +97,8 @@ class Commands:
         return _command("history", "--exclude", name, "--why", "outlying night", *self._history_flags)
 
     def how_to_record(self) -> str:
-        return f"To begin a history, record three or more runs of main with {self.record()}."
+        record = f"To begin a history, record three or more runs of main with {self.record()}."
+        return record + " Or add `--base` and a branch's name, which needs no history." * self._was_checked
 
     def how_to_regrade(self) -> str:
         flags = self.request.arguments("agent", without=_ONLY_COLUMNS)

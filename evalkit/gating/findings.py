@@ -13,7 +13,7 @@ class NetChange:
     """The run less its control, as a mean over the cases that both have, with a 95% interval."""
 
     measure: Measure
-    """The pass rate or, where there is none, the first declared score."""
+    """The first that failed the run. Otherwise the pass rate or, with none, the first declared score."""
     change: float
     interval: Interval
     cases: int

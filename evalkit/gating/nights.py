@@ -25,7 +25,7 @@ from evalkit.gating.band import band_of, outliers_that_hide
 from evalkit.gating.control import Control, other_grader
 from evalkit.gating.coverage import Coverage, coverage_of
 from evalkit.gating.findings import Weighing
-from evalkit.gating.reasons import Reason, Rule
+from evalkit.gating.reasons import Reason, Rule, too_few_nights
 from evalkit.gating.results import CaseResult, ScoreResult, case_results
 from evalkit.gating.weighing import Scales
 
@@ -277,11 +277,3 @@ class Nights(Control):
 
 def _of(measure: Measure, panel: Panel) -> Series:
     return panel.score(measure.name, measure.score) if measure.score else panel.outcome
-
-
-def too_few_nights(nights: Sequence[Night], path: object) -> str:
-    there = "is 1" if len(nights) == 1 else f"are {len(nights) or 'none'}"
-    return (
-        f"A comparison needs {MIN_BASELINE_RUNS} earlier conclusive nights of this model and these cases, "
-        f"and there {there}{f' in {path}' * bool(path)}."
-    )

@@ -1,11 +1,11 @@
 """Why a run fails or cannot be judged, and which reason prevails over which."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from typing import Literal
 
-from evalkit.core.history import Night, Status
+from evalkit.core.history import MIN_BASELINE_RUNS, Night, Status
 
 _UNSOUND = ("errors", "incomplete", "same-agent")
 _ANOTHER_CONTROL = (*_UNSOUND, "new-snapshot", "new-grader")
@@ -104,3 +104,11 @@ def is_comparable(reasons: list[Reason]) -> bool:
     """Whether a fall against the control would count. It takes time to look for one."""
     fall = Reason(Rule.EVIDENCE, "", "")
     return fall in prevailing([*reasons, fall])
+
+
+def too_few_nights(nights: Sequence[Night], path: object) -> str:
+    there = "is 1" if len(nights) == 1 else f"are {len(nights) or 'none'}"
+    return (
+        f"A comparison needs {MIN_BASELINE_RUNS} earlier conclusive nights of this model and these cases, "
+        f"and there {there}{f' in {path}' * bool(path)}."
+    )

@@ -3,15 +3,13 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-import numpy as np
-
 from evalkit.core.history import Night, Status
 from evalkit.core.moves import Level, Measure, Move
 from evalkit.core.panel import Panel, or_none
 from evalkit.core.runs import Run
 from evalkit.core.scores import CostName, Score
 from evalkit.core.tally import is_under
-from evalkit.estimates.flakiness import is_flaky
+from evalkit.estimates.flakiness import flaky_cases
 from evalkit.gating.band import has_collapsed
 
 DROPS_LISTED = 5
@@ -75,12 +73,6 @@ def case_results(run: Run, control: Panel, pass_share: float) -> tuple[CaseResul
     rates, usual = Panel.of_counts(run.tally).outcome.by_case, before.by_case
     passes, fails, errors = now.passes[0], now.fails[0], now.errors[0]
     old_passes, old_trials = control.passes.sum(0), before.count.sum(0)
-    unsteady = np.flatnonzero((old_passes > 0) & (old_passes < old_trials))
-    flaky = np.zeros(len(rates), bool)
-    flaky[unsteady] = [
-        is_flaky(before.cells[before.count[:, case] > 0, case].tolist(), old_trials[case])
-        for case in unsteady
-    ]
     counts = {
         "passes": passes,
         "fails": fails,
@@ -89,7 +81,7 @@ def case_results(run: Run, control: Panel, pass_share: float) -> tuple[CaseResul
         "baseline_passes": old_passes,
         "baseline_trials": old_trials,
         "new": (control.answered + control.errors).sum(0) == 0,  # one that has only ever erred is not new
-        "flaky": flaky,
+        "flaky": flaky_cases(before.cells, before.count, run.tally.kinds),
         "collapsed": has_collapsed(
             passes=passes,
             fails=fails,

@@ -169,12 +169,16 @@ class RunWriter:
     @classmethod
     def resume(cls, run: Run, path: Path) -> Self:
         """Go on with a saved run, which may have lost stale grades or gained cases since it was read."""
-        with cls.reopen(path), path.open("rb") as file:
-            header, saved = file.readline(), read_run(path)
-        if [trial.reply for trial in _both_sides(saved)] != [trial.reply for trial in _both_sides(run)]:
-            raise FileError(path, "was added to by another command meanwhile. Repeat this one.")
-        if header != _header(run):
-            rewrite(run, path)
+        with ExitStack() as held:
+            writer = held.enter_context(cls.reopen(path))
+            with path.open("rb") as file:
+                header, saved = file.readline(), read_run(path)
+            if [trial.reply for trial in _both_sides(saved)] != [trial.reply for trial in _both_sides(run)]:
+                raise FileError(path, "was added to by another command meanwhile. Repeat this one.")
+            if header == _header(run):
+                held.pop_all()  # a process that is just starting would keep the lock from being taken again
+                return writer
+        rewrite(run, path)
         return cls.reopen(path)
 
     def add(self, trial: Trial) -> None:

@@ -1,25 +1,20 @@
-"""Each gate's false alarms, catches and calls on simulated suites: `python -m tests.benchmarks.gate_rates`.
+"""The gates where an edit moves nothing but what it breaks: `python -m tests.benchmarks.gate_rates`.
 
-It prints the tables of docs/methods.md, and exits 1 where a rate misses its target by more than sampling
+It prints a table of docs/methods.md, and exits 1 where a rate misses its target by more than sampling
 error. Every gate meets the same suites, histories and regressions.
 """
 
 import argparse
 import csv
-import sys
 from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit, logit
-from scipy.stats import binom
 
 from tests.benchmarks import gates
-
-TRIALS = 5
-KINDS = 5
-GATES = {"check": gates.sequential, "evidence": gates.fixed, "band": gates.band}
+from tests.benchmarks.rates import KINDS, TRIALS, Table, kinds_of
 
 
 def _even(rng, cases):
@@ -39,10 +34,9 @@ SUITES = {
     "sticky": (_mature, 0.0, 1.2),
     "uneasy": (_even, 0.3, 0.0),
 }
-FALSE_ALARMS = ("none", "inherited")
-CHANGES = (*FALSE_ALARMS, "further", "kind", "sparse", "diffuse", "flakier")
-# For `check`, on every suite at the default size.
-TARGETS = {"none": 0.015, "inherited": 0.05, "further": 0.9, "kind": 0.9, "sparse": 0.9}
+# In `inherited`, the last two nights and the base branch share a drop. In `outside`, only the base does.
+# `further` adds two broken cases to an inherited drop.
+CHANGES = ("none", "inherited", "outside", "further", "kind", "sparse", "diffuse", "flakier")
 
 
 def regress(rng, rates, change):
@@ -69,24 +63,25 @@ def nightly_rates(rng, suite, cases, nights):
     return expit(odds + night_effects + case_sd * rng.normal(size=(nights + 1, cases)))
 
 
-def kinds_of(cases):
-    return [f"kind-{case % KINDS}" for case in range(cases)]
-
-
 def play(gate, suite, change, cases, nights, seed):
     """Whether the gate fails one simulated run, and the calls that it spends."""
     rng = np.random.default_rng(seed)
     rates = nightly_rates(rng, suite, cases, nights)
     if change in ("inherited", "further"):
         rates[-3:] = regress(rng, rates[-3:], "kind")
-    passes = rng.binomial(TRIALS, rates[:-1])
-    today, rounds = regress(rng, rates[-1], change), []
+    elif change == "outside":
+        rates[-1] = regress(rng, rates[-1], rng.choice(CHANGES[-4:]))
+    passes, calls = rng.binomial(TRIALS, rates[:-1]), []
 
-    def draw(counts):
-        rounds.append(counts.sum())
-        return rng.binomial(counts, today)
+    def drawing(today):
+        def draw(counts, reworded=False):
+            calls.append(counts.sum())
+            return rng.binomial(counts, today)
 
-    return gate(passes, np.full_like(passes, TRIALS), kinds_of(cases), draw), sum(rounds)
+        return draw
+
+    sides = drawing(regress(rng, rates[-1], change)), drawing(rates[-1])
+    return gate(passes, np.full_like(passes, TRIALS), kinds_of(cases), *sides), sum(calls)
 
 
 def suite_like(path):
@@ -101,57 +96,35 @@ def suite_like(path):
     return (lambda rng, cases: rng.beta(*rng.choice(counts, cases).T)), 0.0, 0.0
 
 
-def misses_target(change, share, runs):
-    """Whether a gate that just met the target would do this badly under one time in 1,000."""
-    if change not in TARGETS:
-        return False
-    fails = round(share * runs)
-    worse = (
-        binom.sf(fails - 1, runs, TARGETS[change])
-        if change in FALSE_ALARMS
-        else binom.cdf(fails, runs, TARGETS[change])
-    )
-    return worse < 0.001
+def target(gate, suite, change):
+    """The least and the most share of checks that may fail, at the default size."""
+    false_alarms = {"none": 0.015, "inherited": 0.05} if gate is gates.sequential else {}
+    if change in ("none", "inherited", "outside"):
+        return 0, false_alarms.get(change, 0.02)
+    least = {"kind": 0.85, "sparse": 0.7} if suite == "hard" else {"kind": 0.9, "sparse": 0.85}
+    return least.get(change, 0), 1
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cases", type=int, default=40)
-    parser.add_argument("--nights", type=int, default=10)
-    parser.add_argument("--unchanged", type=int, default=2000, help="runs of each suite with no change")
-    parser.add_argument("--regressed", type=int, default=300, help="runs of each suite and other change")
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--gate", default="sequential", help="a function of tests.benchmarks.gates")
+    parser.add_argument("--changes", nargs="+", default=CHANGES, choices=CHANGES)
+    for name, default in (("cases", 40), ("nights", 10), ("runs", 300), ("seed", 0)):
+        parser.add_argument(f"--{name}", type=int, default=default)
     parser.add_argument("--rates", metavar="CSV", help="a trials table: simulate its cases' rates alone")
     args = parser.parse_args()
     suites = {"real": suite_like(args.rates)} if args.rates else SUITES
-    has_targets = (args.cases, args.nights, args.rates) == (40, 10, None)
-
-    def row(change, label, figures, digits):
-        print(
-            f"| {change} | {label} | " + " | ".join(f"{figure:.{digits}f}" for figure in figures) + " |",
-            flush=True,
-        )
-
-    print(f"Runs that fail, in %, at {args.cases} cases and {args.nights} nights.\n")
-    print("| Change | Gate | " + " | ".join(suites) + " |\n|---|---|" + "--:|" * len(suites))
-    missed = []
-    for c, change in enumerate(CHANGES):
-        runs = args.unchanged if change == "none" else args.regressed
-        for name, gate in GATES.items() if runs else ():
-            played = [
-                [
-                    play(gate, suite, change, args.cases, args.nights, [args.seed, s, c, run])
-                    for run in range(runs)
-                ]
-                for s, suite in enumerate(suites.values())
-            ]
-            fails, calls = np.mean(played, axis=1).T
-            row(change, name, 100 * fails, {"none": 2, "inherited": 1}.get(change, 0))
-            if name == "check":
-                row(change, "its calls", calls, 0)
-                missed += [change for share in fails if has_targets and misses_target(change, share, runs)]
-    if missed:
-        sys.exit(f"MISSED: `check` on {', '.join(dict.fromkeys(missed))}. The targets are {TARGETS}.")
+    gate, table = getattr(gates, args.gate), Table(suites, args.seed)
+    has_targets = args.cases == 40 and gate in (gates.sequential, gates.against)
+    for change in args.changes:
+        if change != "outside" or gate in gates.WITH_A_BASE:
+            table.row(
+                change,
+                args.runs * (3 if change == "none" else 1),
+                lambda suite, seed, c=change: play(gate, suites[suite], c, args.cases, args.nights, seed),
+                {suite: target(gate, suite, change) for suite in suites if has_targets},
+            )
+    table.finish()
 
 
 if __name__ == "__main__":

@@ -43,19 +43,19 @@ def main():
         large = write_project(Path(folder, "large"), 5000, 365)
         commands = {
             "large": large,
-            "evidence": [*large, "--method", "evidence"],
+            "band": [*large, "--method", "band"],
             "fewer cases": write_project(Path(folder, "narrow"), 500, 365),
             "fewer nights": write_project(Path(folder, "short"), 5000, 37),
         }
         costs = side_by_side(commands, repeats=3, cwd=folder, exits=(0, 1))
-    band, evidence = costs["large"], costs["evidence"]
+    gate, band = costs["large"], costs["band"]
     met = [
-        show("gate, 5,000 cases and 365 nights: time", band.wall, 3, "s"),
-        show("gate, 5,000 cases and 365 nights: memory", band.megabytes, 400, "MB"),
-        show("ten times the cases", band.cpu / costs["fewer cases"].cpu, 12, "x"),
-        show("ten times the nights", band.cpu / costs["fewer nights"].cpu, 12, "x"),
+        show("gate, 5,000 cases and 365 nights: time", gate.wall, 3, "s"),
+        show("gate, 5,000 cases and 365 nights: memory", gate.megabytes, 400, "MB"),
+        show("ten times the cases", gate.cpu / costs["fewer cases"].cpu, 12, "x"),
+        show("ten times the nights", gate.cpu / costs["fewer nights"].cpu, 12, "x"),
     ]
-    print(f"With --method evidence: {evidence.wall:.2f} s, {evidence.megabytes:.0f} MB.")
+    print(f"With --method band: {band.wall:.2f} s, {band.megabytes:.0f} MB.")
     return not all(met)
 
 

@@ -1,6 +1,6 @@
-"""The score test as `decide(history, today, kinds) -> bool`, and its false alarms on awkward scores.
+"""The gate on graded scores of many shapes: `python -m tests.benchmarks.scores`.
 
-python -m tests.benchmarks.scores [--runs 1000] [--cases 40] [--nights 10] [--trials 5] [--check]
+It prints a table of docs/methods.md, and exits 1 where unchanged runs fail more often than they may.
 """
 
 import argparse
@@ -8,35 +8,11 @@ import argparse
 import numpy as np
 from scipy.special import expit
 
-from evalkit.estimates.scores import Sample, weigh_history
-from evalkit.estimates.scores.constants import MOST_TRIALS
+from tests.benchmarks import gates
+from tests.benchmarks.rates import KINDS, Table, kinds_of
 
-KINDS = 5
-
-
-def scores(history, today, kinds):
-    """What `evalkit gate` does with scores × nights × cases × trials, and today's scores × cases × trials."""
-    samples = [sample_of(np.concatenate([past, run[None]])) for past, run in zip(history, today, strict=True)]
-    return weigh_history(samples, kinds, sequential=False).regressed
-
-
-def checked(values, kinds):
-    """What `evalkit check` does, where the last night holds every trial that it could draw."""
-    drawn = np.full(len(kinds), 3)
-    while True:
-        so_far = values.copy()
-        so_far[-1, np.arange(values.shape[2]) >= drawn[:, None]] = np.nan
-        test = weigh_history([sample_of(so_far)], kinds, sequential=True)
-        more = test.next_draws(budget=30 * len(kinds) - drawn.sum(), drawable=np.ones(len(kinds)))
-        if not more.any():
-            return test.regressed, drawn.sum()
-        drawn += more
-
-
-def sample_of(values):
-    """From nights × cases × trials, with NaN for a trial that was not drawn."""
-    night, case, _ = np.nonzero(~np.isnan(values))
-    return Sample(values.shape[:2], night, case, values[~np.isnan(values)])
+CHANGES = ("none", "kind", "sparse", "diffuse")
+MOST_FALSE_ALARMS = 0.03
 
 
 def by_case(rng, size, mean, deviation):
@@ -98,26 +74,48 @@ def uneven(rng, size):
     return np.clip(by_case(rng, size, 0.7, 0.12) + noise, 0, 1)
 
 
-SHAPES = {f.__name__: f for f in (rare, binary, moody, moody_kinds, sticky, repeating, tight, low, uneven)}
+def ratings(rng, size):
+    """Ratings of 1 to 5 that use the whole scale."""
+    usual = by_case(rng, size, 3.5, 1.6) + by_night(rng, size, 0.06)
+    return (np.clip(np.round(usual + rng.normal(0, 0.9, size)), 1, 5) - 1) / 4
 
 
-def fails(shape, rng, kinds, args):
-    values = shape(rng, (args.nights + 1, args.cases, MOST_TRIALS if args.check else args.trials))
-    values[:-1, :, args.trials :] = np.nan
-    return checked(values, kinds)[0] if args.check else scores([values[:-1]], [values[-1]], kinds)
+SHAPES = {
+    shape.__name__: shape
+    for shape in (rare, binary, moody, moody_kinds, sticky, repeating, tight, low, uneven, ratings)
+}
+
+
+def regress(rng, today, change):
+    """Some trials lose a quarter of the range, or under `sparse` half of it."""
+    chance, cases = np.zeros(len(today)), len(today)
+    if change == "kind":
+        chance[rng.integers(KINDS) :: KINDS] = 0.6
+    elif change == "sparse":
+        chance[rng.choice(np.argsort(-today.mean(axis=1))[: cases // 2], max(1, cases // 20), False)] = 0.9
+    elif change == "diffuse":
+        chance[:] = 0.25
+    hurt = rng.random(today.shape) < chance[:, None]
+    return np.maximum(today - hurt * (0.5 if change == "sparse" else 0.25), 0)
+
+
+def play(shape, change, size, seed):
+    """Whether a finished run fails. `size` is the nights, the cases and the trials."""
+    rng = np.random.default_rng(seed)
+    values = SHAPES[shape](rng, (size[0] + 1, *size[1:]))
+    return gates.scores([values[:-1]], [regress(rng, values[-1], change)], kinds_of(size[1]))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    for name, default in (("runs", 1000), ("cases", 40), ("nights", 10), ("trials", 5), ("seed", 0)):
+    for name, default in (("runs", 300), ("cases", 40), ("nights", 10), ("trials", 5), ("seed", 0)):
         parser.add_argument(f"--{name}", type=int, default=default)
-    parser.add_argument("--check", action="store_true", help="draw the run round by round")
     args = parser.parse_args()
-    kinds = [f"kind-{case % KINDS}" for case in range(args.cases)]
-    for name, shape in SHAPES.items():
-        rng = np.random.default_rng(args.seed)
-        failed = np.mean([fails(shape, rng, kinds, args) for _ in range(args.runs)])
-        print(f"{name:12} {failed:6.2%} of unchanged runs fail", flush=True)
+    table, size = Table(SHAPES, args.seed), (args.nights, args.cases, args.trials)
+    for change in CHANGES:
+        targets = dict.fromkeys(SHAPES, (0, MOST_FALSE_ALARMS)) if change == "none" else {}
+        table.row(change, args.runs, lambda shape, seed, c=change: (play(shape, c, size, seed), 0), targets)
+    table.finish()
 
 
 if __name__ == "__main__":

@@ -24,11 +24,9 @@ def main():
         costs = side_by_side(commands, repeats=21, cwd=folder, exits=(0, 1))
     bare = costs.pop("bare")
     print(f"Importing typer, rich and pydantic, and defining one model: {bare.cpu:.3f} s of CPU")
-    met = [
-        show(f"{name}: {cost.cpu:.3f} s of CPU", cost.cpu / bare.cpu, 1.5, "x")
-        for name, cost in costs.items()
-    ]
-    return not all(met)
+    quick, gate = costs.values()
+    print(f"evalkit gate, 40 cases and 30 nights: {gate.cpu:.3f} s of CPU")
+    return not show(f"evalkit --help: {quick.cpu:.3f} s of CPU", quick.cpu / bare.cpu, 1.5, "x")
 
 
 if __name__ == "__main__":

@@ -4,32 +4,33 @@ import argparse
 
 import numpy as np
 
-from evalkit.estimates.evidence import Reference, play_sequential
-from tests.benchmarks.gate_rates import SUITES, TRIALS, kinds_of, nightly_rates
+from evalkit.estimates.edits import Counts, Scales, Side, play
+from tests.benchmarks import gates
+from tests.benchmarks.gate_rates import SUITES, nightly_rates
+from tests.benchmarks.rates import TRIALS, kinds_of
 
-MIN_TRIALS, MAX_TRIALS = 3, 30
 
-
-def is_caught(reference, rates, rng, *, sequential):
+def is_caught(passes, rates, rng, *, adaptive):
     """Whether a run fails when its true rates lose the drop that a pass would name; None if it names none."""
-    trials = np.full(len(rates), MIN_TRIALS if sequential else TRIALS)
-    drop = reference.unseen_drop(trials, max_trials=MAX_TRIALS if sequential else None)
-    if drop is None:
+    kinds = kinds_of(len(rates))
+    scales = Scales(kinds, Counts.of(passes, np.full_like(passes, TRIALS)), adaptive=adaptive)
+    trials = np.full(len(rates), gates.DEFAULTS.min_trials if adaptive else TRIALS)
+    if (drop := scales.unseen_drop(Side.of(Counts.of(trials, trials)))) is None:
         return None
-    lowered = rates * max(1 - drop / rates.mean(), 0)
-    if sequential:
-        return play_sequential(reference, lambda counts: rng.binomial(counts, lowered)).regressed
-    return reference.has_regressed(rng.binomial(trials, lowered), trials, sequential=False)
+
+    def draw(counts, reworded=False):
+        return rng.binomial(counts, rates * max(1 - drop / rates.mean(), 0))
+
+    return scales.fails(*play(scales, draw)) if adaptive else scales.fails(gates.finished_side(kinds, draw))
 
 
 def shares_caught(suite, cases, nights, runs, rng):
-    """By `check`, and by the evidence on a finished run."""
+    """By `check`, and by `gate` on a finished run."""
     caught = []
     for _ in range(runs):
         rates = nightly_rates(rng, suite, cases, nights)
         passes = rng.binomial(TRIALS, rates[:-1])
-        reference = Reference(passes, np.full_like(passes, TRIALS), kinds_of(cases))
-        caught.append([is_caught(reference, rates[-1], rng, sequential=mode) for mode in (True, False)])
+        caught.append([is_caught(passes, rates[-1], rng, adaptive=mode) for mode in (True, False)])
     return np.nanmean(np.array(caught, dtype=float), axis=0)
 
 
@@ -40,7 +41,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     rng = np.random.default_rng(args.seed)
-    print("Caught, in %: `check`, then the evidence. The target is 70 to 90.\n")
+    print("Caught, in %: `check`, then `gate`. The target is 70 to 90.\n")
     print("| Nights | " + " | ".join(SUITES) + " |\n|---|" + "--:|" * len(SUITES))
     for nights in (3, 10):
         shares = [100 * shares_caught(suite, args.cases, nights, args.runs, rng) for suite in SUITES.values()]

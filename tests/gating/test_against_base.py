@@ -87,8 +87,9 @@ def test_a_harmful_prompt_fails_with_no_history_and_the_saved_run_says_the_same(
     assert (again["base"], again["headline"]) == (said["base"], said["headline"])
 
 
-def test_each_side_of_a_pair_goes_first_about_half_of_the_time(agent):
+def test_each_side_of_a_pair_goes_first_about_half_of_the_time(agent, folder):
     agent(wrong="case.id == 'c4'")
+    write(folder / "app", {"cases.jsonl": cases().replace('"q4"', '"Where is my order?"')})
     lines = check(seed="a", concurrency=1).run.path.read_text().splitlines()[1:-1]
     for later in (False, True):
         order = {}

@@ -84,7 +84,8 @@ def test_follow_ups_stay_out_of_the_rate_and_the_history(shop):
 
 def test_a_limit_that_stops_the_draws_is_a_pass_that_says_so(shop):
     lose_refund_paragraph()
-    verdicts = (check(f"pr-{n}", floor=0, min_trials=1, max_trials=1, case="refund-04") for n in range(12))
+    limits = {"floor": 0, "min_trials": 1, "max_trials": 1, "case": ["refund-04", "account-01"]}
+    verdicts = (check(f"pr-{n}", **limits) for n in range(12))
     verdict = next(one for one in verdicts if one.run.fails)
     assert (verdict.verdict, verdict.evidence.budget_spent) == ("pass", True)
     assert "limit on trials" in verdict_summary(verdict).headline

@@ -205,7 +205,9 @@ def test_a_score_of_some_cases_is_not_asked_of_a_plain_subset_of_the_others():
     whole = verdict_json(judge(rated_on("chat", 3), history, thresholds(**TONE)))
     subset = verdict_json(judge(rated_on("chat", 3, run_of_kinds="orders"), history, thresholds(**TONE)))
     assert whole["headline"] == "Pass: no evidence that it is worse than main."
-    assert subset["headline"] == "Pass: no evidence that it is worse than main, on 5 of 20 cases."
+    assert subset["headline"].startswith(
+        "Pass: no evidence that it is worse than main, on 5 of 20 cases, with no"
+    )
     assert judge(rated_on((), 3), history, thresholds(**TONE)).reasons == ("errors",)
 
 

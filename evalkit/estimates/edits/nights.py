@@ -9,20 +9,25 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri, softmax, xlogy
 
-from evalkit.estimates.edits.falls import Kinds
+from evalkit.estimates.edits.falls import Group, Kinds
 from evalkit.estimates.edits.records import Counts, Floats, Ints, Mask, Shape
+from evalkit.estimates.edits.scores import Stretch
 
 # The z at which a low span is believed. Doubt goes to the change: a fall is excused long before it is named.
-EXCUSED_Z = 2.7
+EXCUSED_Z = 2.5
 ENDED_Z = 3.5
+# For the same reason, a span of a kind or the suite has ended only if that stands out by this much more.
+ONGOING_LEAD = 0.8
 # A fall is named when chance would show one so clear, anywhere in the history, less often than this.
 NAMING_LEVEL = 0.02
 # The standard deviation of the log-odds that a night's cases share, and its prior. Ten calm nights cannot
 # rule out a few tenths.
-NIGHT_SPREADS = np.array([0.07, 0.15, 0.3, 0.5, 0.8, 1.2])
-NIGHT_SPREAD_PRIOR = np.array([0.35, 0.25, 0.32, 0.06, 0.015, 0.005])
+NIGHT_SPREADS = np.array([0.03, 0.08, 0.15, 0.3, 0.5, 0.8, 1.2])
+NIGHT_SPREAD_PRIOR = np.array([0.22, 0.15, 0.23, 0.32, 0.06, 0.015, 0.005])
 # While low spans are looked for, it is taken to be this.
 USUAL_SPREAD = 0.2
+# They are looked for as a loss of passes that keeps this share, in cases that are no surer than this.
+USUAL_KEPT, SUREST_RATE = 0.75, 0.93
 # So many spans of the suite or of a kind are looked for.
 MOST_SPANS = 6
 
@@ -31,9 +36,7 @@ MOST_SPANS = 6
 class Drop:
     """A fall that the newest night still shows."""
 
-    shape: Shape
-    kind: str | None
-    members: Mask
+    group: Group
     since: int
     before: Counts
     """Each case's nights before it."""
@@ -44,13 +47,17 @@ class Nights:
 
     Args:
         counts: Nights × cases, oldest first.
+        kinds: Of the cases.
+        stretch: The part of the range that is in use.
         dispersion: The variance of a trial, over that of a pass or a fail with the same mean.
         recording: A drop is then no excuse, until it fills more than half of the nights.
     """
 
-    def __init__(self, counts: Counts, kinds: Kinds, dispersion: float, *, recording: bool) -> None:
-        self._counts, self._kinds, self._recording = counts, kinds, recording
-        self._dispersion = dispersion
+    def __init__(
+        self, counts: Counts, kinds: Kinds, stretch: Stretch, dispersion: Floats | float, *, recording: bool
+    ) -> None:
+        self._given, self._counts, self._kinds = counts, stretch(counts), kinds
+        self.stretch, self._dispersion, self._recording = stretch, dispersion, recording
         self._kept = counts.trials > 0
         self.drops: list[Drop] = []
         self.unusual: Mask = np.zeros(counts.trials.shape[1], dtype=bool)
@@ -60,8 +67,8 @@ class Nights:
         self._measure_swing()
         self.standing = (counts * self._kept).pooled()
         """Each case's trials on the nights that stand."""
-        self.effective = (counts * self._weights()).pooled()
-        """The same, as the independent trials that they are worth."""
+        self.effective = (self._counts * self._weights()).pooled()
+        """The same, stretched, as the independent trials that they are worth."""
         self.spreads, self.spread_chances = self._measure_spread()
 
     def _weights(self) -> Floats:
@@ -71,7 +78,7 @@ class Nights:
     def _measure_swing(self) -> None:
         """The variance of a case's true rate from night to night. A lasting step hardly adds to it."""
         counts, repeated = self._counts, self._kept & (self._counts.trials > 1)
-        within = (counts.squares - counts.total * counts.means) / np.maximum(counts.trials - 1, 1)
+        within = counts.scatter / np.maximum(counts.trials - 1, 1)
         noise, pairs = within / np.maximum(counts.trials, 1), repeated[1:] & repeated[:-1]
         excess = ((np.diff(counts.means, axis=0) ** 2 - noise[1:] - noise[:-1]) / 2 * pairs).sum(axis=0)
         self.swing, self.swing_error, self._correlation = 0.0, 1.0, 0.0
@@ -136,7 +143,9 @@ class Nights:
             aside = members & (low != excused)
             self.unusual |= members & excused
             if name and (members & excused).any():
-                self.drops.append(Drop(*name, members & excused, start, (self._counts * earlier).pooled()))
+                self.drops.append(
+                    Drop(Group(*name, members & excused), start, (self._given * earlier).pooled())
+                )
         self._kept &= ~(aside & (self._kept & ~aside).any(axis=0))
 
     def _case_spans(self) -> tuple[Floats, Ints, Ints]:
@@ -159,14 +168,23 @@ class Nights:
             starts[varied], stops[varied] = first[best], last[best]
         return z, starts, stops
 
+    def _telling(self) -> Floats:
+        """Up to 1: what each case's miss says of a loss of passes. It says most where misses are rare."""
+        pooled = (self._counts * self._kept).pooled()
+        rates = np.clip(pooled.means, 0.01, SUREST_RATE)
+        ratios = np.log((1 - USUAL_KEPT * rates) / (USUAL_KEPT * (1 - rates)))
+        return np.asarray(ratios / ratios.max())
+
     def _group_span(self, counted: Mask) -> tuple[int | None, float, int, int] | None:
         """The lowest span of a kind or else of the suite: the kind, its z, start and stop."""
         kinds = self._kinds
-        lost, variance, trials = (
-            np.c_[kinds.total((values * counted).T).T, values @ counted]
-            for values in (*self._residuals(), self._counts.trials * self._kept)
+        lost, variance = self._residuals()
+        telling = self._telling() * counted
+        lost, shared, variance, trials = (
+            np.c_[kinds.total((values * telling).T).T, values @ telling]
+            for values in (lost, variance, variance * telling, self._counts.trials * self._kept)
         )
-        weights = 1 / (1 + USUAL_SPREAD**2 * variance)
+        weights = 1 / (1 + (USUAL_SPREAD * shared) ** 2 / (variance + 1e-9))
         lost, variance = lost * weights, variance * weights
         lost = lost - variance * lost.sum(axis=0) / (variance.sum(axis=0) + 1e-9)
         (starts, stops), inside = _spans(variance)
@@ -187,7 +205,7 @@ class Nights:
             elsewhere = (loss[-1] - loss[kind]) / max(size[-1] - size[kind], 1)
             if not z[:, -1].any() or loss[kind] / size[kind] > 2.5 * elsewhere:
                 group = int(kind)
-        best = z[:, group].argmax()
+        best = (z + ONGOING_LEAD * (z > 0) * (stops == len(lost)))[:, group].argmax()
         found = None if group == len(kinds.names) else group
         return found, float(z[best, group]), int(starts[best]), int(stops[best, group])
 

@@ -10,6 +10,7 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 Shape = Literal["cases", "kind", "diffuse"]
+Rule = Literal["wordings", "as-written", "crash"]
 Direction = Literal["better", "same", "worse", "mixed"]
 
 
@@ -54,6 +55,15 @@ class Counts:
         """Zero where there is no trial."""
         return self.total / np.where(self.trials > 0, self.trials, 1)
 
+    @property
+    def scatter(self) -> Floats:
+        """The sum of the trials' squared distances from their mean."""
+        return np.maximum(self.squares - self.total * self.means, 0)
+
+    @property
+    def deviations(self) -> Floats:
+        return np.sqrt(self.scatter / np.maximum(self.trials, 1))
+
 
 @dataclass(frozen=True, slots=True)
 class Side:
@@ -79,6 +89,11 @@ class Side:
         reworded = reworded or Counts.none(len(written.trials))
         calls = written.trials + reworded.trials if calls is None else calls
         return cls(written, reworded, first or written, np.asarray(calls, dtype=np.int64))
+
+    @property
+    def unmet(self) -> Mask:
+        """The cases that it has yet to be asked as written."""
+        return np.asarray(self.calls == self.reworded.trials)
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,7 +146,7 @@ class Shift:
     fell: bool
     odds: float | None = None
     """How many times as likely the trials are with it as without. None where a plain rule found it."""
-    rule: Literal["wordings", "as-written", "crash"] | None = None
+    rule: Rule | None = None
     """Broken in every wording; broken where wordings cannot apply; or newly crashing."""
     inherited: bool = False
     """The control shows it too, so it is not the change's."""

@@ -7,8 +7,7 @@ from evalkit.core.history import MIN_BASELINE_RUNS
 from evalkit.core.moves import RATE, Move
 from evalkit.core.plaintext import clip, count, listing, percent, points, sentence, signed
 from evalkit.gating.findings import BaseResult
-from evalkit.gating.nights import too_few_nights
-from evalkit.gating.reasons import Reason
+from evalkit.gating.reasons import Reason, too_few_nights
 from evalkit.gating.verdicts import Verdict
 from evalkit.reporting.summaries import caveats, scores
 from evalkit.reporting.summaries.layout import Summary, Table
@@ -151,7 +150,8 @@ def _direction(verdict: Verdict) -> str:
 
 
 def _base(base: BaseResult) -> str:
-    commit = f" ({base.commit[:7]})" if base.same_minutes and base.commit else ""
+    is_branch = base.same_minutes and base.commit and not base.commit.startswith(base.ref)
+    commit = f" ({base.commit[:7]})" if is_branch and base.commit else ""
     cases = count(sum(map(bool, base.run.tally.graded_by_case)), "case")
     return clip(base.ref, 70) + commit + f", {percent(base.rate)} on {cases}" * (base.rate is not None)
 
@@ -250,7 +250,7 @@ def _after_a_failure(verdict: Verdict) -> Iterator[str]:
     if verdict.also_failing_on_main:
         yield f"The same fails on {verdict.control}, so fix that first."
     elif (is_live or not base) and verdict.has_fallen and (blame := commands.blame()):
-        yield f"To find the {'edit' if is_live else 'commit'} that did it, run {blame}."
+        yield f"To find the {'edit' if is_live else 'commit and the edit'} that did it, run {blame}."
     if verdict.reasons == ("budget",):
         return
     # A score can fall with no trial failing.
@@ -293,7 +293,9 @@ def _notes(verdict: Verdict) -> Iterator[str]:
     lists = {
         "Accepted by this change, so not compared": base.accepted if base else (),
         "Failed every trial on both sides": [r.case for r in verdict.cases if base and r.is_dead],
-        f"Set-up that differs from {verdict.control}": [change.what for change in verdict.changes],
+        f"Set-up that differs from {verdict.control}": [
+            "uncommitted edits" if change.what == "edits" else change.what for change in verdict.changes
+        ],
         "No graded trial, so no rate": verdict.ungraded if len(verdict.ungraded) < len(run.cases) else [],
         "Skipped": [] if coverage and coverage.skipped else run.skipped,
         "New or edited, so not compared": [

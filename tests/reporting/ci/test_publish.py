@@ -172,7 +172,7 @@ def test_each_row_of_the_csv_has_the_direction_the_net_change_and_the_warnings(t
     ],
 )
 def test_the_dashboard_is_red_only_where_the_gate_is(change, red, tmp_path):
-    publish([judged(USUAL | change)], junit=tmp_path / "j.xml")
+    publish([judged(USUAL | change, critical=["a-1"])], junit=tmp_path / "j.xml")
     found, root = outcomes(tmp_path / "j.xml"), ElementTree.parse(tmp_path / "j.xml").getroot()
     assert {name: tag for name, tag in found.items() if tag in ("failure", "error")} == red
     assert (found["a-2"], found["b-2"]) == (None, "skipped")
@@ -192,7 +192,9 @@ def test_5000_cases_and_a_year_of_runs_fit_a_comment_and_say_what_is_left_out(tm
 
 def test_junit_past_its_size_keeps_the_blamed_cases_and_says_so(tmp_path, monkeypatch):
     monkeypatch.setattr(junit, "CASES_BYTES", 250)
-    publish([judged(USUAL | {"a-2": "FFFFF"}), judged(USUAL, day=6)], junit=tmp_path / "j.xml")
+    publish(
+        [judged(USUAL | {"a-2": "FFFFF"}, critical=["a-2"]), judged(USUAL, day=6)], junit=tmp_path / "j.xml"
+    )
     assert set(outcomes(tmp_path / "j.xml")) == {"verdict", "a-2"}
     assert re.findall(r"Left out for size: (\d)", (tmp_path / "j.xml").read_text()) == ["3", "4"]
 
