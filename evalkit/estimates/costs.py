@@ -128,7 +128,7 @@ def _misfits(nights: Floats, usual: Floats) -> Floats:
     """Each case's squared gap from an even rise in all, over its night's mean."""
     total, expected = (np.where(sums, sums, np.nan)[..., None] for sums in _totals(nights, usual))
     cases = (~np.isnan(nights)).sum(axis=-1, keepdims=True)
-    return np.nan_to_num(((nights / total - usual / expected) * cases) ** 2)
+    return np.asarray(np.nan_to_num(((nights / total - usual / expected) * cases) ** 2))
 
 
 def _standing(past: Floats, measured: Ints, noise: "_Noise", factor: float) -> Ints:

@@ -135,8 +135,8 @@ class OtherSide(Control):
             pairs=int(answered.min(0).sum()) * self.is_live,
             accepted=self.run.base.accepted if self.run.base and self.is_live else (),
             wealth=max(weighing.odds.values(), default=None) if self.is_live else None,
-            shape=fall and fall.shape,
-            kind=fall and fall.kind,
+            shape=fall.shape if fall else None,
+            kind=fall.kind if fall else None,
             score=fall.measure.name if fall and fall.measure.score else None,
             cases=fall.cases if fall else (),
             budget_spent=weighing.undecided,
@@ -293,8 +293,12 @@ class LiveBase(OtherSide):
 
     def blind_spots(self, weighing: Weighing, scores: Mapping[str, ScoreResult]) -> Iterator[Reason]:
         base, dead = self.base, np.array([result.is_dead for result in self.cases])
-        is_down = weighing.direction == "better" or weighing.inherited() or (base.fails and not base.passes)
-        is_down = is_down or (crashed(base) & ~crashed(self.run)).any()
+        is_down = (
+            weighing.direction == "better"
+            or weighing.inherited()
+            or (base.fails and not base.passes)
+            or (crashed(base) & ~crashed(self.run)).any()
+        )
         usually_dead = self.past.outcome.known & (self.past.passes.sum(0) == 0)
         if is_down and (lacking := self._lacks(Rule.SAME_AGENT, "did clearly worse", "")):
             yield lacking

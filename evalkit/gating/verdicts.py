@@ -121,17 +121,18 @@ class Verdict:
         if self.method != "evidence" or found.threshold is None:
             return None
         fall = next((move for move in found.moves if move.gates and move.measure == RATE), None)
-        old = found.inherited()
+        inherited = None
+        if old := found.inherited():
+            inherited = InheritedDrop(cases=self._results(old.cases), kind=old.kind, since=old.since)
         return Evidence(
             ratio=found.odds[RATE],
             threshold=found.threshold,
-            shape=fall and fall.shape,
-            kind=fall and fall.kind,
+            shape=fall.shape if fall else None,
+            kind=fall.kind if fall else None,
             cases=self._results(fall.cases if fall else ()),
             unseen_drop=found.unseen_drop,
             budget_spent=found.undecided,
-            already_failing_on_main=old
-            and InheritedDrop(cases=self._results(old.cases), kind=old.kind, since=old.since),
+            already_failing_on_main=inherited,
         )
 
     def _results(self, cases: Iterable[str]) -> tuple[CaseResult, ...]:

@@ -170,7 +170,7 @@ class RunWriter:
     def resume(cls, run: Run, path: Path) -> Self:
         """Go on with a saved run, which may have lost stale grades or gained cases since it was read."""
         with ExitStack() as held:
-            writer = held.enter_context(cls.reopen(path))
+            held.enter_context(writer := cls.reopen(path))
             with path.open("rb") as file:
                 header, saved = file.readline(), read_run(path)
             if [trial.reply for trial in _both_sides(saved)] != [trial.reply for trial in _both_sides(run)]:

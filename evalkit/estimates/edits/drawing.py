@@ -114,6 +114,8 @@ def _share_round(values: Floats, calls: Ints) -> Ints:
     return np.bincount(cases[best], minlength=len(calls))
 
 
-def _within_cap(now: Comparison, side: Side, written: Floats | Ints, reworded: Floats) -> tuple[Ints, Ints]:
+def _within_cap(
+    now: Comparison, side: Side, written: Floats | Ints, reworded: Floats | Ints
+) -> tuple[Ints, Ints]:
     left = np.maximum(now.terms.max_trials - side.calls, 0)
     return np.minimum(written, left).astype(np.int64), np.clip(left - written, 0, reworded).astype(np.int64)

@@ -234,7 +234,7 @@ class Falls:
     def _any_kind(self) -> Floats:
         """For each world: the log Bayes factor of at least one hurt kind."""
         if not self._kinds.names:
-            return np.zeros_like(self._same)
+            return np.zeros(len(self._same))
         odds = 0.3 / len(self._kinds.names)
         self._kind_odds = log_sum(self._by_kind, 2) + np.log(odds)
         self._kind_lift = np.logaddexp(0, self._kind_odds).sum(axis=0) + 1e-300
@@ -283,7 +283,7 @@ class Falls:
     def weights(self) -> Floats:
         """Each case's log likelihood ratio of a deep fall to none."""
         logs = self._ratios[..., _DEEP] + np.log(CASE_EFFECTS[_DEEP]) + self._same[:, None]
-        return log_sum(logs, (1, 2))[self._row]
+        return log_sum(logs, (1, 2)).take(self._row)
 
     @property
     def news(self) -> Floats:
@@ -294,9 +294,8 @@ class Falls:
             tables[:, self._temperament, -1, 0], still[..., _DEEP].max(axis=2) - np.log(len(self._row))
         )
         unlucky = still[:, np.arange(len(self._dip)), self._dip]
-        return np.exp(np.minimum(log_sum(moved + self._same, 1) - log_sum(unlucky + self._same, 1), 50))[
-            self._row
-        ]
+        log_ratios = log_sum(moved + self._same, 1) - log_sum(unlucky + self._same, 1)
+        return np.asarray(np.exp(np.minimum(log_ratios, 50))[self._row])
 
     @cached_property
     def _if_worse(self) -> tuple[Floats, Floats, Floats]:
@@ -322,7 +321,7 @@ class Falls:
         broad = diffuse.sum(axis=0) + 1e-300
         of_few = _hellinger(same, worlds @ passing)[self._row] * hurt
         of_all = _hellinger(same, (passing * diffuse).sum(axis=1) / broad) @ broad
-        return np.asarray(of_few.sum(axis=1) + of_all[self._row]) * ~self._gained
+        return np.where(self._gained, 0, of_few.sum(axis=1) + of_all[self._row])
 
 
 def _log_flip(row: tuple[float, ...], mirrored: float) -> Floats:

@@ -93,15 +93,16 @@ class Model:
         noise = dispersion([before, after]) if self.score else 1.0
 
         counted = (before.trials > 0) & (True if without is None else ~without)
-        tallies = [
+        theirs, ours = (
             np.hstack([self._tally(written, noise), self._tally(stretch(side.reworded) * ~as_written, noise)])
             * counted[:, None]
             for written, side in ((worth, control), (after, change))
-        ]
+        )
         edited = not as_written.all()
         lost = (held.means - change.written.means) * (-1 if rises else 1) * (counted & (after.trials > 0))
         cases = Cases(
-            *(tallies[::-1] if rises else tallies),
+            control=ours if rises else theirs,
+            change=theirs if rises else ours,
             unusual=nights.unusual if nights and not rises else np.zeros_like(counted),
             as_written=as_written & edited,
             edited=edited,

@@ -69,7 +69,7 @@ class Scales:
         """Whether `weigh` would fail the run, without the work of saying where."""
         return self._compare(change, base, crashed).fails
 
-    def first_draws(self, min_trials: ArrayLike, *, base: bool = False) -> Draws:
+    def first_draws(self, min_trials: Ints | int, *, base: bool = False) -> Draws:
         """The first round. The base is drawn once where no night speaks for it."""
         none = np.zeros(self.cases, dtype=np.int64)
         return Draws(none + min_trials, none, (base & ~self._terms.model.known).astype(np.int64), none)
@@ -91,7 +91,7 @@ class Scales:
         trials = change.written.trials
         if terms.model.adaptive:
             # Wordings would then have shown every case to be broken, so there is no allowance.
-            trials = (trials > 0) * float(terms.max_trials)
+            trials = np.where(trials > 0, float(terms.max_trials), 0.0)
             base = base and Side.of(now.before * (trials / np.maximum(now.before.trials, 1)))
             terms = replace(terms, as_written=self._mask(True))
         return Comparison(terms, Side.of(Counts.of(0 * trials, trials)), base, now.crashed).fails
@@ -112,7 +112,7 @@ def play(
     draw: Source,
     draw_base: Source | None = None,
     *,
-    min_trials: ArrayLike = 3,
+    min_trials: Ints | int = 3,
     drawable: ArrayLike = True,
 ) -> tuple[Side, Side | None]:
     """Draw outcomes round after round, as `check` does, and give the change's side and the base's."""
