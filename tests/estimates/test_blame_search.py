@@ -52,6 +52,17 @@ def test_one_case_and_a_candidate_or_two_are_enough(candidates, rewordable):
     assert ([one.candidates for one in finding.culprits], calls <= 40) == ([{0}], True)
 
 
+@pytest.mark.parametrize("later", [19, 24, 29])
+def test_a_case_that_a_later_commit_broke_is_not_laid_to_an_earlier_one(later):
+    finding, _ = searched(
+        lambda variant, case: (later if case == 5 else 16) not in variant,
+        cases=6,
+        candidates=32,
+        any_subset=False,
+    )
+    assert {min(one.candidates) for one in finding.culprits if 5 in one.cases} == {later}
+
+
 def test_a_case_that_one_variant_never_answers_is_asked_elsewhere():
     finding, calls = searched(lambda variant, _: None if variant == {0, 1, 2} else 2 not in variant)
     assert ([one.candidates for one in finding.culprits], calls < 80) == ([{2}], True)

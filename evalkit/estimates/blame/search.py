@@ -30,7 +30,8 @@ _LEADS = 0.7
 """From this chance on, a story is put to the test of fresh trials."""
 _FRESH_ALPHA = 0.05
 _AT_EACH_END = 2
-"""The trials that a case gets on the old version and on the new, before it is said to have no culprit."""
+"""The trials that a case gets on the old version and on the new, before it is said to have no culprit. Or
+without a named culprit and with it, before it is added to that culprit's cases."""
 _WELL = 0.8
 """With no culprit, a case that went well this often is said not to fail today."""
 _LEFT_OVER = 0.2
@@ -125,9 +126,11 @@ class Search:
             confirmed = leads and _differ(fresh[story])
             if confirmed and sureness >= SURE and chance >= _COMPLETE:
                 return self._name(stories, best, guilt, follow)
-            unseen = self._unseen_at_the_ends(cases) if nobody >= _NOBODY else {}
+            is_known = bool(follow) and story in self._named
+            between = (_witnesses(stories, best)[:2], follow) if is_known else (self._ends, cases)
+            unseen = self._unseen(*between) if nobody >= _NOBODY else {}
             if nobody >= _NOBODY and not unseen:
-                if follow and story in self._named:
+                if is_known:
                     return self._name(stories, best, guilt, follow)
                 return self._clear(cases, belief, nobody)
             if not self._calls_left():
@@ -149,9 +152,11 @@ class Search:
         return np.where(named, _ALSO, prior), accuses
 
     def _name(self, stories: Stories, best: int, guilt: Floats, follow: list[int]) -> list[int]:
-        # A case that has yet to pass without the culprits may have another.
-        passes = self._seen(_witnesses(stories, best)[:1], follow)[0, 0].any(axis=1)
-        hurt, story = list(compress(follow, passes)) or follow, stories.all[best]
+        # A case that has yet to pass without the culprits may have another. No commit can be left out from
+        # under a later one, so there a case that only passes on the guilty commit may have fallen later.
+        good, bad, _ = self._seen(_witnesses(stories, best)[:2], follow).sum(axis=3)
+        fits = (good[0] > 0) & ((bad[1] > 0) | (good[1] == 0) | self._any_subset)
+        hurt, story = list(compress(follow, fits)) or follow, stories.all[best]
         self._named.append(story)
         self._finding.culprits += [
             Culprit(stories.ranges[one], hurt, float(guilt[one]), together=story.how == "together")
@@ -171,12 +176,12 @@ class Search:
         self._finding.nobody = min(self._finding.nobody, nobody)
         return list(cleared)
 
-    def _unseen_at_the_ends(self, cases: list[int]) -> dict[Variant, list[Ask]]:
+    def _unseen(self, ends: Sequence[Variant], cases: list[int]) -> dict[Variant, list[Ask]]:
         """A few cases can make a story likely before the others have been drawn at all."""
-        lacking = _AT_EACH_END - self._seen(self._ends, cases)[..., 0].sum(axis=0).astype(int)
+        lacking = _AT_EACH_END - self._seen(ends, cases)[..., 0].sum(axis=0).astype(int)
         return {
             end: [(case, False) for case, trials in zip(cases, row, strict=True) for _ in range(trials)]
-            for end, row in zip(self._ends, lacking, strict=True)
+            for end, row in zip(ends, lacking, strict=True)
             if row.max() > 0 and end not in self._unbuildable
         }
 
