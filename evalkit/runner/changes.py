@@ -18,6 +18,7 @@ from evalkit.core.secrets import Scrubber
 from evalkit.core.user_code import split_spec
 from evalkit.results.replies import replies_folder
 from evalkit.results.repository import GitError, Repository
+from evalkit.results.run_file import is_run_file
 from evalkit.suite.loading import load_suite
 from evalkit.suite.yardstick import grader_specs
 
@@ -59,6 +60,13 @@ def own_paths(config: Config) -> list[Path]:
     return [config.folder.resolve() / "runs", config.folder.resolve() / "reports", *_history_paths(config)]
 
 
+def is_saved_run(path: Path) -> bool:
+    """`--out` can put a run anywhere, and it is no part of the agent."""
+    with suppress(EvalkitError, OSError):
+        return path.suffix == ".jsonl" and path.is_file() and is_run_file(path)
+    return False
+
+
 def _history_paths(config: Config) -> list[Path]:
     history = config.history.resolve()
     return [history, Path(f"{history}.lock"), replies_folder(history)]
@@ -93,7 +101,9 @@ def _tracked_changes(repository: Repository, *commits: str) -> list[str]:
 
 def _added(repository: Repository, config: Config) -> list[str]:
     untracked = _without_own(repository.untracked(), repository.root, own_paths(config))
-    return [path for path in untracked if not is_named(path, CLUTTER)]
+    return [
+        path for path in untracked if not (is_named(path, CLUTTER) or is_saved_run(repository.root / path))
+    ]
 
 
 def _without_own(paths: list[str], root: Path, own: list[Path]) -> list[str]:
@@ -110,9 +120,17 @@ def _from(root: Path, paths: Iterable[Path]) -> set[str]:
 def tree_state(config: Config) -> tuple[str | None, dict[str, str]]:
     """The working tree's commit, and a hash of each file that differs. With no commit, of all its code."""
     with suppress(GitError):
-        if (repository := Repository.around(config.folder)) and (commit := repository.commit_of("HEAD")):
+        if (repository := Repository.around(config.folder)) and (head := repository.commit_of("HEAD")):
+            commit = _last_edit(repository, config) or head
             return commit[:12], _hashes(repository.root, _changed(repository, commit, config))
     return None, _hashes(config.folder, _code_under(config.folder))
+
+
+def _last_edit(repository: Repository, config: Config) -> str:
+    """The newest commit that touches more than the history, or each night would look like an edit."""
+    others = [f":(exclude,literal){path}" for path in _from(repository.root, _history_paths(config))]
+    newest = ("rev-list", "-1", "--first-parent", "HEAD", "--", ".", *others)
+    return repository.git(*newest, GIT_LITERAL_PATHSPECS="0")
 
 
 def _code_under(folder: Path) -> Iterator[str]:

@@ -94,6 +94,24 @@ def test_a_base_that_lacks_an_ignored_file_says_which_until_share_is_set(folder)
     assert (base.lacks, said(base), len(base.warnings), "bilt" in base.warnings[0]) == ((), {"yes"}, 1, True)
 
 
+def test_a_run_that_was_saved_in_the_project_is_no_edit_and_nothing_that_the_base_lacks(folder):
+    project(folder, files={".gitignore": "ignored*.jsonl\n__pycache__/\n"})
+    evalkit.run(out="ignored.jsonl")
+    evalkit.run(out="untracked.jsonl")
+    write(folder, {"ignored-index.jsonl": '{"text": "yes"}'})
+    run = beside()
+    assert (run.base.lacks, run.setup.edits) == (("ignored-index.jsonl",), {})
+
+
+def test_committing_the_history_leaves_the_commit_of_the_agent_as_it_was(folder):
+    project(folder)
+    before = evalkit.run().setup.commit
+    commit(folder, {"history/main.jsonl": ""})
+    assert (evalkit.run().setup.commit, evalkit.run().setup.edits) == (before, {})
+    commit(folder, {"history/main.jsonl": "\n", "agent.py": YES + "# edited"})
+    assert evalkit.run().setup.commit == git(folder, "rev-parse", "HEAD")[:12] != before
+
+
 def test_a_shared_build_is_the_same_code_and_a_shared_prompt_or_a_cache_is_warned_of(folder):
     project(folder, 'share = ["build"]\nsystem = "build/system.md"')
     write(folder, {"build/system.md": "Be kind.", "README": ""})
