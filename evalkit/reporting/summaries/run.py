@@ -1,9 +1,11 @@
 """A run's counts, in a few lines and as JSON. Every `evalkit run` loads this, so it needs no numpy."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from evalkit.core.plaintext import count, is_the_fraction, listing, one_line, percent
 from evalkit.core.runs import Run
+from evalkit.core.trials import Trial
 from evalkit.reporting.summaries.layout import SCRIPTED
 from evalkit.reporting.summaries.records import picked
 
@@ -30,12 +32,13 @@ def run_title(run: Run) -> str:
 
 
 def run_facts(run: Run) -> dict[str, str]:
-    follow_ups = follow_up_counts(run)
+    follow_ups, reworded = follow_up_counts(run), _outcome_counts(run.reworded.trials)
     return {
         "Rate": rate_with_counts(run),
         "Follow-ups": _counts(*follow_ups) + " (not in the rate)" if any(follow_ups) else "",
         "Failures": listing([f"{reason} ({times:,})" for reason, times in run.failures.items()], most=4),
         "Errors": listing([f"{reason} ({times:,})" for reason, times in run.outages.items()], most=3),
+        "Reworded": _counts(*reworded) + " (not in the rate)" if any(reworded) else "",
     }
 
 
@@ -58,7 +61,11 @@ def labelled(facts: dict[str, str]) -> list[str]:
 
 
 def follow_up_counts(run: Run) -> list[int]:
-    outcomes: list[str | None] = [trial.outcome for trial in run.counted_trials if trial.follow_up]
+    return _outcome_counts(trial for trial in run.counted_trials if trial.follow_up)
+
+
+def _outcome_counts(trials: Iterable[Trial]) -> list[int]:
+    outcomes: list[str | None] = [trial.outcome for trial in trials]
     return [outcomes.count(outcome) for outcome in ("pass", "fail", "error")]
 
 
