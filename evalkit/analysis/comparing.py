@@ -21,7 +21,7 @@ from evalkit.core.panel import Mask, Panel, Series
 from evalkit.core.plaintext import count, listing
 from evalkit.core.runs import Run
 from evalkit.core.scores import COSTS, CostName, Score
-from evalkit.core.tally import Tally
+from evalkit.core.tally import Tally, is_imported
 from evalkit.estimates.costs import compare_costs
 from evalkit.estimates.gap_estimate import GapEstimate
 from evalkit.estimates.gaps import Gaps, score_gap, tested_together
@@ -190,7 +190,7 @@ def _compare(a: Side, b: Side, config: Config, candidates: int) -> Comparison:
 
 
 def _newest_versions(runs: Sequence[Run]) -> dict[str, tuple[Case, str]]:
-    """Each case by its id, with its fingerprint: empty where the case was imported."""
+    """Each case by its id, with its fingerprint."""
     return {
         case.id: (case, fingerprint)
         for run in runs
@@ -201,7 +201,7 @@ def _newest_versions(runs: Sequence[Run]) -> dict[str, tuple[Case, str]]:
 def _joined(a: tuple[Case, str], b: tuple[Case, str]) -> tuple[Case, str]:
     """An imported case may be no more than an id, and a critical mark on either side counts."""
     (case_a, fingerprint_a), (case_b, fingerprint_b) = a, b
-    fuller = case_a if fingerprint_a and not fingerprint_b else case_b
+    fuller = case_a if is_imported(fingerprint_b) and not is_imported(fingerprint_a) else case_b
     case = replace(fuller, kind=case_b.kind or case_a.kind, critical=case_a.critical or case_b.critical)
     return case, fingerprint_a or fingerprint_b
 

@@ -21,7 +21,7 @@ from evalkit.core.panel import Panel, Series
 from evalkit.core.plaintext import one_line
 from evalkit.core.runs import Run
 from evalkit.core.scores import COSTS
-from evalkit.core.tally import Tally
+from evalkit.core.tally import Tally, is_same_case
 from evalkit.core.trials import Reply, Trial
 from evalkit.gating.results import CaseResult
 from evalkit.gating.verdicts import Verdict
@@ -323,11 +323,11 @@ def _counts_by_night(review: HistoryReview) -> pd.DataFrame:
     """`current` marks the reviewed model's rows for the cases that it has today, as they are today."""
     own = review.tracked or review.own_nights
     cases = last_whole_night(own).cases if own else None
-    today = set(zip(cases.ids, cases.fingerprints, strict=True)) if cases else set()
+    today = dict(zip(cases.ids, cases.fingerprints, strict=True)) if cases else {}
     current = (
-        night.model == review.model and case in today
+        night.model == review.model and case in today and is_same_case(fingerprint, today[case])
         for night in review.nights
-        for case in zip(night.cases.ids, night.cases.fingerprints, strict=True)
+        for case, fingerprint in zip(night.cases.ids, night.cases.fingerprints, strict=True)
     )
     return cases_frame(review.history).assign(current=np.fromiter(current, dtype=bool))
 

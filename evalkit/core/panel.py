@@ -13,7 +13,7 @@ from evalkit.core.history import Night
 from evalkit.core.measurements import Measurements
 from evalkit.core.runs import Price, Run
 from evalkit.core.scores import CostName, Score
-from evalkit.core.tally import Tally
+from evalkit.core.tally import Tally, is_same_case
 
 Floats = NDArray[np.float64]
 Counts = NDArray[np.int64]
@@ -214,6 +214,6 @@ def _rows_in(tally: Tally, cases: Tally) -> list[int]:
     """A case with no fingerprint matches by its id alone."""
     row_of = {case: row for row, case in enumerate(tally.ids)}
     return [
-        row if row is not None and (not wanted or tally.fingerprints[row] in ("", wanted)) else -1
+        row if row is not None and is_same_case(tally.fingerprints[row], wanted) else -1
         for row, wanted in zip(map(row_of.get, cases.ids), cases.fingerprints, strict=True)
     ]

@@ -37,6 +37,15 @@ def has_too_many_errors(errors: int, trials: int, max_error_share: float) -> boo
     return trials > 0 and is_under(max_error_share, errors / trials)
 
 
+def is_imported(fingerprint: str) -> bool:
+    return not fingerprint or fingerprint.startswith(_IMPORTED)
+
+
+def is_same_case(one: str, other: str) -> bool:
+    """Whether the fingerprints of one id show no edit. Only two that were made alike can show one."""
+    return one == other or not (one and other) or is_imported(one) != is_imported(other)
+
+
 @dataclass(frozen=True, slots=True, kw_only=True, repr=False)
 class Tally:
     """Columns with one row a case. Columns keep a year of a large suite small and quick to read."""
@@ -93,7 +102,7 @@ class Tally:
     @property
     def is_drawn(self) -> bool:
         """Whether evalkit drew these trials itself."""
-        return any(mark and not mark.startswith(_IMPORTED) for mark in self.fingerprints)
+        return not all(map(is_imported, self.fingerprints))
 
     @property
     def graded(self) -> int:

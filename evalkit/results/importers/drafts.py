@@ -22,11 +22,12 @@ T = TypeVar("T")
 
 UNKNOWN_MODEL = "unknown"
 
-_MAY_BE_A_POSITION = re.compile(
-    r"(?i)((test|case|tc|row|item|sample|example|eval|task|id|q|question|query)?[ _#-]?){,4}\d+"
-    r"|.*[\[-][a-z_]*\d+(-.*)?]"
+_MAY_BE_A_POSITION = re.compile(r"(?!(.* )?#[0-9a-f]{8}$)\D*\d")
+"""An id with a number in it, unless that is the hash which ends an id made from the case's content."""
+_HUMAN_MESSAGE = re.compile(
+    r"""\bHumanMessage\(content=(?:'((?:[^'\\]|\\.)*+)'|"((?:[^"\\]|\\.)*+)"|(\[.*?])(?=, \w+=|\)))"""
 )
-"""A number, bare or after a word such as `case`, or a test's name with one, as in `test_answer[row3]`."""
+"""A user's turn as LangChain and Ragas print it, which is how pandas saves their objects."""
 
 
 def quick_maker(record: type[T]) -> type[T]:
@@ -128,7 +129,7 @@ class Draft:
 
     def _clean_case(self, case: Case) -> Case:
         check_nesting(case.expect, self._source.path)
-        by_position = case.input and _MAY_BE_A_POSITION.fullmatch(case.id)
+        by_position = case.input and _MAY_BE_A_POSITION.match(case.id)
         return replace(
             case,
             input=self._scrub.value(case.input),
@@ -151,6 +152,7 @@ class Draft:
 def users_words(asked: str | list[dict[str, Any]]) -> str:
     """What stays of a transcript when the prompt, or the agent's answers, change. Ragas says `human`."""
     if isinstance(asked, str):
-        return asked
+        turns = _HUMAN_MESSAGE.findall(asked) if asked.startswith(("[", "{")) else ()
+        return "\n".join(map("".join, turns)) or asked
     own = (message for message in asked if (message.get("role") or message.get("type")) in ("user", "human"))
     return "\n".join(str(message.get("content")) for message in own)

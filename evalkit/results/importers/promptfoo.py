@@ -96,6 +96,7 @@ def _attempt(row: Row, summary: Summary, source: Source) -> Attempt:
         input=asked or row.prompt.raw,
         expect={"assert": checks} if checks else None,
         kind=logged.kind_in(row.test_case.metadata),
+        content_hash="" if asked else digest(""),  # its input is then the prompt, which may be what changed
     )
     scores = row.scores.items()
     marks = {name: Mark(value, GRADER_ERROR if value is None else "", row.error) for name, value in scores}

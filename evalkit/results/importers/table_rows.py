@@ -64,6 +64,9 @@ class TrialsReader:
         self._table, self._source, self._options = table, source, source.options
         self._name = name or table.path.stem
         self._parts, candidates, self._lists_scores = columns.layout_of(table, source.options)
+        self._has_prompts = "input" not in self._parts and "prompt" in table.names()
+        if self._has_prompts:
+            self._parts["input"] = table.names().index("prompt")
         self._marking, self._marked = self._survey(candidates)
         self._named = itemgetter(*(at for at, name in enumerate(table.header) if name))
         self._has_replies = not self._parts.keys().isdisjoint(("reply", *columns.COSTS))
@@ -89,6 +92,8 @@ class TrialsReader:
             raise NoResultsError(self._table.path, f"has no trials. {cure}")
         for group in self._groups.values():
             group.numbered.clear()  # makes room for the times, of which each row may have its own
+            if self._has_prompts:
+                group.draft.cases = _without_shared_lines(group.draft.cases)
             if not group.draft.trials:
                 self._source.warn(
                     f"has only skips in the run '{one_line(group.name, 60)}', so that is no run."
@@ -163,8 +168,9 @@ class TrialsReader:
             row[name] = cells[at]
         for name, at in self._marked.items():
             marks[name] = _mark(cells[at])
-        if "input" in row and all_are(dict, transcript := list_in(row["input"])):
-            row["input"] = users_words(transcript) or row["input"]
+        if asked := row.get("input"):
+            transcript = list_in(asked)
+            row["input"] = users_words(transcript if all_are(dict, transcript) else asked) or asked
         if "case" not in row and (row["input"] or row.get("expected")):
             row["case"] = self._source.id_from(row["input"], row["input"])
         if not row.get("case"):
@@ -275,3 +281,11 @@ class TrialsReader:
                 )
                 self._source.warn(f"has {rows}. If they are several, tell them apart in a 'run' column.")
             yield first
+
+
+def _without_shared_lines(cases: dict[str, Case]) -> dict[str, Case]:
+    """The lines that every case's prompt has are the template, which may be the very thing under test."""
+    lines = {name: str(case.input).splitlines() for name, case in cases.items() if case.input}
+    shared = set.intersection(*map(set, lines.values())) if lines else set()
+    own = {name: "\n".join(line for line in lines[name] if line not in shared) for name in lines}
+    return {name: replace(case, input=own.get(name, "")) for name, case in cases.items()}

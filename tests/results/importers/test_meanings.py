@@ -1,6 +1,7 @@
 """What a file's own format settles: billed tokens, directions, positions, and what is no score."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -8,6 +9,7 @@ import pytest
 
 import evalkit
 from evalkit.core.errors import EvalkitError, FileError
+from evalkit.core.panel import Panel
 from tests.results.logs import TIME, counts, inspect_log, junit_log, promptfoo_log, read, row, sample
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -245,10 +247,37 @@ def test_adks_result_saved_as_one_string():
 
 
 @pytest.mark.parametrize(
-    ("name", "by_position"), [("7", True), ("Q7", True), ("test_case_7", True), ("refund-7", False)]
+    ("name", "by_position"), [("7", True), ("Q7", True), ("test_case_7", True), ("refund", False)]
 )
-def test_an_id_that_only_counts_is_known_by_its_input(name, by_position):
+def test_an_id_with_a_number_is_known_by_its_input(name, by_position):
     assert bool(read(f"id,input,outcome\n{name},Hi,pass\n").cases[0].content_hash) == by_position
+
+
+def numbered(questions, name="T-{}", column="input", template="{}"):
+    rows = [{"id": name.format(n), column: template.format(asked)} for n, asked in enumerate(questions)]
+    return evalkit.from_frame(pd.DataFrame(rows).assign(outcome=True)).tally
+
+
+def matched(now, then):
+    return [row >= 0 for row in Panel.of_counts(now, then).rows[1]]
+
+
+@pytest.mark.parametrize("column", ["input", "prompt"])
+@pytest.mark.parametrize("name", ["{}", "T-{}", "gsm8k/{}", "{}_refund", "test_a[row{}]"])
+def test_an_inserted_row_takes_no_other_rows_history(name, column):
+    assert matched(numbered("axbc", name, column), numbered("abc", name, column)) == [1, 0, 0, 0]
+
+
+@pytest.mark.parametrize("template", ["{}", "{}\nQuestion: {{}}"])
+def test_an_edit_to_what_all_prompts_share_is_no_edit_to_the_cases(template):
+    then, now = (numbered("ab", column="prompt", template=template.format(one)) for one in ("Hi.", "Go."))
+    assert all(matched(now, then))
+
+
+@pytest.mark.parametrize("fingerprint", ["", "0123456789"], ids=["imported with no hash", "drawn"])
+def test_a_numbered_case_still_matches_nights_that_hold_no_hash_of_its_kind(fingerprint):
+    now = numbered("ab")
+    assert all(matched(now, replace(now, fingerprints=(fingerprint,) * 2)))
 
 
 @pytest.mark.parametrize(
@@ -256,9 +285,11 @@ def test_an_id_that_only_counts_is_known_by_its_input(name, by_position):
     [
         "[{{'content': 'Hi', 'type': 'human'}}\n {{'content': '{}', 'type': 'ai'}}]",
         '{{"messages": [{{"role": "user", "content": "Hi"}}, {{"role": "assistant", "content": "{}"}}]}}',
+        "[HumanMessage(content='Hi', metadata=None, type='human'), AIMessage(content='{}', type='ai')]",
+        """{{'messages': [HumanMessage(content="Hi", id='{0}')\n AIMessage(content='{0}', x=<A: 1>)]}}""",
     ],
 )
-def test_a_transcript_is_known_as_numpy_spells_it_and_under_messages(saved):
+def test_a_transcript_is_known_by_the_users_turns_however_it_was_saved(saved):
     cells = [saved.format("Yes"), saved.format("No"), "Hi"]
     assert len(evalkit.from_frame(pd.DataFrame({"input": cells, "outcome": True})).cases) == 1
 
