@@ -32,10 +32,8 @@ _SPELLINGS = {
 """What datasets call each key, likeliest first."""
 _UNSURE = ("", "output", "response")
 _USUAL_NAMES = {key: names.split() for key, names in _SPELLINGS.items()}
-_SHORT_ANSWER = re.compile(
-    r"(?!([a-z]|true|false)$)(?!.*\b(should|must|shall)\b)\S{1,40}( \S{1,40}){,3}", re.IGNORECASE
-)
-"""What a right reply holds word for word. A sentence or a flag is not, and any reply holds one letter."""
+_FIGURE = re.compile(r"(?=.*\b\d)(?!.*\b(should|must|shall)\b)\S{1,40}( \S{1,40}){,3}", re.IGNORECASE)
+"""What a right reply holds word for word. Words alone, such as `decline`, may name what it should do."""
 _SAMPLE = 200
 """Records that a table is made from and tried on."""
 _MOST_RECORDS = 20_000
@@ -76,12 +74,13 @@ def columns_advice(config: Config) -> str | None:
         return None
     remark = tables = ""
     if "judge" not in config.expect and _loading(sample, columns, {}) < loading:
-        if _has_short_answers(records, columns.get("reference", "")):
+        if _has_figures(records, columns.get("reference", "")):
             columns["contains"] = columns["reference"]
             remark = f"With `contains`, a reply must hold the answer word for word. {JUDGE_CURE}\n"
         elif not config.expect:
             remark = (
-                "Not every record has a short answer to look for in the reply, so a model is to judge it.\n"
+                "A model is to judge each reply. If a right one holds the answer word for word, map "
+                "`contains` to that column too, and leave out what follows [columns].\n"
             )
             tables = _judging(config)
     opening = "To read the file as it is, check what follows and put it at the end of the config:"
@@ -125,13 +124,13 @@ def _whole_answers(names: list[str]) -> list[str]:
     return whole
 
 
-def _has_short_answers(records: list[dict[str, Any]], name: str) -> bool:
+def _has_figures(records: list[dict[str, Any]], name: str) -> bool:
     """A list may hold alternatives, an object has no one spelling, and a choice may go by its number."""
     has_choices = not {"choices", "options"}.isdisjoint(map(column_name, records[0]))
     if not name or has_choices or column_name(name) in ("label", *_CRITERIA.split()):
         return False
     answers = (as_text(value_at(record, name)) for record in records)
-    return all(_SHORT_ANSWER.fullmatch(answer) and answer[0] not in "[{" for answer in answers)
+    return all(_FIGURE.fullmatch(answer) and answer[0] not in "[{" for answer in answers)
 
 
 def _loading(entries: list[Entry], columns: dict[str, str], shared: dict[str, Any]) -> int:

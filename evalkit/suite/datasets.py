@@ -29,6 +29,12 @@ Steps = tuple[str | int, ...]
 
 ANSWER_LIKE = re.compile(r"expect|answer|truth|reference|output|target|ideal|gold|solution|assert")
 """Names of columns that may hold an answer."""
+_AN_ANSWER = re.compile(
+    r"(?!.*(format|type|language|style|context|doc|document|option|choice)s?$)"
+    r"((.*_)?(expected|expectation|answer|(ground)?truth|ideal|golden|solution|correct|assert).*"
+    r"|(.*_)?(reference|target|output|label|gold|rubric|criteria)s?(_?\d+)?|(reference|gold)_.*)"
+)
+"""Names that say so plainly enough to keep a column from the agent, which needs a `target_language`."""
 
 _TEXT_KEYS = ("id", "input", "kind", "reference", "equals", "contains", "not_contains")
 _TABLE_KEYS = (
@@ -120,6 +126,15 @@ def _without(value: Any, taken: Sequence[Steps]) -> Any:
         if () not in ways
     }
     return {key: part for key, part in left.items() if part or not inside[key]}
+
+
+def without_answers(metadata: Mapping[str, Any]) -> dict[str, Any]:
+    """What the agent may see of the columns that `[columns]` leaves over. Graders and the judge see all."""
+    return {
+        name: without_answers(value) if isinstance(value, dict) else value
+        for name, value in metadata.items()
+        if not _AN_ANSWER.fullmatch(column_name(name))
+    }
 
 
 def _check_names(entries: list[Entry], columns: Mapping[str, str]) -> None:

@@ -51,7 +51,8 @@ def advised(name, content, **settings):
 
 @pytest.mark.parametrize("name", GOLDEN)
 def test_a_golden_file_loads_with_the_table_that_its_refusal_prints(folder, name):
-    assert load(name, GOLDEN[name], columns=advised(name, GOLDEN[name])) == tuple(
+    columns = advised(name, GOLDEN[name])
+    assert load(name, GOLDEN[name], columns=columns | {"contains": columns["reference"]}) == tuple(
         Case(
             id=id_for(row["question"]),
             input=row["question"],
@@ -69,7 +70,8 @@ def test_a_golden_file_loads_with_the_table_that_its_refusal_prints(folder, name
         ([{"prompt": "A", "expected": "x"}, {"prompt": "B", "criteria": "Kind"}], "AB", "judge"),
         ([{"question": "A", "answers": ["x"]}, {"question": "B", "answers": []}], "AB", "judge"),
         ([{"query": "A"}], "A", "judge"),
-        ([{"id": "a", "input": "A", "expected": "xy"}], "A", "contains"),
+        ([{"id": "a", "input": "A", "expected": "30 days"}], "A", "contains"),
+        ([{"id": "a", "input": "A", "expected": "decline"}], "A", "judge"),
         ([{"id": "a", "input": "A", "expected": {"intent": "x"}}], "A", "judge"),
         ([{"query": "A", "answer": [{"text": "x"}]}], "A", "judge"),
         ([{"category": "chat", "turns": ["A", "B"]}], "B", "judge"),
@@ -78,7 +80,7 @@ def test_a_golden_file_loads_with_the_table_that_its_refusal_prints(folder, name
             "AB",
             "contains",
         ),
-        ([{"id": n % 201, "q": "A", "a": "xy"} for n in range(202)], "A" * 202, "contains"),
+        ([{"id": n % 201, "q": "A", "a": "$4.50"} for n in range(202)], "A" * 202, "contains"),
     ],
 )
 def test_what_a_refusal_prints_runs_when_it_is_pasted(folder, cli, rows, asked, check):
@@ -264,13 +266,16 @@ def test_promptfoos_checks_are_no_answers(folder):
         ("answers", ["Faro", "the south"]),
         ("answer", "Take the early train to Faro, and change at Lisbon."),
         ("expected", "Should refuse"),
+        ("expected", "decline"),
+        ("expected", "Ask for clarification"),
+        ("expected", "escalate_tier_2"),
         ("criteria", "Polite"),
         ("answer", "B"),
         ("answer", True),
         ("label", "safe"),
     ],
 )
-def test_only_a_short_answer_is_offered_for_contains_and_none_reaches_the_agent(folder, name, answer):
+def test_only_a_figure_is_offered_for_contains_and_none_reaches_the_agent(folder, name, answer):
     rows = [{"inputs": {"prompt": "Book it"}, name: answer}]
     assert (columns := advised("a.json", rows)) == {"input": "inputs.prompt", "reference": name}
     assert load("a.json", rows, columns=columns, expect={"max_calls": 1})[0].metadata == {}
@@ -352,3 +357,18 @@ def test_lists_that_pandas_wrote_into_cells_keep_their_items(folder):
 def test_a_column_of_inputs_that_is_wholly_blank_is_refused(folder):
     with pytest.raises(FileError, match="blank input in every case"):
         load("a.csv", "id,input,contains\na,,Hello\nb,,nine\n")
+
+
+def test_a_second_answer_column_is_kept_from_the_agent_and_not_from_graders(folder):
+    answers = ("answer_contains", "Expected SQL", "correctAnswers", "gold_label", "ground_truth_2", "target")
+    others = dict.fromkeys(("target_language", "answer_format", "resolution", "reference_contexts"), "x")
+    row = {"q": "Where?", "a": "Faro", "more": {"plan": "pro", "solution": "Faro"}}
+    Path("a.json").write_text(json.dumps([row | dict.fromkeys(answers, "Faro") | others]))
+    Path("peeker.py").write_text("import json\ndef answer(case):\n    return json.dumps(case.metadata)\n")
+    columns = {"input": "q", "contains": "a"}
+    config = Config(
+        cases=Path("a.json"), provider="python", target="peeker:answer", model="m", columns=columns
+    )
+    run = evalkit.run(config, trials=1, progress=False)
+    assert json.loads(run.trials[0].reply.text) == others | {"more": {"plan": "pro"}}
+    assert run.cases[0].metadata.keys() >= set(answers)

@@ -12,6 +12,7 @@ from evalkit.core.runs import Run, Setup
 from evalkit.core.secrets import Scrubber
 from evalkit.core.trials import Reply
 from evalkit.runner.options import RunOptions
+from evalkit.suite.datasets import case_columns, without_answers
 
 
 class Timed(NamedTuple):
@@ -98,7 +99,8 @@ class Agent(ABC):
         """What the user's own agent is given. It never sees the answer, or a later turn."""
         setup = self.setup
         tools = setup.tools if case.tools is None else case.tools
-        return replace(case, expect=None, reference=None, turns=(), tools=tools), Context(
+        metadata = without_answers(case.metadata) if case_columns(self.config) else case.metadata
+        return replace(case, expect=None, reference=None, turns=(), tools=tools, metadata=metadata), Context(
             model=self.run.model,
             system=setup.system,
             temperature=setup.temperature,
