@@ -9,7 +9,7 @@ from typing import Any
 
 from evalkit.core import limits
 from evalkit.core.cases import Case
-from evalkit.core.cells import as_number, is_blank, number_of
+from evalkit.core.cells import as_number, folded, is_blank, number_of
 from evalkit.core.config import Config
 from evalkit.core.errors import EvalkitError, FileError
 from evalkit.core.plaintext import count, listing, one_line
@@ -152,7 +152,7 @@ def _read(path: Path) -> list[tuple[int, dict[str, str]]]:
 
 def _category(cell: str) -> str | None:
     """`Passed`, `TRUE`, `1.0` and `1,0` are all `1`. On a scale of words, `none` is a step and no blank."""
-    text = " ".join(cell.casefold().split())
+    text = " ".join(folded(cell).split())
     if is_blank(text) and text != "none":
         return None
     return text if (number := as_number(text)) is None else f"{number + 0.0:.12g}"

@@ -142,3 +142,10 @@ def test_it_says_which_label_the_judge_misses_and_what_kappa_is_good_enough(shar
     assert summary.headline.endswith("too low to gate on.")
     assert summary.causes[0].startswith("It misses 87 of the 92 labelled '0'")
     assert any("0.6 is good enough" in cause for cause in summary.causes)
+
+
+def test_a_label_is_one_however_its_accents_were_typed(table):
+    found = calibrate(
+        table("\N{LATIN SMALL LETTER E WITH ACUTE}chec,e\N{COMBINING ACUTE ACCENT}chec", "bon,Bon.")
+    )
+    assert (len(found.categories), found.agreement) == (2, 1)
