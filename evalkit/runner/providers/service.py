@@ -39,7 +39,10 @@ class ServiceAgent(Agent):
         services = [config for config in (ours, theirs) if config.provider == "http"]
         if not ours.url_on_base and all(config.start for config in services):
             return theirs
-        address, other = (os.path.expandvars(url or "").rstrip("/") for url in (ours.url, ours.url_on_base))
+        address, other = (
+            os.path.expandvars(url or "").rstrip("/").replace("//localhost", "//127.0.0.1")
+            for url in (ours.url, ours.url_on_base)
+        )
         if other in ("", address):
             raise SetupError(
                 "Both sides could call the same service. Set `start`, so that each side runs its own. "

@@ -207,6 +207,8 @@ def test_against_a_base_it_needs_a_service_for_each_side(shop, service, cli):
     assert (refused.code, "url_on_base" in refused.err, service.requests) == (3, True, [])
     shop.set(url_on_base=f"{load_config().url}/")
     assert (cli("check", "--base", "main").code, service.requests) == (3, [])
+    shop.set(url_on_base=load_config().url.replace("127.0.0.1", "localhost"))
+    assert (cli("check", "--base", "main").code, service.requests) == (3, [])
     with Server() as deployed:
         answers(deployed, {"calls": [CALL]})
         shop.set(url_on_base=f"{deployed.root}/chat")
