@@ -140,7 +140,7 @@ def without_answers(metadata: Mapping[str, Any]) -> dict[str, Any]:
 def _check_names(entries: list[Entry], columns: Mapping[str, str]) -> None:
     names = list(leaves(entries[0].value))
     for ours, theirs in columns.items():
-        if theirs.startswith("__expected"):
+        if column_name(theirs).startswith("_expected"):  # as a sheet's `__expected` is read, and listed
             problem = f"'{one_line(theirs, 60)}' holds promptfoo's checks, which are no plain answers."
             raise FileError(entries[0].path, f"{problem} Move each to a column such as equals or contains.")
         if theirs and not any(_find(entry.value, theirs) for entry in entries):

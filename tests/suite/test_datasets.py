@@ -253,9 +253,10 @@ def test_columns_of_unknown_meaning_are_listed_and_never_offered(folder, rows):
     assert "\n[columns]" not in str(refusal.value)
 
 
-def test_promptfoos_checks_are_no_answers(folder):
+@pytest.mark.parametrize("name", ["__expected", "_expected"])
+def test_promptfoos_checks_are_no_answers(folder, name):
     with pytest.raises(FileError, match="holds promptfoo's checks"):
-        load("a.csv", "q,__expected\nWhere?,icontains: x\n", columns={"input": "q", "equals": "__expected"})
+        load("a.csv", "q,__expected\nWhere?,icontains: x\n", columns={"input": "q", "equals": name})
 
 
 @pytest.mark.parametrize(
