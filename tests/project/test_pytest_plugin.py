@@ -1,6 +1,7 @@
 """Each test runs pytest in this process, on a small folder of tests whose agent is a script of answers."""
 
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -43,17 +44,29 @@ def play(folder, monkeypatch, capsys):
         if source:
             Path("test_agent.py").write_text(dedent(source))
         capsys.readouterr()
-        code = pytest.main([*PLUGIN, "--capture=sys", "--import-mode=importlib", *args])
+        # That plugin ends each session by collecting this whole process's garbage, which doubles the time.
+        quick = ("-p", "no:unraisableexception")
+        code = pytest.main([*PLUGIN, *quick, "--capture=sys", "--import-mode=importlib", *args])
         sys.modules.pop("test_agent", None)
         return Result(code, *capsys.readouterr())
 
     return run
 
 
+@pytest.fixture(scope="module")
+def three_nights(tmp_path_factory):
+    """Filled by the first test that needs them."""
+    return tmp_path_factory.mktemp("nights")
+
+
 @pytest.fixture
-def recorded(play):
+def recorded(play, folder, three_nights):
+    if any(three_nights.iterdir()):
+        shutil.copytree(three_nights, folder, dirs_exist_ok=True)
+        return play
     for _ in range(3):
         assert play("--evalkit-record", source=SUITE).code == 0
+    shutil.copytree(folder, three_nights, dirs_exist_ok=True)
     return play
 
 

@@ -5,12 +5,14 @@ import os
 import re
 import shutil
 import subprocess
+from contextlib import chdir
 from pathlib import Path
 
 import pytest
 import yaml
 
 from evalkit import init, load_config
+from evalkit.cli import execute
 from evalkit.results.history_file import read_history
 from evalkit.runner.changes import watched_changes
 from tests.conftest import ROOT
@@ -39,11 +41,21 @@ def hub(tmp_path, monkeypatch):
     return GitHub(tmp_path, clone)
 
 
+@pytest.fixture(scope="module")
+def five_nights(tmp_path_factory):
+    """The example project with its workflow, made once for all tests."""
+    folder = tmp_path_factory.mktemp("example")
+    git(folder, "init", "--initial-branch", "trunk")
+    with chdir(folder):
+        assert execute(["init", "--github", "--source", SOURCE]) == 0
+        assert execute(["baseline", "--runs", "5", "--seed", "night"]) == 0
+    return folder
+
+
 @pytest.fixture
-def example(hub, cli):
-    """The example project with its workflow and five nights, pushed."""
-    assert cli("init", "--github", "--source", SOURCE).code == 0
-    assert cli("baseline", "--runs", 5, "--seed", "night").code == 0
+def example(hub, five_nights):
+    """That project, pushed."""
+    shutil.copytree(five_nights, hub.clone, ignore=shutil.ignore_patterns(".git"), dirs_exist_ok=True)
     hub.push()
     return hub
 
