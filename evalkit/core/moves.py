@@ -21,8 +21,8 @@ _BEYOND_LUCK = 10_000
 
 
 _SHOWN_BY = {
-    "wordings": "Asking in other wordings shows the same, so this is no borderline case.",
-    "as-written": "Other wordings do not apply here, so it is judged as written.",
+    "wordings": "Asking in other wordings shows the same, so that is no borderline flip.",
+    "as-written": "Other wordings do not apply here, so the input is judged as written.",
     "crash": "The agent now crashes there, and a new crash is never borderline.",
 }
 
@@ -144,6 +144,8 @@ class Move:
     """How often an agent that is no worse shows as much."""
     shown_by: Literal["wordings", "as-written", "crash"] | None = None
     """The plain rule that found it, where the odds did not."""
+    reworded: tuple[Level, ...] = field(default=(), repr=False)
+    """With `shown_by`: those cases in other wordings, on the base branch if there is one, and now."""
     limit: float | None = None
     """The level that it was held to."""
     gates: bool = False
@@ -196,6 +198,12 @@ class Move:
     @property
     def sureness(self) -> str:
         """A sentence for a reader who has never met a Bayes factor."""
+        if self.shown_by == "wordings" and all(level.trials for level in self.reworded):
+            *before, now = (f"{level.passes:,}/{level.trials:,}" for level in self.reworded)
+            sides = (
+                f"The base branch passed {before[0]} other wordings, and this change {now}" if before else ""
+            )
+            return f"{sides or f'It passed {now} other wordings'}, so that is no borderline flip."
         if self.shown_by:
             return _SHOWN_BY[self.shown_by]
         if self.odds and self.odds >= _BEYOND_LUCK:

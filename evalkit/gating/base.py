@@ -20,7 +20,7 @@ from evalkit.gating.nights import IF_RENAMED, Nights
 from evalkit.gating.reasons import Reason, Rule
 from evalkit.gating.results import CaseResult, ScoreResult, case_results
 from evalkit.gating.soundness import error_share, how_to_resume
-from evalkit.gating.weighing import crashed
+from evalkit.gating.weighing import crashes
 
 _MOST_DEAD = 0.75
 """Where a larger share of the cases passes on neither side, both may be reaching one broken thing."""
@@ -297,7 +297,7 @@ class LiveBase(OtherSide):
             weighing.direction == "better"
             or weighing.inherited()
             or (base.fails and not base.passes)
-            or (crashed(base) & ~crashed(self.run)).any()
+            or crashes(base)[crashes(self.run) == 0].any()
         )
         usually_dead = self.past.outcome.known & (self.past.passes.sum(0) == 0)
         if is_down and (lacking := self._lacks(Rule.SAME_AGENT, "did clearly worse", "")):

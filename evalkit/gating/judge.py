@@ -181,5 +181,7 @@ def _in_words(move: Move, control: Control) -> tuple[Rule, str, list[str]]:
     headline = f"{who} got worse"
     if control.is_live:
         headline = f"this change made {who} worse" if move.shape == "diffuse" else f"this change broke {who}"
+    if move.shown_by == "crash":
+        headline = f"the agent now crashes on {who}"
     rule = Rule.BASE if control.base else Rule.EVIDENCE
     return rule, headline, [sentence(move.clause), move.clearest, move.sureness]

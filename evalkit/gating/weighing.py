@@ -10,10 +10,11 @@ from operator import or_
 import numpy as np
 
 from evalkit.core.moves import RATE, Direction, Level, Measure, Move
-from evalkit.core.panel import Mask, Panel
+from evalkit.core.panel import Panel
 from evalkit.core.runs import Run
 from evalkit.estimates import edits
 from evalkit.estimates.edits import Counts, Draws, Side
+from evalkit.estimates.edits.records import Ints
 from evalkit.gating.control import Control
 from evalkit.gating.findings import NetChange, Weighing
 from evalkit.gating.results import ScoreResult
@@ -54,12 +55,12 @@ class Scales:
 
     @cached_property
     def evidence(self) -> edits.Evidence:
-        return self.engine.weigh(*self.sides, crashed=self._newly_crashed)
+        return self.engine.weigh(*self.sides, crashes=self._new_crashes)
 
     def next_draws(self) -> Draws:
         # Each draw of a critical case is another chance to fail.
         drawable = self._weighed & [not case.critical for case in self.control.run.cases]
-        return self.engine.next_draws(*self.sides, crashed=self._newly_crashed, drawable=drawable)
+        return self.engine.next_draws(*self.sides, crashes=self._new_crashes, drawable=drawable)
 
     @property
     def moves(self) -> list[Move]:
@@ -95,6 +96,7 @@ class Scales:
             since=None if shift.since is None else control.nights[shift.since],
             odds=shift.odds,
             shown_by=shift.rule,
+            reworded=tuple(self._level(one.mean, one.total, one.trials) for one in shift.reworded),
             gates=shift.fails and self.gates,
         )
 
@@ -127,15 +129,15 @@ class Scales:
         return Side.of(written, reworded, first=first, calls=[calls[case] for case in cases.ids])
 
     @cached_property
-    def _newly_crashed(self) -> Mask:
+    def _new_crashes(self) -> Ints:
         control = self.control
-        sound = ~crashed(control.base) if control.base else control.panel.outcome.by_case >= _SOUND_RATE
-        return crashed(control.run) & sound & (self.measure == RATE)
+        sound = crashes(control.base) == 0 if control.base else control.panel.outcome.by_case >= _SOUND_RATE
+        return crashes(control.run) * sound * (self.measure == RATE)
 
 
-def crashed(run: Run) -> Mask:
-    cases = {trial.case for trial in run.counted_trials if (trial.reason or "").startswith("crashed")}
-    return np.array([case.id in cases for case in run.cases])
+def crashes(run: Run) -> Ints:
+    cases = Counter(trial.case for trial in run.counted_trials if (trial.reason or "").startswith("crashed"))
+    return np.array([cases[case.id] for case in run.cases], dtype=np.int64)
 
 
 def scales_for(control: Control, scores: Mapping[str, ScoreResult]) -> list[Scales]:

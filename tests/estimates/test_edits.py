@@ -106,6 +106,11 @@ def test_a_case_is_judged_as_written_where_the_base_fails_every_wording():
     assert [(shift.rule, shift.cases) for shift in evidence.shifts] == [("as-written", (0,))]
 
 
+def test_two_broken_cases_of_a_few_are_named_and_are_no_fall_of_the_suite():
+    evidence = Scales([""] * 6, edited=False).weigh(finished([0, 0, 5, 5, 5, 5]), finished([5] * 6))
+    assert [(shift.shape, shift.cases) for shift in evidence.shifts] == [("cases", (0, 1))]
+
+
 def test_the_nights_alone_ask_for_two_broken_cases():
     found = [checked(source(first(*[0] * broken)), nights=steady(first()))[0] for broken in (1, 2)]
     assert [evidence.fails for evidence in found] == [False, True]

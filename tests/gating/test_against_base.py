@@ -136,6 +136,14 @@ def test_the_base_runs_its_own_modules_on_the_working_trees_new_cases(agent, fol
     assert "1 accepted case aside" in cli("check", "--base", "main", "--json").json["headline"]
 
 
+@pytest.mark.parametrize("how_often", ["True", "next(TURNS) % 3 == 0"])
+def test_a_new_crash_fails_by_name_though_it_comes_only_now_and_then(agent, folder, how_often):
+    agent(wrong=f"case.id == 'c4' and {how_often} and {{}}['key']")
+    with (folder / "app/rules.py").open("a") as rules:
+        rules.write("\nimport itertools\nTURNS = itertools.count()\n")
+    assert verdict_summary(check()).headline == "Fail: the agent now crashes on c4."
+
+
 def test_with_a_history_the_two_findings_are_told_apart(agent, folder, cli):
     evalkit.baseline(runs=3, progress=False)
     unchanged = check()

@@ -8,7 +8,7 @@ import numpy as np
 
 from evalkit.estimates.edits.falls import Falls
 from evalkit.estimates.edits.model import CLEAR_RATE, CLEAR_SCORE, Model
-from evalkit.estimates.edits.records import Counts, Floats, Mask, Side
+from evalkit.estimates.edits.records import Counts, Floats, Ints, Mask, Side
 
 # The odds of "worse" that fail a run: with a live base, with the nights alone, and finished. They were set
 # by simulation, for the false alarms that docs/methods.md gives.
@@ -33,6 +33,8 @@ WORDINGS_SHARE = 0.6
 CASES_PER_EXCUSE = 60
 EXCUSED_SHARE = 0.1
 EXCUSED_SHARE_ALONE = 0.5
+# Crashes that all fall on the change are new, if chance would put them there less often than this.
+CRASH_LEVEL = 0.02
 # Wordings do not apply where the base keeps no more than this share of its passes under them.
 UNWORDED_SHARE = 0.08
 
@@ -57,7 +59,7 @@ class Comparison:
     terms: Terms
     change: Side
     base: Side | None
-    crashed: Mask
+    crashes: Ints
 
     @property
     def model(self) -> Model:
@@ -95,7 +97,7 @@ class Comparison:
 
     @cached_property
     def before(self) -> Counts:
-        base = self.base.written if self.base else Counts.none(len(self.crashed))
+        base = self.base.written if self.base else Counts.none(len(self.crashes))
         return base + self.model.nights.standing * self.by_nights if self.model.nights else base
 
     @cached_property
@@ -123,8 +125,13 @@ class Comparison:
 
     @cached_property
     def crashing(self) -> Mask:
-        """A new crash is never borderline. One that is only now and then is a miss like any other."""
-        return self.crashed & self.moved & (self.gaps < 0) & ~(self.by_nights & self.is_screening)
+        """A new crash is never borderline. One that comes only now and then must come often enough."""
+        own, control = self.change.written.trials, self.before.trials
+        # A night keeps no reasons, so each of its misses may have been a crash.
+        new = self.crashes - (control - self.before.total) * self.by_nights
+        recurs = (own / np.maximum(own + control, 1)) ** np.maximum(new, 0) <= CRASH_LEVEL
+        shown = (self.crashes > 0) & ((self.moved & (self.gaps < 0)) | recurs)
+        return np.asarray(shown & ~(self.by_nights & self.is_screening))
 
     @cached_property
     def as_written(self) -> Mask:
@@ -136,13 +143,13 @@ class Comparison:
         One case alone may only be borderline, so it counts where wordings have worked for no other.
         """
         if self.base is None or not self.base.reworded.trials.any():
-            return np.zeros_like(self.crashed)
+            return np.zeros_like(self.compared)
         kinds, worded = self.model.kinds, self.base.reworded
         expected = worded.trials * self.base.written.means
         passed = worded.total * (expected > 0)
         enough = max(WORDINGS_SHARE * min(WORDINGS, self.terms.max_trials), FEWEST_WORDINGS)
         if worded.trials[expected > 0].sum() >= enough and passed.sum() <= UNWORDED_SHARE * expected.sum():
-            return np.ones_like(self.crashed)
+            return np.ones_like(self.compared)
         # No one case brings more than half of what a kind needs.
         asked = kinds.total(np.minimum(worded.trials * (expected > 0), enough / 2))
         lost = (asked >= enough) & (kinds.total(passed) <= UNWORDED_SHARE * kinds.total(expected))

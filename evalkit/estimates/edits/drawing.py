@@ -19,6 +19,8 @@ NEAR_BEST = 0.15
 # A case that moved is drawn so often on the base as written, unless the nights bear the base out this nearly.
 BASE_TRIALS = 3
 NIGHTS_AGREE = 0.1
+# A case that newly crashes in this share of its trials gets twice as many, until that is settled.
+OFTEN_CRASHING = 0.15
 # Wordings come this many at first, and then double, since most borderline cases waver at once.
 FIRST_WORDINGS = 2
 # Where wordings only tell which cases to name, those cases share this many: the ones that rose, and the ones
@@ -44,10 +46,14 @@ def next_round(now: Comparison, drawable: Mask) -> Draws:
         (none, none, none) if now.fails else _worth_their_price(now, drawable & (asked == 0), rewordable)
     )
     reworded = np.maximum(asked, reworded)
+    trials = change.written.trials
+    crashing = drawable & ~now.crashing & (now.crashes >= OFTEN_CRASHING * trials) & (not now.fails)
+    written = np.maximum(written, crashing * trials)
     ours = _within_cap(now, change, written, reworded)
     if base is None:
         return Draws(*ours, none, none)
     base_written = np.maximum(base_written, _pairs_asked(now, base) * drawable)
+    base_written = np.maximum(base_written, crashing * (2 * trials - base.written.trials))
     return Draws(*ours, *_within_cap(now, base, base_written, reworded))
 
 

@@ -68,7 +68,7 @@ def _own_shifts(now: Comparison, *, fell: bool) -> list[Shift]:
     """Kinds and the suite first, then the cases that a plain rule finds, then other scattered cases."""
     groups: list[Group] = []
     if fell and not now.is_screening:
-        groups = _groups(now.falls, now.fit, now.threshold)
+        groups = [_narrowed(group, now) for group in _groups(now.falls, now.fit, now.threshold)]
     elif not fell and (now.gaps > 0).any():
         groups = _groups(now.rises, partial(now.fit, rises=True), RISE_ODDS * now.terms.measures)
     shift = partial(
@@ -84,7 +84,9 @@ def _own_shifts(now: Comparison, *, fell: bool) -> list[Shift]:
         left = left & ~group.members if group.shape != "cases" else left
     rules: dict[Rule, Mask] = {"crash": now.crashing & fell, "wordings": now.proven(fell=fell)}
     for rule, members in rules.items():
-        shifts.append(replace(shift(Group("cases", None, members & left)), rule=rule))
+        found = replace(shift(Group("cases", None, members & left)), rule=rule)
+        sides = (side.reworded[members & left] for side in (now.base, now.change) if side)
+        shifts.append(replace(found, reworded=tuple(map(_level, sides))))
         left = left & ~members
     for group in groups:
         if group.shape == "cases":
@@ -92,6 +94,13 @@ def _own_shifts(now: Comparison, *, fell: bool) -> list[Shift]:
             found = shift(group._replace(members=group.members & left))
             shifts.append(replace(found, rule="as-written" if unworded else None))
     return [one for one in shifts if one.cases]
+
+
+def _narrowed(group: Group, now: Comparison) -> Group:
+    """A few broken cases are no fall of the suite, unless the other cases fell too."""
+    broken = group.members & (now.crashing | (now.moved & (now.gaps < 0) & ~now.wavers))
+    is_few = group.shape == "diffuse" and 0 < broken.sum() <= group.members.sum() / 2
+    return Group("cases", None, broken, group.odds) if is_few and now.fit(broken).odds < 1 else group
 
 
 def _as_rated(shift: Shift, group: Group, now: Comparison) -> Shift:

@@ -148,6 +148,8 @@ class Shift:
     """How many times as likely the trials are with it as without. None where a plain rule found it."""
     rule: Rule | None = None
     """Broken in every wording; broken where wordings cannot apply; or newly crashing."""
+    reworded: tuple[Level, ...] = ()
+    """Where a plain rule found it: the cases in other wordings, on the base if any, and on the change."""
     inherited: bool = False
     """The control shows it too, so it is not the change's."""
     since: int | None = None

@@ -61,13 +61,13 @@ class Scales:
             measures=measures,
         )
 
-    def weigh(self, change: Side, base: Side | None = None, *, crashed: ArrayLike = False) -> Evidence:
-        """What the trials so far say. `crashed` marks the cases that crash on the change alone."""
-        return evidence_of(self._compare(change, base, crashed))
+    def weigh(self, change: Side, base: Side | None = None, *, crashes: ArrayLike = 0) -> Evidence:
+        """What the trials so far say. `crashes` counts those of each case that the control is free of."""
+        return evidence_of(self._compare(change, base, crashes))
 
-    def fails(self, change: Side, base: Side | None = None, *, crashed: ArrayLike = False) -> bool:
+    def fails(self, change: Side, base: Side | None = None, *, crashes: ArrayLike = 0) -> bool:
         """Whether `weigh` would fail the run, without the work of saying where."""
-        return self._compare(change, base, crashed).fails
+        return self._compare(change, base, crashes).fails
 
     def first_draws(self, min_trials: Ints | int, *, base: bool = False) -> Draws:
         """The first round. The base is drawn once where no night speaks for it."""
@@ -79,11 +79,11 @@ class Scales:
         change: Side,
         base: Side | None = None,
         *,
-        crashed: ArrayLike = False,
+        crashes: ArrayLike = 0,
         drawable: ArrayLike = True,
     ) -> Draws:
         """The next round: none once no trial is worth its price, or a failed run has named its cases."""
-        return next_round(self._compare(change, base, crashed), self._mask(drawable))
+        return next_round(self._compare(change, base, crashes), self._mask(drawable))
 
     def could_fail(self, change: Side, base: Side | None = None) -> bool:
         """Whether the run would have failed, had the change missed every trial that it drew or could draw."""
@@ -94,14 +94,14 @@ class Scales:
             trials = np.where(trials > 0, float(terms.max_trials), 0.0)
             base = base and Side.of(now.before * (trials / np.maximum(now.before.trials, 1)))
             terms = replace(terms, as_written=self._mask(True))
-        return Comparison(terms, Side.of(Counts.of(0 * trials, trials)), base, now.crashed).fails
+        return Comparison(terms, Side.of(Counts.of(0 * trials, trials)), base, now.crashes).fails
 
     def unseen_drop(self, change: Side) -> float | None:
         """The even fall in the rate that the nights would show four times in five. None if there is none."""
         return unseen_drop(self._terms, change.first.trials)
 
-    def _compare(self, change: Side, base: Side | None, crashed: ArrayLike = False) -> Comparison:
-        return Comparison(self._terms, change, base, self._mask(crashed))
+    def _compare(self, change: Side, base: Side | None, crashes: ArrayLike = 0) -> Comparison:
+        return Comparison(self._terms, change, base, np.broadcast_to(crashes, self.cases))
 
     def _mask(self, values: ArrayLike) -> Mask:
         return np.broadcast_to(np.asarray(values, dtype=bool), self.cases)

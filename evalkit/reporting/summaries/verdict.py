@@ -84,8 +84,8 @@ def _flips(verdict: Verdict) -> Iterator[str]:
     """What moved in a run that passed. No flip goes unnamed for being allowed."""
     said = [
         *[f"mended {_named(verdict.mended)}"] * bool(verdict.mended),
-        *[f"lost {_named(verdict.broke)}, as a harmless edit may"] * bool(verdict.broke),
         *[f"flipped {_named(verdict.borderline, 'borderline case')}"] * bool(verdict.borderline),
+        *[f"lost {_named(verdict.broke)}, as a harmless edit may"] * bool(verdict.broke),
     ]
     if said:
         yield f"It {' and '.join(said)}."
@@ -130,9 +130,11 @@ def _facts(verdict: Verdict) -> dict[str, str]:
     if verdict.thresholds.floor is not None:
         facts["Floor"] = percent(verdict.thresholds.floor)
     if verdict.run.adaptive:
-        facts["Calls"] = f"{verdict.calls:,}"
-        if base and base.same_minutes:
-            facts["Calls"] += f", of which {base.calls:,} to the base branch"
+        sides = [verdict.run, *([base.run] if base and base.same_minutes else [])]
+        reworded = sum(trial.wording is not None for side in sides for trial in side.trials)
+        parts = [f"{len(side.trials):,} to the base branch" for side in sides[1:]]
+        parts += [f"{reworded:,} in other wordings"] * bool(reworded)
+        facts["Calls"] = f"{verdict.calls:,}" + f", of which {' and '.join(parts)}" * bool(parts)
     return facts
 
 
@@ -277,6 +279,8 @@ def _after_a_pass(verdict: Verdict) -> Iterator[str]:
         yield "To settle it, raise `max_trials`" + (" or check the whole suite." if run.filter else ".")
     elif verdict.broke:
         yield "Read the cases that it lost. Mark one that must never fail as `critical`."
+        if run.adaptive and not (verdict.base or run.imported_from):
+            yield "The nights cannot show that one case is really broken. A check with `--base` can."
     elif run.chosen and run.left_out:
         yield f"This says nothing of the other cases. To check them all: {commands.check()}."
     elif caveats.extent(verdict) and not run.shard:
