@@ -8,6 +8,7 @@ demo: .venv/.base
 	$(BIN)/evalkit demo reports/demo
 
 test: .venv/.test
+	$(BIN)/python -m compileall -q evalkit
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/.lint

@@ -22,7 +22,7 @@ _BEYOND_LUCK = 10_000
 
 _SHOWN_BY = {
     "wordings": "Asking in other wordings shows the same, so that is no borderline flip.",
-    "as-written": "Other wordings do not apply here, so the input is judged as written.",
+    "as-written": "Other wordings are off, or do not apply here, so each case is judged as written.",
     "crash": "The agent now crashes there, and a new crash is never borderline.",
 }
 
@@ -200,10 +200,8 @@ class Move:
         """A sentence for a reader who has never met a Bayes factor."""
         if self.shown_by == "wordings" and all(level.trials for level in self.reworded):
             *before, now = (f"{level.passes:,}/{level.trials:,}" for level in self.reworded)
-            sides = (
-                f"The base branch passed {before[0]} other wordings, and this change {now}" if before else ""
-            )
-            return f"{sides or f'It passed {now} other wordings'}, so that is no borderline flip."
+            sides = f"the base branch passed {before[0]}, and this change" if before else "this run passed"
+            return f"In other wordings {sides} {now}, so that is no borderline flip."
         if self.shown_by:
             return _SHOWN_BY[self.shown_by]
         if self.odds and self.odds >= _BEYOND_LUCK:

@@ -13,7 +13,7 @@ class NetChange:
     """The run less its control, as a mean over the cases that both have, with a 95% interval."""
 
     measure: Measure
-    """The first that failed the run. Otherwise the pass rate or, with none, the first declared score."""
+    """The first that failed the run. Otherwise the first that moved, of the rate and the declared scores."""
     change: float
     interval: Interval
     cases: int

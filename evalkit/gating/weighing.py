@@ -182,7 +182,7 @@ def weigh(control: Control, scores: Mapping[str, ScoreResult]) -> Weighing:
         broke=cases(one.broke for one in found),
         mended=cases(one.mended for one in found),
         borderline=cases(one.borderline for one in found),
-        net=next((one for one in gating if one.evidence.fails), gating[0]).net,
+        net=max(gating, key=lambda one: (one.evidence.fails, bool(one.net and one.net.change))).net,
         odds={one.measure: one.evidence.odds for one in gating},
         could_fail=fails or any(one.engine.could_fail(*one.sides) for one in gating),
         undecided=may_draw and (any(one.undecided for one in found) or bool(wanted_draws(gating))),

@@ -94,6 +94,12 @@ def test_a_case_that_fails_in_every_wording_is_broken_and_one_that_wavers_is_bor
     assert [(shift.rule, shift.cases) for shift in evidence.shifts] == [("wordings", (0,))]
 
 
+def test_one_broken_case_fails_a_flaky_suite_though_the_base_slips_in_some_wordings():
+    rates = np.full(len(KINDS), 0.88)
+    found = [checked(source(rates * first(0), seed=n), source(rates, seed=n + 9))[0] for n in range(6)]
+    assert sum(evidence.fails and evidence.broke == (0,) for evidence in found) >= 5
+
+
 def test_a_failed_run_does_not_name_its_borderline_cases_as_broken():
     hurt = np.where(np.array(KINDS) == "kind-2", 0.0, 1.0)
     evidence, _ = checked(source(hurt * first(0), hurt * first(0.5)), source(first()))

@@ -45,9 +45,11 @@ GAINED_Z, GAINED_CASES_Z = 3.5, 1.8
 # wordings that such a case passes is unknown on each side: it has a beta prior with this on both ends.
 FLIP_SHARE = 0.005
 FLIP_WAVERING = 1.3
-# One case alone may be borderline, however small the suite, so only a plain rule lets it fail a run. Where
-# it carries this share of all that fell, the odds stop short of any threshold.
+# One case alone may be borderline, however small the suite. Where it carries this share of all that fell,
+# the odds stop short of any threshold.
 LONE_SHARE, LONE_ODDS = 0.8, 3.0
+# Unless the change failed all of so many wordings, and the base passed this share: it may be merely flaky.
+LONE_WORDINGS, LONE_BASE_RATE = 16, 0.75
 # Past these odds, more digits tell a reader nothing.
 MOST_ODDS = 1e12
 # A world is left out, for speed, where its prior or its fit to the control is this far behind, in logs.
@@ -193,9 +195,7 @@ class Falls:
             self._factors["kind"] = min(in_kinds, in_kinds * min(1, AMPLE_CASES / kinds.sizes.max()), guard)
         prior = np.array([self.by_heat(*SHAPES[shape]) for shape in self._factors])
         weighted = np.array([*self._factors.values()]) + np.log(prior / prior.sum())
-        fallen = np.maximum(self.z, 0) ** 2
-        is_lone = fallen.max() > LONE_SHARE * fallen.sum() and not cases.as_written[fallen.argmax()]
-        most = LONE_ODDS if is_lone and cases.edited else MOST_ODDS
+        most = LONE_ODDS if _may_be_one_borderline_case(cases, self.z) else MOST_ODDS
         self.odds = float(np.exp(min(log_sum(weighted), np.log(most))))
         """The Bayes factor of "worse"."""
         self._shares = dict(zip(self._factors, np.exp(weighted - log_sum(weighted)), strict=True))
@@ -322,6 +322,16 @@ class Falls:
         of_few = _hellinger(same, worlds @ passing)[self._row] * hurt
         of_all = _hellinger(same, (passing * diffuse).sum(axis=1) / broad) @ broad
         return np.where(self._gained, 0, of_few.sum(axis=1) + of_all[self._row])
+
+
+def _may_be_one_borderline_case(cases: Cases, z: Floats) -> bool:
+    fallen = np.maximum(z, 0) ** 2
+    case = fallen.argmax()
+    (base_passes, base_misses), (passes, misses) = cases.control[case, 2:], cases.change[case, 2:]
+    base_is_sound = base_passes > LONE_BASE_RATE * (base_passes + base_misses)
+    is_broken = base_is_sound and passes < 1 and misses >= LONE_WORDINGS
+    has_allowance = cases.edited and not cases.as_written[case]
+    return bool(fallen[case] > LONE_SHARE * fallen.sum() and has_allowance and not is_broken)
 
 
 def _log_flip(row: tuple[float, ...], mirrored: float) -> Floats:

@@ -16,6 +16,8 @@ from evalkit.reporting.summaries.run import run_facts, run_title
 NOTHING_TO_DO = "Nothing to do."
 _NAMED = 3
 """Cases that the first line names."""
+_FEW_CASES = 10
+_LARGE_SUITE = 60
 
 
 def verdict_summary(verdict: Verdict, *, in_report: bool = False) -> Summary:
@@ -196,13 +198,12 @@ def _grounds_for_a_pass(verdict: Verdict) -> Iterator[str]:
         yield sentence(f"the rate, {rate}, meets the lower limit of {limit}")
         yield "With so wide a band, even a large drop could have gone unseen." * (band.lower_limit == 0)
     elif verdict.direction != "better":
-        unseen = verdict.weighing.unseen_drop
-        size = f"A drop of less than about {points(unseen)}" if unseen else "A small drop in every case"
-        yield f"{size} could have gone unseen."
+        yield from _what_a_pass_leaves_open(verdict)
     if verdict.broke and not (verdict.run.adaptive and not verdict.run.imported_from):
+        strict = "`--evalkit-strict`" if verdict.run.imported_from == "pytest" else "`--strict`"
         yield (
             "A finished run cannot be asked again, so it cannot tell a few broken cases from borderline "
-            "ones. `evalkit check` can, and `--strict` fails them all."
+            f"ones. {strict} fails them all."
         )
     if verdict.coverage and verdict.coverage.is_partial:
         yield verdict.coverage.losses
@@ -214,6 +215,17 @@ def _grounds_for_a_pass(verdict: Verdict) -> Iterator[str]:
             if r.fails and r.kind and r.kind not in passing
         }
         yield f"No trial passed in {listing(list(dead))}. The history will take that as usual." * bool(dead)
+
+
+def _what_a_pass_leaves_open(verdict: Verdict) -> Iterator[str]:
+    net, size = verdict.net_change, "A small drop in every case"
+    if net and all(map(net.measure.is_worse, net.interval)) and not _inherited(verdict):
+        yield "The net change is a loss, but a harmless edit can cost a suite like this one as much."
+    if unseen := verdict.weighing.unseen_drop:
+        size = f"A drop of less than about {points(unseen)}"
+    elif net and net.cases < _FEW_CASES:
+        size = "With so few cases, even a large drop"
+    yield f"{size} could have gone unseen."
 
 
 def _next_steps(verdict: Verdict, *, in_report: bool) -> Iterator[str]:
@@ -275,12 +287,14 @@ def _after_a_pass(verdict: Verdict) -> Iterator[str]:
         yield commands.how_to_record()
     elif any(move.since for move in _inherited(verdict)):
         yield f"This change is not to blame. Fix main: {commands.history()} shows when the drop began."
-    elif verdict.weighing.undecided:
+    elif verdict.weighing.undecided and verdict.direction != "better":
         yield "To settle it, raise `max_trials`" + (" or check the whole suite." if run.filter else ".")
     elif verdict.broke:
         yield "Read the cases that it lost. Mark one that must never fail as `critical`."
         if run.adaptive and not (verdict.base or run.imported_from):
             yield "The nights cannot show that one case is really broken. A check with `--base` can."
+        elif verdict.base and verdict.base.same_minutes and len(run.cases) >= _LARGE_SUITE:
+            yield "In so large a suite, one lost case may pass. To settle it, check it with `--case`."
     elif run.chosen and run.left_out:
         yield f"This says nothing of the other cases. To check them all: {commands.check()}."
     elif caveats.extent(verdict) and not run.shard:
