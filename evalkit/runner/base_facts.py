@@ -19,7 +19,7 @@ from evalkit.runner.changes import (
     diff_between,
     is_env_file,
     is_named,
-    is_saved_run,
+    is_own_output,
     locks_touched,
     own_paths,
 )
@@ -135,7 +135,7 @@ class BaseFacts:
             if not os.path.lexists(self.tree.root / path)
             and not is_named(path, (*CLUTTER, "runs", "*.jsonl.lock"))
             and not any((ours / path).is_relative_to(one) for one in own)
-            and not is_saved_run(ours / path)
+            and not is_own_output(ours / path)
             and not any((ours / path / mark).exists() for mark in ("pyvenv.cfg", "conda-meta"))
         ]
 

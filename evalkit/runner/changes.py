@@ -60,9 +60,12 @@ def own_paths(config: Config) -> list[Path]:
     return [config.folder.resolve() / "runs", config.folder.resolve() / "reports", *_history_paths(config)]
 
 
-def is_saved_run(path: Path) -> bool:
-    """`--out` can put a run anywhere, and it is no part of the agent."""
+def is_own_output(path: Path) -> bool:
+    """A run, or a report with its notebook. Flags put them anywhere, and they are no part of the agent."""
     with suppress(EvalkitError, OSError):
+        if path.suffix in (".html", ".ipynb"):
+            with path.with_name(path.stem.partition(".executed")[0] + ".html").open("rb") as page:
+                return b'<meta name="generator" content="evalkit">' in page.read(200)
         return path.suffix == ".jsonl" and path.is_file() and is_run_file(path)
     return False
 
@@ -102,7 +105,7 @@ def _tracked_changes(repository: Repository, *commits: str) -> list[str]:
 def _added(repository: Repository, config: Config) -> list[str]:
     untracked = _without_own(repository.untracked(), repository.root, own_paths(config))
     return [
-        path for path in untracked if not (is_named(path, CLUTTER) or is_saved_run(repository.root / path))
+        path for path in untracked if not (is_named(path, CLUTTER) or is_own_output(repository.root / path))
     ]
 
 

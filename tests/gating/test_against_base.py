@@ -144,6 +144,14 @@ def test_a_new_crash_fails_by_name_though_it_comes_only_now_and_then(agent, fold
     assert verdict_summary(check()).headline == "Fail: the agent now crashes on c4."
 
 
+def test_an_ignored_report_is_nothing_that_the_base_lacks(agent, folder, cli):
+    commit(folder / "app", {".gitignore": "runs\n__pycache__\nreport.*"})
+    assert cli("check", "--base", "main", "--report", "report.html").code == 0
+    assert check().run.base.lacks == ()
+    write(folder / "app", {"report.html": "<html>The agent's own page</html>"})
+    assert check().run.base.lacks == ("report.html", "report.ipynb")
+
+
 def test_with_a_history_the_two_findings_are_told_apart(agent, folder, cli):
     evalkit.baseline(runs=3, progress=False)
     unchanged = check()
