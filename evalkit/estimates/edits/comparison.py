@@ -15,9 +15,9 @@ from evalkit.estimates.edits.records import Counts, Floats, Ints, Mask, Side
 BASE_ODDS = 11.0
 NIGHTS_ODDS = 12.0
 FINISHED_ODDS = 5.0
-# Where every case is about as flaky as the next, the allowance for edits guards against nothing, and
-# `check`'s many looks reach those odds more often. Between these heats they rise to this multiple.
-EVEN_HEATS, EVEN_CAUTION = (0.45, 0.53), 3.6
+# Where every case is about as flaky as the next, `check`'s many looks and a bad night both reach those odds
+# more often. Between these heats they rise to these multiples: for `check`, and for a finished run's nights.
+EVEN_HEATS, EVEN_CAUTION, FINISHED_CAUTION = (0.45, 0.53), 3.6, 1.8
 # At these odds against the nights, the base is drawn on every case and takes their place.
 SUSPECT_ODDS = 7.0
 # A case's move holds in other words when it is this many times their standard deviations, both sides' added.
@@ -67,10 +67,10 @@ class Comparison:
 
     @property
     def threshold(self) -> float:
+        odds, caution = (BASE_ODDS if self.base else NIGHTS_ODDS), EVEN_CAUTION
         if not self.model.adaptive:
-            return FINISHED_ODDS * self.terms.measures
-        caution = float(np.interp(self.falls.heat, EVEN_HEATS, (1, EVEN_CAUTION)))
-        return (BASE_ODDS if self.base else NIGHTS_ODDS) * caution * self.terms.measures
+            odds, caution = FINISHED_ODDS, 1 if self.base else FINISHED_CAUTION
+        return odds * self.terms.measures * float(np.interp(self.falls.heat, EVEN_HEATS, (1, caution)))
 
     @property
     def is_suspect(self) -> bool:

@@ -25,6 +25,10 @@ SHARED_LOSS = 1 / 3
 
 def evidence_of(now: Comparison) -> Evidence:
     falls, rises = _own_shifts(now, fell=True), _own_shifts(now, fell=False)
+    # A large edit mends a case or two outright. That is no gain while as many others fell.
+    mends = (now.moved & (now.gaps > 0) & ~now.wavers).sum()
+    if not falls and all(shift.rule for shift in rises) and mends <= (now.moved & (now.gaps < 0)).sum():
+        rises = []
     carried = _carrying(falls + rises, now)
     local = _carrying([shift for shift in falls + rises if shift.shape != "diffuse"], now)
     named = _beyond_luck(now) | (carried & (np.abs(now.falls.z) >= NAMING_Z)) | (local & now.moved)
