@@ -17,7 +17,7 @@ lint: .venv/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-BENCHMARKS := startup scale score_scale importing runner base reports \
+BENCHMARKS := startup scale score_scale importing runner agents base reports \
 	'edit_bench --runs 200' 'edit_bench --runs 200 --nights 10' 'gate_rates --runs 100' \
 	'gate_rates --runs 100 --gate against --nights 0' 'scores --runs 200' 'blame --runs 200'
 

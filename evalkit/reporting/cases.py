@@ -33,6 +33,7 @@ from evalkit.results.loading import ConfigSource, HistorySource, RunSource, sett
 from evalkit.results.run_file import read_run, safe_name
 from evalkit.suite.expectations.forms import describe
 
+_WORDINGS_SHOWN = 2
 Means = Mapping[str, Sequence[float | None]]
 """By score, a case's mean on each side. The control's comes first, and so does a score that fell."""
 
@@ -117,7 +118,15 @@ class Card:
                 *(f"{passes}/{graded}" if graded else "" for passes, graded in counts),
             ]
 
-        rows = [row("As written", None), row("In all others", *others), *(row(one, one) for one in others)]
+        rows = [row("As written", None), row("In all others", *others)]
+        alike: dict[tuple[str, ...], list[str]] = {}
+        for wording in others:
+            alike.setdefault(tuple(row(wording, wording)[1:]), []).append(wording)
+        # Dozens of rows that all say the same would push the cause off the screen.
+        for same in alike.values():
+            rows += [row(one, one) for one in same[:_WORDINGS_SHOWN]]
+            if rest := same[_WORDINGS_SHOWN:]:
+                rows.append(row(f"{len(rest)} more with the same result", *rest))
         header = ["wording", *(side.label for side, _ in self.sides)]
         return Table(header, rows if others else [], "Passes in each wording", right=range(1, len(header)))
 

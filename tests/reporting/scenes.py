@@ -222,7 +222,9 @@ def _side(days):
         for place, case in enumerate(ids)
         for index in range(3)
     ]
-    for index, wording in enumerate(["Hello! {{ input }}", "{{ input }} <b>Thanks</b>"], 3):
+    for index, wording in enumerate(
+        ["Hello! {{ input }}", "{{ input }} <b>Thanks</b>", "Hi. {{ input }}"], 3
+    ):
         trials.append(replace(trials[0], index=index, wording=wording, follow_up=True))
     said = [(role, f"{role} {turn}") for turn in range(1, 41) for role in ("user", "assistant")]
     chat = {

@@ -299,9 +299,10 @@ def test_a_suspect_case_has_its_wordings_on_both_sides(visit):
     rows = visit("run/buried", "#case-a.b c").locator(".card:has(:target) tbody tr:visible").all_inner_texts()
     assert [row.split("\t") for row in rows] == [
         ["As written", "3/3", "0/3"],
-        ["In all others", "2/2", "0/2"],
+        ["In all others", "3/3", "0/3"],
         ["Hello! {{ input }}", "1/1", "0/1"],
         ["{{ input }} <b>Thanks</b>", "1/1", "0/1"],
+        ["1 more with the same result", "1/1", "0/1"],
     ]
 
 
