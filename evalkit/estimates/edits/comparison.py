@@ -78,11 +78,9 @@ class Comparison:
 
     @cached_property
     def fails(self) -> bool:
-        return self.fails_by_rule or (not self.is_screening and self.falls.odds >= self.threshold)
-
-    @property
-    def fails_by_rule(self) -> bool:
-        return bool(self.crashing.any() or self.proven(fell=True).any())
+        if self.crashing.any() or self.proven(fell=True).any():
+            return True
+        return not self.is_screening and self.falls.odds >= self.threshold
 
     @cached_property
     def by_nights(self) -> Mask:
